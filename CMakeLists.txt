@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.28)
+project(benday VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_LINKER_TYPE LLD)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# A compile spends its time inside MLIR and LLVM, so more than -O1 here only slows the build.
+if(NOT CMAKE_BUILD_TYPE)
+  add_compile_options(-O1)
+endif()
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-designated-field-initializers)
+
+list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+find_package(MLIR REQUIRED CONFIG)
+find_package(LLD REQUIRED CONFIG)
+find_package(Protobuf REQUIRED CONFIG) # ONNX's package file expects this to come first.
+find_package(ONNX REQUIRED CONFIG)
+find_package(Threads REQUIRED)
+
+include(cmake/Benday.cmake)
+
+add_subdirectory(lib)
+add_subdirectory(tools)

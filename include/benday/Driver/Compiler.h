@@ -1,0 +1,66 @@
+// The one pipeline, from a model file to native code. Every refusal is a `benday::Error`.
+#pragma once
+
+#include "benday/Autodiff/Optimizer.h"
+#include "benday/Formats/ModelFile.h"
+#include "benday/Support/Signature.h"
+
+#include <map>
+
+namespace benday {
+
+struct CompileOptions {
+  /// Shapes of inputs. They may hold `kExtent` when `extent` is set.
+  std::map<std::string, Shape> shapes;
+  std::optional<Extent> extent;
+  /// Inputs that are fixed, and leave the signature.
+  std::map<std::string, Array> constants;
+  /// Tensors to return in place of the graph's outputs.
+  std::vector<std::string> outputs;
+  /// From an output to the input that takes its value in the next call. Both leave the signature.
+  std::map<std::string, std::string> carry;
+
+  /// A scalar tensor, or "mse" or "cross-entropy" of the first output.
+  std::string loss;
+  /// Tensors whose gradients follow the outputs.
+  std::vector<std::string> wrt;
+  /// Makes each call a training step. The trained weights are state, under their own names.
+  std::optional<Optimizer> optimizer;
+  /// Globs for initializers that are not trained.
+  std::vector<std::string> freeze;
+
+  int threads = 1;
+  /// The prefix of every symbol; a C identifier.
+  std::string name = "model";
+  /// An LLVM triple and CPU name. Both default to this host's.
+  std::string target;
+  std::string cpu;
+};
+
+struct CompiledObject {
+  Signature signature;
+  /// A relocatable object file.
+  std::string bytes;
+};
+
+CompiledObject compile(const ModelFile &model, const CompileOptions &options);
+
+enum class Stage : std::uint8_t { Benday, Linalg, Vector, Llvm, Asm };
+
+/// The program as text, as it leaves `stage`.
+std::string emit(const ModelFile &model, const CompileOptions &options, Stage stage);
+
+/// What importing alone tells about a model.
+struct Outline {
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  /// Of the matrix products and convolutions of one call, with the extent at its bound.
+  std::int64_t flops = 0;
+};
+
+Outline outline(const ModelFile &model, const CompileOptions &options);
+
+/// One line for each operator of the model that benday lacks, with the nodes that use it.
+std::vector<std::string> unsupportedOperators(const ModelFile &model);
+
+} // namespace benday

@@ -1,0 +1,73 @@
+// Tensors as the host sees them: element types, shapes and bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace benday {
+
+/// Numbered as in ONNX's TensorProto.DataType.
+enum class DType : std::uint8_t {
+  Float32 = 1,
+  UInt8 = 2,
+  Int8 = 3,
+  UInt16 = 4,
+  Int16 = 5,
+  Int32 = 6,
+  Int64 = 7,
+  Bool = 9,
+  Float16 = 10,
+  Float64 = 11,
+  UInt32 = 12,
+  UInt64 = 13,
+};
+
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;  ///< NumPy's.
+  std::string_view cName; ///< As a generated header spells it.
+  char kind;              ///< NumPy's: 'f', 'i', 'u' or 'b'.
+  int bytes;
+};
+
+std::span<const DTypeInfo> allDTypes();
+const DTypeInfo &infoOf(DType dtype);
+/// Refuses the ONNX element types that benday lacks.
+DType dtypeFromOnnx(std::int64_t code);
+
+using Shape = std::vector<std::int64_t>;
+
+/// The size of an axis that is as long as the run-time extent. Equal to MLIR's `?`.
+inline constexpr std::int64_t kExtent = std::numeric_limits<std::int64_t>::min();
+/// The size of an axis that a model file leaves open.
+inline constexpr std::int64_t kOpen = -1;
+
+/// Refuses a count that overflows. The shape must be fixed.
+std::int64_t elementCount(std::span<const std::int64_t> shape);
+/// As "[1, 3, ?]".
+std::string toString(std::span<const std::int64_t> shape);
+
+struct TensorInfo {
+  std::string name;
+  DType dtype = DType::Float32;
+  Shape shape;
+};
+
+/// Dense row-major data, which need not be aligned. Copies share it.
+struct Array {
+  DType dtype = DType::Float32;
+  Shape shape;
+  std::span<const std::byte> bytes;
+  /// Keeps `bytes` alive. Null where the data is borrowed.
+  std::shared_ptr<const void> owner;
+
+  static Array copyOf(DType dtype, Shape shape, const void *data);
+};
+
+} // namespace benday

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace benday {
+
+/// A refusal. Its text names the file or node, the cause and the remedy.
+class Error : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A refusal that knowing the values of `inputs` would lift, because they decide a shape.
+class NeedsValues : public Error {
+public:
+  NeedsValues(const std::string &message, std::vector<std::string> inputs)
+      : Error(message), inputs(std::move(inputs)) {}
+
+  std::vector<std::string> inputs;
+};
+
+/// A refusal that a fixed size in place of the run-time extent would lift.
+class NeedsFixedExtent : public Error {
+public:
+  using Error::Error;
+};
+
+/// Joins anything that can be streamed into one string.
+template <typename... Parts>
+std::string text(const Parts &...parts) {
+  std::ostringstream stream;
+  (stream << ... << parts);
+  return stream.str();
+}
+
+template <typename... Parts>
+[[noreturn]] void refuse(const Parts &...parts) {
+  throw Error(text(parts...));
+}
+
+} // namespace benday

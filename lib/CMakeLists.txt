@@ -1,0 +1,10 @@
+file(CONFIGURE OUTPUT Precompiled.cpp CONTENT "")
+add_library(BendayPrecompiled OBJECT ${CMAKE_CURRENT_BINARY_DIR}/Precompiled.cpp)
+target_precompile_headers(BendayPrecompiled PRIVATE Precompiled.h)
+
+# Every station goes into one library, which the tools and the Python module share.
+add_library(Benday SHARED)
+set_target_properties(Benday PROPERTIES OUTPUT_NAME benday)
+
+# In the order of the pipeline: a station includes only those above it.
+add_subdirectory(Support)

@@ -1,0 +1,1 @@
+benday_station(Support SOURCES Array.cpp)

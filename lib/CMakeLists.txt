@@ -8,3 +8,13 @@ set_target_properties(Benday PROPERTIES OUTPUT_NAME benday)
 
 # In the order of the pipeline: a station includes only those above it.
 add_subdirectory(Support)
+add_subdirectory(Target)
+add_subdirectory(Formats)
+add_subdirectory(Dialect)
+add_subdirectory(Import)
+add_subdirectory(Patterns)
+add_subdirectory(Autodiff)
+add_subdirectory(Planning)
+add_subdirectory(Codegen)
+add_subdirectory(Runtime)
+add_subdirectory(Driver)

@@ -1,0 +1,17 @@
+benday_tablegen(Dialect/Ops.td Dialect/Dialect.h.inc -gen-dialect-decls)
+benday_tablegen(Dialect/Ops.td Dialect/Dialect.cpp.inc -gen-dialect-defs)
+benday_tablegen(Dialect/Ops.td Dialect/Enums.h.inc -gen-enum-decls)
+benday_tablegen(Dialect/Ops.td Dialect/Enums.cpp.inc -gen-enum-defs)
+benday_tablegen(Dialect/Ops.td Dialect/Ops.h.inc -gen-op-decls)
+benday_tablegen(Dialect/Ops.td Dialect/Ops.cpp.inc -gen-op-defs)
+
+benday_station(Dialect USES_MLIR SOURCES
+  Folding.cpp
+  Ops.cpp
+  Scalar.cpp
+  Shapes.cpp
+  TensorControl.cpp
+  TensorElementwise.cpp
+  TensorLayers.cpp
+  TensorMovement.cpp
+  Verifiers.cpp)

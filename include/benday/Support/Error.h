@@ -11,6 +11,9 @@ namespace benday {
 class Error : public std::runtime_error {
 public:
   using std::runtime_error::runtime_error;
+
+  /// Says where it happened. Rethrow with `throw;`, which keeps the kind of refusal.
+  void prepend(const std::string &place) { *this = Error(place + ": " + what()); }
 };
 
 /// A refusal that knowing the values of `inputs` would lift, because they decide a shape.

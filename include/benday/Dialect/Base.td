@@ -1,0 +1,41 @@
+#ifndef BENDAY_DIALECT_BASE_TD
+#define BENDAY_DIALECT_BASE_TD
+
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Benday_Dialect : Dialect {
+  let name = "benday";
+  let cppNamespace = "::benday";
+  let summary = "Neural networks as a few tensor primitives";
+  let description = [{
+    Every size is known, except that `?` stands for the run-time extent: one number for the
+    whole call, no larger than the module's `benday.extent_bound`. Signless integers are signed.
+    No op broadcasts by itself unless it says so.
+  }];
+}
+
+class Benday_Op<string mnemonic, list<Trait> traits = []> : Op<Benday_Dialect, mnemonic, traits>;
+
+def Benday_Float : AnyTypeOf<[F16, F32, F64]>;
+def Benday_Integer : AnyTypeOf<[SignlessIntOfWidths<[1, 8, 16, 32, 64]>, UnsignedIntOfWidths<[8, 16, 32, 64]>]>;
+
+def Benday_Tensor : RankedTensorOf<[Benday_Float, Benday_Integer]>;
+def Benday_FixedTensor : StaticShapeTensorOf<[Benday_Float, Benday_Integer]>;
+def Benday_FloatTensor : RankedTensorOf<[Benday_Float]>;
+def Benday_IntegerTensor : RankedTensorOf<[Benday_Integer]>;
+def Benday_BoolTensor : RankedTensorOf<[I1]>;
+def Benday_IndexTensor : RankedTensorOf<[I64]>;
+
+def Benday_Combiner : I32EnumAttr<"Combiner", "how two values become one", [
+    I32EnumAttrCase<"Sum", 0, "sum">,
+    I32EnumAttrCase<"Product", 1, "product">,
+    I32EnumAttrCase<"Max", 2, "max">,
+    I32EnumAttrCase<"Min", 3, "min">,
+    I32EnumAttrCase<"Last", 4, "last">]> {
+  let cppNamespace = "::benday";
+}
+
+#endif

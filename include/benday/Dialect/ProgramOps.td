@@ -1,0 +1,137 @@
+// Where values come from, what lasts between calls, and control flow.
+
+#ifndef BENDAY_DIALECT_PROGRAMOPS_TD
+#define BENDAY_DIALECT_PROGRAMOPS_TD
+
+include "benday/Dialect/Base.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+
+def Benday_ConstantOp : Benday_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A tensor small enough to write out";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Benday_FixedTensor:$result);
+  let assemblyFormat = "attr-dict $value";
+}
+
+def Benday_WeightOp : Benday_Op<"weight", [Pure]> {
+  let summary = "A constant whose data is kept outside the IR, under `name`";
+  let arguments = (ins StrAttr:$name);
+  let results = (outs Benday_FixedTensor:$result);
+  let assemblyFormat = "$name attr-dict `:` type($result)";
+}
+
+def Benday_ExtentOp : Benday_Op<"extent", [Pure]> {
+  let summary = "The run-time extent as a number";
+  let results = (outs 0DTensorOf<[I64]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Benday_IotaOp : Benday_Op<"iota", [Pure]> {
+  let summary = "0, 1, 2 and so on";
+  let results = (outs 1DTensorOf<[I64]>:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Benday_StateOp : Benday_Op<"state"> {
+  let summary = "What a tensor of the context holds when the call begins";
+  let description = [{
+    It starts as the weight named `initial`, or as zeros. Only `carried` state is restored by a reset.
+  }];
+  let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$initial, UnitAttr:$carried);
+  let results = (outs Benday_FixedTensor:$result);
+  let assemblyFormat = "$name (`from` $initial^)? (`carried` $carried^)? attr-dict `:` type($result)";
+}
+
+def Benday_UpdateOp : Benday_Op<"update", [AllTypesMatch<["state", "value"]>]> {
+  let summary = "Gives a state its value for the next call, provided that every check passes";
+  let description = [{ (C1) `state` is the result of a `benday.state`. }];
+  let arguments = (ins Benday_FixedTensor:$state, Benday_FixedTensor:$value);
+  let assemblyFormat = "$state `,` $value attr-dict `:` type($state)";
+  let hasVerifier = 1;
+}
+
+def Benday_CheckOp : Benday_Op<"check"> {
+  let summary = "Ends the call with `message` unless `condition` holds";
+  let arguments = (ins 0DTensorOf<[I1]>:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
+}
+
+class Benday_MarkOp<string mnemonic, string text>
+    : Benday_Op<mnemonic, [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = text;
+  let arguments = (ins Benday_Tensor:$input);
+  let results = (outs Benday_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
+def Benday_DetachOp : Benday_MarkOp<"detach", "Its input, through which no gradient flows">;
+def Benday_WatchOp : Benday_MarkOp<"watch", "Its input, kept from rewrites so that it has a gradient of its own">;
+
+def Benday_GradOp : Benday_Op<"grad", [Pure, RangedTypesMatchWith<
+    "each gradient has the type of its tensor", "wrt", "gradients", "$_self">]> {
+  let summary = "The gradients of the sum of `loss`, which --benday-autodiff works out";
+  let description = [{
+    Example: `%dw = benday.grad %loss wrt %w : tensor<f32> wrt tensor<3xf32>`
+  }];
+  let arguments = (ins Benday_FloatTensor:$loss, Variadic<Benday_FloatTensor>:$wrt);
+  let results = (outs Variadic<Benday_FloatTensor>:$gradients);
+  let assemblyFormat = "$loss `wrt` $wrt attr-dict `:` type($loss) `wrt` type($wrt)";
+}
+
+def Benday_ScanOp : Benday_Op<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments, SingleBlock]> {
+  let summary = "Runs its body for each step of some sequences, passing states on";
+  let description = [{
+    This is the one loop: every recurrent layer is a scan over its cell. The body takes the states,
+    then one step of each sequence, and yields the next states, then one step of each output. It
+    may use values from outside. The results are the last states, then the outputs. A `reverse`
+    scan goes from the last step to the first, and stores each output at its own step.
+
+    (C1) There is a sequence, and all are equally long. (C2) The types agree as described.
+  }];
+  let arguments = (ins Variadic<Benday_Tensor>:$states, Variadic<Benday_Tensor>:$sequences,
+                       UnitAttr:$reverse);
+  let results = (outs Variadic<Benday_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    (`reverse` $reverse^)? `states` `(` $states `)` `sequences` `(` $sequences `)` attr-dict-with-keyword
+    `:` `(` type($states) `)` `,` `(` type($sequences) `)` `->` type($results) $region
+  }];
+  let extraClassDeclaration = [{
+    int64_t getLength();
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Benday_IfOp : Benday_Op<"if", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
+  let summary = "Runs one of two regions";
+  let description = [{ (C1) Both yield the types of the results. }];
+  let arguments = (ins 0DTensorOf<[I1]>:$condition);
+  let results = (outs Variadic<Benday_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = [{
+    $condition attr-dict-with-keyword `:` functional-type($condition, $results) $thenRegion `else` $elseRegion
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Benday_KernelOp : Benday_Op<"kernel", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
+  let summary = "Ops that run as one loop nest";
+  let description = [{
+    The body holds elementwise ops, gathers and reductions. All reductions share one input shape
+    and one set of axes, and none depends on another. Only what is yielded goes to memory.
+
+    (C1) It yields the types of the results, which have one shape.
+  }];
+  let results = (outs Variadic<Benday_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword `->` type($results) $region";
+  let hasRegionVerifier = 1;
+}
+
+def Benday_YieldOp : Benday_Op<"yield", [Pure, Terminator, ParentOneOf<["ScanOp", "IfOp", "KernelOp"]>]> {
+  let summary = "Ends a region with its results";
+  let arguments = (ins Variadic<Benday_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+#endif

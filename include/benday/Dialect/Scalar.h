@@ -1,0 +1,30 @@
+// What the elementwise ops compute, in arith and math. Kernels are built from this and constants
+// are folded through it, so folding equals running.
+#pragma once
+
+#include "benday/Dialect/Ops.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace benday {
+
+/// The type that an element has in a register: signless, and float32 for float16.
+mlir::Type computeTypeOf(mlir::Type element);
+/// The type that it has in memory: signless, and a byte for a bool.
+mlir::Type storageTypeOf(mlir::Type element);
+
+Value toComputeType(mlir::ImplicitLocOpBuilder &builder, Value stored, mlir::Type element);
+Value toStorageType(mlir::ImplicitLocOpBuilder &builder, Value computed, mlir::Type element);
+
+/// An element of a constant, in its compute type.
+Value buildScalarConstant(mlir::ImplicitLocOpBuilder &builder, mlir::TypedAttr element);
+
+/// One element of the elementwise `op`, from one element of each operand.
+Value buildScalar(mlir::ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange operands);
+
+Value buildCombiner(mlir::ImplicitLocOpBuilder &builder, Combiner combiner, mlir::Type element,
+                    Value sofar, Value next);
+/// The value that `combiner` starts from, which for `max` is the lowest of the type.
+mlir::TypedAttr identityOf(Combiner combiner, mlir::Type element);
+
+} // namespace benday

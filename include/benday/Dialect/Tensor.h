@@ -1,0 +1,180 @@
+// Builds dialect ops from formulas. Importers, patterns and gradient rules are written in this.
+//
+// Operands broadcast as in NumPy, axes may count from the end, and small constants fold at once.
+// Operands that do not fit are refused with a `benday::Error`.
+#pragma once
+
+#include "benday/Dialect/Shapes.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+#include <variant>
+
+namespace benday {
+
+using Builder = mlir::ImplicitLocOpBuilder;
+
+/// A value, with the builder that ops on it are created by. A default one stands for "absent".
+class Tensor {
+public:
+  Tensor() = default;
+  Tensor(Builder &builder, Value value) : owner(&builder), ssa(value) {}
+
+  explicit operator bool() const { return static_cast<bool>(ssa); }
+  Value value() const { return ssa; }
+  Builder &builder() const { return *owner; }
+
+  IntsRef shape() const { return shapeOf(ssa); }
+  int64_t rank() const { return static_cast<int64_t>(shape().size()); }
+  int64_t size(int64_t axis) const { return shape()[normalizeAxis(axis, rank())]; }
+  DType dtype() const { return dtypeOf(elementTypeOf(ssa)); }
+  bool isFloat() const { return mlir::isa<mlir::FloatType>(elementTypeOf(ssa)); }
+
+private:
+  Builder *owner = nullptr;
+  Value ssa;
+};
+
+using Tensors = SmallVector<Tensor>;
+
+Tensors tensorsOf(Builder &builder, mlir::ValueRange values);
+SmallVector<Value> valuesOf(ArrayRef<Tensor> tensors);
+
+/// A tensor, or a number that takes the type of the tensor beside it.
+class Operand {
+public:
+  Operand(Tensor tensor) : content(tensor) {}
+  template <std::integral T>
+  Operand(T number) : content(static_cast<int64_t>(number)) {}
+  Operand(double number) : content(number) {}
+
+  Tensor tensor() const;
+  Tensor resolve(Builder &builder, DType dtype) const;
+
+private:
+  std::variant<Tensor, int64_t, double> content;
+};
+
+// Sources.
+
+Tensor constant(Builder &builder, mlir::DenseElementsAttr value);
+Tensor full(Builder &builder, DType dtype, IntsRef shape, Operand number);
+Tensor fullLike(Tensor like, Operand number);
+/// A scalar from which `combiner` starts: for `Max`, the lowest value of the type.
+Tensor identity(Builder &builder, DType dtype, Combiner combiner);
+/// A vector of int64, in which `kExtent` stands for the run-time extent.
+Tensor sizesTensor(Builder &builder, IntsRef sizes);
+/// The number of elements along `axes`, as a scalar of the type of `x`.
+Tensor countAlong(Tensor x, IntsRef axes);
+/// The int64 vector 0, 1, ..., size - 1.
+Tensor iota(Builder &builder, int64_t size);
+/// The index along `axis`, shaped to broadcast against `x`.
+Tensor indexAlong(Tensor x, int64_t axis);
+
+// Elementwise.
+
+Tensor operator-(Tensor x);
+Tensor operator~(Tensor x);
+Tensor abs(Tensor x);
+Tensor relu(Tensor x);
+Tensor exp(Tensor x);
+Tensor expm1(Tensor x);
+Tensor log(Tensor x);
+Tensor log1p(Tensor x);
+Tensor sqrt(Tensor x);
+Tensor tanh(Tensor x);
+Tensor sigmoid(Tensor x);
+Tensor erf(Tensor x);
+Tensor sin(Tensor x);
+Tensor cos(Tensor x);
+Tensor floor(Tensor x);
+Tensor round(Tensor x);
+Tensor cast(Tensor x, DType dtype);
+Tensor detach(Tensor x);
+
+Tensor operator+(Operand a, Operand b);
+Tensor operator-(Operand a, Operand b);
+Tensor operator*(Operand a, Operand b);
+Tensor operator/(Operand a, Operand b);
+Tensor operator%(Operand a, Operand b);
+Tensor operator&(Operand a, Operand b);
+Tensor operator|(Operand a, Operand b);
+Tensor operator^(Operand a, Operand b);
+Tensor operator<<(Operand a, Operand b);
+Tensor operator>>(Operand a, Operand b);
+Tensor operator<(Operand a, Operand b);
+Tensor operator<=(Operand a, Operand b);
+Tensor operator>(Operand a, Operand b);
+Tensor operator>=(Operand a, Operand b);
+Tensor equal(Operand a, Operand b);
+Tensor max(Operand a, Operand b);
+Tensor min(Operand a, Operand b);
+Tensor pow(Operand a, Operand b);
+Tensor atan2(Operand a, Operand b);
+Tensor select(Tensor condition, Operand onTrue, Operand onFalse);
+/// Keeps NaN, and passes the whole gradient at a bound.
+Tensor clamp(Tensor x, Operand low, Operand high);
+Tensor addAll(ArrayRef<Tensor> terms);
+
+// Movement.
+
+Tensor reshape(Tensor x, IntsRef shape);
+Tensor transpose(Tensor x, IntsRef perm);
+Tensor moveAxis(Tensor x, int64_t from, int64_t to);
+/// Inserts axes of size 1, which are `axes` of the result.
+Tensor unsqueeze(Tensor x, IntsRef axes);
+Tensor squeeze(Tensor x, IntsRef axes);
+Tensor broadcast(Tensor x, IntsRef shape);
+Tensor slice(Tensor x, IntsRef starts, IntsRef steps, IntsRef sizes);
+/// `size` elements along one axis. A negative `start` counts from the end.
+Tensor narrow(Tensor x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+/// The element at `index` along `axis`, without that axis.
+Tensor pick(Tensor x, int64_t axis, int64_t index);
+/// Cuts `x` into equal parts.
+Tensors chunk(Tensor x, int64_t axis, int64_t parts);
+Tensor reverse(Tensor x, IntsRef axes);
+Tensor subsample(Tensor x, IntsRef strides);
+Tensor window(Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations);
+/// Negative `low` and `high` crop. An empty `between` means none.
+Tensor pad(Tensor x, Operand value, IntsRef low, IntsRef high, IntsRef between = {});
+Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
+/// Joins `parts` along a new axis.
+Tensor stack(ArrayRef<Tensor> parts, int64_t axis);
+/// See `benday.gather`. Indices from a model go through `checkedIndices` first.
+Tensor gather(Tensor data, Tensor indices, int64_t axis);
+Tensor scatter(Combiner combiner, Tensor data, Tensor indices, Tensor updates, int64_t axis);
+
+// Layers.
+
+Tensor reduce(Combiner combiner, Tensor x, IntsRef axes);
+Tensor sum(Tensor x, IntsRef axes);
+Tensor mean(Tensor x, IntsRef axes);
+/// The sum of `a * b` along `axes`, with vectors preferably along `lanes`. The product never
+/// reaches memory, so this says any contraction at the speed of a matrix product.
+Tensor contract(Tensor a, Tensor b, IntsRef axes, int64_t lanes);
+/// NumPy's, vectors included.
+Tensor matMul(Tensor a, Tensor b);
+Tensor conv(Tensor x, Tensor weights, const ConvGeometry &geometry);
+Tensor pool(Combiner combiner, Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations);
+Tensor softmax(Tensor x, IntsRef axes);
+Tensor logSoftmax(Tensor x, IntsRef axes);
+Tensor normalize(Tensor x, IntsRef axes, double epsilon);
+
+// Control.
+
+/// Makes the call fail with `message` unless all of `condition` holds.
+void check(Tensor condition, const std::string &message);
+/// As int64 with negative indices wrapped, after a check that they lie in [-size, size).
+Tensor checkedIndices(Tensor indices, int64_t size);
+
+/// Gives the next states, then this step's outputs.
+using ScanBody = llvm::function_ref<Tensors(ArrayRef<Tensor> states, ArrayRef<Tensor> steps)>;
+/// See `benday.scan`. Gives the last states, then the outputs.
+Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body);
+Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
+               llvm::function_ref<Tensors()> elseBody);
+
+/// As `node "fc1" (Gemm, opset 17)`, or empty if `location` names no node.
+std::string describeNode(mlir::Location location);
+
+} // namespace benday

@@ -1,0 +1,263 @@
+#include "benday/Dialect/Scalar.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace benday {
+
+namespace arith = mlir::arith;
+namespace math = mlir::math;
+using mlir::ImplicitLocOpBuilder;
+using mlir::Type;
+
+Type computeTypeOf(Type element) {
+  if (element.isF16())
+    return mlir::Float32Type::get(element.getContext());
+  if (element.isInteger())
+    return mlir::IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth());
+  return element;
+}
+
+Type storageTypeOf(Type element) {
+  if (element.isInteger(1))
+    return mlir::IntegerType::get(element.getContext(), 8);
+  return element.isF16() ? element : computeTypeOf(element);
+}
+
+namespace {
+
+/// Arithmetic on one element type. It holds the signedness that arith's types lack.
+class Arithmetic {
+public:
+  Arithmetic(ImplicitLocOpBuilder &builder, Type element)
+      : builder(builder), element(element), type(computeTypeOf(element)),
+        isFloat(mlir::isa<mlir::FloatType>(element)),
+        isUnsigned(element.isUnsignedInteger() || element.isInteger(1)) {}
+
+  template <typename Op, typename... Arguments>
+  Value make(Arguments... arguments) {
+    return builder.createOrFold<Op>(arguments...);
+  }
+
+  template <typename FloatOp, typename IntegerOp>
+  Value either(Value a, Value b) {
+    return isFloat ? make<FloatOp>(a, b) : make<IntegerOp>(a, b);
+  }
+
+  Value number(int64_t value) {
+    if (isFloat)
+      return make<arith::ConstantOp>(builder.getFloatAttr(type, static_cast<double>(value)));
+    return make<arith::ConstantOp>(builder.getIntegerAttr(type, value));
+  }
+
+  Value select(Value condition, Value a, Value b) { return make<arith::SelectOp>(condition, a, b); }
+
+  Value equal(Value a, Value b) {
+    return compare(arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq, arith::CmpIPredicate::eq, a,
+                   b);
+  }
+  Value less(Value a, Value b) {
+    return compare(arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt, arith::CmpIPredicate::ult,
+                   a, b);
+  }
+  Value lessEqual(Value a, Value b) {
+    return compare(arith::CmpFPredicate::OLE, arith::CmpIPredicate::sle, arith::CmpIPredicate::ule,
+                   a, b);
+  }
+
+  Value negate(Value x) {
+    return isFloat ? make<arith::NegFOp>(x) : make<arith::SubIOp>(number(0), x);
+  }
+
+  /// `a` if it wins or is NaN. This is half the cost of arith.maximumf, which also orders zeros.
+  Value choose(Value aWins, Value a, Value b) {
+    Value winner = select(aWins, a, b);
+    return isFloat ? select(equal(a, a), winner, a) : winner;
+  }
+
+  /// A trap is no answer, so the two integer divisors that cause one never reach the instruction.
+  template <typename FloatOp, typename SignedOp, typename UnsignedOp>
+  Value divide(Value a, Value b, Value byMinusOne) {
+    if (isFloat)
+      return make<FloatOp>(a, b);
+    Value isZero = equal(b, number(0));
+    if (isUnsigned)
+      return select(isZero, number(0), make<UnsignedOp>(a, select(isZero, number(1), b)));
+    Value isMinusOne = equal(b, number(-1));
+    Value safe = select(make<arith::OrIOp>(isZero, isMinusOne), number(1), b);
+    return select(isZero, number(0), select(isMinusOne, byMinusOne, make<SignedOp>(a, safe)));
+  }
+
+  template <typename Op>
+  Value shift(Value x, Value bits) {
+    Value fits =
+        make<arith::CmpIOp>(arith::CmpIPredicate::ult, bits, number(type.getIntOrFloatBitWidth()));
+    return select(fits, make<Op>(x, bits), number(0));
+  }
+
+  Value cast(Value x, Type target) {
+    Type to = computeTypeOf(target);
+    if (target.isInteger(1))
+      return make<arith::XOrIOp>(equal(x, number(0)), Arithmetic(builder, target).number(-1));
+    if (target.isF16() && element.isF64())
+      return toComputeType(builder, make<arith::TruncFOp>(target, x), target);
+    if (target.isF16())
+      return toComputeType(builder, toStorageType(builder, cast(x, to), target), target);
+    if (isFloat && target.isInteger())
+      return truncate(x, target);
+    if (isFloat)
+      return resize<arith::ExtFOp, arith::TruncFOp>(x, to);
+    if (!target.isInteger())
+      return isUnsigned ? make<arith::UIToFPOp>(to, x) : make<arith::SIToFPOp>(to, x);
+    return isUnsigned ? resize<arith::ExtUIOp, arith::TruncIOp>(x, to)
+                      : resize<arith::ExtSIOp, arith::TruncIOp>(x, to);
+  }
+
+private:
+  Value compare(arith::CmpFPredicate floats, arith::CmpIPredicate signeds,
+                arith::CmpIPredicate unsigneds, Value a, Value b) {
+    if (isFloat)
+      return make<arith::CmpFOp>(floats, a, b);
+    return make<arith::CmpIOp>(isUnsigned ? unsigneds : signeds, a, b);
+  }
+
+  template <typename Widen, typename Narrow>
+  Value resize(Value x, Type to) {
+    if (x.getType() == to)
+      return x;
+    bool widens = x.getType().getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth();
+    return widens ? make<Widen>(to, x) : make<Narrow>(to, x);
+  }
+
+  /// Goes through a wider signed integer, so that narrow and unsigned types wrap as in NumPy.
+  Value truncate(Value x, Type target) {
+    if (target.isUnsignedInteger(64))
+      return make<arith::FPToUIOp>(builder.getI64Type(), x);
+    bool isWide = target.isInteger(64) || target.isUnsignedInteger(32);
+    Value wide = make<arith::FPToSIOp>(builder.getIntegerType(isWide ? 64 : 32), x);
+    return resize<arith::ExtSIOp, arith::TruncIOp>(wide, computeTypeOf(target));
+  }
+
+  ImplicitLocOpBuilder &builder;
+  Type element;
+  Type type;
+  bool isFloat;
+  bool isUnsigned;
+};
+
+} // namespace
+
+Value toComputeType(ImplicitLocOpBuilder &builder, Value stored, Type element) {
+  if (element.isF16())
+    return builder.createOrFold<arith::ExtFOp>(builder.getF32Type(), stored);
+  if (element.isInteger(1))
+    return Arithmetic(builder, stored.getType()).cast(stored, element);
+  return stored;
+}
+
+Value toStorageType(ImplicitLocOpBuilder &builder, Value computed, Type element) {
+  if (element.isF16())
+    return builder.createOrFold<arith::TruncFOp>(element, computed);
+  if (element.isInteger(1))
+    return builder.createOrFold<arith::ExtUIOp>(builder.getI8Type(), computed);
+  return computed;
+}
+
+Value buildScalarConstant(ImplicitLocOpBuilder &builder, mlir::TypedAttr element) {
+  Type type = computeTypeOf(element.getType());
+  if (auto real = mlir::dyn_cast<mlir::FloatAttr>(element))
+    return builder.create<arith::ConstantOp>(builder.getFloatAttr(type, real.getValueAsDouble()));
+  return builder.create<arith::ConstantOp>(
+      builder.getIntegerAttr(type, mlir::cast<mlir::IntegerAttr>(element).getValue()));
+}
+
+Value buildCombiner(ImplicitLocOpBuilder &builder, Combiner combiner, Type element, Value sofar,
+                    Value next) {
+  Arithmetic m(builder, element);
+  switch (combiner) {
+  case Combiner::Sum:
+    return m.either<arith::AddFOp, arith::AddIOp>(sofar, next);
+  case Combiner::Product:
+    return m.either<arith::MulFOp, arith::MulIOp>(sofar, next);
+  case Combiner::Max:
+    return m.choose(m.less(next, sofar), sofar, next);
+  case Combiner::Min:
+    return m.choose(m.less(sofar, next), sofar, next);
+  case Combiner::Last:
+    return next;
+  }
+  llvm_unreachable("covered switch");
+}
+
+mlir::TypedAttr identityOf(Combiner combiner, Type element) {
+  bool isExtreme = combiner == Combiner::Max || combiner == Combiner::Min;
+  bool lowest = combiner == Combiner::Max;
+  int one = combiner == Combiner::Product ? 1 : 0;
+  if (auto real = mlir::dyn_cast<mlir::FloatType>(element))
+    return mlir::FloatAttr::get(element,
+                                isExtreme ? llvm::APFloat::getInf(real.getFloatSemantics(), lowest)
+                                          : llvm::APFloat(real.getFloatSemantics(), one));
+  unsigned bits = element.getIntOrFloatBitWidth();
+  bool isUnsigned = element.isUnsignedInteger() || bits == 1;
+  if (!isExtreme)
+    return mlir::IntegerAttr::get(element, llvm::APInt(bits, one));
+  return mlir::IntegerAttr::get(element, lowest ? llvm::APSInt::getMinValue(bits, isUnsigned)
+                                                : llvm::APSInt::getMaxValue(bits, isUnsigned));
+}
+
+Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange operands) {
+  Type element = elementTypeOf(op->getOperands().back());
+  Arithmetic m(builder, element);
+  Value a = operands.front();
+  Value b = operands.back();
+  auto combine = [&](Combiner combiner) { return buildCombiner(builder, combiner, element, a, b); };
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([&](NegOp) { return m.negate(a); })
+      .Case([&](AbsOp) {
+        return element.isInteger() ? m.select(m.less(a, m.number(0)), m.negate(a), a)
+                                   : m.make<math::AbsFOp>(a);
+      })
+      .Case([&](ReluOp) { return m.select(m.less(a, m.number(0)), m.number(0), a); })
+      .Case([&](ExpOp) { return m.make<math::ExpOp>(a); })
+      .Case([&](Expm1Op) { return m.make<math::ExpM1Op>(a); })
+      .Case([&](LogOp) { return m.make<math::LogOp>(a); })
+      .Case([&](Log1pOp) { return m.make<math::Log1pOp>(a); })
+      .Case([&](SqrtOp) { return m.make<math::SqrtOp>(a); })
+      .Case([&](TanhOp) { return m.make<math::TanhOp>(a); })
+      .Case([&](SigmoidOp) {
+        Value one = m.number(1);
+        return m.make<arith::DivFOp>(one,
+                                     m.make<arith::AddFOp>(one, m.make<math::ExpOp>(m.negate(a))));
+      })
+      .Case([&](ErfOp) { return m.make<math::ErfOp>(a); })
+      .Case([&](SinOp) { return m.make<math::SinOp>(a); })
+      .Case([&](CosOp) { return m.make<math::CosOp>(a); })
+      .Case([&](FloorOp) { return m.make<math::FloorOp>(a); })
+      .Case([&](RoundOp) { return m.make<math::RoundEvenOp>(a); })
+      .Case([&](AddOp) { return combine(Combiner::Sum); })
+      .Case([&](SubOp) { return m.either<arith::SubFOp, arith::SubIOp>(a, b); })
+      .Case([&](MulOp) { return combine(Combiner::Product); })
+      .Case([&](DivOp) {
+        return m.divide<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(a, b, m.negate(a));
+      })
+      .Case([&](RemOp) {
+        return m.divide<arith::RemFOp, arith::RemSIOp, arith::RemUIOp>(a, b, m.number(0));
+      })
+      .Case([&](MaxOp) { return combine(Combiner::Max); })
+      .Case([&](MinOp) { return combine(Combiner::Min); })
+      .Case([&](PowOp) { return m.make<math::PowFOp>(a, b); })
+      .Case([&](Atan2Op) { return m.make<math::Atan2Op>(a, b); })
+      .Case([&](AndOp) { return m.make<arith::AndIOp>(a, b); })
+      .Case([&](OrOp) { return m.make<arith::OrIOp>(a, b); })
+      .Case([&](XorOp) { return m.make<arith::XOrIOp>(a, b); })
+      .Case([&](ShiftLeftOp) { return m.shift<arith::ShLIOp>(a, b); })
+      .Case([&](ShiftRightOp) { return m.shift<arith::ShRUIOp>(a, b); })
+      .Case([&](EqualOp) { return m.equal(a, b); })
+      .Case([&](LessOp) { return m.less(a, b); })
+      .Case([&](LessEqualOp) { return m.lessEqual(a, b); })
+      .Case([&](SelectOp) { return m.select(a, operands[1], b); })
+      .Case([&](CastOp cast) { return m.cast(a, elementTypeOf(cast)); });
+}
+
+} // namespace benday

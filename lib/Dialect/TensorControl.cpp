@@ -1,0 +1,109 @@
+// The checks, loops and branches of Tensor.h.
+
+#include "Create.h"
+
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+std::string describeNode(mlir::Location location) {
+  auto named = location->findInstanceOf<mlir::NameLoc>();
+  return named ? named.getName().str() : "";
+}
+
+void check(Tensor condition, const std::string &message) {
+  // A constant that fails still waits for run time: it may sit in a branch that is never taken.
+  std::optional<Ints> known = traceSizes(condition.value());
+  if (known && !llvm::is_contained(*known, 0))
+    return;
+  Builder &builder = condition.builder();
+  std::string node = describeNode(builder.getLoc());
+  builder.create<CheckOp>(reduce(Combiner::Min, condition, axisRange(0, condition.rank())).value(),
+                          node.empty() ? message : node + ": " + message);
+}
+
+Tensor checkedIndices(Tensor indices, int64_t size) {
+  if (indices.isFloat())
+    refuse("the indices are ", infoOf(indices.dtype()).name, "; add a Cast to int64");
+  requireFixed(size, "indexing an axis");
+  Tensor wide = cast(indices, DType::Int64);
+  Tensor wrapped = select(wide < 0, wide + size, wide);
+  check(cast(wrapped, DType::UInt64) < size,
+        text("an index is out of range for an axis of size ", size));
+  return wrapped;
+}
+
+/// Fills a new block of `region` with what `body` builds, and yields its results.
+static Tensors fillRegion(Builder &builder, mlir::Region &region, mlir::TypeRange arguments,
+                          llvm::function_ref<Tensors(ArrayRef<Tensor>)> body) {
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  mlir::Location location = builder.getLoc();
+  mlir::Block *block =
+      builder.createBlock(&region, {}, arguments, SmallVector(arguments.size(), location));
+  Tensors results = body(tensorsOf(builder, block->getArguments()));
+  builder.setLoc(location);
+  builder.create<YieldOp>(valuesOf(results));
+  return results;
+}
+
+static std::string describeType(Tensor x) {
+  return text(infoOf(x.dtype()).name, " ", toString(x.shape()));
+}
+
+Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body) {
+  Builder &builder = sequences.front().builder();
+  int64_t length = sequences.front().size(0);
+  SmallVector<mlir::Type> types(mlir::ValueRange(valuesOf(states)).getTypes());
+  SmallVector<mlir::Type> arguments(types);
+  for (Tensor sequence : sequences) {
+    if (sequence.size(0) != length) {
+      requireFixed(std::min(sequence.size(0), length), "a loop over several sequences");
+      refuse("the sequences have ", length, " and ", sequence.size(0), " steps; make them equal");
+    }
+    arguments.push_back(mlir::RankedTensorType::get(sequence.shape().drop_front(),
+                                                    elementTypeOf(sequence.value())));
+  }
+
+  // The result types follow from the body, so the op is made first and remade around it. Until
+  // then the body sits in the function, where the importer can evaluate its constants.
+  auto draft = builder.create<ScanOp>(types, valuesOf(states), valuesOf(sequences), reverse);
+  Tensors yields = fillRegion(builder, draft.getRegion(), arguments, [&](ArrayRef<Tensor> all) {
+    return body(all.take_front(states.size()), all.drop_front(states.size()));
+  });
+  if (yields.size() < states.size())
+    refuse("the loop's body gives ", yields.size(), " results for ", states.size(), " states");
+  for (auto [state, next] : llvm::zip(states, yields))
+    if (state.value().getType() != next.value().getType())
+      refuse("a state of the loop changes from ", describeType(state), " to ", describeType(next),
+             "; keep its type and shape fixed");
+  for (Tensor output : ArrayRef(yields).drop_front(states.size())) {
+    Ints shape{length};
+    llvm::append_range(shape, output.shape());
+    types.push_back(mlir::RankedTensorType::get(shape, elementTypeOf(output.value())));
+  }
+  auto op = builder.create<ScanOp>(types, valuesOf(states), valuesOf(sequences), reverse);
+  op.getRegion().takeBody(draft.getRegion());
+  draft.erase();
+  return tensorsOf(builder, op.getResults());
+}
+
+Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
+               llvm::function_ref<Tensors()> elseBody) {
+  Builder &builder = condition.builder();
+  Value flag = reshape(cast(condition, DType::Bool), {}).value();
+  auto draft = builder.create<IfOp>(mlir::TypeRange(), flag);
+  Tensors thens = fillRegion(builder, draft.getThenRegion(), {}, [&](auto) { return thenBody(); });
+  Tensors elses = fillRegion(builder, draft.getElseRegion(), {}, [&](auto) { return elseBody(); });
+  if (thens.size() != elses.size())
+    refuse("the branches give ", thens.size(), " and ", elses.size(), " results");
+  for (auto [a, b] : llvm::zip(thens, elses))
+    if (a.value().getType() != b.value().getType())
+      refuse("the branches give ", describeType(a), " and ", describeType(b));
+  auto op = builder.create<IfOp>(mlir::ValueRange(valuesOf(thens)).getTypes(), flag);
+  op.getThenRegion().takeBody(draft.getThenRegion());
+  op.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return tensorsOf(builder, op.getResults());
+}
+
+} // namespace benday

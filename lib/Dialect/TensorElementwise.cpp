@@ -1,0 +1,220 @@
+// The constants and elementwise ops of Tensor.h.
+
+#include "Create.h"
+
+#include "benday/Dialect/Scalar.h"
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+Tensors tensorsOf(Builder &builder, mlir::ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) { return Tensor(builder, value); });
+}
+
+SmallVector<Value> valuesOf(ArrayRef<Tensor> tensors) {
+  return llvm::map_to_vector(tensors, [](Tensor tensor) { return tensor.value(); });
+}
+
+Tensor folded(Builder &builder, Operation *op) {
+  mlir::DenseElementsAttr value = foldToConstant(op);
+  if (!value)
+    return {builder, op->getResult(0)};
+  if (auto *rewriter = mlir::dyn_cast_or_null<mlir::RewriterBase::Listener>(builder.getListener()))
+    rewriter->notifyOperationErased(op);
+  op->erase();
+  return constant(builder, value);
+}
+
+void requireSameType(Tensor a, Tensor b) {
+  if (a.dtype() != b.dtype())
+    refuse("the operands mix ", infoOf(a.dtype()).name, " and ", infoOf(b.dtype()).name,
+           "; add a Cast to one of them");
+}
+
+void requireFloat(Tensor x) {
+  if (!x.isFloat())
+    refuse("an operand is ", infoOf(x.dtype()).name, " where a float is needed; add a Cast");
+}
+
+static Tensor scalarOf(Builder &builder, mlir::TypedAttr element) {
+  auto type = mlir::RankedTensorType::get({}, element.getType());
+  return constant(builder, mlir::DenseElementsAttr::get(type, mlir::Attribute(element)));
+}
+
+Tensor Operand::tensor() const {
+  const Tensor *held = std::get_if<Tensor>(&content);
+  return held ? *held : Tensor();
+}
+
+Tensor Operand::resolve(Builder &builder, DType dtype) const {
+  if (Tensor held = tensor())
+    return held;
+  mlir::Type type = typeOf(dtype, builder.getContext());
+  const double *real = std::get_if<double>(&content);
+  if (!type.isInteger())
+    return scalarOf(
+        builder,
+        builder.getFloatAttr(type, real ? *real : static_cast<double>(std::get<int64_t>(content))));
+  int64_t integer = real ? static_cast<int64_t>(*real) : std::get<int64_t>(content);
+  llvm::APInt bits = llvm::APInt(64, integer).trunc(type.getIntOrFloatBitWidth());
+  return scalarOf(builder, builder.getIntegerAttr(type, bits));
+}
+
+Tensor constant(Builder &builder, mlir::DenseElementsAttr value) {
+  return {builder, builder.create<ConstantOp>(value.getType(), value)};
+}
+
+Tensor full(Builder &builder, DType dtype, IntsRef shape, Operand number) {
+  return broadcast(number.resolve(builder, dtype), shape);
+}
+
+Tensor fullLike(Tensor like, Operand number) {
+  return full(like.builder(), like.dtype(), like.shape(), number);
+}
+
+Tensor identity(Builder &builder, DType dtype, Combiner combiner) {
+  return scalarOf(builder, identityOf(combiner, typeOf(dtype, builder.getContext())));
+}
+
+static Tensor sizeScalar(Builder &builder, int64_t size) {
+  if (size != kExtent)
+    return full(builder, DType::Int64, {}, size);
+  return {builder, builder.create<ExtentOp>(mlir::RankedTensorType::get({}, builder.getI64Type()))};
+}
+
+Tensor sizesTensor(Builder &builder, IntsRef sizes) {
+  if (!llvm::is_contained(sizes, kExtent))
+    return constant(builder, builder.getI64TensorAttr(sizes));
+  return stack(llvm::map_to_vector(sizes, [&](int64_t size) { return sizeScalar(builder, size); }),
+               0);
+}
+
+Tensor countAlong(Tensor x, IntsRef axes) {
+  Tensor count = sizeScalar(x.builder(), 1);
+  for (int64_t axis : axes)
+    count = count * sizeScalar(x.builder(), x.size(axis));
+  return cast(count, x.dtype());
+}
+
+Tensor iota(Builder &builder, int64_t size) {
+  checkBroadcast({}, size);
+  return folded(builder,
+                builder.create<IotaOp>(mlir::RankedTensorType::get(size, builder.getI64Type())));
+}
+
+Tensor indexAlong(Tensor x, int64_t axis) {
+  Ints shape = setAxes(Ints(x.rank(), 1), normalizeAxis(axis, x.rank()), x.size(axis));
+  return reshape(iota(x.builder(), x.size(axis)), shape);
+}
+
+template <typename Op>
+static Tensor unary(Tensor x) {
+  return createLike<Op>(x, x.shape(), x.value());
+}
+
+template <typename Op>
+static Tensor floatUnary(Tensor x) {
+  requireFloat(x);
+  return unary<Op>(x);
+}
+
+Tensor operator-(Tensor x) { return unary<NegOp>(x); }
+Tensor operator~(Tensor x) { return x ^ -1; }
+Tensor abs(Tensor x) { return unary<AbsOp>(x); }
+Tensor relu(Tensor x) { return unary<ReluOp>(x); }
+Tensor exp(Tensor x) { return floatUnary<ExpOp>(x); }
+Tensor expm1(Tensor x) { return floatUnary<Expm1Op>(x); }
+Tensor log(Tensor x) { return floatUnary<LogOp>(x); }
+Tensor log1p(Tensor x) { return floatUnary<Log1pOp>(x); }
+Tensor sqrt(Tensor x) { return floatUnary<SqrtOp>(x); }
+Tensor tanh(Tensor x) { return floatUnary<TanhOp>(x); }
+Tensor sigmoid(Tensor x) { return floatUnary<SigmoidOp>(x); }
+Tensor erf(Tensor x) { return floatUnary<ErfOp>(x); }
+Tensor sin(Tensor x) { return floatUnary<SinOp>(x); }
+Tensor cos(Tensor x) { return floatUnary<CosOp>(x); }
+Tensor floor(Tensor x) { return floatUnary<FloorOp>(x); }
+Tensor round(Tensor x) { return floatUnary<RoundOp>(x); }
+Tensor detach(Tensor x) { return unary<DetachOp>(x); }
+
+Tensor cast(Tensor x, DType dtype) {
+  if (x.dtype() == dtype)
+    return x;
+  Builder &builder = x.builder();
+  auto type = mlir::RankedTensorType::get(x.shape(), typeOf(dtype, builder.getContext()));
+  return folded(builder, builder.create<CastOp>(type, x.value()));
+}
+
+/// The two operands as tensors of one type, broadcast against each other and against `shape`.
+static std::pair<Tensor, Tensor> unify(Operand a, Operand b, IntsRef shape = {}) {
+  Tensor like = a.tensor() ? a.tensor() : b.tensor();
+  assert(like && "one operand gives the type");
+  Tensor x = a.resolve(like.builder(), like.dtype());
+  Tensor y = b.resolve(like.builder(), like.dtype());
+  requireSameType(x, y);
+  Ints joint = jointShape(jointShape(x.shape(), y.shape()), shape);
+  x = broadcast(x, joint);
+  return {x, broadcast(y, joint)};
+}
+
+template <typename Op>
+static Tensor binary(Operand a, Operand b) {
+  auto [x, y] = unify(a, b);
+  if (llvm::is_one_of<Op, PowOp, Atan2Op>::value)
+    requireFloat(x);
+  if (llvm::is_one_of<Op, AndOp, OrOp, XorOp, ShiftLeftOp, ShiftRightOp>::value && x.isFloat())
+    refuse("an operand is ", infoOf(x.dtype()).name, " where bits are needed; add a Cast");
+  return createLike<Op>(x, x.shape(), x.value(), y.value());
+}
+
+template <typename Op>
+static Tensor comparison(Operand a, Operand b) {
+  auto [x, y] = unify(a, b);
+  Builder &builder = x.builder();
+  auto type = mlir::RankedTensorType::get(x.shape(), builder.getI1Type());
+  return folded(builder, builder.create<Op>(type, x.value(), y.value()));
+}
+
+Tensor operator+(Operand a, Operand b) { return binary<AddOp>(a, b); }
+Tensor operator-(Operand a, Operand b) { return binary<SubOp>(a, b); }
+Tensor operator*(Operand a, Operand b) { return binary<MulOp>(a, b); }
+Tensor operator/(Operand a, Operand b) { return binary<DivOp>(a, b); }
+Tensor operator%(Operand a, Operand b) { return binary<RemOp>(a, b); }
+Tensor operator&(Operand a, Operand b) { return binary<AndOp>(a, b); }
+Tensor operator|(Operand a, Operand b) { return binary<OrOp>(a, b); }
+Tensor operator^(Operand a, Operand b) { return binary<XorOp>(a, b); }
+Tensor operator<<(Operand a, Operand b) { return binary<ShiftLeftOp>(a, b); }
+Tensor operator>>(Operand a, Operand b) { return binary<ShiftRightOp>(a, b); }
+Tensor operator<(Operand a, Operand b) { return comparison<LessOp>(a, b); }
+Tensor operator<=(Operand a, Operand b) { return comparison<LessEqualOp>(a, b); }
+Tensor operator>(Operand a, Operand b) { return comparison<LessOp>(b, a); }
+Tensor operator>=(Operand a, Operand b) { return comparison<LessEqualOp>(b, a); }
+Tensor equal(Operand a, Operand b) { return comparison<EqualOp>(a, b); }
+Tensor max(Operand a, Operand b) { return binary<MaxOp>(a, b); }
+Tensor min(Operand a, Operand b) { return binary<MinOp>(a, b); }
+Tensor pow(Operand a, Operand b) { return binary<PowOp>(a, b); }
+Tensor atan2(Operand a, Operand b) { return binary<Atan2Op>(a, b); }
+
+Tensor select(Tensor condition, Operand onTrue, Operand onFalse) {
+  if (condition.dtype() != DType::Bool)
+    refuse("the condition is ", infoOf(condition.dtype()).name, "; add a Cast to bool");
+  auto [x, y] = unify(onTrue, onFalse, condition.shape());
+  return createLike<SelectOp>(x, x.shape(), broadcast(condition, x.shape()).value(), x.value(),
+                              y.value());
+}
+
+Tensor clamp(Tensor x, Operand low, Operand high) {
+  Tensor raised = select(x < low, low, x);
+  return select(raised > high, high, raised);
+}
+
+Tensor addAll(ArrayRef<Tensor> terms) {
+  Ints shape;
+  for (Tensor term : terms) {
+    requireSameType(terms.front(), term);
+    shape = jointShape(shape, term.shape());
+  }
+  Tensors spread = llvm::map_to_vector(terms, [&](Tensor term) { return broadcast(term, shape); });
+  return createLike<SumOp>(terms.front(), shape, valuesOf(spread));
+}
+
+} // namespace benday

@@ -1,0 +1,88 @@
+#include "Evaluation.h"
+
+#include "benday/Dialect/Folding.h"
+#include "benday/Support/Error.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace benday {
+
+Ancestry::Ancestry(Value value) : root(value) {
+  llvm::DenseSet<Value> visited;
+  llvm::DenseSet<Operation *> entered;
+  // A value is pushed again, marked as finished, beneath what it is computed from.
+  SmallVector<std::pair<Value, bool>> stack{{value, false}};
+  while (!stack.empty()) {
+    auto [next, isFinished] = stack.pop_back_val();
+    Operation *op = next.getDefiningOp();
+    if (isFinished) {
+      ops.push_back(op);
+      continue;
+    }
+    if (!visited.insert(next).second || (op && !entered.insert(op).second))
+      continue;
+    if (!op) {
+      auto argument = mlir::cast<mlir::BlockArgument>(next);
+      if (mlir::isa<mlir::func::FuncOp>(argument.getOwner()->getParentOp()))
+        inputs.push_back(argument);
+      else
+        variesInLoop = true;
+      continue;
+    }
+    usesExtent |= mlir::isa<ExtentOp>(op) || llvm::is_contained(shapeOf(next), kExtent);
+    stack.emplace_back(next, true);
+    llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());
+    mlir::getUsedValuesDefinedAbove(op->getRegions(), operands);
+    for (Value operand : operands)
+      stack.emplace_back(operand, false);
+  }
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> Ancestry::extract() const {
+  mlir::Location location = root.getLoc();
+  mlir::OwningOpRef module = mlir::ModuleOp::create(location);
+  auto builder = mlir::ImplicitLocOpBuilder::atBlockEnd(location, module->getBody());
+  auto function =
+      builder.create<mlir::func::FuncOp>("main", builder.getFunctionType({}, root.getType()));
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  mlir::IRMapping mapping;
+  for (Operation *op : ops)
+    builder.clone(*op, mapping);
+  builder.create<mlir::func::ReturnOp>(mapping.lookup(root));
+  return module;
+}
+
+Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
+                         const WeightStore &weights) const {
+  if (auto constant = root.getDefiningOp<ConstantOp>())
+    return arrayOf(mlir::cast<mlir::DenseElementsAttr>(constant.getValue()));
+  if (auto weight = root.getDefiningOp<WeightOp>())
+    return weights.at(weight.getName());
+  if (isConstant())
+    return options.evaluate(*extract(), weights);
+
+  if (variesInLoop)
+    refuse(what, " changes from one step of a loop to the next, but it decides a shape; "
+                 "export the model with shapes that stay the same");
+  if (inputs.empty())
+    throw NeedsFixedExtent(what + " depends on a size that is left to run time, but it decides "
+                                  "a shape; give that axis a fixed size");
+  std::vector<std::string> names;
+  bool areSmall = true;
+  for (mlir::BlockArgument input : inputs) {
+    auto function = mlir::cast<mlir::func::FuncOp>(input.getOwner()->getParentOp());
+    names.push_back(
+        function.getArgAttrOfType<mlir::StringAttr>(input.getArgNumber(), kNameAttr).str());
+    auto type = mlir::cast<mlir::ShapedType>(input.getType());
+    areSmall &= type.hasStaticShape() && type.getNumElements() <= kMaxFoldedElements;
+  }
+  std::string message = text(what, " decides a shape, but depends on the values of the input \"",
+                             llvm::join(names, "\" and \""), "\"");
+  // Compiling a variant for each value of a whole image or signal would never pay.
+  if (!areSmall)
+    refuse(message, "; export the model with shapes that do not depend on its data");
+  throw NeedsValues(message + "; fix it with --const or constants=", names);
+}
+
+} // namespace benday

@@ -1,0 +1,137 @@
+#include "GraphAnalysis.h"
+
+#include "OperatorTable.h"
+
+#include "onnx/onnx_pb.h"
+
+namespace benday {
+
+/// Calls `visit` on `node` and on every node of the graphs within it.
+static void walkNodes(const onnx::NodeProto &node,
+                      llvm::function_ref<void(const onnx::NodeProto &)> visit) {
+  visit(node);
+  for (const onnx::AttributeProto &attribute : node.attribute())
+    for (const onnx::NodeProto &inner : attribute.g().node())
+      walkNodes(inner, visit);
+}
+
+NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors) {
+  llvm::StringSet<> needed(llvm::from_range, tensors);
+  NodeList nodes;
+  for (const onnx::NodeProto &node : llvm::reverse(graph.node())) {
+    if (llvm::none_of(node.output(), [&](const std::string &name) {
+          return !name.empty() && needed.contains(name);
+        }))
+      continue;
+    nodes.push_back(&node);
+    walkNodes(node, [&](const onnx::NodeProto &user) {
+      needed.insert(user.input().begin(), user.input().end());
+      for (const onnx::AttributeProto &attribute : user.attribute())
+        for (const onnx::ValueInfoProto &output : attribute.g().output())
+          needed.insert(output.name());
+    });
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
+static llvm::StringRef canonicalDomain(llvm::StringRef domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+std::string operatorName(const onnx::NodeProto &node) {
+  return canonicalDomain(node.domain()).empty() ? node.op_type()
+                                                : node.domain() + "." + node.op_type();
+}
+
+int64_t opsetOf(const onnx::NodeProto &node, const ModelFile &model) {
+  for (const onnx::OperatorSetIdProto &opset : model.proto().opset_import())
+    if (canonicalDomain(opset.domain()) == canonicalDomain(node.domain()))
+      return opset.version();
+  return 0;
+}
+
+std::string nodeName(const onnx::NodeProto &node) {
+  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+}
+
+std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile &model) {
+  std::map<std::string, std::vector<std::string>> users;
+  for (const onnx::NodeProto *outer : nodes)
+    walkNodes(*outer, [&](const onnx::NodeProto &node) {
+      int64_t opset = opsetOf(node, model);
+      if (!OperatorTable::instance().find(operatorName(node), opset))
+        users[text(operatorName(node), " (opset ", opset, ")")].push_back(nodeName(node));
+    });
+
+  constexpr size_t shown = 3;
+  std::vector<std::string> lines;
+  for (const auto &[name, all] : users)
+    lines.push_back(text(name, " in node \"", llvm::join(ArrayRef(all).take_front(shown), "\", \""),
+                         "\"",
+                         all.size() > shown ? text(" and ", all.size() - shown, " more") : ""));
+  return lines;
+}
+
+std::vector<std::string> findUnsupportedOperators(const ModelFile &model) {
+  return unsupportedAmong(NodeList(llvm::make_pointer_range(model.proto().graph().node())), model);
+}
+
+static void requireFit(const TensorInfo &declared, const Shape &given, const ModelFile &model) {
+  auto fits = [](int64_t file, int64_t size) { return file == kOpen || file == size; };
+  if (llvm::any_of(given, [](int64_t size) { return size < 0 && size != kExtent; }))
+    refuse("input \"", declared.name, "\" cannot have the shape ", toString(given));
+  if (!model.lacksRank(declared.name) && !std::ranges::equal(declared.shape, given, fits))
+    refuse("input \"", declared.name, "\" has the shape ", toString(declared.shape),
+           " in the file (-1 is open), which ", toString(given),
+           " does not fit; give a shape that does, or export the model with that axis open");
+}
+
+std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options) {
+  std::vector<TensorInfo> inputs = model.inputs();
+  auto named = [&](const std::string &name) -> TensorInfo & {
+    auto found = std::ranges::find(inputs, name, &TensorInfo::name);
+    if (found == inputs.end())
+      refuse("there is no input \"", name, "\"; the inputs are \"",
+             llvm::join(llvm::map_range(inputs, [](auto &input) { return input.name; }), "\", \""),
+             "\"");
+    return *found;
+  };
+  std::map<std::string, Shape> given = options.shapes;
+  for (const auto &[name, array] : options.constants) {
+    if (named(name).dtype != array.dtype)
+      refuse("input \"", name, "\" is ", infoOf(named(name).dtype).name, " but its constant is ",
+             infoOf(array.dtype).name, "; convert it");
+    given[name] = array.shape;
+  }
+  for (const auto &[name, shape] : given) {
+    requireFit(named(name), shape, model);
+    named(name).shape = shape;
+  }
+
+  // An input with no shape of its own, such as carried state, takes its open sizes from the axes
+  // that have the same name in the file.
+  llvm::StringMap<const onnx::TensorShapeProto *> declared;
+  for (const onnx::ValueInfoProto &input : model.proto().graph().input())
+    declared[input.name()] = &input.type().tensor_type().shape();
+  llvm::StringMap<int64_t> symbols;
+  for (const auto &[name, shape] : given)
+    for (auto [axis, size] : llvm::zip(declared[name]->dim(), shape))
+      if (!axis.dim_param().empty())
+        symbols.try_emplace(axis.dim_param(), size);
+  for (TensorInfo &input : inputs) {
+    for (auto [axis, size] : llvm::zip(declared[input.name]->dim(), input.shape))
+      if (size == kOpen && symbols.contains(axis.dim_param()))
+        size = symbols[axis.dim_param()];
+    if (llvm::is_contained(input.shape, kOpen) ||
+        (model.lacksRank(input.name) && !given.contains(input.name)))
+      refuse("the file leaves the shape of input \"", input.name, "\" open",
+             input.shape.empty() ? "" : " as " + toString(input.shape), "; give it with --shape ",
+             input.name, "=... or shapes=");
+  }
+  std::erase_if(inputs,
+                [&](const TensorInfo &input) { return options.constants.contains(input.name); });
+  return inputs;
+}
+
+} // namespace benday

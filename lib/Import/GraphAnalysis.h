@@ -1,0 +1,31 @@
+// What can be told from an ONNX graph without importing it.
+#pragma once
+
+#include "benday/Import/Import.h"
+
+namespace onnx {
+class GraphProto;
+class NodeProto;
+} // namespace onnx
+
+namespace benday {
+
+using NodeList = SmallVector<const onnx::NodeProto *>;
+
+/// The nodes of `graph` that the named tensors depend on, in the graph's order.
+NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors);
+
+/// The name of the node's operator in the `OperatorTable`.
+std::string operatorName(const onnx::NodeProto &node);
+/// The version of the node's domain that `model` uses, or 0.
+int64_t opsetOf(const onnx::NodeProto &node, const ModelFile &model);
+/// The node's own name, or else its first output's.
+std::string nodeName(const onnx::NodeProto &node);
+
+/// As `findUnsupportedOperators`, for `nodes` and the graphs within them.
+std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile &model);
+
+/// The model's inputs less the constant ones, with every size known or `kExtent`.
+std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options);
+
+} // namespace benday

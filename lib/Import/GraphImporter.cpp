@@ -1,0 +1,184 @@
+#include "GraphImporter.h"
+
+#include "GraphAnalysis.h"
+#include "OperatorTable.h"
+
+#include "benday/Dialect/Folding.h"
+
+#include "onnx/onnx_pb.h"
+#include "llvm/ADT/ScopeExit.h"
+
+namespace benday {
+
+static std::vector<std::string> outputNames(const onnx::GraphProto &graph) {
+  std::vector<std::string> names;
+  for (const onnx::ValueInfoProto &output : graph.output())
+    names.push_back(output.name());
+  return names;
+}
+
+GraphImporter::GraphImporter(const ModelFile &model, const ImportOptions &options,
+                             mlir::MLIRContext &context)
+    : model(model), options(options), builder(mlir::UnknownLoc::get(&context), &context) {
+  context.loadDialect<BendayDialect, mlir::func::FuncDialect>();
+  result.module = mlir::ModuleOp::create(builder.getLoc());
+  if (options.extentBound > 0)
+    result.module.get()->setAttr(kExtentBoundAttr, builder.getI64IntegerAttr(options.extentBound));
+  builder.setInsertionPointToEnd(result.module->getBody());
+  result.function = builder.create<mlir::func::FuncOp>("main", builder.getFunctionType({}, {}));
+  builder.setInsertionPointToEnd(result.function.addEntryBlock());
+}
+
+void GraphImporter::enter(const onnx::GraphProto &graph) {
+  if (graph.sparse_initializer_size() > 0)
+    refuse("sparse initializers are not supported; export the model with dense ones");
+  Scope &scope = scopes.emplace_back();
+  for (const onnx::TensorProto &initializer : graph.initializer())
+    scope.initializers[initializer.name()] = &initializer;
+}
+
+void GraphImporter::define(Scope &scope, const std::string &name, Tensor tensor) {
+  Value value = tensor.value();
+  if (&scope == &scopes.front() && llvm::is_contained(options.watched, name))
+    value = builder.create<WatchOp>(value.getType(), value);
+  if (!scope.tensors.try_emplace(name, value).second)
+    refuse("the tensor \"", name, "\" is defined twice; give each tensor a name of its own");
+}
+
+Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, bool keepAsWeight) {
+  if (!keepAsWeight && elementCount(array.shape) <= kMaxFoldedElements)
+    return constant(builder, attributeOf(array, builder.getContext()));
+  std::string unique = name;
+  // Initializers of the main graph keep their names, by which a trainer reports them.
+  while (result.weights.contains(unique) ||
+         (scopes.front().initializers.contains(unique) && !keepAsWeight))
+    unique = text(name, "/", result.weights.size(), unique.substr(name.size()));
+  result.weights[unique] = array;
+  auto type = mlir::RankedTensorType::get(array.shape, typeOf(array.dtype, builder.getContext()));
+  return {builder, builder.create<WeightOp>(type, unique)};
+}
+
+Tensor GraphImporter::lookup(const std::string &name) {
+  for (Scope &scope : llvm::reverse(scopes)) {
+    if (const onnx::TensorProto *initializer = scope.initializers.lookup(name);
+        initializer && !scope.tensors.contains(name)) {
+      // The start of the function comes before every use, in whichever region.
+      mlir::OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPointToStart(&result.function.front());
+      Array array = model.arrayOf(*initializer);
+      bool isLarge = elementCount(array.shape) > kMaxFoldedElements;
+      bool isTrainable = options.keepWeights && infoOf(array.dtype).kind == 'f';
+      bool keepsName = &scope == &scopes.front() && (isLarge || isTrainable);
+      define(scope, name, makeConstant(array, name, keepsName));
+    }
+    if (Value value = scope.tensors.lookup(name))
+      return {builder, value};
+  }
+  refuse("there is no tensor \"", name,
+         "\": no input, initializer or earlier node defines it; "
+         "check the name, and that the nodes are in order");
+}
+
+void GraphImporter::importInputs() {
+  for (const TensorInfo &input : resolveInputs(model, options)) {
+    checkBroadcast({}, input.shape);
+    auto type = mlir::RankedTensorType::get(input.shape, typeOf(input.dtype, builder.getContext()));
+    unsigned index = result.function.getNumArguments();
+    auto attributes = builder.getDictionaryAttr(
+        builder.getNamedAttr(kNameAttr, builder.getStringAttr(input.name)));
+    (void)result.function.insertArgument(index, type, attributes, builder.getLoc());
+    define(scopes.front(), input.name, {builder, result.function.getArgument(index)});
+  }
+  for (const auto &[name, array] : options.constants)
+    define(scopes.front(), name, makeConstant(array, name));
+}
+
+void GraphImporter::importNode(const onnx::NodeProto &proto) {
+  int64_t opset = opsetOf(proto, model);
+  Node node(*this, proto, opset);
+  Tensors outputs = (*OperatorTable::instance().find(operatorName(proto), opset))(node);
+  node.requireAttributesSeen();
+  for (auto [index, name] : llvm::enumerate(proto.output())) {
+    if (name.empty())
+      continue;
+    if (index >= outputs.size() || !outputs[index])
+      refuse("output ", index, " (\"", name, "\") is not supported; export the model without it");
+    define(scopes.back(), name, outputs[index]);
+  }
+}
+
+void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes) {
+  mlir::Location outer = builder.getLoc();
+  for (const onnx::NodeProto *node : nodes) {
+    std::string description = text("node \"", nodeName(*node), "\" (", node->op_type(), ", opset ",
+                                   opsetOf(*node, model), ")");
+    builder.setLoc(mlir::NameLoc::get(builder.getStringAttr(description)));
+    try {
+      importNode(*node);
+    } catch (Error &error) {
+      error.prepend(description);
+      throw;
+    }
+  }
+  builder.setLoc(outer);
+}
+
+Tensors GraphImporter::importSubgraph(const onnx::GraphProto &graph, ArrayRef<Tensor> arguments) {
+  enter(graph);
+  auto leave = llvm::make_scope_exit([&] { scopes.pop_back(); });
+  // Old files list initializers as inputs too, after the real ones.
+  for (auto [index, input] : llvm::enumerate(graph.input())) {
+    if (index < arguments.size())
+      define(scopes.back(), input.name(), arguments[index]);
+    else if (!scopes.back().initializers.contains(input.name()))
+      refuse("its graph has an input \"", input.name(), "\" that the node does not supply");
+  }
+  if (std::ssize(arguments) > graph.input_size())
+    refuse("its graph takes ", graph.input_size(), " inputs, but the node supplies ",
+           arguments.size());
+  std::vector<std::string> outputs = outputNames(graph);
+  importNodes(nodesNeededFor(graph, outputs));
+  return llvm::map_to_vector(outputs, [&](const std::string &name) { return lookup(name); });
+}
+
+ImportedGraph GraphImporter::run() && {
+  const onnx::GraphProto &graph = model.proto().graph();
+  std::vector<std::string> outputs = options.outputs.empty() ? outputNames(graph) : options.outputs;
+  std::vector<std::string> needed = outputs;
+  llvm::append_range(needed, options.alsoNeeded);
+  llvm::append_range(needed, options.watched);
+  NodeList nodes = nodesNeededFor(graph, needed);
+  if (std::vector<std::string> lacking = unsupportedAmong(nodes, model); !lacking.empty())
+    refuse("these operators are not supported; export the model without them, or choose outputs "
+           "that do not need them:\n  ",
+           llvm::join(lacking, "\n  "));
+
+  enter(graph);
+  importInputs();
+  importNodes(nodes);
+  SmallVector<Value> values =
+      llvm::map_to_vector(needed, [&](const std::string &name) { return lookup(name).value(); });
+  values.truncate(outputs.size());
+  builder.create<mlir::func::ReturnOp>(values);
+  result.function.setType(builder.getFunctionType(result.function.getArgumentTypes(),
+                                                  mlir::ValueRange(values).getTypes()));
+  for (auto [index, name] : llvm::enumerate(outputs))
+    result.function.setResultAttr(index, kNameAttr, builder.getStringAttr(name));
+
+  result.tensors = std::move(scopes.front().tensors);
+  for (const onnx::TensorProto &initializer : graph.initializer()) {
+    Value value = result.tensors.lookup(initializer.name());
+    if (auto watch = value ? value.getDefiningOp<WatchOp>() : nullptr)
+      value = watch.getInput();
+    if (auto weight = value ? value.getDefiningOp<WeightOp>() : nullptr)
+      result.initializers.push_back(weight);
+  }
+  return std::move(result);
+}
+
+ImportedGraph importModel(const ModelFile &model, const ImportOptions &options,
+                          mlir::MLIRContext &context) {
+  return GraphImporter(model, options, context).run();
+}
+
+} // namespace benday

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "benday/Dialect/Tensor.h"
+#include "benday/Import/Import.h"
+
+namespace onnx {
+class GraphProto;
+class NodeProto;
+} // namespace onnx
+
+namespace benday {
+
+/// Walks a model's graphs, keeps track of names, and hands each node to its operator's entry.
+class GraphImporter {
+public:
+  GraphImporter(const ModelFile &model, const ImportOptions &options, mlir::MLIRContext &context);
+
+  ImportedGraph run() &&;
+
+  /// The tensor of that name in the graph being imported, or in one around it.
+  Tensor lookup(const std::string &name);
+  Tensors importSubgraph(const onnx::GraphProto &graph, ArrayRef<Tensor> arguments);
+  /// A small constant is written into the IR. Any other becomes a weight, named after `name`.
+  Tensor makeConstant(const Array &array, const std::string &name, bool keepAsWeight = false);
+
+  const WeightStore &weights() const { return result.weights; }
+
+  const ModelFile &model;
+  const ImportOptions &options;
+  Builder builder;
+
+private:
+  struct Scope {
+    llvm::StringMap<Value> tensors;
+    /// Imported on first use: a model may hold more than the chosen outputs need.
+    llvm::StringMap<const onnx::TensorProto *> initializers;
+  };
+
+  void enter(const onnx::GraphProto &graph);
+  void define(Scope &scope, const std::string &name, Tensor tensor);
+  void importInputs();
+  void importNodes(ArrayRef<const onnx::NodeProto *> nodes);
+  void importNode(const onnx::NodeProto &proto);
+
+  ImportedGraph result;
+  SmallVector<Scope, 1> scopes;
+};
+
+} // namespace benday

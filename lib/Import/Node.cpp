@@ -1,0 +1,150 @@
+#include "Node.h"
+
+#include "Evaluation.h"
+#include "GraphImporter.h"
+
+#include "benday/Dialect/Folding.h"
+
+#include "onnx/onnx_pb.h"
+
+namespace benday {
+
+using onnx::AttributeProto;
+
+Builder &Node::builder() const { return importer.builder; }
+int64_t Node::inputCount() const { return proto.input_size(); }
+int64_t Node::outputCount() const { return proto.output_size(); }
+
+bool Node::hasInput(int64_t index) const {
+  return index < inputCount() && !proto.input(static_cast<int>(index)).empty();
+}
+
+bool Node::hasOutput(int64_t index) const {
+  return index < outputCount() && !proto.output(static_cast<int>(index)).empty();
+}
+
+Tensor Node::input(int64_t index) const {
+  if (!hasInput(index))
+    refuse("input ", index, " is missing, and the operator needs it");
+  return importer.lookup(proto.input(static_cast<int>(index)));
+}
+
+Tensor Node::optionalInput(int64_t index) const {
+  return hasInput(index) ? input(index) : Tensor();
+}
+
+Tensors Node::inputs(int64_t first) const {
+  return llvm::map_to_vector(axisRange(first, inputCount()),
+                             [&](int64_t index) { return input(index); });
+}
+
+bool Node::isConstant(Tensor tensor) const { return Ancestry(tensor.value()).isConstant(); }
+
+Tensor Node::makeConstant(const Array &array) const {
+  return importer.makeConstant(array, proto.output_size() > 0 ? proto.output(0) : "constant");
+}
+
+Array Node::constantInput(int64_t index) const {
+  Ancestry ancestry(input(index).value());
+  return ancestry.evaluate(text("its input \"", proto.input(static_cast<int>(index)), "\""),
+                           importer.options, importer.weights());
+}
+
+Ints Node::constantSizes(int64_t index) const {
+  if (std::optional<Ints> sizes = traceSizes(input(index).value()))
+    return *sizes;
+  if (input(index).isFloat())
+    refuse("input ", index, " is ", infoOf(input(index).dtype()).name, "; add a Cast to int64");
+  mlir::DenseElementsAttr values = attributeOf(constantInput(index), builder().getContext());
+  bool isSigned = infoOf(input(index).dtype()).kind == 'i';
+  return llvm::map_to_vector(values.getValues<llvm::APInt>(), [&](const llvm::APInt &value) {
+    return isSigned ? std::max(value.getSExtValue(), kExtent + 1)
+                    : static_cast<int64_t>(value.getLimitedValue(INT64_MAX));
+  });
+}
+
+Ints Node::constantInts(int64_t index) const {
+  Ints values = constantSizes(index);
+  for (int64_t value : values)
+    requireFixed(value, text("input ", index));
+  return values;
+}
+
+SmallVector<double> Node::constantFloats(int64_t index) const {
+  if (!input(index).isFloat())
+    return llvm::to_vector_of<double>(constantInts(index));
+  mlir::DenseElementsAttr values = attributeOf(constantInput(index), builder().getContext());
+  return llvm::map_to_vector(values.getValues<llvm::APFloat>(),
+                             [](const llvm::APFloat &value) { return value.convertToDouble(); });
+}
+
+const AttributeProto *Node::find(llvm::StringRef name) const {
+  for (const AttributeProto &attribute : proto.attribute())
+    if (attribute.name() == name)
+      return &attribute;
+  return nullptr;
+}
+
+bool Node::has(llvm::StringRef attribute) const { return find(attribute) != nullptr; }
+
+const AttributeProto &Node::read(llvm::StringRef name, int type) {
+  const AttributeProto *attribute = find(name);
+  if (!attribute)
+    refuse("the attribute \"", name.str(), "\" is missing, and the operator needs it");
+  if (attribute->type() != type)
+    refuse("the attribute \"", name.str(), "\" is of type ",
+           AttributeProto::AttributeType_Name(attribute->type()), " but should be ",
+           AttributeProto::AttributeType_Name(type));
+  seen.insert(name);
+  return *attribute;
+}
+
+template <>
+int64_t Node::attr(llvm::StringRef name) {
+  return read(name, AttributeProto::INT).i();
+}
+
+template <>
+double Node::attr(llvm::StringRef name) {
+  return read(name, AttributeProto::FLOAT).f();
+}
+
+template <>
+std::string Node::attr(llvm::StringRef name) {
+  return read(name, AttributeProto::STRING).s();
+}
+
+template <>
+Ints Node::attr(llvm::StringRef name) {
+  // The lowest int64 would pass for the run-time extent.
+  return llvm::map_to_vector(read(name, AttributeProto::INTS).ints(),
+                             [](int64_t value) { return std::max(value, kExtent + 1); });
+}
+
+template <>
+SmallVector<double> Node::attr(llvm::StringRef name) {
+  return llvm::to_vector_of<double>(read(name, AttributeProto::FLOATS).floats());
+}
+
+template <>
+SmallVector<std::string> Node::attr(llvm::StringRef name) {
+  return llvm::to_vector_of<std::string>(read(name, AttributeProto::STRINGS).strings());
+}
+
+template <>
+Tensor Node::attr(llvm::StringRef name) {
+  return makeConstant(importer.model.arrayOf(read(name, AttributeProto::TENSOR).t()));
+}
+
+Tensors Node::importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments) {
+  return importer.importSubgraph(read(attribute, AttributeProto::GRAPH).g(), arguments);
+}
+
+void Node::requireAttributesSeen() const {
+  for (const AttributeProto &attribute : proto.attribute())
+    if (!seen.contains(attribute.name()) && !attribute.name().starts_with("__"))
+      refuse("the attribute \"", attribute.name(),
+             "\" is not supported; export the model without it");
+}
+
+} // namespace benday

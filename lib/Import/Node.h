@@ -1,0 +1,83 @@
+#pragma once
+
+#include "benday/Dialect/Tensor.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/StringSet.h"
+
+namespace onnx {
+class AttributeProto;
+class GraphProto;
+class NodeProto;
+} // namespace onnx
+
+namespace benday {
+
+class GraphImporter;
+
+/// An ONNX node, as an operator's entry sees it. Refusals thrown from an entry get the node's
+/// name put in front, so they need only give the cause and the remedy.
+class Node {
+public:
+  Node(GraphImporter &importer, const onnx::NodeProto &proto, int64_t opset)
+      : importer(importer), proto(proto), version(opset) {}
+
+  int64_t opset() const { return version; }
+  Builder &builder() const;
+
+  int64_t inputCount() const;
+  int64_t outputCount() const;
+  bool hasInput(int64_t index) const;
+  bool hasOutput(int64_t index) const;
+
+  Tensor input(int64_t index) const;
+  /// Null if the input is left out.
+  Tensor optionalInput(int64_t index) const;
+  /// The inputs from `first` on.
+  Tensors inputs(int64_t first = 0) const;
+
+  /// The values of an input that decides a shape, and so must be known while compiling.
+  Ints constantInts(int64_t index) const;
+  SmallVector<double> constantFloats(int64_t index) const;
+  /// As `constantInts`, but an element may be `kExtent`.
+  Ints constantSizes(int64_t index) const;
+  /// Whether `tensor` follows from constants alone.
+  bool isConstant(Tensor tensor) const;
+  /// A constant of any size, made from data that an entry computes or finds.
+  Tensor makeConstant(const Array &array) const;
+
+  bool has(llvm::StringRef attribute) const;
+  /// A required attribute. T is int64_t, double, std::string, a SmallVector of these, or Tensor.
+  template <typename T>
+  T attr(llvm::StringRef name);
+  template <typename T>
+  T attrOr(llvm::StringRef name, T fallback) {
+    return has(name) ? attr<T>(name) : fallback;
+  }
+  int64_t attr(llvm::StringRef name, int fallback) { return attrOr<int64_t>(name, fallback); }
+  double attr(llvm::StringRef name, double fallback) { return attrOr(name, fallback); }
+  std::string attr(llvm::StringRef name, const char *fallback) {
+    return attrOr<std::string>(name, fallback);
+  }
+  Ints attr(llvm::StringRef name, const Ints &fallback) { return attrOr(name, fallback); }
+
+  /// Imports the graph in an attribute at the builder's position.
+  Tensors importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments = {});
+
+  /// Says that an attribute cannot change the result. One that is neither read nor ignored is
+  /// refused, so that no entry drops an attribute by oversight.
+  void ignore(llvm::StringRef attribute) { seen.insert(attribute); }
+  void requireAttributesSeen() const;
+
+private:
+  const onnx::AttributeProto *find(llvm::StringRef name) const;
+  const onnx::AttributeProto &read(llvm::StringRef name, int type);
+  Array constantInput(int64_t index) const;
+
+  GraphImporter &importer;
+  const onnx::NodeProto &proto;
+  int64_t version;
+  llvm::StringSet<> seen;
+};
+
+} // namespace benday

@@ -1,0 +1,21 @@
+#include "OperatorTable.h"
+
+namespace benday {
+
+const OperatorTable &OperatorTable::instance() {
+  static const OperatorTable table = [] {
+    OperatorTable ops;
+    return ops;
+  }();
+  return table;
+}
+
+const OperatorTable::Entry *OperatorTable::find(llvm::StringRef name, int64_t opset) const {
+  auto versions = entries.find(name);
+  if (versions == entries.end())
+    return nullptr;
+  auto later = versions->second.upper_bound(opset);
+  return later == versions->second.begin() ? nullptr : &std::prev(later)->second;
+}
+
+} // namespace benday

@@ -1,1 +1,1 @@
-benday_station(Support SOURCES Array.cpp)
+benday_station(Support SOURCES Array.cpp Files.cpp LINKS LLVM)

@@ -14,12 +14,13 @@ namespace benday {
 /// A network as an ONNX model, whichever format it came in. Copies share the model.
 class ModelFile {
 public:
-  /// Refuses a file that is missing, empty or damaged.
+  /// Refuses a file that is missing, empty or damaged. A `.onnxtxt` file holds ONNX's text syntax.
   static ModelFile read(const std::string &path);
   /// `label` stands for the file's name in messages.
   static ModelFile parse(std::string_view bytes, std::string label = "model");
 
   const std::string &label() const { return fileLabel; }
+  /// The model, with its local functions inlined.
   const onnx::ModelProto &proto() const { return *model; }
 
   /// The graph's inputs, less those that have an initializer. Open axes are `kOpen`; an input
@@ -32,11 +33,27 @@ public:
   /// The data of a tensor of this model, without a copy where it is stored as raw bytes.
   Array arrayOf(const onnx::TensorProto &tensor) const;
 
-  /// The model's bytes, with new data for the named initializers.
+  /// The model's bytes as the user gave it, with new data for the named initializers. External data
+  /// is taken in, so that the result may be written anywhere.
   std::string serialize(const std::map<std::string, Array> &initializers = {}) const;
 
+  /// What the model holds, which can be told even where it cannot be compiled.
+  struct Census {
+    std::int64_t opset = 0;
+    /// How many nodes use each operator, subgraphs included.
+    std::map<std::string, std::int64_t> operators;
+    std::int64_t weightTensors = 0;
+    std::int64_t weightElements = 0;
+  };
+  Census census() const;
+
 private:
+  ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::string label);
+
   std::string fileLabel;
+  /// Where external data is looked for. Empty for a model that came as bytes.
+  std::string folder;
+  std::shared_ptr<const onnx::ModelProto> original;
   std::shared_ptr<const onnx::ModelProto> model;
 };
 

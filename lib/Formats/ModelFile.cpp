@@ -1,0 +1,205 @@
+#include "benday/Formats/ModelFile.h"
+
+#include "TensorData.h"
+#include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
+
+#include "onnx/defs/parser.h"
+#include "onnx/inliner/inliner.h"
+#include "onnx/shape_inference/implementation.h"
+
+#include <filesystem>
+#include <set>
+
+namespace benday {
+
+/// Protobuf counts a message's bytes in an int.
+constexpr std::size_t kMaxModelBytes = std::numeric_limits<int>::max();
+
+static std::shared_ptr<onnx::ModelProto> parseBinary(std::string_view bytes,
+                                                     const std::string &label) {
+  if (bytes.empty())
+    refuse(label, ": error: the file is empty; export or copy the model again");
+  auto model = std::make_shared<onnx::ModelProto>();
+  // A file that is cut between two fields parses, but lacks the graph or the opsets that follow it.
+  if (bytes.size() > kMaxModelBytes || !model->ParseFromString(bytes) || !model->has_graph() ||
+      (model->ir_version() >= 3 && model->opset_import().empty()))
+    refuse(label, ": error: the file is cut off, damaged or not an ONNX model; "
+                  "export or copy the model again");
+  return model;
+}
+
+static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
+                                                   const std::string &label) {
+  auto model = std::make_shared<onnx::ModelProto>();
+  std::string problem;
+  try {
+    if (auto status = onnx::OnnxParser::Parse(*model, source.c_str()); !status.IsOK())
+      problem = status.ErrorMessage();
+  } catch (const std::logic_error &) {
+    problem = "a number is out of range";
+  } catch (const std::runtime_error &error) {
+    problem = error.what();
+  }
+  if (!problem.empty())
+    refuse(label, ": error: the file is not in ONNX's text syntax: ", problem);
+  return model;
+}
+
+ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::string label)
+    : fileLabel(std::move(label)), original(std::move(original)), model(this->original) {
+  if (model->functions().empty())
+    return;
+  auto inlined = std::make_shared<onnx::ModelProto>(*model);
+  try {
+    onnx::inliner::InlineLocalFunctions(*inlined);
+    // Those that are left use another opset than the model. Converting them needs types.
+    if (!inlined->functions().empty()) {
+      onnx::shape_inference::InferShapes(*inlined);
+      onnx::inliner::InlineLocalFunctions(*inlined, /*convert_version=*/true);
+    }
+  } catch (const std::exception &error) {
+    refuse(fileLabel, ": error: cannot inline the model's functions: ", error.what());
+  }
+  model = std::move(inlined);
+}
+
+ModelFile ModelFile::read(const std::string &path) {
+  std::string bytes = readFile(path);
+  ModelFile file(path.ends_with(".onnxtxt") && !bytes.empty() ? parseText(bytes, path)
+                                                              : parseBinary(bytes, path),
+                 path);
+  file.folder = std::filesystem::absolute(path).parent_path();
+  return file;
+}
+
+ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
+  auto model = parseBinary(bytes, label);
+  return {std::move(model), std::move(label)};
+}
+
+static Shape declaredShape(const onnx::ValueInfoProto &value) {
+  Shape shape;
+  for (const auto &axis : value.type().tensor_type().shape().dim())
+    shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value() : kOpen);
+  return shape;
+}
+
+std::vector<TensorInfo> ModelFile::inputs() const {
+  std::set<std::string_view> initialized;
+  for (const auto &tensor : model->graph().initializer())
+    initialized.insert(tensor.name());
+  for (const auto &tensor : model->graph().sparse_initializer())
+    initialized.insert(tensor.values().name());
+
+  std::vector<TensorInfo> result;
+  for (const auto &input : model->graph().input()) {
+    if (initialized.contains(input.name()))
+      continue;
+    try {
+      if (!input.type().has_tensor_type())
+        refuse("it is not a tensor; export the model with tensors as its inputs");
+      result.push_back({input.name(), dtypeFromOnnx(input.type().tensor_type().elem_type()),
+                        declaredShape(input)});
+    } catch (const Error &error) {
+      refuse(fileLabel, ": error: input \"", input.name(), "\": ", error.what());
+    }
+  }
+  return result;
+}
+
+bool ModelFile::lacksRank(const std::string &input) const {
+  return std::ranges::any_of(model->graph().input(), [&](const onnx::ValueInfoProto &value) {
+    return value.name() == input && !value.type().tensor_type().has_shape();
+  });
+}
+
+std::vector<TensorInfo> ModelFile::outputs() const {
+  std::vector<TensorInfo> result;
+  for (const auto &output : model->graph().output()) {
+    result.push_back({.name = output.name(), .shape = declaredShape(output)});
+    // The declared type is a hint as well, so one that is missing or foreign is no fault.
+    for (const DTypeInfo &info : allDTypes())
+      if (static_cast<int>(info.dtype) == output.type().tensor_type().elem_type())
+        result.back().dtype = info.dtype;
+  }
+  return result;
+}
+
+Array ModelFile::arrayOf(const onnx::TensorProto &tensor) const {
+  try {
+    return readTensor(tensor, model, folder);
+  } catch (const Error &error) {
+    refuse("tensor \"", tensor.name(), "\": ", error.what());
+  }
+}
+
+using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+
+/// Collects the tensors that `nodes` hold in their attributes and subgraphs.
+static void collectTensors(NodeList &nodes, std::vector<onnx::TensorProto *> &tensors) {
+  for (onnx::NodeProto &node : nodes)
+    for (onnx::AttributeProto &attribute : *node.mutable_attribute()) {
+      if (attribute.has_t())
+        tensors.push_back(attribute.mutable_t());
+      if (!attribute.has_g())
+        continue;
+      for (onnx::TensorProto &tensor : *attribute.mutable_g()->mutable_initializer())
+        tensors.push_back(&tensor);
+      collectTensors(*attribute.mutable_g()->mutable_node(), tensors);
+    }
+}
+
+std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
+  onnx::ModelProto copy = *original;
+  std::vector<onnx::TensorProto *> tensors;
+  for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer()) {
+    if (auto found = initializers.find(tensor.name()); found != initializers.end())
+      writeTensor(tensor, found->second);
+    tensors.push_back(&tensor);
+  }
+  collectTensors(*copy.mutable_graph()->mutable_node(), tensors);
+  for (onnx::FunctionProto &function : *copy.mutable_functions())
+    collectTensors(*function.mutable_node(), tensors);
+
+  for (onnx::TensorProto *tensor : tensors)
+    if (tensor->data_location() == onnx::TensorProto::EXTERNAL)
+      writeTensor(*tensor, arrayOf(*tensor));
+  if (copy.ByteSizeLong() > kMaxModelBytes)
+    refuse(fileLabel, ": error: the model is over 2 GB, which one ONNX file cannot hold; "
+                      "store its weights as arrays instead");
+  return copy.SerializeAsString();
+}
+
+ModelFile::Census ModelFile::census() const {
+  Census census;
+  auto isStandard = [](const std::string &domain) { return domain.empty() || domain == "ai.onnx"; };
+  for (const auto &opset : model->opset_import())
+    if (isStandard(opset.domain()))
+      census.opset = opset.version();
+
+  auto countWeight = [&](const onnx::TensorProto &tensor) {
+    ++census.weightTensors;
+    census.weightElements += elementCount(Shape(tensor.dims().begin(), tensor.dims().end()));
+  };
+  std::vector<const onnx::GraphProto *> graphs = {&model->graph()};
+  while (!graphs.empty()) {
+    const onnx::GraphProto *graph = graphs.back();
+    graphs.pop_back();
+    std::ranges::for_each(graph->initializer(), countWeight);
+    for (const auto &node : graph->node()) {
+      ++census.operators[(isStandard(node.domain()) ? "" : node.domain() + ".") + node.op_type()];
+      for (const auto &attribute : node.attribute()) {
+        if (attribute.has_g())
+          graphs.push_back(&attribute.g());
+        // Some exporters write weights as Constant nodes.
+        if (attribute.has_t() && attribute.t().data_type() == onnx::TensorProto::FLOAT &&
+            !attribute.t().dims().empty() && node.op_type() == "Constant")
+          countWeight(attribute.t());
+      }
+    }
+  }
+  return census;
+}
+
+} // namespace benday

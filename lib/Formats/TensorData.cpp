@@ -1,0 +1,123 @@
+#include "TensorData.h"
+
+#include "benday/Support/Error.h"
+
+#include "onnx/onnx_pb.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <bit>
+#include <filesystem>
+
+namespace benday {
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores raw data little-endian");
+
+namespace {
+
+struct Storage {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+};
+
+} // namespace
+
+/// ONNX keeps narrow types in wider fields, and float16 as its bits.
+template <typename Element, typename Field>
+static Storage narrowField(const Field &field) {
+  auto elements = std::make_shared<std::vector<Element>>(field.begin(), field.end());
+  return {std::as_bytes(std::span(*elements)), elements};
+}
+
+static Storage readTypedField(const onnx::TensorProto &tensor, DType dtype) {
+  switch (dtype) {
+  case DType::Float32:
+    return narrowField<float>(tensor.float_data());
+  case DType::Float64:
+    return narrowField<double>(tensor.double_data());
+  case DType::Bool:
+  case DType::Int8:
+  case DType::UInt8:
+    return narrowField<std::uint8_t>(tensor.int32_data());
+  case DType::Float16:
+  case DType::Int16:
+  case DType::UInt16:
+    return narrowField<std::uint16_t>(tensor.int32_data());
+  case DType::Int32:
+    return narrowField<std::int32_t>(tensor.int32_data());
+  case DType::Int64:
+    return narrowField<std::int64_t>(tensor.int64_data());
+  case DType::UInt32:
+    return narrowField<std::uint32_t>(tensor.uint64_data());
+  case DType::UInt64:
+    return narrowField<std::uint64_t>(tensor.uint64_data());
+  }
+  llvm_unreachable("unknown element type");
+}
+
+static Storage readExternalData(const onnx::TensorProto &tensor, const std::string &folder,
+                                std::uint64_t neededBytes) {
+  std::filesystem::path location;
+  std::uint64_t offset = 0;
+  std::uint64_t length = neededBytes;
+  for (const auto &entry : tensor.external_data()) {
+    if (entry.key() == "location")
+      location = std::filesystem::path(entry.value()).lexically_normal();
+    else if ((entry.key() == "offset" && !llvm::to_integer(entry.value(), offset, 10)) ||
+             (entry.key() == "length" && !llvm::to_integer(entry.value(), length, 10)))
+      refuse("its external data has the ", entry.key(), " \"", entry.value(),
+             "\", which is no count of bytes; export the model again");
+  }
+  if (folder.empty())
+    refuse("its data is in the file ", location, "; pass the model's path, not its bytes");
+  if (location.empty() || location.is_absolute() || *location.begin() == "..")
+    refuse("its data is said to be in ", location,
+           ", which is not inside the model's folder; export the model again");
+
+  std::filesystem::path path = folder / location;
+  std::error_code error;
+  std::uint64_t fileBytes = std::filesystem::file_size(path, error);
+  if (error)
+    refuse("cannot read its data from ", path, ": ", error.message(),
+           "; keep that file beside the model");
+  if (offset > fileBytes || length > fileBytes - offset)
+    refuse("its data runs past the end of ", path, "; that file is cut off, so copy it again");
+
+  // Read rather than mapped: the file may be rewritten while the model lives.
+  auto slice = llvm::MemoryBuffer::getFileSlice(path.string(), length, offset, /*IsVolatile=*/true);
+  if (!slice)
+    refuse("cannot read its data from ", path, ": ", slice.getError().message());
+  std::shared_ptr<llvm::MemoryBuffer> buffer = std::move(*slice);
+  return {std::as_bytes(std::span(buffer->getBufferStart(), buffer->getBufferSize())), buffer};
+}
+
+Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> owner,
+                 const std::string &folder) {
+  DType dtype = dtypeFromOnnx(tensor.data_type());
+  Shape shape(tensor.dims().begin(), tensor.dims().end());
+  std::uint64_t neededBytes = elementCount(shape) * infoOf(dtype).bytes;
+
+  Storage storage;
+  if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
+    storage = readExternalData(tensor, folder, neededBytes);
+  else if (!tensor.raw_data().empty())
+    storage = {std::as_bytes(std::span(tensor.raw_data())), std::move(owner)};
+  else
+    storage = readTypedField(tensor, dtype);
+
+  if (storage.bytes.size() != neededBytes)
+    refuse("it holds ", storage.bytes.size(), " bytes, but ", infoOf(dtype).name, toString(shape),
+           " takes ", neededBytes, "; the file is damaged, so export it again");
+  return {dtype, std::move(shape), storage.bytes, std::move(storage.owner)};
+}
+
+void writeTensor(onnx::TensorProto &tensor, const Array &array) {
+  onnx::TensorProto result;
+  result.set_name(tensor.name());
+  result.set_data_type(static_cast<int>(array.dtype));
+  result.mutable_dims()->Assign(array.shape.begin(), array.shape.end());
+  result.set_raw_data(array.bytes.data(), array.bytes.size());
+  tensor = std::move(result);
+}
+
+} // namespace benday

@@ -1,0 +1,1 @@
+benday_station(Target LINKS LLVM SOURCES Target.cpp)

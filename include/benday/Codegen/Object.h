@@ -1,0 +1,30 @@
+// From the LLVM dialect to an object file with the C interface.
+#pragma once
+
+#include "benday/Planning/Plan.h"
+#include "benday/Target/Target.h"
+
+namespace benday {
+
+/// Lets `context` translate the LLVM dialect. Call it before any pass runs.
+void registerTranslation(mlir::MLIRContext &context);
+
+/// The message of each check of a planned module, in the order of their status codes.
+std::vector<std::string> checkMessages(mlir::ModuleOp module);
+
+enum class ObjectForm : std::uint8_t { LlvmText, Assembly, Binary };
+
+struct ObjectRequest {
+  const Signature &signature;
+  llvm::ArrayRef<MemoryPlan::State> states;
+  /// The read-only data that `@run` takes.
+  std::span<const std::byte> constants;
+  const Target &target;
+  ObjectForm form = ObjectForm::Binary;
+  bool optimize = true;
+};
+
+/// Wraps the `@run` of a module in the LLVM dialect in the functions of the signature.
+std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request);
+
+} // namespace benday

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace benday {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "benday/Codegen/Passes.h.inc"
+
+} // namespace benday

@@ -1,0 +1,60 @@
+include "mlir/Pass/PassBase.td"
+
+def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
+  let summary = "Rewrites layers as views, elementwise ops and reductions";
+  let description = [{
+    A matrix product or a convolution becomes the sum of a product of two views, pooling a
+    reduction of a window, and the norms their formulas. After this one kind of loop nest serves
+    every layer. A scan of a single step becomes its body. Constant factors move from the operands
+    of a matrix product to its result, which changes rounding.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def SinkViewsPass : Pass<"benday-sink-views", "mlir::func::FuncOp"> {
+  let summary = "Moves reshapes and transposes past the elementwise ops that follow them";
+  let description = [{
+    Such a view would keep an elementwise op from fusing with the op before the view.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def FusePass : Pass<"benday-fuse", "mlir::func::FuncOp"> {
+  let summary = "Groups elementwise ops and reductions into kernels";
+  let description = [{
+    An elementwise op with one user goes with that user. Any other joins the kernel of its latest
+    operand, if it reads that kernel at its own position. Reductions over a common operand, such
+    as the gates of a recurrent cell, share a kernel. What follows from constants alone stays
+    apart, and comes first.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def LowerToLinalgPass : Pass<"benday-lower-to-linalg", "mlir::ModuleOp"> {
+  let summary = "Chooses layouts and tiles, and outlines each kernel as linalg on strided memory";
+  let description = [{
+    The function becomes `@run`, which calls the kernels, and `@prepare`, which computes and packs
+    constants once. Views become strides, and producers write straight into the concatenations,
+    paddings, outputs and states that their results go to. Equal kernels share one function.
+  }];
+  let options = [
+    Option<"vectorBytes", "vector-bytes", "int64_t", "32", "The size of a vector register">,
+    Option<"registers", "registers", "int64_t", "16", "The number of vector registers">,
+    Option<"cacheBytes", "cache-bytes", "int64_t", "524288", "The size of one core's cache">,
+    Option<"threads", "threads", "int64_t", "1", "The most parts that a kernel is split into">
+  ];
+  let dependentDialects = [
+    "mlir::arith::ArithDialect", "mlir::cf::ControlFlowDialect", "mlir::linalg::LinalgDialect",
+    "mlir::math::MathDialect", "mlir::memref::MemRefDialect", "mlir::scf::SCFDialect",
+    "mlir::vector::VectorDialect"
+  ];
+}
+
+def PlanMemoryPass : Pass<"benday-plan-memory", "mlir::ModuleOp"> {
+  let summary = "Gives every buffer a place in the context or among the constants";
+  let description = [{
+    Scratch buffers whose lifetimes do not overlap share memory. `@run` gains the context and the
+    constants as its first arguments, and `@prepare` the constants.
+  }];
+  let dependentDialects = ["mlir::arith::ArithDialect", "mlir::memref::MemRefDialect"];
+}

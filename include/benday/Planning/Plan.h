@@ -1,0 +1,71 @@
+// The form in which planning hands a program to code generation.
+//
+// The module has a function `@run`, a function `@prepare`, and private kernels that they call.
+// A kernel is one linalg.generic on strided memrefs. If it reduces, a linalg.fill of each
+// accumulator comes before that, and a generic that turns the accumulators into results comes
+// after; code generation makes one loop nest of the three, with the accumulators in registers.
+#pragma once
+
+#include "benday/Support/Signature.h"
+
+#include "mlir/IR/BuiltinAttributes.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace benday {
+
+/// `@run(context, constants, extent, inputs..., outputs...)`, all but the extent as bytes.
+inline constexpr llvm::StringLiteral kRunFunction = "run";
+/// `@prepare(constants)`.
+inline constexpr llvm::StringLiteral kPrepareFunction = "prepare";
+
+/// A context begins with the `parallel_for` hook and its pool, on a cache line of their own.
+inline constexpr int64_t kContextHeaderBytes = 64;
+
+/// How a loop nest runs. The loops nest in the order of their axes.
+struct Schedule {
+  static constexpr int64_t kNone = -1;
+
+  /// How many indices of each axis one pass of the innermost loop covers.
+  llvm::SmallVector<int64_t> tile;
+  /// The axis that vectors run along, and the elements in one.
+  int64_t lanes = kNone;
+  int64_t width = 1;
+  /// Sets of accumulators that take turns, to hide the latency of a small tile.
+  int64_t chains = 1;
+  /// The axis that threads divide, and into how many parts.
+  int64_t split = kNone;
+  int64_t parts = 1;
+
+  /// It is kept as attributes of the kernel's first linalg.generic.
+  void attachTo(mlir::Operation *op) const;
+  static Schedule of(mlir::Operation *op, int64_t axisCount);
+};
+
+/// On an accumulator's linalg.fill: the vector::CombiningKind that merges partial results.
+inline constexpr llvm::StringLiteral kCombineAttr = "benday.combine";
+
+/// Where everything lies, as --benday-plan-memory leaves it.
+struct MemoryPlan {
+  /// Data that must be among the constants before `@prepare` runs: a named weight, or bytes.
+  struct Source {
+    int64_t offsetBytes = 0;
+    llvm::StringRef weight;
+    mlir::DenseElementsAttr bytes;
+  };
+  struct State {
+    StateSlot slot;
+    /// Where among the constants its first value is. Without one it starts as zeros.
+    std::optional<int64_t> initialOffsetBytes;
+  };
+
+  int64_t contextBytes = 0;
+  /// `@prepare` works on `prepareBytes`, of which `@run` reads only the first `constantBytes`.
+  int64_t constantBytes = 0;
+  int64_t prepareBytes = 0;
+  std::vector<Source> sources;
+  std::vector<State> states;
+
+  static MemoryPlan of(mlir::ModuleOp module);
+};
+
+} // namespace benday

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "benday/Dialect/Shapes.h"
+#include "benday/Planning/Plan.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace benday {
+
+/// An operand of a linalg.generic, as arithmetic on the indices of a flat memref.
+struct Stream {
+  Value memory;
+  int64_t offset = 0;
+  /// For each axis: how far one index moves within a tile, and how far it moves the tile's origin.
+  /// They differ only along the panels of a packed operand.
+  Ints strides;
+  Ints originStrides;
+  /// Whether a vector may be read whole where the axis ends within it.
+  bool isPadded = false;
+};
+
+/// The linalg ops of a kernel, read as one loop nest. See Planning/Plan.h for their form.
+struct LoopNest {
+  struct Accumulator {
+    Value start;
+    mlir::vector::CombiningKind kind;
+  };
+
+  /// Null if the kernel does not reduce.
+  mlir::linalg::GenericOp reduction;
+  SmallVector<Accumulator> accumulators;
+  /// Takes the accumulators as its first inputs, and stores the results.
+  mlir::linalg::GenericOp results;
+  /// The axes of `results` come first, then those that are reduced.
+  SmallVector<mlir::OpFoldResult> sizes;
+  Schedule schedule;
+  /// By the argument of a generic's body that reads or writes it.
+  llvm::DenseMap<Value, Stream> streams;
+
+  int64_t axisCount() const { return std::ssize(sizes); }
+  int64_t outerCount() const { return mlir::linalg::GenericOp(results).getNumLoops(); }
+
+  /// Reports an error, and returns nothing, if `function` is not in the form of a kernel.
+  static std::optional<LoopNest> read(mlir::func::FuncOp function);
+};
+
+} // namespace benday

@@ -1,0 +1,155 @@
+#include "Parallel.h"
+
+#include "benday/Codegen/Object.h"
+#include "benday/Codegen/Passes.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace benday {
+
+#define GEN_PASS_DEF_LOWERTOLLVMPASS
+#include "benday/Codegen/Passes.h.inc"
+
+namespace cf = mlir::cf;
+namespace func = mlir::func;
+namespace math = mlir::math;
+
+void registerTranslation(mlir::MLIRContext &context) {
+  mlir::registerBuiltinDialectTranslation(context);
+  mlir::registerLLVMDialectTranslation(context);
+}
+
+std::vector<std::string> checkMessages(mlir::ModuleOp module) {
+  std::vector<std::string> messages;
+  module.walk([&](cf::AssertOp check) { messages.push_back(check.getMsg().str()); });
+  return messages;
+}
+
+/// Leaves one call in place of each parallel loop; see `kParallelAttr`.
+static void markParallelCalls(mlir::ModuleOp module) {
+  mlir::SymbolTable symbols(module);
+  module.walk([&](mlir::scf::ParallelOp loop) {
+    auto call = mlir::cast<func::CallOp>(loop.getBody()->front());
+    loop.getInductionVars().front().replaceAllUsesWith(loop.getUpperBound().front());
+    call->moveBefore(loop);
+    loop.erase();
+    symbols.lookup(call.getCallee())
+        ->setAttr("passthrough", mlir::Builder(module).getStrArrayAttr({kParallelAttr}));
+  });
+}
+
+static mlir::LogicalResult approximateMath(mlir::ModuleOp module) {
+  mlir::RewritePatternSet patterns(module.getContext());
+  mlir::populateMathPolynomialApproximationPatterns(patterns, [](llvm::StringRef name) {
+    return llvm::is_contained<llvm::StringRef>({"math.exp", "math.log", "math.tanh", "math.erf"},
+                                               name);
+  });
+  // Scalars and float64 aside, nothing else needs rewriting, so the driver sees only these ops.
+  llvm::SmallVector<mlir::Operation *> ops;
+  module.walk([&](mlir::Operation *op) {
+    if (mlir::isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp>(op))
+      ops.push_back(op);
+  });
+  auto config =
+      mlir::GreedyRewriteConfig().setStrictness(mlir::GreedyRewriteStrictness::ExistingOps);
+  return mlir::applyOpPatternsGreedily(ops, std::move(patterns), config);
+}
+
+/// Lowers loops to branches, and to libm the functions that LLVM has no exact intrinsic for.
+static mlir::LogicalResult lowerLoopsAndCalls(mlir::ModuleOp module) {
+  mlir::RewritePatternSet patterns(module.getContext());
+  mlir::populateSCFToControlFlowConversionPatterns(patterns);
+  mlir::populateMathToLibmConversionPatterns(patterns);
+  mlir::ConversionTarget target(*module.getContext());
+  target.addIllegalDialect<mlir::scf::SCFDialect>();
+  target.addIllegalOp<math::ErfOp, math::ExpM1Op, math::Log1pOp>();
+  target.markUnknownOpDynamicallyLegal([](mlir::Operation *) { return true; });
+  return mlir::applyPartialConversion(module, target, std::move(patterns));
+}
+
+static void returnStatus(func::FuncOp run) {
+  mlir::ImplicitLocOpBuilder builder(run.getLoc(), run.getContext());
+  run.setType(builder.getFunctionType(run.getArgumentTypes(), builder.getI32Type()));
+  auto status = [&](int64_t code) -> mlir::Value {
+    return builder.create<mlir::arith::ConstantIntOp>(code, 32);
+  };
+  run.walk([&](func::ReturnOp op) {
+    builder.setInsertionPoint(op);
+    op.getOperandsMutable().append(status(Status::Success));
+  });
+  for (auto [index, check] : llvm::enumerate(llvm::to_vector(run.getOps<cf::AssertOp>()))) {
+    mlir::Block *before = check->getBlock();
+    mlir::Block *after = before->splitBlock(check);
+    mlir::Block *failed = builder.createBlock(&run.getBody(), run.getBody().end());
+    builder.create<func::ReturnOp>(status(Status::FirstCheck + static_cast<int64_t>(index)));
+    builder.setInsertionPointToEnd(before);
+    builder.create<cf::CondBranchOp>(check.getArg(), after, failed);
+    check.erase();
+  }
+}
+
+static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
+  mlir::MLIRContext *context = module.getContext();
+  mlir::LowerToLLVMOptions options(context);
+  options.useBarePtrCallConv = true;
+  mlir::LLVMTypeConverter converter(context, options);
+  mlir::RewritePatternSet patterns(context);
+  mlir::arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  mlir::cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  mlir::populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+  mlir::SymbolTableCollection symbols;
+  mlir::populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
+  mlir::populateMathToLLVMConversionPatterns(converter, patterns);
+  mlir::populateVectorToLLVMConversionPatterns(converter, patterns,
+                                               /*reassociateFPReductions=*/true);
+  mlir::ub::populateUBToLLVMConversionPatterns(converter, patterns);
+  mlir::vector::populateVectorBroadcastLoweringPatterns(patterns);
+  mlir::LLVMConversionTarget target(*context);
+  target.addLegalOp<mlir::ModuleOp>();
+  return mlir::applyFullConversion(module, target, std::move(patterns));
+}
+
+namespace {
+
+struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
+  void runOnOperation() override {
+    mlir::ModuleOp module = getOperation();
+    // Planning has given the globals their places; nothing refers to them any more.
+    for (auto global : llvm::make_early_inc_range(module.getOps<mlir::memref::GlobalOp>()))
+      global.erase();
+    markParallelCalls(module);
+    if (mlir::failed(approximateMath(module)) || mlir::failed(lowerLoopsAndCalls(module)))
+      return signalPassFailure();
+    if (auto run = module.lookupSymbol<func::FuncOp>(kRunFunction))
+      returnStatus(run);
+    if (mlir::failed(convertToLLVM(module)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace benday

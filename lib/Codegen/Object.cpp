@@ -1,0 +1,62 @@
+#include "EntryPoints.h"
+
+#include "benday/Support/Error.h"
+
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace benday {
+
+/// The kernels arrive tiled, unrolled and vectorised, so all that is left is to tidy addresses.
+/// LLVM's full pipeline would take several times as long and find nothing more.
+static void tidy(llvm::Module &module, llvm::TargetMachine &machine, bool optimize) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager callGraphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(callGraphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, callGraphs, modules);
+  llvm::ModulePassManager passes;
+  const char *pipeline = optimize
+                             ? "function(early-cse,adce,simplifycfg,loop-mssa(loop-rotate,licm),"
+                               "early-cse,simplifycfg)"
+                             : "function(early-cse,dce)";
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(
+      module, context, request.signature.name, /*disableVerification=*/true);
+  if (!code)
+    refuse("the program cannot be translated to LLVM IR; please report this as a bug");
+  std::unique_ptr<llvm::TargetMachine> machine = request.target.createMachine(request.optimize);
+  code->setTargetTriple(machine->getTargetTriple());
+  code->setDataLayout(machine->createDataLayout());
+  code->setPICLevel(llvm::PICLevel::BigPIC);
+  addEntryPoints(*code, request);
+  tidy(*code, *machine, request.optimize);
+
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  if (request.form == ObjectForm::LlvmText) {
+    code->print(stream, nullptr);
+  } else {
+    llvm::legacy::PassManager passes;
+    machine->addPassesToEmitFile(passes, stream, nullptr,
+                                 request.form == ObjectForm::Assembly
+                                     ? llvm::CodeGenFileType::AssemblyFile
+                                     : llvm::CodeGenFileType::ObjectFile);
+    passes.run(*code);
+  }
+  return std::string(bytes);
+}
+
+} // namespace benday

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "LoopNest.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+#include <map>
+
+namespace benday {
+
+/// A block of iterations: where it begins along each axis, and how many indices it covers.
+struct Tile {
+  SmallVector<Value> origin;
+  Ints counts;
+};
+
+/// One vector's worth of a tile, as offsets from the tile's origin.
+using Cell = Ints;
+
+/// Runs the scalar bodies of a nest on the cells of one tile, as straight-line code.
+///
+/// A value is computed once for all the cells that agree on the axes that it depends on, and is a
+/// scalar unless it depends on the lanes. So a matrix product loads each weight vector once for
+/// all rows and each input once for all vectors, though nothing here knows what one is.
+class TileEvaluator {
+public:
+  TileEvaluator(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, const Tile &tile)
+      : builder(builder), nest(nest), tile(tile), lanes(nest.schedule.lanes),
+        width(nest.schedule.width) {}
+
+  /// The cells along the axes from `first` up to `end`, with the lanes changing fastest.
+  static SmallVector<Cell> cellsOf(const LoopNest &nest, const Tile &tile, int64_t first,
+                                   int64_t end);
+
+  /// Gives an accumulator's argument its value in `cell`.
+  void bind(Value argument, const Cell &cell, Value value);
+  /// A scalar or a vector, whichever `value` is in this cell.
+  Value evaluate(Value value, const Cell &cell);
+  /// Always a vector, if the nest has lanes.
+  Value evaluateWide(Value value, const Cell &cell);
+  /// How many of the cell's lanes lie within the tile.
+  int64_t liveLanes(const Cell &cell) const;
+
+  void store(const Stream &stream, const Cell &cell, Value value);
+  /// Runs a memref.store of the body, which is how a scatter writes.
+  void store(mlir::memref::StoreOp op, const Cell &cell);
+
+private:
+  using AxisSet = uint64_t;
+  using Key = std::pair<const void *, Cell>;
+
+  AxisSet axesOf(Value value);
+  bool variesByLane(Value value);
+  Key keyOf(Value value, const Cell &cell);
+  Value compute(Value value, const Cell &cell);
+  Value widen(Value scalar);
+
+  Value index(int64_t number);
+  Value plus(Value base, int64_t distance);
+  Value addressOf(const Stream &stream, const Cell &cell);
+  Value loadLanes(Value memory, int64_t live, llvm::function_ref<Value(int64_t)> addressOfLane);
+  Value loadVector(Value memory, Value address, int64_t stride, int64_t live);
+  void storeVector(Value vector, Value memory, Value address, int64_t stride, int64_t live);
+  Value loadStream(Value argument, const Cell &cell);
+  void loadSquare(Value argument, Cell cell, int64_t rows);
+  Value loadTable(mlir::memref::LoadOp op, const Cell &cell);
+
+  /// By how much an index grows from one lane to the next, if that is fixed; and its first lane.
+  std::optional<int64_t> laneStep(Value value);
+  Value firstLane(Value value, const Cell &cell);
+
+  mlir::ImplicitLocOpBuilder &builder;
+  const LoopNest &nest;
+  const Tile &tile;
+  int64_t lanes;
+  int64_t width;
+  llvm::DenseMap<Value, AxisSet> dependences;
+  std::map<Key, Value> values;
+  llvm::DenseMap<Value, Value> widened;
+  llvm::DenseMap<const Stream *, Value> bases;
+};
+
+} // namespace benday

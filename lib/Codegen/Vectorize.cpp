@@ -1,0 +1,240 @@
+#include "TileEvaluator.h"
+
+#include "benday/Codegen/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Iterators.h"
+
+namespace benday {
+
+#define GEN_PASS_DEF_VECTORIZEPASS
+#include "benday/Codegen/Passes.h.inc"
+
+namespace arith = mlir::arith;
+namespace func = mlir::func;
+namespace scf = mlir::scf;
+namespace vector = mlir::vector;
+
+namespace {
+
+/// Writes the loops of one kernel. `TileEvaluator` writes what is within them.
+class LoopEmitter {
+public:
+  LoopEmitter(func::FuncOp function, const LoopNest &nest)
+      : nest(nest), schedule(nest.schedule),
+        builder(function.getLoc(), function.front().getTerminator()),
+        tile{SmallVector<Value>(nest.axisCount()), Ints(nest.axisCount(), 1)} {
+    if (schedule.parts > 1) {
+      (void)function.insertArgument(function.getNumArguments(), builder.getIndexType(), {},
+                                    function.getLoc());
+      part = function.getArguments().back();
+    }
+  }
+
+  void run() {
+    loopOver(0, nest.outerCount(), {}, [&](const Values &) {
+      storeResults(nest.reduction ? reduce() : Values());
+      return Values();
+    });
+  }
+
+private:
+  using Values = SmallVector<Value>;
+  using Body = llvm::function_ref<Values(const Values &)>;
+
+  Value index(int64_t number) { return builder.create<arith::ConstantIndexOp>(number); }
+
+  template <typename Op>
+  Value apply(Value a, Value b) {
+    return builder.createOrFold<Op>(a, b);
+  }
+
+  /// Runs `body` on each tile of the axes from `axis` up to `end`, passing `carried` along.
+  Values loopOver(int64_t axis, int64_t end, Values carried, Body body) {
+    if (axis == end)
+      return body(carried);
+    Value size = mlir::getValueOrCreateConstantIndexOp(builder, builder.getLoc(), nest.sizes[axis]);
+    Value step = index(schedule.tile[axis]);
+    Value edge = apply<arith::SubIOp>(size, apply<arith::RemUIOp>(size, step));
+    Value first = index(0);
+    Value last = size;
+    if (axis == schedule.split) {
+      Value tiles =
+          apply<arith::DivUIOp>(apply<arith::AddIOp>(size, index(schedule.tile[axis] - 1)), step);
+      auto startOf = [&](Value which) {
+        Value before =
+            apply<arith::DivUIOp>(apply<arith::MulIOp>(tiles, which), index(schedule.parts));
+        return apply<arith::MulIOp>(before, step);
+      };
+      first = startOf(part);
+      last = apply<arith::MinSIOp>(startOf(apply<arith::AddIOp>(part, index(1))), size);
+    }
+
+    auto inner = [&](const Values &values) { return loopOver(axis + 1, end, values, body); };
+    std::optional<int64_t> fixed = mlir::getConstantIntValue(size);
+    if (!fixed || *fixed >= schedule.tile[axis])
+      carried =
+          loop(axis, first, apply<arith::MinSIOp>(last, edge), schedule.tile[axis], carried, inner);
+    // What is left over is one smaller tile, or where only run time knows how much, single steps.
+    int64_t rest =
+        fixed ? *fixed % schedule.tile[axis] : std::min<int64_t>(schedule.tile[axis] - 1, 1);
+    if (rest > 0)
+      carried = loop(axis, apply<arith::MaxSIOp>(first, edge), last, rest, carried, inner);
+    return carried;
+  }
+
+  Values loop(int64_t axis, Value first, Value last, int64_t count, const Values &carried,
+              Body body) {
+    tile.counts[axis] = count;
+    std::optional<int64_t> from = mlir::getConstantIntValue(first);
+    if (from && mlir::getConstantIntValue(last) == *from + count) {
+      tile.origin[axis] = first;
+      return body(carried);
+    }
+    auto op = builder.create<scf::ForOp>(
+        first, last, index(count), carried,
+        [&](mlir::OpBuilder &, mlir::Location, Value origin, mlir::ValueRange arguments) {
+          tile.origin[axis] = origin;
+          builder.create<scf::YieldOp>(body(arguments));
+        });
+    return op.getResults();
+  }
+
+  SmallVector<Cell> resultCells() const {
+    return TileEvaluator::cellsOf(nest, tile, 0, nest.outerCount());
+  }
+  bool lanesReduce() const { return schedule.lanes >= nest.outerCount(); }
+
+  /// The totals of the tile, by cell and then by accumulator.
+  Values reduce() {
+    SmallVector<Cell> cells = resultCells();
+    TileEvaluator evaluator(builder, nest, tile);
+    Values starts;
+    for (size_t i = 0; i < schedule.chains * cells.size(); ++i)
+      for (const LoopNest::Accumulator &accumulator : nest.accumulators)
+        starts.push_back(evaluator.evaluateWide(accumulator.start, cells.front()));
+    Values sums = loopOver(nest.outerCount(), nest.axisCount(), starts,
+                           [&](const Values &sofar) { return accumulate(cells, sofar); });
+
+    size_t chainLength = sums.size() / schedule.chains;
+    auto kindOf = [&](size_t i) { return nest.accumulators[i % nest.accumulators.size()].kind; };
+    for (size_t i = sums.size(); i-- > chainLength;) {
+      Value &earlier = sums[(i / chainLength - 1) / 2 * chainLength + i % chainLength];
+      earlier = vector::makeArithReduction(builder, builder.getLoc(), kindOf(i), earlier, sums[i]);
+    }
+    sums.truncate(chainLength);
+    if (lanesReduce())
+      for (auto [i, sum] : llvm::enumerate(sums))
+        sum = builder.create<vector::ReductionOp>(kindOf(i), sum, arith::FastMathFlags::reassoc);
+    return sums;
+  }
+
+  /// Each pair of a cell and an accumulator, as its index among the sums. What the outer of the
+  /// two orders shares is loaded once and dropped; what the inner shares stays in registers. So
+  /// the rows go inside when there are fewer of them than vectors.
+  SmallVector<size_t> orderOfSums(ArrayRef<Cell> cells) const {
+    size_t count = nest.accumulators.size();
+    auto order = llvm::to_vector(llvm::seq(cells.size() * count));
+    if (schedule.lanes == Schedule::kNone)
+      return order;
+    auto vectorOf = [&](size_t i) {
+      return std::pair(cells[i / count][schedule.lanes], i % count);
+    };
+    size_t rows = llvm::count_if(order, [&](size_t i) { return vectorOf(i) == vectorOf(0); });
+    if (rows <= order.size() / rows)
+      std::ranges::stable_sort(order, {}, vectorOf);
+    return order;
+  }
+
+  Values accumulate(ArrayRef<Cell> cells, Values sums) {
+    mlir::Block *body = mlir::linalg::GenericOp(nest.reduction).getBody();
+    size_t count = nest.accumulators.size();
+    TileEvaluator evaluator(builder, nest, tile);
+    for (auto [turn, step] :
+         llvm::enumerate(TileEvaluator::cellsOf(nest, tile, nest.outerCount(), nest.axisCount()))) {
+      for (size_t i : orderOfSums(cells)) {
+        Value &sum = sums[turn % schedule.chains * cells.size() * count + i];
+        Cell cell = step;
+        std::copy_n(cells[i / count].begin(), nest.outerCount(), cell.begin());
+        evaluator.bind(body->getArguments().take_back(count)[i % count], cell, sum);
+        Value next = evaluator.evaluateWide(body->getTerminator()->getOperand(i % count), cell);
+        if (lanesReduce() && evaluator.liveLanes(cell) < schedule.width) {
+          Ints mask = axisRange(0, evaluator.liveLanes(cell));
+          llvm::append_range(mask,
+                             axisRange(schedule.width + std::ssize(mask), 2 * schedule.width));
+          next = builder.create<vector::ShuffleOp>(next, sum, mask);
+        }
+        sum = next;
+      }
+    }
+    return sums;
+  }
+
+  void storeResults(ArrayRef<Value> totals) {
+    mlir::Block *body = mlir::linalg::GenericOp(nest.results).getBody();
+    auto yielded = body->getTerminator()->getOperands();
+    TileEvaluator evaluator(builder, nest, tile);
+    for (const Cell &cell : resultCells()) {
+      for (size_t i : llvm::seq(nest.accumulators.size()))
+        evaluator.bind(body->getArgument(i), cell, totals.consume_front());
+      // Every load of a cell comes before its stores, since a state may be updated in place.
+      Values results = llvm::map_to_vector(
+          yielded, [&](Value value) { return evaluator.evaluate(value, cell); });
+      for (auto [argument, result] :
+           llvm::zip(body->getArguments().take_back(results.size()), results))
+        evaluator.store(nest.streams.at(argument), cell, result);
+      for (auto store : body->getOps<mlir::memref::StoreOp>())
+        evaluator.store(store, cell);
+    }
+  }
+
+  const LoopNest &nest;
+  const Schedule &schedule;
+  mlir::ImplicitLocOpBuilder builder;
+  Tile tile;
+  Value part;
+};
+
+struct VectorizePass : impl::VectorizePassBase<VectorizePass> {
+  void runOnOperation() override {
+    llvm::StringMap<int64_t> partsOf;
+    for (auto function : getOperation().getOps<func::FuncOp>()) {
+      if (function.getOps<mlir::linalg::GenericOp>().empty())
+        continue;
+      std::optional<LoopNest> nest = LoopNest::read(function);
+      if (!nest)
+        return signalPassFailure();
+      LoopEmitter(function, *nest).run();
+      eraseLinalg(function);
+      partsOf[function.getName()] = nest->schedule.parts;
+    }
+    getOperation().walk([&](func::CallOp call) {
+      if (int64_t parts = partsOf.lookup(call.getCallee()); parts > 1)
+        callInParallel(call, parts);
+    });
+  }
+
+  static void eraseLinalg(func::FuncOp function) {
+    function.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
+      if (mlir::isa<mlir::linalg::LinalgOp>(op) ||
+          (op->getNumResults() > 0 && mlir::isOpTriviallyDead(op)))
+        op->erase();
+    });
+  }
+
+  static void callInParallel(func::CallOp call, int64_t parts) {
+    mlir::ImplicitLocOpBuilder builder(call.getLoc(), call);
+    auto index = [&](int64_t number) -> Value {
+      return builder.create<arith::ConstantIndexOp>(number);
+    };
+    auto loop = builder.create<scf::ParallelOp>(index(0), index(parts), index(1));
+    call->moveBefore(loop.getBody()->getTerminator());
+    call.getOperandsMutable().append(loop.getInductionVars());
+  }
+};
+
+} // namespace
+} // namespace benday

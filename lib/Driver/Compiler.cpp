@@ -1,0 +1,117 @@
+#include "Pipeline.h"
+
+#include "benday/Dialect/Tensor.h"
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+/// Makes `input` a state that `output` updates, and takes both out of the function's signature.
+static void carryState(ImportedGraph &graph, const std::string &output, const std::string &input) {
+  mlir::func::FuncOp function = graph.function;
+  Signature signature = signatureOf(*graph.module, {});
+  auto from = std::ranges::find(signature.inputs, input, &TensorInfo::name);
+  if (from == signature.inputs.end())
+    refuse("\"", input, "\" cannot take the carried \"", output,
+           "\": it is no input, or takes another; carry maps each output to an input of its own");
+  Value argument = function.getArgument(from - signature.inputs.begin());
+  Value next = graph.tensors.lookup(output);
+  if (llvm::is_contained(from->shape, kExtent))
+    throw NeedsFixedExtent(text("the carried input \"", input,
+                                "\" has a size that is left to run "
+                                "time; give that axis a fixed size"));
+  if (argument.getType() != next.getType())
+    refuse("\"", output, "\" is ", infoOf(dtypeOf(elementTypeOf(next))).name, " ",
+           toString(shapeOf(next)), ", so it cannot be carried into \"", input, "\", which is ",
+           infoOf(from->dtype).name, " ", toString(from->shape), "; carry a pair that agrees");
+
+  auto builder = Builder::atBlockBegin(function.getLoc(), &function.front());
+  Value state =
+      builder.create<StateOp>(argument.getType(), input, mlir::StringAttr(), /*carried=*/true);
+  Operation *exit = function.front().getTerminator();
+  builder.setInsertionPoint(exit);
+  builder.create<UpdateOp>(state, next);
+  argument.replaceAllUsesWith(state);
+  if (graph.tensors.lookup(input) == argument)
+    graph.tensors[input] = state;
+  (void)function.eraseArgument(from - signature.inputs.begin());
+  auto to = std::ranges::find(signature.outputs, output, &TensorInfo::name);
+  if (to != signature.outputs.end()) {
+    exit->eraseOperand(to - signature.outputs.begin());
+    (void)function.eraseResult(to - signature.outputs.begin());
+  }
+}
+
+static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &options,
+                                mlir::MLIRContext &context) {
+  ImportOptions import{.shapes = options.shapes,
+                       .constants = options.constants,
+                       .extentBound = options.extent ? options.extent->bound : 0,
+                       .outputs = options.outputs,
+                       .evaluate = evaluateOnHost};
+  llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
+  ImportedGraph graph = importModel(model, import, context);
+  for (const auto &[output, input] : options.carry)
+    carryState(graph, output, input);
+  return graph;
+}
+
+/// Runs `work` on the model's graph, and puts the file's name before any refusal.
+template <typename Work>
+static auto withGraph(const ModelFile &model, const CompileOptions &options, Work work) {
+  try {
+    std::unique_ptr<mlir::MLIRContext> context = createContext();
+    ImportedGraph graph = buildGraph(model, options, *context);
+    return work(graph);
+  } catch (Error &error) {
+    error.prepend(model.label());
+    throw;
+  }
+}
+
+CompiledObject compile(const ModelFile &model, const CompileOptions &options) {
+  return withGraph(model, options, [&](ImportedGraph &graph) {
+    return runPipeline(*graph.module, graph.weights, options);
+  });
+}
+
+std::string emit(const ModelFile &model, const CompileOptions &options, Stage stage) {
+  return withGraph(model, options, [&](ImportedGraph &graph) {
+    return runPipeline(*graph.module, graph.weights, options, stage).bytes;
+  });
+}
+
+static int64_t flopsOf(Operation *op, int64_t bound) {
+  auto count = [&](IntsRef sizes) {
+    int64_t total = 1;
+    for (int64_t size : sizes)
+      total *= size == kExtent ? bound : size;
+    return total;
+  };
+  if (auto matMul = mlir::dyn_cast<MatMulOp>(op))
+    return 2 * count(shapeOf(matMul)) * count(shapeOf(matMul.getLhs()).back());
+  if (auto conv = mlir::dyn_cast<ConvOp>(op))
+    return 2 * count(shapeOf(conv)) * count(shapeOf(conv.getWeights()).drop_front());
+  int64_t costliest = 0;
+  for (mlir::Region &region : op->getRegions()) {
+    int64_t total = 0;
+    for (Operation &inner : region.getOps())
+      total += flopsOf(&inner, bound);
+    costliest = std::max(costliest, total);
+  }
+  auto scan = mlir::dyn_cast<ScanOp>(op);
+  return costliest * (scan ? count(scan.getLength()) : 1);
+}
+
+Outline outline(const ModelFile &model, const CompileOptions &options) {
+  return withGraph(model, options, [&](ImportedGraph &graph) {
+    Signature signature = signatureOf(*graph.module, options);
+    return Outline{signature.inputs, signature.outputs,
+                   flopsOf(graph.function, options.extent ? options.extent->bound : 0)};
+  });
+}
+
+std::vector<std::string> unsupportedOperators(const ModelFile &model) {
+  return findUnsupportedOperators(model);
+}
+
+} // namespace benday

@@ -1,0 +1,164 @@
+#include "Pipeline.h"
+
+#include "benday/Codegen/Object.h"
+#include "benday/Codegen/Passes.h"
+#include "benday/Dialect/Folding.h"
+#include "benday/Dialect/Tensor.h"
+#include "benday/Driver/Link.h"
+#include "benday/Planning/Passes.h"
+#include "benday/Runtime/Executable.h"
+#include "benday/Support/Error.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace benday {
+
+namespace func = mlir::func;
+
+std::unique_ptr<mlir::MLIRContext> createContext() {
+  // A thread pool would outlive the compile, and not survive a fork.
+  auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
+  context->printOpOnDiagnostic(false);
+  registerTranslation(*context);
+  return context;
+}
+
+/// Runs the passes that `add` adds, and turns the first error of theirs into a refusal.
+static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassManager &)> add) {
+  mlir::PassManager passes(module.getContext(), "builtin.module",
+                           mlir::PassManager::Nesting::Implicit);
+  passes.enableVerifier(std::getenv("BENDAY_VERIFY") != nullptr);
+  add(passes);
+  std::string message;
+  mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic &diagnostic) {
+    std::string node = describeNode(diagnostic.getLocation());
+    if (message.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+      message = node.empty() ? diagnostic.str() : node + ": " + diagnostic.str();
+  });
+  if (mlir::failed(passes.run(module)))
+    refuse(message);
+}
+
+static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit, int threads) {
+  // CSE also drops what is unused, so that it does not count as a reader.
+  passes.addPass(mlir::createCSEPass());
+  passes.addPass(createDecomposePass());
+  passes.addPass(mlir::createCSEPass());
+  passes.addPass(createSinkViewsPass());
+  // Reductions share a kernel when they read the very same view.
+  passes.addPass(mlir::createCSEPass());
+  passes.addPass(createFusePass());
+  passes.addPass(
+      createLowerToLinalgPass({unit.vectorBytes, unit.registers, unit.cacheBytes, threads}));
+  passes.addPass(createPlanMemoryPass());
+  passes.addPass(mlir::createCSEPass());
+}
+
+static std::string textOf(mlir::ModuleOp module) {
+  std::string result;
+  llvm::raw_string_ostream stream(result);
+  module.print(stream);
+  return result + "\n";
+}
+
+Signature signatureOf(mlir::ModuleOp module, const CompileOptions &options) {
+  func::FuncOp function = *module.getOps<func::FuncOp>().begin();
+  auto describe = [](Value value, mlir::StringAttr name) {
+    return TensorInfo{name ? name.str() : "", dtypeOf(elementTypeOf(value)), shapeOf(value).vec()};
+  };
+  Signature signature{.name = options.name, .extent = options.extent, .threads = options.threads};
+  for (auto [index, input] : llvm::enumerate(function.getArguments()))
+    signature.inputs.push_back(
+        describe(input, function.getArgAttrOfType<mlir::StringAttr>(index, kNameAttr)));
+  for (auto [index, output] : llvm::enumerate(function.front().getTerminator()->getOperands()))
+    signature.outputs.push_back(
+        describe(output, function.getResultAttrOfType<mlir::StringAttr>(index, kNameAttr)));
+  return signature;
+}
+
+static void runOnce(const CompiledObject &object, void *output) {
+  Executable executable(linkSharedLibrary(object.bytes), object.signature);
+  Context(executable).run(0, &output);
+}
+
+/// Moves `@prepare` and its kernels into a module of their own. There it takes the place of
+/// `@run`, with the constants as its one tensor.
+static mlir::OwningOpRef<mlir::ModuleOp> splitOffPrepare(mlir::ModuleOp module) {
+  mlir::OwningOpRef result = mlir::ModuleOp::create(module.getLoc());
+  mlir::SymbolTable symbols(module);
+  auto prepare = symbols.lookup<func::FuncOp>(kPrepareFunction);
+  auto run = symbols.lookup<func::FuncOp>(kRunFunction);
+  auto move = [&](Operation *op) { op->moveBefore(result->getBody(), result->getBody()->end()); };
+  prepare.walk([&](func::CallOp call) { move(symbols.lookup(call.getCallee())); });
+  move(prepare);
+  prepare.setName(kRunFunction);
+  for (auto [index, type] : llvm::enumerate(run.getArgumentTypes().take_front(3)))
+    (void)prepare.insertArgument(index, type, {}, prepare.getLoc());
+  return result;
+}
+
+/// The read-only data of `@run`: weights, and what `prepare` makes of them on this host.
+static std::vector<std::byte> prepareConstants(mlir::ModuleOp prepare, const MemoryPlan &plan,
+                                               const WeightStore &weights) {
+  std::vector<std::byte> memory(plan.prepareBytes);
+  for (const MemoryPlan::Source &source : plan.sources) {
+    Array data = source.bytes ? arrayOf(source.bytes) : weights.at(source.weight);
+    llvm::copy(data.bytes, memory.begin() + source.offsetBytes);
+  }
+  if (!llvm::hasSingleElement(prepare.getOps())) {
+    runPasses(prepare, [](mlir::PassManager &passes) {
+      passes.addPass(createVectorizePass());
+      passes.addPass(createLowerToLLVMPass());
+    });
+    Signature signature{.name = "prepare", .outputs = {{}}, .contextBytes = kContextHeaderBytes};
+    runOnce({signature,
+             buildObject(prepare,
+                         {.signature = signature, .target = Target::named(), .optimize = false})},
+            memory.data());
+  }
+  memory.resize(plan.constantBytes);
+  return memory;
+}
+
+CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
+                           const CompileOptions &options, std::optional<Stage> stage) {
+  Target target = Target::named(options.target, options.cpu);
+  Signature signature = signatureOf(module, options);
+  if (stage == Stage::Benday)
+    return {signature, textOf(module)};
+
+  runPasses(module, [&](mlir::PassManager &passes) {
+    addPlanningPasses(passes, target.unit, options.threads);
+  });
+  if (stage == Stage::Linalg)
+    return {signature, textOf(module)};
+  MemoryPlan plan = MemoryPlan::of(module);
+  signature.contextBytes = plan.contextBytes;
+  signature.constantBytes = plan.constantBytes;
+  signature.checks = checkMessages(module);
+  for (const MemoryPlan::State &state : plan.states)
+    signature.states.push_back(state.slot);
+  mlir::OwningOpRef prepare = splitOffPrepare(module);
+
+  runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createVectorizePass()); });
+  if (stage == Stage::Vector)
+    return {signature, textOf(module)};
+  runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createLowerToLLVMPass()); });
+
+  ObjectForm form = !stage                 ? ObjectForm::Binary
+                    : stage == Stage::Llvm ? ObjectForm::LlvmText
+                                           : ObjectForm::Assembly;
+  std::vector<std::byte> constants = prepareConstants(*prepare, plan, weights);
+  return {signature, buildObject(module, {signature, plan.states, constants, target, form})};
+}
+
+Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {
+  CompiledObject object = runPipeline(module, weights, {});
+  const TensorInfo &output = object.signature.outputs.front();
+  std::vector<std::byte> bytes(elementCount(output.shape) * infoOf(output.dtype).bytes);
+  runOnce(object, bytes.data());
+  return Array::copyOf(output.dtype, output.shape, bytes.data());
+}
+
+} // namespace benday

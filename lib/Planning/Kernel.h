@@ -1,0 +1,73 @@
+#pragma once
+
+#include "View.h"
+
+#include "benday/Planning/Plan.h"
+
+namespace benday {
+
+struct Axis {
+  /// At the bound of the run-time extent.
+  int64_t size = 1;
+  /// If not 0, the size at run time is this many times the extent.
+  int64_t perExtent = 0;
+  bool reduces = false;
+};
+
+/// One tensor as a kernel reads or writes it.
+struct Access {
+  enum class Role : std::uint8_t {
+    Term,   ///< Read at every step of the reduction.
+    Input,  ///< Read once for each result.
+    Output, ///< Written once for each result.
+    Table,  ///< What a gather reads or a scatter writes, at a computed distance from the strides.
+  };
+
+  Role role = Role::Input;
+  /// The tensor, or for a table the result of its op. A plain copy has none.
+  Value value;
+  View view;
+  /// One for each axis of the kernel. The view's own shape and strides no longer count.
+  Ints strides;
+  /// Of a table: the axis that the index runs along.
+  int64_t tableSize = 1;
+  int64_t tableStride = 0;
+  /// Of a packed operand: along the lanes it is cut into panels one tile wide, this far apart.
+  int64_t panelStride = 0;
+  /// Of a term: whether it could be packed just once, in `@prepare` or before a loop.
+  bool isInvariant = false;
+};
+
+/// A loop nest. Every layer is one of these: the layers differ only in their strides, and in the
+/// scalar code that their ops give.
+struct Kernel {
+  SmallVector<Axis> axes;
+  std::vector<Access> accesses;
+  SmallVector<ReduceOp> reductions;
+  ScatterOp scatter;
+  /// The axis that vectors would best run along, by the word of the op's author.
+  int64_t preferredLanes = Schedule::kNone;
+  /// Roughly how many vector instructions one step of the reductions takes, and one result.
+  int64_t termOps = 0;
+  int64_t resultOps = 0;
+  int64_t elementBytes = 4;
+  bool isConstant = false;
+  Schedule schedule;
+
+  int64_t axisCount() const { return std::ssize(axes); }
+  Ints axesThat(bool reduce) const;
+  auto withRole(Access::Role role) {
+    return llvm::make_filter_range(accesses, [role](Access &each) { return each.role == role; });
+  }
+  auto withRole(Access::Role role) const {
+    return llvm::make_filter_range(accesses, [role](auto &each) { return each.role == role; });
+  }
+
+  void addAxes(IntsRef shape, int64_t bound, bool reduce);
+  /// Keeps the axes of `order`, in that order. Those left out must have size 1.
+  void reorder(IntsRef order);
+  /// Drops unit axes, and makes one loop of neighbours that every access runs through evenly.
+  void mergeAxes(bool reducing);
+};
+
+} // namespace benday

@@ -1,0 +1,404 @@
+#include "KernelPlanner.h"
+
+#include "benday/Dialect/Scalar.h"
+#include "benday/Planning/Passes.h"
+#include "benday/Support/Error.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace benday {
+
+#define GEN_PASS_DEF_LOWERTOLINALGPASS
+#include "benday/Planning/Passes.h.inc"
+
+namespace arith = mlir::arith;
+namespace func = mlir::func;
+namespace scf = mlir::scf;
+
+/// The last axis with the run-time extent, unless only unit axes come before it. The strides of
+/// the caller's dense tensor then depend on the extent, which those of a view cannot.
+static std::optional<int64_t> innerExtentAxis(IntsRef shape) {
+  while (!shape.empty() && shape.back() != kExtent)
+    shape = shape.drop_back();
+  if (shape.empty() || llvm::count(shape, 1) + 1 == std::ssize(shape))
+    return std::nullopt;
+  return std::ssize(shape) - 1;
+}
+
+namespace {
+
+/// Walks the function in order, and gives each value a view.
+class Lowering {
+public:
+  Lowering(mlir::ModuleOp module, func::FuncOp source, const VectorUnit &unit, int64_t threads)
+      : source(source), isConstant(source), program(module, source), builder(program.builder()),
+        placement(program, isConstant), planner(program, placement, unit, threads) {}
+
+  mlir::Location location() { return builder.getLoc(); }
+
+  void run() {
+    mlir::Block &body = source.front();
+    for (mlir::BlockArgument input : body.getArguments()) {
+      View given = program.callerTensor(input.getArgNumber(), input.getType());
+      views[input] = given;
+      if (innerExtentAxis(given.shape)) {
+        views[input] = program.allocate(given.element, given.shape, {}, /*isConstant=*/false);
+        copyByRows(views[input], given, /*toCaller=*/false);
+      }
+    }
+    SmallVector<View> outputs;
+    for (Value output : body.getTerminator()->getOperands()) {
+      outputs.push_back(
+          program.callerTensor(body.getNumArguments() + outputs.size(), output.getType()));
+      if (!innerExtentAxis(shapeOf(output)))
+        placement.wish(output, outputs.back(), &body);
+    }
+    source.walk([&](CheckOp check) { lastCheck = body.findAncestorOpInBlock(*check); });
+    for (UpdateOp update : body.getOps<UpdateOp>()) {
+      Operation *producer = update.getValue().getDefiningOp();
+      while (mlir::isa_and_nonnull<ReshapeOp, TransposeOp>(producer))
+        producer = producer->getOperand(0).getDefiningOp();
+      updatesBy[producer].push_back(update);
+    }
+
+    lowerOps(body);
+
+    for (auto [output, place] : llvm::zip(body.getTerminator()->getOperands(), outputs)) {
+      if (innerExtentAxis(place.shape))
+        copyByRows(lookup(output, /*inMemory=*/true), place, /*toCaller=*/true);
+      else
+        store(output, place);
+    }
+    commitUpdates();
+  }
+
+private:
+  View lookup(Value value, bool inMemory = false) {
+    View view = views.at(value);
+    if (view.inMemory() || !inMemory)
+      return view;
+    View stored = program.allocate(view.element, view.shape, {}, isConstant(value));
+    planner.copy(view, stored);
+    return stored;
+  }
+
+  auto finder() {
+    return [this](Value value, bool inMemory) { return lookup(value, inMemory); };
+  }
+
+  /// Copies `value` to `place`, unless its kernel has written it there.
+  void store(Value value, const View &place) {
+    Value stored = value;
+    std::optional<View> wished = place;
+    while (wished && mlir::isa_and_nonnull<ReshapeOp, TransposeOp>(stored.getDefiningOp())) {
+      wished = wished->undo(stored.getDefiningOp(), program.bound());
+      stored = stored.getDefiningOp()->getOperand(0);
+    }
+    if (!wished || !stored.getDefiningOp<KernelOp>() ||
+        !llvm::is_contained(placement.wishesFor(stored), *wished))
+      planner.copy(lookup(value), place);
+  }
+
+  /// Builds a loop of `@run`, with `body` inside it.
+  void loop(int64_t count, llvm::function_ref<void(Value)> body) {
+    auto op = builder.create<scf::ForOp>(program.sizeValue(0), program.sizeValue(count),
+                                         program.sizeValue(1));
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointToStart(op.getBody());
+    body(op.getInductionVar());
+  }
+
+  /// `view` at `index` along its first axis.
+  View row(const View &view, Value index) {
+    return program.shifted(view, index, view.strides.front())
+        .with(IntsRef(view.shape).drop_front(), IntsRef(view.strides).drop_front());
+  }
+
+  /// Copies between our memory and the caller's, one row of the axes before the extent at a time.
+  void copyByRows(const View &ours, const View &callers, bool toCaller) {
+    if (!innerExtentAxis(ours.shape))
+      return toCaller ? planner.copy(ours, callers) : planner.copy(callers, ours);
+    loop(ours.shape.front(), [&](Value index) {
+      Value start = index;
+      for (int64_t size : IntsRef(ours.shape).drop_front())
+        start = builder.createOrFold<arith::MulIOp>(start, program.sizeValue(size));
+      View dense = program.shifted(callers, start, 1);
+      dense = dense.with(IntsRef(dense.shape).drop_front(), IntsRef(dense.strides).drop_front());
+      copyByRows(row(ours, index), dense, toCaller);
+    });
+  }
+
+  void lowerOps(mlir::Block &block) {
+    for (Operation &op : block.without_terminator()) {
+      program.setLocation(op.getLoc());
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<KernelOp, ScanOp, IfOp, CheckOp>([&](auto each) { lower(each); })
+          .Case<ConstantOp, WeightOp, StateOp>(
+              [&](auto each) { views[each] = program.viewOf(each); })
+          .Case<IotaOp, ExtentOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SubsampleOp,
+                WindowOp, ConcatOp, PadOp, ScatterOp>([&](auto each) {
+            View view = viewOf(each);
+            views[each] = view;
+          })
+          .Case([](UpdateOp) {})
+          .Default([](Operation *other) {
+            refuse("'", other->getName().getStringRef().str(),
+                   "' cannot be lowered; run --benday-autodiff, --benday-decompose and "
+                   "--benday-fuse first");
+          });
+    }
+  }
+
+  /// Lowers a region whose results go to `places`.
+  void lowerRegion(mlir::Block &block, ArrayRef<View> places) {
+    auto yielded = block.getTerminator()->getOperands();
+    for (auto [value, place] : llvm::zip(yielded, places))
+      placement.wish(value, place, &block);
+    lowerOps(block);
+    for (auto [value, place] : llvm::zip(yielded, places))
+      store(value, place);
+  }
+
+  static View viewOf(IotaOp op) {
+    return View{.source = View::Source::Position, .element = elementTypeOf(op)}.with(shapeOf(op),
+                                                                                     1);
+  }
+  static View viewOf(ExtentOp op) {
+    return {.source = View::Source::Extent, .element = elementTypeOf(op)};
+  }
+  View viewOf(TransposeOp op) { return lookup(op.getInput()).transposed(op.getPerm()); }
+  View viewOf(BroadcastOp op) { return lookup(op.getInput()).broadcastTo(shapeOf(op)); }
+  View viewOf(WindowOp op) { return lookup(op.getInput()).windowed(op); }
+  View viewOf(SubsampleOp op) {
+    return lookup(op.getInput()).sliced(Ints(shapeOf(op).size(), 0), op.getStrides(), shapeOf(op));
+  }
+
+  View viewOf(SliceOp op) {
+    View view = lookup(op.getInput());
+    for (int64_t axis : axisRange(0, view.rank())) {
+      if (op.getStarts()[axis] >= 0 || shapeOf(op)[axis] == 0 || view.strides[axis] == 0)
+        continue;
+      // The start counts from the end of the run-time extent, which only memory can be moved by.
+      if (!view.inMemory())
+        view = lookup(op.getInput(), /*inMemory=*/true);
+      view = program.shifted(view, program.extent(), view.strides[axis]);
+    }
+    return view.sliced(op.getStarts(), op.getSteps(), shapeOf(op));
+  }
+
+  View viewOf(ReshapeOp op) {
+    View input = lookup(op.getInput());
+    if (std::optional<View> view = input.reshaped(shapeOf(op), program.bound()))
+      return *view;
+    View result = placement.homeOf(op);
+    std::optional<View> before = result.undo(op, program.bound());
+    if (!before) {
+      before = program.allocate(input.element, input.shape, {}, isConstant(op.getResult()));
+      result = before->with(shapeOf(op), denseStrides(shapeOf(op), program.bound()));
+    }
+    planner.copy(input, *before);
+    return result;
+  }
+
+  View viewOf(ConcatOp op) {
+    View result = placement.homeOf(op, lookup(op.getInputs().front()).order());
+    for (auto [index, input] : llvm::enumerate(op.getInputs()))
+      planner.copy(lookup(input), Placement::partOf(op, index, result));
+    return result;
+  }
+
+  View viewOf(PadOp op) {
+    View result = placement.homeOf(op, lookup(op.getInput()).order());
+    auto fill = [&](const View &place) {
+      planner.copy(lookup(op.getValue()).broadcastTo(place.shape), place);
+    };
+    if (Placement::hasGaps(op)) {
+      fill(result);
+    } else {
+      View rest = result;
+      for (int64_t axis : result.order()) {
+        int64_t low = op.getLow()[axis];
+        int64_t size = shapeOf(op.getInput())[axis];
+        if (size == kExtent)
+          continue;
+        fill(rest.narrowed(axis, 0, low));
+        fill(rest.narrowed(axis, low + size, op.getHigh()[axis]));
+        rest = rest.narrowed(axis, low, size);
+      }
+    }
+    planner.copy(lookup(op.getInput()), Placement::insideOf(op, result));
+    return result;
+  }
+
+  View viewOf(ScatterOp op) {
+    View result = placement.homeOf(op);
+    planner.copy(lookup(op.getData()), result);
+    planner.scatter(op, result, finder());
+    return result;
+  }
+
+  void lower(KernelOp op) {
+    for (UpdateOp update : updatesBy.lookup(op))
+      if (canUpdateInPlace(update, op))
+        placement.wish(update.getValue(), lookup(update.getState()), op->getBlock());
+    SmallVector<View> homes = planner.compute(op, isConstant(op.getOperation()), finder());
+    for (auto [result, home] : llvm::zip(op.getResults(), homes))
+      views[result] = home;
+  }
+
+  Value loadFlag(Value condition) {
+    View view = lookup(condition, /*inMemory=*/true);
+    Value byte = builder.create<mlir::memref::LoadOp>(
+        program.memrefOf(builder, view, view.offset, 1), program.sizeValue(0));
+    return toComputeType(builder, byte, view.element);
+  }
+
+  void lower(CheckOp op) {
+    builder.create<mlir::cf::AssertOp>(loadFlag(op.getCondition()), op.getMessage());
+  }
+
+  void lower(IfOp op) {
+    SmallVector<View> homes;
+    for (Value result : op.getResults())
+      views[result] = homes.emplace_back(placement.homeOf(result));
+    auto branch = builder.create<scf::IfOp>(loadFlag(op.getCondition()), /*withElseRegion=*/true);
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions())) {
+      builder.setInsertionPointToStart(&to.front());
+      lowerRegion(from.front(), homes);
+    }
+  }
+
+  /// Each state has two slots. A step reads one and writes the other, so its kernels may run in
+  /// any order and on any threads.
+  void lower(ScanOp op) {
+    SmallVector<View> slots;
+    for (Value state : op.getStates()) {
+      Ints shape{2};
+      llvm::append_range(shape, shapeOf(state));
+      slots.push_back(program.allocate(elementTypeOf(state), shape, {}, /*isConstant=*/false));
+      planner.copy(lookup(state), row(slots.back(), program.sizeValue(0)));
+    }
+    SmallVector<View> sequences;
+    for (Value sequence : op.getSequences())
+      sequences.push_back(lookup(sequence, /*inMemory=*/lookup(sequence).strides.front() != 0));
+    auto outputs = op.getResults().drop_front(slots.size());
+    for (Value output : outputs)
+      views[output] = placement.homeOf(output);
+
+    Value one = program.sizeValue(1);
+    Value length = program.sizeValue(op.getLength());
+    loop(op.getLength(), [&](Value count) {
+      Value step = count;
+      if (op.getReverse())
+        step =
+            builder.create<arith::SubIOp>(builder.createOrFold<arith::SubIOp>(length, one), count);
+      Value current = builder.create<arith::AndIOp>(count, one);
+      Value next = builder.create<arith::XOrIOp>(current, one);
+      SmallVector<View> arguments;
+      SmallVector<View> places;
+      for (const View &pair : slots) {
+        arguments.push_back(row(pair, current));
+        places.push_back(row(pair, next));
+      }
+      for (const View &sequence : sequences)
+        arguments.push_back(row(sequence, step));
+      for (Value output : outputs)
+        places.push_back(row(lookup(output), step));
+      for (auto [argument, view] : llvm::zip(op.getBody()->getArguments(), arguments))
+        views[argument] = view;
+      lowerRegion(*op.getBody(), places);
+    });
+    for (auto [result, pair] : llvm::zip(op.getResults(), slots))
+      views[result] = row(pair, builder.createOrFold<arith::AndIOp>(length, one));
+  }
+
+  /// Whether `kernel` may overwrite the state: no check can fail after it, nothing reads the old
+  /// value after it, and the kernel itself reads each element only for the result that replaces it.
+  bool canUpdateInPlace(UpdateOp update, KernelOp kernel) {
+    if (!views.contains(update.getState()) || (lastCheck && kernel->isBeforeInBlock(lastCheck)))
+      return false;
+    std::optional<View> place = lookup(update.getState());
+    for (Operation *view = update.getValue().getDefiningOp(); place && view != kernel;
+         view = view->getOperand(0).getDefiningOp())
+      place = place->undo(view, program.bound());
+
+    SmallVector<Value> aliases{update.getState()};
+    while (place && !aliases.empty()) {
+      for (mlir::OpOperand &use : aliases.pop_back_val().getUses()) {
+        Operation *user = use.getOwner();
+        Operation *reader = kernel->getBlock()->findAncestorOpInBlock(*user);
+        if (isView(user))
+          aliases.push_back(user->getResult(0));
+        else if (user == update && use.getOperandNumber() == 0)
+          continue;
+        else if (reader == kernel ? !isElementwise(user) || lookup(use.get()) != *place
+                                  : mlir::isa<UpdateOp>(user) || !reader->isBeforeInBlock(kernel))
+          return false;
+      }
+    }
+    return place.has_value();
+  }
+
+  /// Writes the states that were not updated in place. A new value that still lies in some state
+  /// is set aside first, since that state may be overwritten before its turn.
+  void commitUpdates() {
+    auto updates = source.getOps<UpdateOp>();
+    llvm::DenseMap<Operation *, View> setAside;
+    for (UpdateOp update : updates) {
+      View value = lookup(update.getValue());
+      if (value.buffer.global && !value.buffer.isConstant && value != lookup(update.getState())) {
+        setAside[update] = program.allocate(value.element, value.shape, {}, /*isConstant=*/false);
+        planner.copy(value, setAside[update]);
+      }
+    }
+    for (UpdateOp update : updates) {
+      if (setAside.contains(update))
+        planner.copy(setAside[update], lookup(update.getState()));
+      else
+        store(update.getValue(), lookup(update.getState()));
+    }
+  }
+
+  func::FuncOp source;
+  Constness isConstant;
+  Program program;
+  Builder &builder;
+  Placement placement;
+  KernelPlanner planner;
+  llvm::DenseMap<Value, View> views;
+  llvm::DenseMap<Operation *, SmallVector<UpdateOp, 1>> updatesBy;
+  Operation *lastCheck = nullptr;
+};
+
+struct LowerToLinalgPass : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    mlir::ModuleOp module = getOperation();
+    auto functions = module.getOps<func::FuncOp>();
+    if (!llvm::hasSingleElement(functions) || (*functions.begin()).isExternal()) {
+      module.emitError("should hold exactly one function");
+      return signalPassFailure();
+    }
+    func::FuncOp source = *functions.begin();
+    std::optional<Lowering> lowering;
+    try {
+      lowering.emplace(module, source, VectorUnit{vectorBytes, registers, cacheBytes}, threads);
+      lowering->run();
+    } catch (const Error &error) {
+      mlir::emitError(lowering ? lowering->location() : source.getLoc(), error.what());
+      return signalPassFailure();
+    }
+    source.erase();
+  }
+};
+
+} // namespace
+} // namespace benday

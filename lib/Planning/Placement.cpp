@@ -1,0 +1,90 @@
+#include "Placement.h"
+
+namespace benday {
+
+void Placement::wish(Value value, const View &place, mlir::Block *block) {
+  Operation *op = value.getDefiningOp();
+  // `@prepare` cannot write to memory of a call, and what is computed before a loop or a branch
+  // cannot be written to a place within it.
+  if (!op || isConstant(value) || op->getBlock() != block)
+    return;
+  wishes[value].push_back(place);
+  if (mlir::isa<ReshapeOp, TransposeOp>(op))
+    if (std::optional<View> before = place.undo(op, program.bound()))
+      wish(op->getOperand(0), *before, block);
+}
+
+SmallVector<View> Placement::wishesFor(Value value) const {
+  return SmallVector<View>(wishes.lookup(value));
+}
+
+View Placement::partOf(ConcatOp op, unsigned index, const View &result) {
+  int64_t start = 0;
+  for (Value earlier : op.getInputs().take_front(index))
+    start += shapeOf(earlier)[op.getAxis()];
+  return result.narrowed(op.getAxis(), start, shapeOf(op.getInputs()[index])[op.getAxis()]);
+}
+
+View Placement::insideOf(PadOp op, const View &result) {
+  Ints steps = llvm::map_to_vector(op.getBetween(), [](int64_t gap) { return gap + 1; });
+  return result.sliced(op.getLow(), steps, shapeOf(op.getInput()));
+}
+
+bool Placement::hasGaps(PadOp op) {
+  return llvm::any_of(op.getBetween(), [](int64_t gap) { return gap != 0; });
+}
+
+std::optional<View> Placement::claimThrough(mlir::OpOperand &use, const View &layout) {
+  Operation *user = use.getOwner();
+  if (auto concat = mlir::dyn_cast<ConcatOp>(user))
+    return partOf(concat, use.getOperandNumber(), homeOf(concat, layout.order()));
+  // Gaps between the elements are filled together with the elements' own places.
+  if (auto pad = mlir::dyn_cast<PadOp>(user); pad && use.getOperandNumber() == 0 && !hasGaps(pad))
+    return insideOf(pad, homeOf(pad, layout.order()));
+
+  std::optional<View> after;
+  if (auto transpose = mlir::dyn_cast<TransposeOp>(user))
+    after = layout.transposed(transpose.getPerm());
+  else if (auto reshape = mlir::dyn_cast<ReshapeOp>(user))
+    after = layout.reshaped(shapeOf(reshape), program.bound());
+  if (after)
+    after = claim(user->getResult(0), *after);
+  return after ? after->undo(user, program.bound()) : std::nullopt;
+}
+
+std::optional<View> Placement::claim(Value value, const View &layout) {
+  for (mlir::OpOperand &use : value.getUses())
+    if (use.getOwner()->getBlock() == value.getParentBlock() &&
+        isConstant(use.getOwner()) == isConstant(value))
+      if (std::optional<View> place = claimThrough(use, layout))
+        return place;
+  return std::nullopt;
+}
+
+/// A transpose and then a reshape, as when attention merges its heads, needs a copy unless the
+/// value lies transposed already. That is free if it keeps the innermost axis.
+static Ints orderForUsers(Value value, IntsRef order) {
+  auto transpose = value.hasOneUse() ? mlir::dyn_cast<TransposeOp>(*value.user_begin()) : nullptr;
+  if (transpose && !order.empty() && transpose.getPerm().back() == order.back() &&
+      llvm::any_of(transpose->getUsers(), llvm::IsaPred<ReshapeOp>))
+    return Ints(transpose.getPerm());
+  return Ints(order);
+}
+
+View Placement::homeOf(Value value, IntsRef order) {
+  if (auto found = homes.find(value); found != homes.end())
+    return found->second;
+  IntsRef shape = shapeOf(value);
+  Ints chosen =
+      orderForUsers(value, order.empty() ? IntsRef(axisRange(0, std::ssize(shape))) : order);
+  std::optional<View> home;
+  if (auto found = wishes.find(value); found != wishes.end())
+    home = found->second.front();
+  else
+    home = claim(value, View().with(shape, denseStrides(shape, program.bound(), chosen)));
+  if (!home)
+    home = program.allocate(elementTypeOf(value), shape, chosen, isConstant(value));
+  return homes[value] = *home;
+}
+
+} // namespace benday

@@ -1,0 +1,147 @@
+#include "Globals.h"
+
+#include "benday/Dialect/Ops.h"
+#include "benday/Planning/Passes.h"
+#include "benday/Planning/Plan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace benday {
+
+#define GEN_PASS_DEF_PLANMEMORYPASS
+#include "benday/Planning/Passes.h.inc"
+
+namespace func = mlir::func;
+namespace memref = mlir::memref;
+
+static int64_t alignedBytes(mlir::MemRefType type) {
+  return static_cast<int64_t>(llvm::alignTo(type.getNumElements(), kContextAlignment));
+}
+
+namespace {
+
+struct Lifetime {
+  memref::AllocOp buffer;
+  int64_t bytes = 0;
+  int64_t first = std::numeric_limits<int64_t>::max();
+  int64_t last = 0;
+  int64_t offset = 0;
+};
+
+} // namespace
+
+/// From the first op that touches each buffer to the last. A use within a loop or a branch that
+/// the buffer is not part of counts for all of it.
+static SmallVector<Lifetime> findLifetimes(func::FuncOp function) {
+  llvm::DenseMap<Operation *, std::pair<int64_t, int64_t>> spans;
+  int64_t clock = 0;
+  function.walk([&](Operation *op, const mlir::WalkStage &stage) {
+    if (stage.isBeforeAllRegions())
+      spans[op].first = ++clock;
+    spans[op].second = clock;
+  });
+
+  SmallVector<Lifetime> lifetimes;
+  function.walk([&](memref::AllocOp buffer) {
+    Lifetime &lifetime = lifetimes.emplace_back(buffer, alignedBytes(buffer.getType()));
+    for (Operation *view : buffer->getUsers()) {
+      for (Operation *user : view->getUsers()) {
+        auto [first, last] = spans[buffer->getBlock()->findAncestorOpInBlock(*user)];
+        lifetime.first = std::min(lifetime.first, first);
+        lifetime.last = std::max(lifetime.last, last);
+      }
+    }
+  });
+  return lifetimes;
+}
+
+/// Largest first, each in the lowest gap among those alive with it. Returns where the arena ends.
+static int64_t assignOffsets(SmallVector<Lifetime> &lifetimes, int64_t start) {
+  std::ranges::stable_sort(lifetimes, std::greater(), &Lifetime::bytes);
+  std::vector<const Lifetime *> byOffset;
+  int64_t end = start;
+  for (Lifetime &next : lifetimes) {
+    next.offset = start;
+    for (const Lifetime *placed : byOffset) {
+      if (placed->offset >= next.offset + next.bytes)
+        break;
+      if (placed->first <= next.last && next.first <= placed->last)
+        next.offset = std::max(next.offset, placed->offset + placed->bytes);
+    }
+    byOffset.insert(std::ranges::upper_bound(byOffset, next.offset, {}, &Lifetime::offset), &next);
+    end = std::max(end, next.offset + next.bytes);
+  }
+  return end;
+}
+
+static Value prependMemory(func::FuncOp function, int64_t bytes) {
+  auto type = mlir::MemRefType::get(bytes, mlir::IntegerType::get(function.getContext(), 8));
+  (void)function.insertArgument(0, type, {}, function.getLoc());
+  return function.getArgument(0);
+}
+
+/// Makes the views of `buffer` views of `memory`, from `offset` on.
+static void relocate(Operation *buffer, Value memory, int64_t offset) {
+  for (Operation *user : llvm::make_early_inc_range(buffer->getUsers())) {
+    auto view = mlir::cast<memref::ViewOp>(user);
+    mlir::ImplicitLocOpBuilder builder(view.getLoc(), view);
+    Value start = builder.create<mlir::arith::ConstantIndexOp>(offset);
+    view.getByteShiftMutable().assign(
+        builder.createOrFold<mlir::arith::AddIOp>(view.getByteShift(), start));
+    view.getSourceMutable().assign(memory);
+  }
+  buffer->erase();
+}
+
+namespace {
+
+struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
+  void runOnOperation() override {
+    mlir::SymbolTable symbols(getOperation());
+    auto run = symbols.lookup<func::FuncOp>(kRunFunction);
+    auto prepare = symbols.lookup<func::FuncOp>(kPrepareFunction);
+    if (!run || !prepare) {
+      getOperation().emitError("has no @run and @prepare; run --benday-lower-to-linalg first");
+      return signalPassFailure();
+    }
+
+    // The constants that a call reads come first, in the order of reading. Only they are kept.
+    llvm::SetVector<Operation *> kept;
+    run.walk([&](memref::GetGlobalOp op) { kept.insert(symbols.lookup(op.getName())); });
+    auto globals = getOperation().getOps<memref::GlobalOp>();
+    for (memref::GlobalOp global : globals)
+      if (auto initial = global->getAttrOfType<mlir::FlatSymbolRefAttr>(kInitialAttr))
+        kept.insert(symbols.lookup(initial.getAttr()));
+
+    int64_t contextBytes = kContextHeaderBytes;
+    int64_t prepareBytes = 0;
+    auto place = [&](Operation *global) {
+      int64_t &end = global->hasAttr(kStateAttr) ? contextBytes : prepareBytes;
+      if (global->hasAttr(kOffsetAttr))
+        return;
+      global->setAttr(kOffsetAttr, mlir::Builder(global).getI64IntegerAttr(end));
+      end += alignedBytes(mlir::cast<memref::GlobalOp>(global).getType());
+    };
+    llvm::for_each(kept, place);
+    int64_t constantBytes = prepareBytes;
+    llvm::for_each(globals, place);
+    SmallVector<Lifetime> lifetimes = findLifetimes(run);
+    contextBytes = assignOffsets(lifetimes, contextBytes);
+
+    Value constants = prependMemory(run, constantBytes);
+    Value context = prependMemory(run, contextBytes);
+    Value prepared = prependMemory(prepare, prepareBytes);
+    for (Lifetime &lifetime : lifetimes)
+      relocate(lifetime.buffer, context, lifetime.offset);
+    getOperation().walk([&](memref::GetGlobalOp op) {
+      Operation *global = symbols.lookup(op.getName());
+      Value memory = op->getParentOp() == prepare ? prepared : constants;
+      relocate(op, global->hasAttr(kStateAttr) ? context : memory,
+               global->getAttrOfType<mlir::IntegerAttr>(kOffsetAttr).getInt());
+    });
+  }
+};
+
+} // namespace
+} // namespace benday

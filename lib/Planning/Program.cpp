@@ -1,0 +1,158 @@
+#include "Program.h"
+
+#include "Globals.h"
+
+#include "benday/Dialect/Folding.h"
+#include "benday/Dialect/Scalar.h"
+#include "benday/Planning/Plan.h"
+#include "benday/Support/Error.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace benday {
+
+namespace arith = mlir::arith;
+namespace func = mlir::func;
+namespace memref = mlir::memref;
+
+/// Gives `function` a body that only returns, and points `builder` into it.
+static void beginBody(func::FuncOp function, Builder &builder) {
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+  builder.setInsertionPoint(builder.create<func::ReturnOp>());
+}
+
+Program::Program(mlir::ModuleOp module, func::FuncOp source)
+    : module(module), prepareBuilder(source.getLoc(), source.getContext()),
+      runBuilder(prepareBuilder) {
+  if (auto attribute = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr))
+    extentBound = attribute.getInt();
+  SmallVector<mlir::Type> arguments{runBuilder.getIndexType()};
+  for (mlir::Type type :
+       llvm::concat<const mlir::Type>(source.getArgumentTypes(), source.getResultTypes())) {
+    auto tensor = mlir::cast<mlir::ShapedType>(type);
+    arguments.push_back(bytesType(tensor.getElementType(), tensor.getShape()));
+  }
+  auto at = Builder::atBlockEnd(source.getLoc(), module.getBody());
+  prepare = at.create<func::FuncOp>(kPrepareFunction, at.getFunctionType({}, {}));
+  run = at.create<func::FuncOp>(kRunFunction, at.getFunctionType(arguments, {}));
+  beginBody(prepare, prepareBuilder);
+  beginBody(run, runBuilder);
+}
+
+void Program::setLocation(mlir::Location location) {
+  prepareBuilder.setLoc(location);
+  runBuilder.setLoc(location);
+}
+
+Value Program::sizeValue(int64_t size) {
+  return size == kExtent ? extent() : runBuilder.create<arith::ConstantIndexOp>(size);
+}
+
+mlir::MemRefType Program::bytesType(mlir::Type element, IntsRef shape) const {
+  constexpr int64_t kMaxTensorBytes = int64_t{1} << 36;
+  int64_t bytes = elementCount(atBound(shape, extentBound)) * bytesOf(element);
+  if (bytes > kMaxTensorBytes)
+    refuse("a tensor of shape ", toString(atBound(shape, extentBound)),
+           " needs more than the 64 GiB that one tensor may have; give smaller shapes");
+  return mlir::MemRefType::get(bytes, mlir::IntegerType::get(element.getContext(), 8));
+}
+
+View Program::dense(Buffer buffer, mlir::Type element, IntsRef shape, IntsRef order) const {
+  return View{.buffer = buffer, .element = element}.with(shape,
+                                                         denseStrides(shape, extentBound, order));
+}
+
+View Program::callerTensor(unsigned index, mlir::Type type) {
+  auto tensor = mlir::cast<mlir::ShapedType>(type);
+  return dense({.memory = run.getArgument(index + 1)}, tensor.getElementType(), tensor.getShape());
+}
+
+View Program::addGlobal(llvm::StringRef stem, mlir::Type element, IntsRef shape, IntsRef order) {
+  Builder at(runBuilder.getLoc(), prepare);
+  auto global = at.create<memref::GlobalOp>(text(stem.str(), "_", globalCount++),
+                                            at.getStringAttr("private"), bytesType(element, shape),
+                                            mlir::Attribute(), false, mlir::IntegerAttr());
+  return dense({.global = global, .isConstant = true}, element, shape, order);
+}
+
+View Program::allocate(mlir::Type element, IntsRef shape, IntsRef order, bool isConstant) {
+  if (isConstant)
+    return addGlobal("prepared", element, shape, order);
+  return dense({.memory = runBuilder.create<memref::AllocOp>(bytesType(element, shape))}, element,
+               shape, order);
+}
+
+View Program::viewOf(ConstantOp op) {
+  mlir::Type element = elementTypeOf(op);
+  if (mlir::TypedAttr splat = splatOf(op))
+    return View{.source = View::Source::Splat, .splat = splat, .element = element}.broadcastTo(
+        shapeOf(op));
+  View view = addGlobal("constant", element, shapeOf(op));
+  Array bytes = arrayOf(mlir::cast<mlir::DenseElementsAttr>(op.getValue()));
+  bytes.dtype = DType::Int8;
+  bytes.shape = {std::ssize(bytes.bytes)};
+  view.buffer.global.setInitialValueAttr(attributeOf(bytes, op.getContext()));
+  return view;
+}
+
+View Program::weight(llvm::StringRef name, mlir::RankedTensorType type) {
+  auto [entry, isNew] = weights.try_emplace(name);
+  if (isNew) {
+    entry->second = addGlobal("weight", type.getElementType(), type.getShape());
+    entry->second.buffer.global->setAttr(kWeightAttr, runBuilder.getStringAttr(name));
+  }
+  return entry->second;
+}
+
+View Program::viewOf(StateOp op) {
+  View view = addGlobal("state", elementTypeOf(op), shapeOf(op));
+  view.buffer.isConstant = false;
+  memref::GlobalOp global = view.buffer.global;
+  global->setAttr(kStateAttr, op.getNameAttr());
+  global->setAttr(kTypeAttr, mlir::TypeAttr::get(op.getType()));
+  if (op.getCarried())
+    global->setAttr(kCarriedAttr, runBuilder.getUnitAttr());
+  if (std::optional<llvm::StringRef> initial = op.getInitial())
+    global->setAttr(kInitialAttr,
+                    mlir::FlatSymbolRefAttr::get(weight(*initial, op.getType()).buffer.global));
+  return view;
+}
+
+View Program::shifted(View view, Value index, int64_t stride) {
+  if (stride == 0)
+    return view;
+  Value distance = runBuilder.createOrFold<arith::MulIOp>(index, sizeValue(stride));
+  view.shift = view.shift ? runBuilder.createOrFold<arith::AddIOp>(view.shift, distance) : distance;
+  return view;
+}
+
+Value Program::memrefOf(Builder &at, const View &view, int64_t first, int64_t count) {
+  Value memory = view.buffer.memory;
+  if (memref::GlobalOp global = view.buffer.global)
+    memory = at.create<memref::GetGlobalOp>(global.getType(), global.getSymName());
+  int64_t bytes = bytesOf(view.element);
+  Value start = at.create<arith::ConstantIndexOp>(first * bytes);
+  if (view.shift) {
+    Value moved =
+        at.createOrFold<arith::MulIOp>(view.shift, at.create<arith::ConstantIndexOp>(bytes));
+    start = at.createOrFold<arith::AddIOp>(moved, start);
+  }
+  return at.create<memref::ViewOp>(mlir::MemRefType::get(count, storageTypeOf(view.element)),
+                                   memory, start, mlir::ValueRange());
+}
+
+func::FuncOp Program::addKernel(func::FuncOp kernel) {
+  std::string key;
+  llvm::raw_string_ostream stream(key);
+  kernel->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
+  auto [entry, isNew] = kernelsByText.try_emplace(key, kernel);
+  if (!isNew) {
+    kernel.erase();
+    return entry->second;
+  }
+  kernel.setName(text(kernel.getName().str(), "_", kernelsByText.size() - 1));
+  module.push_back(kernel);
+  return kernel;
+}
+
+} // namespace benday

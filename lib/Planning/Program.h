@@ -1,0 +1,58 @@
+#pragma once
+
+#include "View.h"
+
+#include "benday/Dialect/Tensor.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace benday {
+
+/// The module under construction: `@run`, `@prepare`, their buffers and their kernels.
+class Program {
+public:
+  Program(mlir::ModuleOp module, mlir::func::FuncOp source);
+
+  /// The builder of `@prepare` for constant work, and of `@run` for the rest.
+  Builder &builder(bool isConstant = false) { return isConstant ? prepareBuilder : runBuilder; }
+  void setLocation(mlir::Location location);
+
+  int64_t bound() const { return extentBound; }
+  Value extent() { return run.getArgument(0); }
+  /// A size of a tensor, as an index in `@run`.
+  Value sizeValue(int64_t size);
+
+  /// The caller's memory for a tensor, counting the inputs and then the outputs.
+  View callerTensor(unsigned index, mlir::Type type);
+  /// New memory, with axes nested as in `order`.
+  View allocate(mlir::Type element, IntsRef shape, IntsRef order, bool isConstant);
+  View viewOf(ConstantOp op);
+  View viewOf(WeightOp op) { return weight(op.getName(), op.getType()); }
+  View viewOf(StateOp op);
+
+  /// `view`, moved on by `index * stride` elements.
+  View shifted(View view, Value index, int64_t stride);
+  /// `count` elements of the view's buffer, from `view.shift + first` on, as a memref.
+  Value memrefOf(Builder &at, const View &view, int64_t first, int64_t count);
+
+  /// Adds `kernel` to the module, or destroys it and returns an equal one that is there already.
+  mlir::func::FuncOp addKernel(mlir::func::FuncOp kernel);
+
+private:
+  mlir::MemRefType bytesType(mlir::Type element, IntsRef shape) const;
+  View dense(Buffer buffer, mlir::Type element, IntsRef shape, IntsRef order = {}) const;
+  View addGlobal(llvm::StringRef stem, mlir::Type element, IntsRef shape, IntsRef order = {});
+  View weight(llvm::StringRef name, mlir::RankedTensorType type);
+
+  mlir::ModuleOp module;
+  int64_t extentBound = 1;
+  mlir::func::FuncOp prepare;
+  mlir::func::FuncOp run;
+  Builder prepareBuilder;
+  Builder runBuilder;
+  int64_t globalCount = 0;
+  llvm::StringMap<View> weights;
+  llvm::StringMap<mlir::func::FuncOp> kernelsByText;
+};
+
+} // namespace benday

@@ -1,0 +1,314 @@
+#include "Tiling.h"
+
+namespace benday {
+
+using llvm::divideCeilSigned;
+using Role = Access::Role;
+
+// The cores that matter have two ports each for loads and for arithmetic, and an FMA takes four
+// cycles. So eight accumulators keep them busy.
+constexpr double kPorts = 2;
+constexpr int64_t kLatency = 4;
+constexpr int64_t kBusyAccumulators = 8;
+/// What it costs to enter a tile's loops, and to merge the lanes of one vector.
+constexpr double kTileCycles = 12;
+constexpr double kHorizontalCycles = 6;
+
+namespace {
+
+/// Estimates the cycles of a kernel for one choice of the lanes and the rows.
+class CostModel {
+public:
+  CostModel(const Kernel &kernel, const VectorUnit &unit, int64_t lanes, int64_t rows)
+      : kernel(kernel), unit(unit), lanes(lanes), rows(rows),
+        width(unit.vectorBytes / kernel.elementBytes), lanesReduce(kernel.axes[lanes].reduces) {
+    for (auto [axis, each] : llvm::enumerate(kernel.axes)) {
+      auto index = static_cast<int64_t>(axis);
+      if (each.reduces)
+        steps *=
+            static_cast<double>(index == lanes ? divideCeilSigned(each.size, width) : each.size);
+      else if (index != lanes && index != rows)
+        repeats *= static_cast<double>(each.size);
+    }
+    for (auto [index, access] : llvm::enumerate(kernel.accesses))
+      if (access.role == Role::Term && shouldPack(access))
+        packed.push_back(static_cast<int64_t>(index));
+  }
+
+  Tiling best() const {
+    Tiling result{lanes, rows, width, 1, 1, packed, std::numeric_limits<double>::infinity()};
+    if (kernel.reductions.empty())
+      return pointwise(result);
+    int64_t mostVectors = lanesReduce ? 1 : std::min(unit.registers, vectorCount());
+    for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
+      for (int64_t count = 1; count <= rowSize() && fitsRegisters(count, vectors); ++count)
+        if (double cost = cycles(count, vectors); cost < result.cycles)
+          std::tie(result.rowCount, result.vectors, result.cycles) = std::tie(count, vectors, cost);
+    return result;
+  }
+
+private:
+  int64_t rowSize() const { return rows == Schedule::kNone ? 1 : kernel.axes[rows].size; }
+  int64_t vectorCount() const {
+    return lanesReduce ? 1 : divideCeilSigned(kernel.axes[lanes].size, width);
+  }
+  bool movesWithRows(const Access &access) const {
+    return rows != Schedule::kNone && access.strides[rows] != 0;
+  }
+
+  /// How many times the kernel reads each element of `access`.
+  double reuseOf(const Access &access) const {
+    double reuse = 1;
+    for (auto [axis, stride] : llvm::zip(kernel.axes, access.strides))
+      reuse *= stride == 0 ? static_cast<double>(axis.size) : 1;
+    return reuse;
+  }
+
+  bool shouldPack(const Access &access) const {
+    bool hasExtent = llvm::any_of(llvm::zip(kernel.axes, access.strides), [](auto each) {
+      return std::get<0>(each).perExtent != 0 && std::get<1>(each) != 0;
+    });
+    if (!access.view.inMemory() || access.strides[lanes] == 0 || lanesReduce || hasExtent)
+      return false;
+    if (access.isInvariant)
+      return true;
+    if (access.strides[lanes] != 1)
+      return reuseOf(access) >= 2;
+    // Rows far apart fall into few sets of the cache, which matters once they are read often.
+    constexpr int64_t kFarBytes = 512;
+    constexpr double kOften = 48;
+    Ints reductions = kernel.axesThat(/*reduce=*/true);
+    return reuseOf(access) >= kOften && llvm::all_of(reductions, [&](int64_t axis) {
+             return kernel.axes[axis].size == 1 ||
+                    std::abs(access.strides[axis]) * kernel.elementBytes >= kFarBytes;
+           });
+  }
+
+  bool isPacked(const Access &access) const {
+    return llvm::is_contained(packed, &access - kernel.accesses.data());
+  }
+
+  /// The loads or stores for one vector of `access`.
+  double movesPerVector(const Access &access) const {
+    int64_t stride = access.strides[lanes];
+    if (stride == 0 || stride == 1 || isPacked(access))
+      return 1;
+    return 2 * static_cast<double>(std::min(width, kernel.axes[lanes].size));
+  }
+
+  double packingCycles() const {
+    double total = 0;
+    for (int64_t index : packed) {
+      const Access &access = kernel.accesses[index];
+      double vectors = repeats * steps * static_cast<double>(rowSize() * vectorCount());
+      if (!access.isInvariant)
+        total += vectors / reuseOf(access) * (access.strides[lanes] == 1 ? 2 : 6);
+    }
+    return total;
+  }
+
+  /// Beside the accumulators, a step holds either the vectors that its rows share or the scalars
+  /// that its vectors share, and streams the others through one register.
+  bool fitsRegisters(int64_t count, int64_t vectors) const {
+    int64_t sharedByRows = 0;
+    int64_t sharedByVectors = 0;
+    for (const Access &access : kernel.withRole(Role::Term)) {
+      if (!movesWithRows(access) && access.strides[lanes] != 0)
+        sharedByRows += vectors;
+      if (access.strides[lanes] == 0)
+        sharedByVectors += movesWithRows(access) ? count : 1;
+    }
+    int64_t held = sharedByVectors == 0 ? sharedByRows : std::min(sharedByRows, sharedByVectors);
+    int64_t sums = std::ssize(kernel.reductions);
+    int64_t spare = kernel.termOps > sums ? unit.registers / 2 : 1;
+    return count * vectors == 1 || count * vectors * sums + held + spare <= unit.registers;
+  }
+
+  double resultCycles() const {
+    double moves = 0;
+    for (const Access &access : kernel.accesses)
+      if (access.role != Role::Term && access.view.inMemory())
+        moves += lanesReduce ? 1 : movesPerVector(access);
+    return (moves + static_cast<double>(kernel.resultOps)) / kPorts +
+           (lanesReduce ? kHorizontalCycles : 0);
+  }
+
+  double tileCycles(int64_t count, int64_t vectors) const {
+    if (count == 0 || vectors == 0)
+      return 0;
+    double loads = 0;
+    double vectorLoads = 0;
+    for (const Access &access : kernel.withRole(Role::Term)) {
+      auto copies = static_cast<double>(movesWithRows(access) ? count : 1);
+      if (access.strides[lanes] == 0)
+        loads += copies;
+      else
+        vectorLoads += copies * static_cast<double>(vectors) * movesPerVector(access);
+    }
+    auto cells = static_cast<double>(count * vectors);
+    int64_t sums = count * vectors * std::ssize(kernel.reductions);
+    auto chains = static_cast<double>(std::max<int64_t>(kBusyAccumulators / sums, 1));
+    double step = std::max({cells * static_cast<double>(kernel.termOps) / kPorts,
+                            (loads + vectorLoads) / kPorts, kLatency / chains});
+    // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
+    step += 0.12 * vectorLoads + 0.02 * loads + 0.1;
+    return steps * step + cells * resultCycles() + kTileCycles;
+  }
+
+  double cycles(int64_t count, int64_t vectors) const {
+    auto band = [&](int64_t height) {
+      int64_t whole = vectorCount() / vectors;
+      return static_cast<double>(whole) * tileCycles(height, vectors) +
+             tileCycles(height, vectorCount() % vectors);
+    };
+    int64_t bands = rowSize() / count;
+    return repeats * (static_cast<double>(bands) * band(count) + band(rowSize() % count)) +
+           packingCycles();
+  }
+
+  /// Without a reduction, rows serve only to read a transposed operand in squares.
+  Tiling pointwise(Tiling result) const {
+    constexpr int64_t kOpsPerIteration = 16;
+    double perVector = resultCycles() + 1;
+    result.vectors = std::clamp<int64_t>(kOpsPerIteration / (kernel.resultOps + 2), 1, 4);
+    if (rows != Schedule::kNone) {
+      double saved = 0;
+      for (const Access &access : kernel.withRole(Role::Input))
+        if (access.view.inMemory() && access.strides[rows] == 1 && movesPerVector(access) > 1)
+          saved += (movesPerVector(access) - 4) / kPorts;
+      if (saved <= 0 || std::min(rowSize(), kernel.axes[lanes].size) < width)
+        return result;
+      perVector -= saved;
+      result.rowCount = width;
+      result.vectors = 1;
+    }
+    result.cycles = repeats * static_cast<double>(rowSize() * vectorCount()) * perVector;
+    return result;
+  }
+
+  const Kernel &kernel;
+  const VectorUnit &unit;
+  int64_t lanes;
+  int64_t rows;
+  int64_t width;
+  bool lanesReduce;
+  double steps = 1;
+  double repeats = 1;
+  Ints packed;
+};
+
+} // namespace
+
+Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
+  // The preferred lanes keep neighbouring layers in one layout, which no single estimate sees.
+  constexpr double kPreference = 0.6;
+  Ints candidates = llvm::filter_to_vector<6>(
+      axisRange(0, kernel.axisCount()), [&](int64_t axis) { return kernel.axes[axis].size > 1; });
+  Tiling best;
+  double lowest = std::numeric_limits<double>::infinity();
+  for (int64_t lanes : llvm::reverse(candidates)) {
+    if (kernel.schedule.lanes != Schedule::kNone && lanes != kernel.schedule.lanes)
+      continue;
+    Ints rowChoices{Schedule::kNone};
+    for (int64_t rows : llvm::reverse(candidates))
+      if (rows != lanes && !kernel.axes[rows].reduces)
+        rowChoices.push_back(rows);
+    // Rows that lie further out in memory must earn their place.
+    double penalty = lanes == kernel.preferredLanes ? kPreference : 1;
+    for (int64_t rows : rowChoices) {
+      Tiling tiling = CostModel(kernel, unit, lanes, rows).best();
+      if (tiling.cycles * penalty < lowest) {
+        lowest = tiling.cycles * penalty;
+        best = tiling;
+      }
+      penalty *= rows == Schedule::kNone ? 1 : 1.02;
+    }
+  }
+  return best;
+}
+
+void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit) {
+  Schedule &schedule = kernel.schedule;
+  schedule.tile.assign(kernel.axisCount(), 1);
+  schedule.lanes = tiling.lanes;
+  schedule.width = tiling.width;
+  if (tiling.lanes == Schedule::kNone)
+    return;
+  schedule.tile[tiling.lanes] = tiling.vectors * tiling.width;
+  if (tiling.rows != Schedule::kNone)
+    schedule.tile[tiling.rows] = tiling.rowCount;
+
+  // The operands that all rows share, which are usually the weights, are read again for each band
+  // of rows. If they outgrow the cache, each panel of them serves all the rows before the next.
+  int64_t sharedBytes = 0;
+  Ints selectors;
+  for (const Access &access : kernel.withRole(Role::Term)) {
+    if (access.strides[tiling.lanes] == 0 || tiling.rows == Schedule::kNone ||
+        access.strides[tiling.rows] != 0)
+      continue;
+    int64_t bytes = kernel.elementBytes;
+    for (int64_t axis : axisRange(0, kernel.axisCount())) {
+      if (access.strides[axis] != 0 && (axis == tiling.lanes || kernel.axes[axis].reduces))
+        bytes *= kernel.axes[axis].size;
+      else if (access.strides[axis] != 0)
+        selectors.push_back(axis);
+    }
+    sharedBytes += bytes;
+  }
+  bool panelsFirst = sharedBytes > unit.cacheBytes / 2;
+
+  Ints order = axisRange(0, kernel.axisCount());
+  std::ranges::stable_sort(order, {}, [&](int64_t axis) {
+    if (kernel.axes[axis].reduces)
+      return 5;
+    if (axis == tiling.lanes)
+      return panelsFirst ? 1 : 4;
+    if (axis == tiling.rows)
+      return 3;
+    return llvm::is_contained(selectors, axis) ? 0 : 2;
+  });
+  kernel.reorder(order);
+}
+
+void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
+  Schedule &schedule = kernel.schedule;
+  if (kernel.axesThat(/*reduce=*/true).empty() || schedule.lanes == Schedule::kNone)
+    return;
+  int64_t sums = std::ssize(kernel.reductions);
+  for (int64_t axis : kernel.axesThat(/*reduce=*/false))
+    sums *= divideCeilSigned(schedule.tile[axis], axis == schedule.lanes ? schedule.width : 1);
+
+  bool lanesReduce = kernel.axes[schedule.lanes].reduces;
+  int64_t axis = lanesReduce ? schedule.lanes : kernel.axisCount() - 1;
+  int64_t step = lanesReduce ? schedule.width : 1;
+  int64_t steps = divideCeilSigned(kernel.axes[axis].size, step);
+  constexpr int64_t kShort = 4;
+  int64_t room = kernel.termOps > std::ssize(kernel.reductions) ? kLatency : kBusyAccumulators;
+  schedule.chains = std::clamp<int64_t>(std::min(room, unit.registers / 2) / sums, 1,
+                                        std::max<int64_t>(steps / 2, 1));
+  schedule.tile[axis] = step * (steps <= kShort ? std::max<int64_t>(steps, 1) : schedule.chains);
+}
+
+void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
+  constexpr double kCyclesPerPart = 12000;
+  int64_t parts = std::min(threads, static_cast<int64_t>(cycles / kCyclesPerPart));
+  if (parts < 2)
+    return;
+  // The outermost axis that divides about evenly, so that each thread keeps to its own data.
+  double shortest = 1;
+  for (int64_t axis : kernel.axesThat(/*reduce=*/false)) {
+    int64_t size = kernel.axes[axis].size;
+    int64_t tile = kernel.schedule.tile[axis];
+    int64_t tiles = divideCeilSigned(size, tile);
+    int64_t count = std::min(parts, tiles);
+    double share =
+        static_cast<double>(divideCeilSigned(tiles, count) * tile) / static_cast<double>(size);
+    if (share < 0.9 * shortest) {
+      shortest = share;
+      kernel.schedule.split = axis;
+      kernel.schedule.parts = count;
+    }
+  }
+}
+
+} // namespace benday

@@ -1,0 +1,117 @@
+#include "View.h"
+
+#include "benday/Dialect/Scalar.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+namespace benday {
+
+Ints atBound(IntsRef shape, int64_t bound) {
+  return llvm::map_to_vector(shape, [&](int64_t size) { return size == kExtent ? bound : size; });
+}
+
+Ints denseStrides(IntsRef shape, int64_t bound, IntsRef order) {
+  Ints axes = order.empty() ? axisRange(0, std::ssize(shape)) : Ints(order);
+  Ints sizes = atBound(shape, bound);
+  Ints strides(shape.size());
+  int64_t stride = 1;
+  for (int64_t axis : llvm::reverse(axes)) {
+    strides[axis] = stride;
+    stride *= sizes[axis];
+  }
+  return strides;
+}
+
+int64_t bytesOf(mlir::Type element) { return storageTypeOf(element).getIntOrFloatBitWidth() / 8; }
+
+View View::with(IntsRef newShape, IntsRef newStrides) const {
+  View result = *this;
+  result.shape = Ints(newShape);
+  result.strides = Ints(newStrides);
+  for (auto [size, stride] : llvm::zip(result.shape, result.strides))
+    if (size == 1)
+      stride = 0;
+  return result;
+}
+
+Ints View::order() const {
+  // An axis that does not move through memory says nothing about the layout, and keeps its place.
+  Ints axes = axisRange(0, rank());
+  Ints moving = llvm::filter_to_vector<6>(axes, [&](int64_t axis) { return strides[axis] != 0; });
+  Ints sorted = moving;
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [&](int64_t axis) { return std::abs(strides[axis]); });
+  for (auto [place, axis] : llvm::zip(moving, sorted))
+    axes[place] = axis;
+  return axes;
+}
+
+View View::transposed(IntsRef perm) const {
+  return with(permute(shape, perm), permute(strides, perm));
+}
+
+View View::broadcastTo(IntsRef result) const {
+  Ints spread(result.size() - shape.size(), 0);
+  llvm::append_range(spread, strides);
+  return with(result, spread);
+}
+
+View View::sliced(IntsRef starts, IntsRef steps, IntsRef sizes) const {
+  View result = *this;
+  for (auto [stride, start, step, size] : llvm::zip(result.strides, starts, steps, sizes)) {
+    result.offset += size == 0 ? 0 : start * stride;
+    stride = size == 0 || size == 1 ? 0 : stride * step;
+  }
+  return result.with(sizes, result.strides);
+}
+
+View View::narrowed(int64_t axis, int64_t start, int64_t size) const {
+  return sliced(setAxes(Ints(rank(), 0), axis, start), Ints(rank(), 1), setAxes(shape, axis, size));
+}
+
+View View::windowed(WindowOp op) const {
+  Ints result = strides;
+  int64_t first = rank() - std::ssize(op.getSizes());
+  for (auto [index, step, dilation] : llvm::enumerate(op.getStrides(), op.getDilations())) {
+    result.push_back(result[first + index] * dilation);
+    result[first + index] *= step;
+  }
+  return with(shapeOf(op), result);
+}
+
+std::optional<View> View::reshaped(IntsRef result, int64_t bound) const {
+  Ints from = atBound(shape, bound);
+  Ints to = atBound(result, bound);
+  Ints spread(to.size(), 0);
+  if (llvm::is_contained(from, 0))
+    return with(result, spread);
+
+  // From the innermost outwards, each new axis is cut from a run of evenly spaced elements, which
+  // grows by one old axis whenever it is too short.
+  int64_t old = rank();
+  int64_t run = 1;
+  int64_t stride = 0;
+  for (int64_t axis : llvm::reverse(axisRange(0, std::ssize(to)))) {
+    while (run % to[axis] != 0) {
+      if (from[--old] == 1)
+        continue;
+      if (run == 1)
+        stride = strides[old];
+      else if (strides[old] != stride * run)
+        return std::nullopt;
+      run *= from[old];
+    }
+    spread[axis] = stride;
+    stride *= to[axis];
+    run /= to[axis];
+  }
+  return with(result, spread);
+}
+
+std::optional<View> View::undo(Operation *op, int64_t bound) const {
+  if (auto transpose = mlir::dyn_cast<TransposeOp>(op))
+    return transposed(mlir::invertPermutationVector(transpose.getPerm()));
+  return reshaped(shapeOf(op->getOperand(0)), bound);
+}
+
+} // namespace benday

@@ -75,7 +75,8 @@ static TypedAttr constantAt(Element element) {
 /// Computes one element of `op` by building its scalar code, which arith's folders collapse.
 static TypedAttr computeElement(Operation *op, int64_t position) {
   mlir::Block scratch;
-  auto builder = mlir::ImplicitLocOpBuilder::atBlockEnd(op->getLoc(), &scratch);
+  mlir::ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
+  builder.setInsertionPointToEnd(&scratch);
   SmallVector<Value> operands;
   for (Value operand : op->getOperands()) {
     TypedAttr element = constantAt({operand, position});

@@ -1,0 +1,84 @@
+// RUN: benday-opt %s --benday-decompose --cse | FileCheck %s
+
+// CHECK-LABEL: @matmul(
+// CHECK: %[[PRODUCTS:.*]] = benday.mul {{.*}} : tensor<2x4x3xf32>
+// CHECK-NEXT: benday.reduce sum %[[PRODUCTS]] [2] {lanes = 1 : i64}
+func.func @matmul(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>) -> tensor<2x4xf32> {
+  %y = benday.matmul %a, %b : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %y : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @factor_moves_to_the_result(
+// CHECK: %[[SUM:.*]] = benday.reduce
+// CHECK: benday.mul %[[SUM]], {{.*}} : tensor<2x4xf32>
+func.func @factor_moves_to_the_result(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>) -> tensor<2x4xf32> {
+  %half = benday.constant dense<0.5> : tensor<2x3xf32>
+  %scaled = benday.mul %a, %half : tensor<2x3xf32>
+  %y = benday.matmul %scaled, %b : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %y : tensor<2x4xf32>
+}
+
+// This factor may be all that keeps the sum finite.
+// CHECK-LABEL: @negative_tiny_factor_stays(
+// CHECK: benday.mul %arg0
+// CHECK: benday.reduce
+// CHECK-NEXT: return
+func.func @negative_tiny_factor_stays(%a: tensor<2x3xf32>, %b: tensor<3x4xf32>) -> tensor<2x4xf32> {
+  %tiny = benday.constant dense<1.0e-30> : tensor<2x3xf32>
+  %scaled = benday.mul %a, %tiny : tensor<2x3xf32>
+  %y = benday.matmul %scaled, %b : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %y : tensor<2x4xf32>
+}
+
+// The result is channels-last, with vectors along the output channels.
+// CHECK-LABEL: @conv(
+// CHECK: benday.pad {{.*}} low [0, 0, 1] high [0, 0, 1]
+// CHECK: benday.window {{.*}} [3]
+// CHECK: benday.reduce sum {{.*}} [4, 5] {lanes = 3 : i64} : tensor<1x9x1x16x8x3xf32>
+// CHECK: benday.transpose {{.*}} [0, 2, 1]
+func.func @conv(%x: tensor<1x8x9xf32>, %w: tensor<16x8x3xf32>) -> tensor<1x16x9xf32> {
+  %y = benday.conv %x, %w strides [1] dilations [1] low [1] high [1] groups 1
+      : (tensor<1x8x9xf32>, tensor<16x8x3xf32>) -> tensor<1x16x9xf32>
+  return %y : tensor<1x16x9xf32>
+}
+
+// CHECK-LABEL: @depthwise_conv(
+// CHECK-NOT: benday.pad
+// CHECK: benday.reduce sum {{.*}} {lanes = 2 : i64} : tensor<1x7x8x1x1x3xf32>
+func.func @depthwise_conv(%x: tensor<1x8x9xf32>, %w: tensor<8x1x3xf32>) -> tensor<1x8x7xf32> {
+  %y = benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 8
+      : (tensor<1x8x9xf32>, tensor<8x1x3xf32>) -> tensor<1x8x7xf32>
+  return %y : tensor<1x8x7xf32>
+}
+
+// CHECK-LABEL: @sum_over_a_batch_of_products(
+// CHECK: benday.reduce sum {{.*}} [0, 3]
+// CHECK-NEXT: return
+func.func @sum_over_a_batch_of_products(%a: tensor<5x2x3xf32>, %b: tensor<5x3x4xf32>) -> tensor<2x4xf32> {
+  %each = benday.matmul %a, %b : (tensor<5x2x3xf32>, tensor<5x3x4xf32>) -> tensor<5x2x4xf32>
+  %y = benday.reduce sum %each [0] : tensor<5x2x4xf32> -> tensor<2x4xf32>
+  return %y : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @scan_of_one_step(
+// CHECK-NOT: benday.scan
+// CHECK: benday.add
+func.func @scan_of_one_step(%h: tensor<4xf32>, %xs: tensor<1x4xf32>) -> tensor<4xf32> {
+  %last = benday.scan states(%h) sequences(%xs) : (tensor<4xf32>), (tensor<1x4xf32>) -> tensor<4xf32> {
+  ^bb0(%state: tensor<4xf32>, %x: tensor<4xf32>):
+    %next = benday.add %state, %x : tensor<4xf32>
+    benday.yield %next : tensor<4xf32>
+  }
+  return %last : tensor<4xf32>
+}
+
+// CHECK-LABEL: @negative_scan_of_two_steps(
+// CHECK: benday.scan
+func.func @negative_scan_of_two_steps(%h: tensor<4xf32>, %xs: tensor<2x4xf32>) -> tensor<4xf32> {
+  %last = benday.scan states(%h) sequences(%xs) : (tensor<4xf32>), (tensor<2x4xf32>) -> tensor<4xf32> {
+  ^bb0(%state: tensor<4xf32>, %x: tensor<4xf32>):
+    %next = benday.add %state, %x : tensor<4xf32>
+    benday.yield %next : tensor<4xf32>
+  }
+  return %last : tensor<4xf32>
+}

@@ -1,0 +1,70 @@
+// RUN: benday-opt %s --benday-fuse | FileCheck %s
+
+// CHECK-LABEL: @around_a_reduction(
+// CHECK-NEXT: benday.kernel -> tensor<2xf32> {
+// CHECK-NEXT: benday.mul
+// CHECK-NEXT: benday.reduce
+// CHECK-NEXT: benday.erf
+// CHECK-NEXT: benday.mul
+// CHECK-NEXT: benday.yield
+func.func @around_a_reduction(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> tensor<2xf32> {
+  %products = benday.mul %a, %b : tensor<2x3xf32>
+  %sum = benday.reduce sum %products [1] : tensor<2x3xf32> -> tensor<2xf32>
+  %gate = benday.erf %sum : tensor<2xf32>
+  %y = benday.mul %sum, %gate : tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// CHECK-LABEL: @value_within_is_also_an_output(
+// CHECK-NEXT: %[[BOTH:.*]]:2 = benday.kernel
+// CHECK: return %[[BOTH]]#0, %[[BOTH]]#1
+func.func @value_within_is_also_an_output(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %a = benday.exp %x : tensor<4xf32>
+  %b = benday.neg %a : tensor<4xf32>
+  return %a, %b : tensor<4xf32>, tensor<4xf32>
+}
+
+// Each element needs another's value, so the first op must be finished everywhere.
+// CHECK-LABEL: @negative_through_a_view(
+// CHECK-COUNT-2: benday.kernel
+func.func @negative_through_a_view(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+  %a = benday.exp %x : tensor<2x2xf32>
+  %turned = benday.transpose %a [1, 0] : tensor<2x2xf32> -> tensor<2x2xf32>
+  %y = benday.add %a, %turned : tensor<2x2xf32>
+  return %y : tensor<2x2xf32>
+}
+
+// CHECK-LABEL: @gates_over_one_state(
+// CHECK-NEXT: benday.kernel
+// CHECK-COUNT-2: benday.reduce
+// CHECK-NOT: benday.kernel
+func.func @gates_over_one_state(%h: tensor<4x4xf32>, %r0: tensor<4x4xf32>, %r1: tensor<4x4xf32>) -> tensor<4xf32> {
+  %p0 = benday.mul %h, %r0 : tensor<4x4xf32>
+  %g0 = benday.reduce sum %p0 [1] : tensor<4x4xf32> -> tensor<4xf32>
+  %p1 = benday.mul %h, %r1 : tensor<4x4xf32>
+  %g1 = benday.reduce sum %p1 [1] : tensor<4x4xf32> -> tensor<4xf32>
+  %y = benday.mul %g0, %g1 : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: @negative_reductions_along_other_axes(
+// CHECK-COUNT-2: benday.kernel
+func.func @negative_reductions_along_other_axes(%x: tensor<4x4xf32>) -> tensor<4xf32> {
+  %rows = benday.reduce sum %x [1] : tensor<4x4xf32> -> tensor<4xf32>
+  %columns = benday.reduce sum %x [0] : tensor<4x4xf32> -> tensor<4xf32>
+  %y = benday.mul %rows, %columns : tensor<4xf32>
+  return %y : tensor<4xf32>
+}
+
+// CHECK-LABEL: @constant_work_stays_apart(
+// CHECK: benday.kernel
+// CHECK-NEXT: benday.sqrt
+// CHECK-NEXT: benday.yield
+// CHECK: benday.kernel
+// CHECK-NEXT: benday.mul
+func.func @constant_work_stays_apart(%x: tensor<100xf32>) -> tensor<100xf32> {
+  %variance = benday.weight "variance" : tensor<100xf32>
+  %deviation = benday.sqrt %variance : tensor<100xf32>
+  %y = benday.mul %x, %deviation : tensor<100xf32>
+  return %y : tensor<100xf32>
+}

@@ -1,0 +1,64 @@
+// DEFINE: %{plan} = benday-opt %s --split-input-file --benday-decompose --cse --benday-fuse
+// RUN: %{plan} --benday-lower-to-linalg | FileCheck %s
+// RUN: %{plan} --benday-lower-to-linalg='vector-bytes=64 registers=32 threads=2' \
+// RUN:   | FileCheck %s --check-prefix=WIDE
+
+// Weights are packed once, into panels as wide as the tile.
+// CHECK: (d1 floordiv 16, d2, d1 mod 16)
+// CHECK-LABEL: func.func @prepare(
+// CHECK: call @once
+// CHECK: benday.lanes = 1 : i64, benday.tile = array<i64: 6, 16, 1>, benday.width = 8
+// WIDE-LABEL: func.func @prepare(
+// WIDE: benday.parts = 2{{.*}}benday.width = 16
+func.func @many_rows(%x: tensor<120x256xf32>) -> tensor<120x128xf32> {
+  %w = benday.weight "w" : tensor<256x128xf32>
+  %y = benday.matmul %x, %w : (tensor<120x256xf32>, tensor<256x128xf32>) -> tensor<120x128xf32>
+  return %y : tensor<120x128xf32>
+}
+
+// -----
+
+// Two vectors alone would wait on each other, so four sets of sums take turns.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.chains = 4 : i64, benday.lanes = 0 : i64, benday.tile = array<i64: 16, 4>
+// WIDE-LABEL: func.func @prepare(
+// WIDE-NOT: benday.parts
+func.func @one_short_row(%x: tensor<1x256xf32>) -> tensor<1x16xf32> {
+  %w = benday.weight "w" : tensor<256x16xf32>
+  %y = benday.matmul %x, %w : (tensor<1x256xf32>, tensor<256x16xf32>) -> tensor<1x16xf32>
+  return %y : tensor<1x16xf32>
+}
+
+// -----
+
+// With one column, vectors run along the sum.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: iterator_types = ["parallel", "reduction"]{{.*}}benday.lanes = 1 : i64
+// WIDE-LABEL: func.func @prepare(
+func.func @one_column(%x: tensor<100x256xf32>) -> tensor<100x1xf32> {
+  %w = benday.weight "w" : tensor<256x1xf32>
+  %y = benday.matmul %x, %w : (tensor<100x256xf32>, tensor<256x1xf32>) -> tensor<100x1xf32>
+  return %y : tensor<100x1xf32>
+}
+
+// -----
+
+// Weights that outgrow the cache are read a panel at a time: the lanes are the outer loop.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.lanes = 0 : i64
+// WIDE-LABEL: func.func @prepare(
+func.func @large_weights(%x: tensor<120x1024xf32>) -> tensor<120x1024xf32> {
+  %w = benday.weight "w" : tensor<1024x1024xf32>
+  %y = benday.matmul %x, %w : (tensor<120x1024xf32>, tensor<1024x1024xf32>) -> tensor<120x1024xf32>
+  return %y : tensor<120x1024xf32>
+}
+
+// -----
+
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.tile = array<i64: 8, 8>
+// WIDE-LABEL: func.func @prepare(
+func.func @transpose_in_squares(%x: tensor<64x32xf32>) -> tensor<32x64xf32> {
+  %y = benday.transpose %x [1, 0] : tensor<64x32xf32> -> tensor<32x64xf32>
+  return %y : tensor<32x64xf32>
+}

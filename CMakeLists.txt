@@ -16,6 +16,9 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-designated-field-initializers)
 
 list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX})
+# The compiler's own folder has only a static libstdc++, and a private copy of that crashes in a
+# process that loads the shared one too.
+add_link_options(-L$ENV{CONDA_PREFIX}/lib)
 find_package(MLIR REQUIRED CONFIG)
 find_package(LLD REQUIRED CONFIG)
 find_package(Protobuf REQUIRED CONFIG) # ONNX's package file expects this to come first.

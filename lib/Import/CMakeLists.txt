@@ -1,4 +1,4 @@
-benday_station(Import USES_MLIR LINKS ONNX::onnx ONNX::onnx_proto SOURCES
+benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Evaluation.cpp
   GraphAnalysis.cpp
   GraphImporter.cpp

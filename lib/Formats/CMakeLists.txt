@@ -1,5 +1,5 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 benday_station(Formats
-  SOURCES ModelFile.cpp Npz.cpp TensorData.cpp
-  LINKS LLVM ONNX::onnx ONNX::onnx_proto ${ZIP_LIBRARY})
+  SOURCES Builder.cpp ModelFile.cpp Npz.cpp Operators.cpp PopartNodes.cpp TensorData.cpp
+  LINKS LLVM ONNX::onnx ${ZIP_LIBRARY})

@@ -78,13 +78,6 @@ ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
   return {std::move(model), std::move(label)};
 }
 
-static Shape declaredShape(const onnx::ValueInfoProto &value) {
-  Shape shape;
-  for (const auto &axis : value.type().tensor_type().shape().dim())
-    shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value() : kOpen);
-  return shape;
-}
-
 std::vector<TensorInfo> ModelFile::inputs() const {
   std::set<std::string_view> initialized;
   for (const auto &tensor : model->graph().initializer())
@@ -100,7 +93,7 @@ std::vector<TensorInfo> ModelFile::inputs() const {
       if (!input.type().has_tensor_type())
         refuse("it is not a tensor; export the model with tensors as its inputs");
       result.push_back({input.name(), dtypeFromOnnx(input.type().tensor_type().elem_type()),
-                        declaredShape(input)});
+                        declaredShape(input.type())});
     } catch (const Error &error) {
       refuse(fileLabel, ": error: input \"", input.name(), "\": ", error.what());
     }
@@ -114,14 +107,22 @@ bool ModelFile::lacksRank(const std::string &input) const {
   });
 }
 
+std::vector<std::string> ModelFile::axisNames(const std::string &input) const {
+  std::vector<std::string> names;
+  for (const auto &value : model->graph().input())
+    if (value.name() == input)
+      for (const auto &axis : value.type().tensor_type().shape().dim())
+        names.push_back(axis.dim_param());
+  return names;
+}
+
 std::vector<TensorInfo> ModelFile::outputs() const {
   std::vector<TensorInfo> result;
   for (const auto &output : model->graph().output()) {
-    result.push_back({.name = output.name(), .shape = declaredShape(output)});
     // The declared type is a hint as well, so one that is missing or foreign is no fault.
-    for (const DTypeInfo &info : allDTypes())
-      if (static_cast<int>(info.dtype) == output.type().tensor_type().elem_type())
-        result.back().dtype = info.dtype;
+    const DTypeInfo *info = findDType(output.type().tensor_type().elem_type());
+    result.push_back(
+        {output.name(), info ? info->dtype : DType::Float32, declaredShape(output.type())});
   }
   return result;
 }
@@ -132,6 +133,14 @@ Array ModelFile::arrayOf(const onnx::TensorProto &tensor) const {
   } catch (const Error &error) {
     refuse("tensor \"", tensor.name(), "\": ", error.what());
   }
+}
+
+std::vector<std::pair<std::string, Array>> ModelFile::floatInitializers() const {
+  std::vector<std::pair<std::string, Array>> result;
+  for (const auto &tensor : model->graph().initializer())
+    if (const DTypeInfo *info = findDType(tensor.data_type()); info && info->kind == 'f')
+      result.emplace_back(tensor.name(), arrayOf(tensor));
+  return result;
 }
 
 using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;

@@ -22,6 +22,20 @@ struct Storage {
 
 } // namespace
 
+const DTypeInfo *findDType(int code) {
+  for (const DTypeInfo &info : allDTypes())
+    if (static_cast<int>(info.dtype) == code)
+      return &info;
+  return nullptr;
+}
+
+Shape declaredShape(const onnx::TypeProto &type) {
+  Shape shape;
+  for (const auto &axis : type.tensor_type().shape().dim())
+    shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value() : kOpen);
+  return shape;
+}
+
 /// ONNX keeps narrow types in wider fields, and float16 as its bits.
 template <typename Element, typename Field>
 static Storage narrowField(const Field &field) {

@@ -1,13 +1,20 @@
-// Between ONNX's TensorProto and arrays.
+// Between ONNX's messages and the host's types and arrays.
 #pragma once
 
 #include "benday/Support/Array.h"
 
 namespace onnx {
 class TensorProto;
+class TypeProto;
 } // namespace onnx
 
 namespace benday {
+
+/// Null for an ONNX element type that benday lacks.
+const DTypeInfo *findDType(int code);
+
+/// The axes of a tensor type, with `kOpen` for those that have no size.
+Shape declaredShape(const onnx::TypeProto &type);
 
 /// Raw data is not copied, and is kept alive by `owner`. External data is looked for in `folder`.
 Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> owner,

@@ -27,11 +27,15 @@ public:
   /// whose rank is unknown too is listed by `lacksRank`.
   std::vector<TensorInfo> inputs() const;
   bool lacksRank(const std::string &input) const;
+  /// The name that the file gives to each axis of an input, such as "batch", or else "".
+  std::vector<std::string> axisNames(const std::string &input) const;
   /// The outputs as the file declares them, which is only a hint of their shapes.
   std::vector<TensorInfo> outputs() const;
 
   /// The data of a tensor of this model, without a copy where it is stored as raw bytes.
   Array arrayOf(const onnx::TensorProto &tensor) const;
+  /// The main graph's floating-point initializers, by name and in order.
+  std::vector<std::pair<std::string, Array>> floatInitializers() const;
 
   /// The model's bytes as the user gave it, with new data for the named initializers. External data
   /// is taken in, so that the result may be written anywhere.

@@ -1,0 +1,76 @@
+#include "benday/Formats/Operators.h"
+
+#include "benday/Support/Error.h"
+
+#include "onnx/defs/schema.h"
+
+namespace benday {
+
+static std::optional<AttributeValue> valueOf(const onnx::AttributeProto &attribute) {
+  auto toVector = [](const auto &field) { return std::vector(field.begin(), field.end()); };
+  switch (attribute.type()) {
+  case onnx::AttributeProto::INT:
+    return attribute.i();
+  case onnx::AttributeProto::FLOAT:
+    return attribute.f();
+  case onnx::AttributeProto::STRING:
+    return attribute.s();
+  case onnx::AttributeProto::INTS:
+    return toVector(attribute.ints());
+  case onnx::AttributeProto::FLOATS:
+    return toVector(attribute.floats());
+  case onnx::AttributeProto::STRINGS:
+    return toVector(attribute.strings());
+  default:
+    return std::nullopt;
+  }
+}
+
+static InputSchema describeInput(const onnx::OpSchema::FormalParameter &input) {
+  InputSchema result{input.GetName(), input.GetOption() == onnx::OpSchema::Optional, {}};
+  for (onnx::DataType type : input.GetTypes())
+    result.types.insert(*type);
+  return result;
+}
+
+static OperatorSchema describeOperator(const onnx::OpSchema &schema) {
+  OperatorSchema result{.type = schema.Name()};
+  std::ranges::transform(schema.inputs(), std::back_inserter(result.inputs), describeInput);
+  for (const auto &[name, attribute] : schema.attributes())
+    result.attributes.push_back({name, onnx::AttributeProto::AttributeType_Name(attribute.type),
+                                 attribute.required, valueOf(attribute.default_value)});
+  std::ranges::sort(result.attributes, {}, &AttributeSchema::name);
+  if (schema.min_output() == schema.max_output())
+    result.outputCount = schema.min_output();
+  return result;
+}
+
+static const onnx::OpSchema *findSchema(const std::string &type, int opset) {
+  const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(type, opset, onnx::ONNX_DOMAIN);
+  return schema && !schema->Deprecated() ? schema : nullptr;
+}
+
+int newestOpset() {
+  return onnx::OpSchemaRegistry::DomainToVersionRange::Instance()
+      .Map()
+      .at(onnx::ONNX_DOMAIN)
+      .second;
+}
+
+std::vector<OperatorSchema> operatorSchemas(int opset) {
+  std::vector<OperatorSchema> result;
+  for (const onnx::OpSchema &newest : onnx::OpSchemaRegistry::get_all_schemas())
+    if (const onnx::OpSchema *schema = findSchema(newest.Name(), opset);
+        schema && newest.domain() == onnx::ONNX_DOMAIN)
+      result.push_back(describeOperator(*schema));
+  return result;
+}
+
+OperatorSchema operatorSchema(const std::string &type, int opset) {
+  const onnx::OpSchema *schema = findSchema(type, opset);
+  if (!schema)
+    refuse("opset ", opset, " has no operator ", type);
+  return describeOperator(*schema);
+}
+
+} // namespace benday

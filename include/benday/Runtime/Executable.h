@@ -1,0 +1,46 @@
+// Compiled code, loaded into this process.
+#pragma once
+
+#include "benday/Runtime/ThreadPool.h"
+#include "benday/Support/Signature.h"
+
+#include <cstdlib>
+
+namespace benday {
+
+/// A loaded shared library that defines the functions of `signature`.
+class Executable {
+public:
+  Executable(std::string_view sharedLibrary, Signature signature);
+
+  const Signature &signature() const { return interface; }
+
+private:
+  friend class Context;
+
+  Signature interface;
+  std::shared_ptr<void> library;
+  int (*init)(void *context);
+  int (*run)(void *context, std::int64_t extent, void *const *tensors);
+  void (*reset)(void *context);
+  void (*setParallelFor)(void *context, decltype(&parallelFor) hook, void *pool);
+};
+
+/// The scratch memory and state for one call at a time. Its executable must outlive it.
+class Context {
+public:
+  explicit Context(const Executable &executable);
+
+  /// `tensors` are the inputs, then the outputs. Refuses with the message of a check that fails.
+  void run(std::int64_t extent, void *const *tensors);
+  /// Restores the carried state.
+  void reset() { executable->reset(memory.get()); }
+
+  std::span<std::byte> bytesOf(const StateSlot &slot) const;
+
+private:
+  const Executable *executable;
+  std::unique_ptr<std::byte, decltype(&std::free)> memory;
+};
+
+} // namespace benday

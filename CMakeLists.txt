@@ -29,3 +29,4 @@ include(cmake/Benday.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(tools)
+add_subdirectory(python)

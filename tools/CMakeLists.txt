@@ -1,1 +1,2 @@
+add_subdirectory(benday)
 add_subdirectory(benday-opt)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "benday/Support/Signature.h"
+
+namespace benday {
+
+/// The header of a compiled object, valid as C99 and as C++.
+std::string headerText(const Signature &signature);
+
+/// `name` with an underscore for each run of characters that C does not allow in an identifier.
+std::string toIdentifier(std::string_view name);
+
+/// As "float32[steps, 1, 40]", with "?" for an open axis.
+std::string describeType(const TensorInfo &tensor, const std::optional<Extent> &extent);
+
+} // namespace benday

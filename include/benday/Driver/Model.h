@@ -1,0 +1,66 @@
+#pragma once
+
+#include "benday/Driver/Variant.h"
+
+#include <atomic>
+
+namespace benday {
+
+/// An input or output of a model, as far as it is known before a call.
+struct Port {
+  std::string name;
+  /// Always known of an input.
+  std::optional<DType> dtype;
+  /// Unset where even the rank is open. May hold `kOpen` and `kExtent`.
+  std::optional<Shape> shape;
+};
+
+/// A network that can be called in this process, from any number of threads. It compiles a variant
+/// for each new shape, and for each new value of an input that decides a shape.
+class Model {
+public:
+  /// Compiles at once unless something is left for a call to decide.
+  Model(ModelFile file, CompileOptions chosen);
+
+  const ModelFile &file() const { return source; }
+  const std::optional<Extent> &extent() const { return options.extent; }
+  const std::vector<Port> &inputs() const { return inputPorts; }
+  const std::vector<Port> &outputs() const { return outputPorts; }
+
+  /// Refuses a call that does not pass exactly the inputs, by count or by name.
+  void checkInputs(std::size_t count) const;
+  void checkInputs(const std::vector<std::string> &names) const;
+
+  /// The variant for `arguments` if it has been compiled. Takes no lock and allocates nothing.
+  const Variant *findVariant(Arguments arguments) const;
+  /// The same, compiled if need be. Refuses arguments that do not fit the inputs.
+  const Variant &variantFor(Arguments arguments) const;
+
+  /// One call, with the arrays in the order of `inputs` and `outputs`.
+  std::vector<Array> run(const std::vector<Array> &arrays) const;
+
+private:
+  void declareInputs();
+  void declareOutputs();
+  void checkShapes(Arguments arguments) const;
+  const Variant &specialise(Arguments arguments) const;
+  const Variant &addVariant(const CompileOptions &variantOptions) const;
+
+  ModelFile source;
+  CompileOptions options;
+  std::vector<Port> inputPorts;
+  std::vector<Port> outputPorts;
+  /// How many of the inputs are the graph's. The target of a built-in loss follows them.
+  std::size_t graphInputs = 0;
+
+  /// The variants form a list that only grows, at its head, so that calls read it without a lock.
+  struct Node {
+    Variant variant;
+    const Node *older;
+  };
+  mutable std::atomic<const Node *> newest = nullptr;
+  mutable std::vector<std::unique_ptr<Node>> nodes;
+  mutable std::mutex compileMutex;
+};
+
+} // namespace benday

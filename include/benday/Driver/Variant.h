@@ -1,0 +1,55 @@
+#pragma once
+
+#include "benday/Driver/Compiler.h"
+#include "benday/Runtime/Executable.h"
+
+#include <mutex>
+
+namespace benday {
+
+/// One input of a call: dense, row-major, naturally aligned, and of the input's element type.
+struct Argument {
+  std::span<const std::int64_t> shape;
+  const void *data = nullptr;
+};
+
+using Arguments = std::span<const Argument>;
+
+/// A model compiled and loaded for one choice of shapes, and of the values that decide shapes.
+class Variant {
+public:
+  /// `inputs` are the names of a call's arguments. They may include some of `options.constants`.
+  Variant(const ModelFile &file, const CompileOptions &options,
+          const std::vector<std::string> &inputs);
+
+  const Executable &executable() const { return code; }
+  const Signature &signature() const { return code.signature(); }
+
+  /// Whether it was compiled for `arguments`, which may be only the first few of a call.
+  bool accepts(Arguments arguments) const;
+  /// The size that accepted `arguments` give to the run-time extent.
+  std::int64_t extentOf(Arguments arguments) const;
+
+  /// Runs from the initial state, in a context that no other thread is using.
+  void run(Arguments arguments, std::span<void *const> outputs) const;
+  void runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const;
+
+private:
+  struct Parameter {
+    /// Unset for an argument that the code does not take.
+    std::optional<Shape> shape;
+    /// Set where the value is compiled in.
+    std::optional<Array> value;
+  };
+
+  std::string label;
+  Executable code;
+  std::vector<Parameter> parameters;
+  /// For each input of the code, the position of its argument.
+  std::vector<std::size_t> positions;
+
+  mutable std::mutex idleMutex;
+  mutable std::vector<Context> idleContexts;
+};
+
+} // namespace benday

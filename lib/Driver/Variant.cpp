@@ -1,0 +1,86 @@
+#include "benday/Driver/Variant.h"
+
+#include "benday/Driver/Link.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVector.h"
+
+namespace benday {
+
+static Executable compileAndLoad(const ModelFile &file, const CompileOptions &options) {
+  CompiledObject object = compile(file, options);
+  return {linkSharedLibrary(object.bytes), std::move(object.signature)};
+}
+
+Variant::Variant(const ModelFile &file, const CompileOptions &options,
+                 const std::vector<std::string> &inputs)
+    : label(file.label()), code(compileAndLoad(file, options)), parameters(inputs.size()) {
+  for (auto [name, parameter] : llvm::zip(inputs, parameters))
+    if (auto constant = options.constants.find(name); constant != options.constants.end())
+      parameter = {constant->second.shape, constant->second};
+  for (const TensorInfo &input : signature().inputs) {
+    positions.push_back(llvm::find(inputs, input.name) - inputs.begin());
+    parameters.at(positions.back()).shape = input.shape;
+  }
+}
+
+std::int64_t Variant::extentOf(Arguments arguments) const {
+  if (!signature().extent)
+    return 0;
+  for (auto [parameter, argument] : llvm::zip(parameters, arguments))
+    if (parameter.shape)
+      for (auto [compiled, size] : llvm::zip(*parameter.shape, argument.shape))
+        if (compiled == kExtent)
+          return size;
+  return 0;
+}
+
+bool Variant::accepts(Arguments arguments) const {
+  std::int64_t extent = extentOf(arguments);
+  if (const auto &limit = signature().extent; limit && extent > limit->bound)
+    return false;
+  auto fits = [&](std::int64_t compiled, std::int64_t size) {
+    return size == (compiled == kExtent ? extent : compiled);
+  };
+  for (auto [parameter, argument] : llvm::zip(parameters, arguments)) {
+    if (parameter.shape && !std::ranges::equal(*parameter.shape, argument.shape, fits))
+      return false;
+    if (parameter.value && !std::equal(parameter.value->bytes.begin(), parameter.value->bytes.end(),
+                                       static_cast<const std::byte *>(argument.data)))
+      return false;
+  }
+  return true;
+}
+
+void Variant::runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const {
+  llvm::SmallVector<void *, 64> tensors;
+  for (std::size_t position : positions)
+    tensors.push_back(const_cast<void *>(arguments[position].data));
+  tensors.append(outputs.begin(), outputs.end());
+  try {
+    context.run(extentOf(arguments), tensors.data());
+  } catch (const Error &error) {
+    refuse(label, ": error: ", error.what());
+  }
+}
+
+void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
+  Context context = [&] {
+    std::unique_lock lock(idleMutex);
+    if (idleContexts.empty()) {
+      lock.unlock();
+      return Context(code);
+    }
+    Context idle = std::move(idleContexts.back());
+    idleContexts.pop_back();
+    return idle;
+  }();
+  if (!signature().states.empty())
+    context.reset();
+  runIn(context, arguments, outputs);
+  std::scoped_lock lock(idleMutex);
+  idleContexts.push_back(std::move(context));
+}
+
+} // namespace benday

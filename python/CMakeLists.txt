@@ -1,0 +1,26 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 3 REQUIRED CONFIG)
+
+set(package ${PROJECT_BINARY_DIR}/python/benday)
+
+pybind11_add_module(BendayPython NO_EXTRAS
+  bindings/Builder.cpp bindings/Call.cpp bindings/Model.cpp bindings/Module.cpp)
+target_compile_definitions(BendayPython PRIVATE BENDAY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(BendayPython PRIVATE Benday LLVM)
+set_target_properties(BendayPython PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# Links, so that an edit shows without a build. A glob would make every build look out of date.
+file(MAKE_DIRECTORY ${package})
+foreach(file __init__.py _arrays.py _builder.py _compile.py _native.pyi _operators.py
+             _optimizers.py py.typed)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/benday/${file} ${package}/${file} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  file(RELATIVE_PATH scripts_to_package ${Python_EXECUTABLE}/.. ${Python_SITEARCH}/benday)
+  set_target_properties(BendayPython PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(benday PROPERTIES INSTALL_RPATH $ORIGIN/${scripts_to_package})
+  install(TARGETS Benday BendayPython LIBRARY DESTINATION benday)
+  install(TARGETS benday RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

@@ -1,0 +1,185 @@
+"""PopART's graph builder, whose spelling of names it keeps."""
+
+import contextlib
+import math
+import operator
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._compile import Source, read_model
+from ._native import Error
+from ._operators import Opset, opset_class, to_dtype
+
+defaultAiOnnxOpset = _native.DEFAULT_OPSET
+
+
+class TensorInfo:
+    """An element type and a shape: `TensorInfo(array)`, or `TensorInfo("FLOAT", [2, 3])`."""
+
+    def __init__(self, dtype: Any, shape: Sequence[SupportsIndex] | None = None) -> None:
+        if shape is None:
+            if not isinstance(dtype, np.ndarray | np.generic):
+                raise Error(f"TensorInfo takes an array, or a type and a shape, not {dtype!r}")
+            dtype, shape = dtype.dtype, dtype.shape
+        self._dtype = to_dtype(dtype)
+        self._shape = [operator.index(size) for size in shape]
+
+    def shape(self) -> list[int]:
+        return list(self._shape)
+
+    def rank(self) -> int:
+        return len(self._shape)
+
+    def nelms(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    def data_type(self) -> str:
+        """ONNX's name of the element type, such as "FLOAT"."""
+        name = self._dtype.name
+        return {"float32": "FLOAT", "float64": "DOUBLE"}.get(name, name.upper())
+
+    def data_type_lcase(self) -> str:
+        """NumPy's name of the element type, such as "float32"."""
+        return self._dtype.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorInfo) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash((self._dtype, *self._shape))
+
+    def __repr__(self) -> str:
+        return f"TensorInfo({self.data_type()!r}, {self._shape})"
+
+
+class Builder:
+    """Builds an ONNX model one operator at a time. Tensors are named by string ids.
+
+    Args:
+        modelProtoOrFilename: A model to extend.
+        opsets: Such as {"ai.onnx": 11}. Without it, the first use of `aiOnnx` or `aiOnnxOpsetN`
+            fixes the version.
+    """
+
+    def __init__(
+        self, modelProtoOrFilename: Source | None = None, opsets: Mapping[str, int] | None = None
+    ) -> None:
+        if modelProtoOrFilename is None:
+            self._graph = _native.Builder()
+        else:
+            self._graph = _native.Builder(read_model(modelProtoOrFilename))
+        for domain, version in (opsets or {}).items():
+            if domain == "ai.onnx":
+                self._graph.use_opset(version)
+            elif (domain, version) != ("ai.graphcore", 1):
+                raise Error(f'there is no opset {version} of "{domain}"; use "ai.onnx"')
+
+    @property
+    def aiOnnx(self) -> Opset:
+        """The operators of the builder's opset."""
+        return opset_class(self._graph.opset())(self._graph)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Opset: ...
+
+    def addInputTensor(
+        self,
+        tensorInfo: Any,
+        shape: Sequence[SupportsIndex] | str | None = None,
+        debugContext: str = "",
+    ) -> str:
+        """Adds an input, from `(tensorInfo, debugContext)` or `(dtype, shape, debugContext)`.
+
+        A size of -1 leaves that axis open.
+        """
+        sizes, name = (None, shape) if isinstance(shape, str) else (shape, debugContext)
+        info = tensorInfo if isinstance(tensorInfo, TensorInfo) else TensorInfo(tensorInfo, sizes)
+        return self._graph.add_input(name, np.dtype(info.data_type_lcase()), info.shape())
+
+    def addInitializedInputTensor(self, initVal: ArrayLike, debugContext: str = "") -> str:
+        """Adds a weight, with a copy of the array."""
+        return self._graph.add_initializer(debugContext, np.asarray(initVal))
+
+    def addOutputTensor(self, outputName: str) -> None:
+        self._graph.add_output(outputName)
+
+    def reshape_const(
+        self,
+        aiOnnx: Opset,
+        args: Sequence[str],
+        shape: Sequence[SupportsIndex],
+        debugContext: str = "",
+    ) -> str:
+        """Adds a Reshape to a constant shape."""
+        sizes = aiOnnx.constant(np.array(shape, np.int64))
+        return str(aiOnnx.reshape([*args, sizes], debugContext=debugContext))
+
+    @contextlib.contextmanager
+    def nameScope(self, name: str) -> Iterator[None]:
+        """Prefixes the ids that are made inside it with `name/`."""
+        self._graph.push_name_scope(name)
+        try:
+            yield
+        finally:
+            self._graph.pop_name_scope()
+
+    def setGraphName(self, name: str) -> None:
+        self._graph.set_graph_name(name)
+
+    def getModelProto(self) -> bytes:
+        """The model as the bytes of an ONNX file."""
+        return self._graph.serialize()
+
+    def saveModelProto(self, filename: str | os.PathLike[str]) -> None:
+        self._graph.save(filename)
+
+    def getTensorShape(self, id: str) -> list[int]:
+        """The tensor's sizes, with -1 for any that is left to the call."""
+        shape = self._graph.shape_of(id)
+        if shape is None:
+            raise Error(f'the shape of "{id}" is not known until the model is compiled')
+        return shape
+
+    def getTensorDtypeString(self, id: str) -> str:
+        """NumPy's name of the tensor's element type."""
+        dtype = self._graph.dtype_of(id)
+        if dtype is None:
+            raise Error(f'the type of "{id}" is not known until the model is compiled')
+        return dtype
+
+    def getInputTensorIds(self) -> list[str]:
+        """The inputs, weights included."""
+        return self._graph.input_ids()
+
+    def getOutputTensorIds(self) -> list[str]:
+        return self._graph.output_ids()
+
+    def getValueTensorIds(self) -> list[str]:
+        """The tensors that nodes compute."""
+        return self._graph.value_ids()
+
+    def getTrainableTensorIds(self) -> list[str]:
+        """The floating-point weights."""
+        weights = self._graph.initializer_ids()
+        return [id for id in weights if (self._graph.dtype_of(id) or "").startswith("float")]
+
+    def isInitializer(self, id: str) -> bool:
+        return id in self._graph.initializer_ids()
+
+
+def _opset_property(version: int) -> property:
+    def operators(builder: Builder) -> Opset:
+        return opset_class(version)(builder._graph)
+
+    return property(operators, doc=f"The operators of opset {version}.")
+
+
+for _version in range(6, _native.newest_opset() + 1):
+    setattr(Builder, f"aiOnnxOpset{_version}", _opset_property(_version))

@@ -1,0 +1,167 @@
+"""`compile` and `trainer`, which turn their arguments into the driver's options."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Protocol, runtime_checkable
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arrays import Axis
+from ._native import Error, Model, Trainer
+from ._optimizers import ConstSGD
+
+
+@runtime_checkable
+class ModelProto(Protocol):
+    """What benday uses of `onnx.ModelProto`, so that it need not import onnx."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
+
+_MAX_THREADS = 1024
+
+
+def read_model(source: Source) -> _native.ModelFile:
+    if isinstance(source, str | os.PathLike):
+        return _native.ModelFile.read(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _native.ModelFile.parse(bytes(source))
+    if isinstance(source, ModelProto):
+        return _native.ModelFile.parse(source.SerializeToString())
+    raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
+
+
+def _names(option: str, names: Iterable[str] | None) -> list[str]:
+    if names is None:
+        return []
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        listed = list(names)
+        if all(isinstance(name, str) for name in listed):
+            return listed
+    raise Error(f"{option} takes a list of names, not {names!r}")
+
+
+def _by_name(option: str, entries: object) -> None:
+    if entries is not None and not (
+        isinstance(entries, Mapping) and all(isinstance(name, str) for name in entries)
+    ):
+        raise Error(f"{option} takes a dict whose keys are tensor names, not {entries!r}")
+
+
+def _options(
+    file: _native.ModelFile,
+    *,
+    shapes: Mapping[str, Sequence[Axis]] | None,
+    constants: Mapping[str, ArrayLike] | None,
+    outputs: Iterable[str] | None,
+    carry: Mapping[str, str] | bool | None,
+    threads: int,
+    loss: str | None,
+    wrt: Iterable[str] | None,
+) -> _native.Options:
+    if carry is True:
+        raise Error("carry=True is not supported yet; name the state with carry={output: input}")
+    carried = carry or {}
+    for option, entries in ("shapes", shapes), ("constants", constants), ("carry", carried):
+        _by_name(option, entries)
+    if not isinstance(threads, Integral) or not 1 <= threads <= _MAX_THREADS:
+        raise Error(f"threads takes a count from 1 to {_MAX_THREADS}, not {threads!r}")
+    if loss is not None and not isinstance(loss, str):
+        raise Error(f'loss takes the name of a tensor, "mse" or "cross-entropy", not {loss!r}')
+
+    options = _native.Options()
+    for name, shape in (shapes or {}).items():
+        if isinstance(shape, str) or not isinstance(shape, Iterable):
+            raise Error(f'the shape of "{name}" is {shape!r}; give a tuple of sizes')
+        options.set_shape(name, ["-1" if axis is None else str(axis) for axis in shape])
+    for name, value in (constants or {}).items():
+        options.set_constant(file, name, value)
+    options.outputs = _names("outputs", outputs)
+    options.carry = dict(zip(carried, _names("carry", carried.values()), strict=True))
+    options.threads = threads
+    options.loss = loss or ""
+    options.wrt = _names("wrt", wrt)
+    if options.wrt and not loss:
+        raise Error("wrt needs a loss to differentiate; name one with loss=")
+    return options
+
+
+def compile(
+    source: Source,
+    *,
+    shapes: Mapping[str, Sequence[Axis]] | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Iterable[str] | None = None,
+    carry: Mapping[str, str] | bool | None = None,
+    threads: int = 1,
+    loss: str | None = None,
+    wrt: Iterable[str] | None = None,
+) -> Model:
+    """Compiles a network to machine code, and loads it.
+
+    Args:
+        source: A path, the bytes of an ONNX file, or an `onnx.ModelProto`.
+        shapes: Shapes of inputs. An axis such as "steps:512" is left to run time, up to that
+            bound. Axes that neither this nor the file fixes come from each call.
+        constants: Inputs to fix. They leave the signature.
+        outputs: Any tensors of the graph, to return in place of its outputs.
+        carry: {output: input} pairs that a stream keeps between calls. They leave the signature.
+        threads: How many threads work on one call.
+        loss: A scalar tensor, or "mse" or "cross-entropy" of the first output against a new last
+            input, `target`.
+        wrt: Tensors whose gradients of the loss follow the outputs.
+    """
+    file = read_model(source)
+    options = _options(
+        file,
+        shapes=shapes,
+        constants=constants,
+        outputs=outputs,
+        carry=carry,
+        threads=threads,
+        loss=loss,
+        wrt=wrt,
+    )
+    return _native.compile(file, options)
+
+
+def trainer(
+    source: Source,
+    *,
+    loss: str,
+    optimizer: ConstSGD,
+    freeze: Iterable[str] | None = None,
+    shapes: Mapping[str, Sequence[Axis]] | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Iterable[str] | None = None,
+    carry: Mapping[str, str] | bool | None = None,
+    threads: int = 1,
+    wrt: Iterable[str] | None = None,
+) -> Trainer:
+    """Compiles a training step: the forward pass, the gradients and the update.
+
+    It trains every floating-point initializer that `loss` depends on, except those that match a
+    glob in `freeze`. The other arguments are those of `compile`.
+    """
+    if not isinstance(optimizer, ConstSGD):
+        raise Error(f"optimizer takes a benday.ConstSGD, not {optimizer!r}")
+    if not loss:
+        raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
+    file = read_model(source)
+    options = _options(
+        file,
+        shapes=shapes,
+        constants=constants,
+        outputs=outputs,
+        carry=carry,
+        threads=threads,
+        loss=loss,
+        wrt=wrt,
+    )
+    options.optimizer = _native.Optimizer(optimizer.learning_rate, optimizer.weight_decay)
+    options.freeze = _names("freeze", freeze)
+    return _native.trainer(_native.compile(file, options))

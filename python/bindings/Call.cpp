@@ -1,0 +1,86 @@
+#include "Call.h"
+
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/SmallVector.h"
+
+namespace benday {
+
+/// Holds the tensors of all but the largest signatures without the heap.
+template <typename Element>
+using Few = llvm::SmallVector<Element, 32>;
+
+static bool isUsableAsIs(py::handle value, DType dtype) {
+  using Numpy = py::detail::npy_api;
+  constexpr int kDense = Numpy::NPY_ARRAY_C_CONTIGUOUS_ | Numpy::NPY_ARRAY_ALIGNED_;
+  if (!py::isinstance<py::array>(value))
+    return false;
+  const auto *array = py::detail::array_proxy(value.ptr());
+  return array->descr == toNumpy(dtype).ptr() && (array->flags & kDense) == kDense;
+}
+
+static const Variant &chooseVariant(const Model &model, Arguments arguments) {
+  if (const Variant *variant = model.findVariant(arguments))
+    return *variant;
+  py::gil_scoped_release release;
+  return model.variantFor(arguments);
+}
+
+py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values) {
+  model.checkInputs(values.size());
+  Few<py::array> arrays;
+  Few<Argument> arguments;
+  for (const Port &input : model.inputs()) {
+    py::handle value = values[arrays.size()];
+    const py::array &array = arrays.emplace_back(
+        isUsableAsIs(value, *input.dtype)
+            ? py::reinterpret_borrow<py::array>(value)
+            : convert(value, *input.dtype,
+                      model.file().label() + ": error: input \"" + input.name + '"'));
+    arguments.push_back({{array.shape(), array.shape() + array.ndim()}, array.data()});
+  }
+
+  const Variant &variant = chooseVariant(model, arguments);
+  std::int64_t extent = variant.extentOf(arguments);
+  py::list results(variant.signature().outputs.size());
+  Few<void *> outputs;
+  for (const TensorInfo &output : variant.signature().outputs) {
+    Few<std::int64_t> shape(output.shape.begin(), output.shape.end());
+    std::ranges::replace(shape, kExtent, extent);
+    py::array result = newArray(output.dtype, shape);
+    void *data = result.mutable_data();
+    PyList_SET_ITEM(results.ptr(), outputs.size(), result.release().ptr());
+    outputs.push_back(data);
+  }
+
+  {
+    py::gil_scoped_release release;
+    if (stream)
+      stream->run(variant, arguments, outputs);
+    else
+      variant.run(arguments, outputs);
+  }
+  return results;
+}
+
+py::list callByName(const Model &model, Stream *stream, py::handle mapping) {
+  if (!PyDict_Check(mapping.ptr()) && !py::hasattr(mapping, "keys"))
+    refuse(model.file().label(), ": error: run takes a dict from input names to arrays; "
+                                 "to pass arrays in order, call the model itself");
+  py::dict feeds(py::reinterpret_borrow<py::object>(mapping));
+  Few<py::object> owners;
+  Few<PyObject *> values;
+  for (const Port &input : model.inputs())
+    if (py::str name(input.name); feeds.contains(name))
+      values.push_back(owners.emplace_back(feeds[name]).ptr());
+
+  if (values.size() != model.inputs().size() || values.size() != feeds.size()) {
+    std::vector<std::string> names;
+    for (auto feed : feeds)
+      names.push_back(py::str(feed.first));
+    model.checkInputs(names);
+  }
+  return callByPosition(model, stream, values);
+}
+
+} // namespace benday

@@ -1,0 +1,14 @@
+// One call of a model from Python. A small network runs in microseconds, so this path has no
+// Python frame, and allocates only the outputs.
+#pragma once
+
+#include "Bindings.h"
+#include "benday/Driver/Stream.h"
+
+namespace benday {
+
+/// Returns the outputs as a list of new arrays. `stream` is null for a call of the model itself.
+py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values);
+py::list callByName(const Model &model, Stream *stream, py::handle mapping);
+
+} // namespace benday

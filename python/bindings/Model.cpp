@@ -1,0 +1,147 @@
+// Models, streams and trainers.
+#include "Call.h"
+#include "benday/Driver/Options.h"
+#include "benday/Support/Error.h"
+
+#include <pybind11/stl/filesystem.h>
+
+namespace benday {
+
+static const Model &modelOf(const Model &model) { return model; }
+static const Model &modelOf(const Stream &stream) { return stream.model(); }
+static Stream *streamOf(const Model & /*model*/) { return nullptr; }
+static Stream *streamOf(Stream &stream) { return &stream; }
+
+/// `__call__` as a slot of the type, which spares a call pybind11's dispatcher.
+template <typename Callee>
+static PyObject *callSlot(PyObject *self, PyObject *args, PyObject *keywords) {
+  try {
+    auto &callee = py::handle(self).cast<Callee &>();
+    if (keywords && PyDict_Size(keywords) > 0)
+      refuse(modelOf(callee).file().label(),
+             ": error: a call takes its arrays in order; use run({name: array}) to name them");
+    std::span values(&PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args));
+    return callByPosition(modelOf(callee), streamOf(callee), values).release().ptr();
+  } catch (const std::exception &) { // Not `...`: Python ends daemon threads by unwinding them.
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
+
+static py::object describeAxis(std::int64_t size, const Model &model) {
+  if (size == kExtent)
+    return py::str(text(model.extent()->name, ":", model.extent()->bound));
+  return size == kOpen ? py::object(py::none()) : py::int_(size);
+}
+
+static py::list describePorts(const std::vector<Port> &ports, const Model &model) {
+  py::object portClass = py::module_::import("benday._arrays").attr("Port");
+  py::list result;
+  for (const Port &port : ports) {
+    py::list axes;
+    for (std::int64_t size : port.shape.value_or(Shape()))
+      axes.append(describeAxis(size, model));
+    result.append(portClass(port.name, port.shape ? py::object(py::tuple(axes)) : py::none(),
+                            port.dtype ? py::object(toNumpy(*port.dtype)) : py::none()));
+  }
+  return result;
+}
+
+/// Binds what models, streams and trainers have in common.
+template <typename Callee>
+static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
+  auto setSlot = [](PyHeapTypeObject *type) { type->ht_type.tp_call = callSlot<Callee>; };
+  py::class_<Callee, std::shared_ptr<Callee>> callee(module, name, doc,
+                                                     py::custom_type_setup(setSlot));
+  callee.attr("__module__") = "benday";
+  return callee
+      .def(
+          "run",
+          [](Callee &self, py::handle inputs) {
+            return callByName(modelOf(self), streamOf(self), inputs);
+          },
+          py::arg("inputs"), "Like a call, with the inputs as {name: array}.")
+      .def_property_readonly(
+          "inputs",
+          [](const Callee &self) { return describePorts(modelOf(self).inputs(), modelOf(self)); },
+          "The name, shape and dtype of each array that a call takes.")
+      .def_property_readonly(
+          "outputs",
+          [](const Callee &self) { return describePorts(modelOf(self).outputs(), modelOf(self)); },
+          "The name, shape and dtype of each array that a call returns.");
+}
+
+static void setConstant(CompileOptions &options, const ModelFile &file, const std::string &name,
+                        py::handle value) {
+  Array &constant = options.constants[name]; // The model refuses a name that is no input's.
+  for (const TensorInfo &input : file.inputs())
+    if (input.name == name)
+      constant = copyFromNumpy(
+          convert(value, input.dtype, text(file.label(), ": error: constant \"", name, "\"")));
+}
+
+static void bindOptions(py::module_ &module) {
+  py::class_<ModelFile>(module, "ModelFile")
+      .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
+      .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); });
+
+  py::class_<Optimizer>(module, "Optimizer")
+      .def(py::init<double, double>(), py::arg("learning_rate"), py::arg("weight_decay"));
+
+  py::class_<CompileOptions>(module, "Options")
+      .def(py::init())
+      .def("set_shape", setShape)
+      .def("set_constant", setConstant)
+      .def_readwrite("outputs", &CompileOptions::outputs)
+      .def_readwrite("carry", &CompileOptions::carry)
+      .def_readwrite("loss", &CompileOptions::loss)
+      .def_readwrite("wrt", &CompileOptions::wrt)
+      .def_readwrite("optimizer", &CompileOptions::optimizer)
+      .def_readwrite("freeze", &CompileOptions::freeze)
+      .def_readwrite("threads", &CompileOptions::threads);
+}
+
+void bindModel(py::module_ &module) {
+  using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  constexpr const char *kResetDoc = "Returns the carried tensors to their initial state.";
+  bindOptions(module);
+
+  bindCallee<Stream>(module, "Stream", "Calls of a model that carry state from one to the next.")
+      .def("reset", &Stream::reset, WithoutGil(), kResetDoc);
+
+  bindCallee<Model>(module, "Model",
+                    "A compiled network. Call it with its inputs in order, from any thread, for a "
+                    "list of its outputs.")
+      .def(
+          "stream",
+          [](const std::shared_ptr<Model> &self) { return std::make_shared<Stream>(self); },
+          "A new stream, whose carried tensors start from zeros.");
+
+  bindCallee<Trainer>(
+      module, "Trainer",
+      "A call is one training step, and returns the outputs from before the update.")
+      .def("reset", &Trainer::reset, WithoutGil(), kResetDoc)
+      .def_property_readonly(
+          "weights",
+          [](const Trainer &self) {
+            py::dict weights;
+            for (const auto &[name, array] : self.weights())
+              weights[py::str(name)] = array;
+            return weights;
+          },
+          "A copy of each floating-point initializer as it is now, by name.")
+      .def(
+          "save", [](const Trainer &self, const std::filesystem::path &path) { self.save(path); },
+          py::arg("path"), WithoutGil(), "Writes the model as ONNX, with the trained weights.");
+
+  module.def(
+      "compile",
+      [](const ModelFile &file, const CompileOptions &options) {
+        return std::make_shared<Model>(file, options);
+      },
+      WithoutGil());
+  module.def("trainer",
+             [](const std::shared_ptr<Model> &model) { return std::make_shared<Trainer>(model); });
+}
+
+} // namespace benday

@@ -1,0 +1,80 @@
+// The module `benday._native`: its errors, and its arrays.
+#include "Bindings.h"
+#include "benday/Support/Error.h"
+
+#include <cstring>
+
+namespace benday {
+
+/// NumPy's types by DType's number. Filled on import, and never freed, since they outlive Python.
+static std::vector<py::dtype> &numpyTypes() {
+  static auto *types = new std::vector<py::dtype>(std::numeric_limits<std::uint8_t>::max());
+  return *types;
+}
+
+const py::dtype &toNumpy(DType dtype) { return numpyTypes()[static_cast<std::size_t>(dtype)]; }
+
+DType fromNumpy(const py::dtype &dtype) {
+  for (const DTypeInfo &info : allDTypes())
+    if (dtype.kind() == info.kind && dtype.itemsize() == info.bytes)
+      return info.dtype;
+  refuse("the element type ", py::str(dtype).cast<std::string>(),
+         " is not supported; use float16, float32, float64, integers or bool");
+}
+
+py::array newArray(DType dtype, std::span<const std::int64_t> shape) {
+  // py::array's constructors would put the shape and the strides on the heap.
+  const auto &numpy = py::detail::npy_api::get();
+  PyObject *array = numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, toNumpy(dtype).inc_ref().ptr(),
+                                                static_cast<int>(shape.size()), shape.data(),
+                                                nullptr, nullptr, 0, nullptr);
+  if (!array)
+    throw py::error_already_set();
+  return py::reinterpret_steal<py::array>(array);
+}
+
+py::array copyToNumpy(const Array &array) {
+  py::array result = newArray(array.dtype, array.shape);
+  std::ranges::copy(array.bytes, static_cast<std::byte *>(result.mutable_data()));
+  return result;
+}
+
+Array copyFromNumpy(py::handle array) {
+  DType dtype = fromNumpy(array.cast<py::array>().dtype());
+  py::array dense = convert(array, dtype, "the array");
+  return Array::copyOf(dtype, {dense.shape(), dense.shape() + dense.ndim()}, dense.data());
+}
+
+py::array convert(py::handle value, DType dtype, const std::string &subject) {
+  return py::module_::import("benday._arrays").attr("convert")(value, toNumpy(dtype), subject);
+}
+
+static void bindError(py::module_ &module) {
+  static PyObject *errorType = PyErr_NewExceptionWithDoc(
+      "benday.Error", "A refusal. Its text names the file or node, the cause and the remedy.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("Error") = py::handle(errorType);
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error &error) {
+      // A name from a damaged file need not be UTF-8.
+      auto bytes = static_cast<Py_ssize_t>(std::strlen(error.what()));
+      py::set_error(errorType, py::reinterpret_steal<py::str>(
+                                   PyUnicode_DecodeUTF8(error.what(), bytes, "backslashreplace")));
+    }
+  });
+}
+
+} // namespace benday
+
+PYBIND11_MODULE(_native, module) {
+  using namespace benday;
+  for (const DTypeInfo &info : allDTypes())
+    numpyTypes()[static_cast<std::size_t>(info.dtype)] = py::dtype(std::string(info.name));
+  module.attr("__version__") = BENDAY_VERSION;
+  bindError(module);
+  bindModel(module);
+  bindBuilder(module);
+}

@@ -1,0 +1,70 @@
+#include "Inspect.h"
+
+#include "benday/Driver/Header.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace benday {
+
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+static std::string section(const std::string &title, const Rows &rows) {
+  std::size_t width = 0;
+  for (const auto &row : rows)
+    width = std::max(width, row.first.size());
+  std::string result = title + ":\n";
+  for (const auto &[name, value] : rows)
+    result += text("  ", name, std::string(width - name.size() + 2, ' '), value, "\n");
+  return result;
+}
+
+static std::string tensorSection(const std::string &title, const std::vector<TensorInfo> &tensors,
+                                 const std::optional<Extent> &extent) {
+  Rows rows;
+  for (const TensorInfo &tensor : tensors)
+    rows.emplace_back(tensor.name, describeType(tensor, extent));
+  return section(title, rows);
+}
+
+static std::string withCommas(std::int64_t count) { return llvm::formatv("{0:N}", count); }
+
+std::string inspect(const ModelFile &model, const CompileOptions &options) {
+  std::vector<std::string> unsupported = unsupportedOperators(model);
+  Outline known{.outputs = model.outputs()};
+  std::string costs;
+  std::string obstacle;
+  try {
+    known.inputs = model.inputs();
+    if (unsupported.empty()) {
+      known = outline(model, options);
+      costs = text("FLOPs: ", withCommas(known.flops), " in a call\n");
+      Signature signature = compile(model, options).signature;
+      costs += text("memory: ", withCommas(signature.contextBytes), " bytes in each context, ",
+                    withCommas(signature.constantBytes), " bytes of constants\n");
+    }
+  } catch (const Error &error) {
+    obstacle = error.what();
+  }
+
+  ModelFile::Census census = model.census();
+  Rows operators;
+  for (const auto &[name, count] : census.operators)
+    operators.emplace_back(name, std::to_string(count));
+
+  std::string report =
+      text("model: ", model.label(), ", opset ", census.opset, "\n",
+           tensorSection("inputs", known.inputs, options.extent),
+           tensorSection("outputs", known.outputs, options.extent), section("operators", operators),
+           "weights: ", withCommas(census.weightElements), " in ", census.weightTensors,
+           " tensors\n", costs);
+  if (!unsupported.empty())
+    report += text("unsupported:\n  ", llvm::join(unsupported, "\n  "), "\n");
+  if (!obstacle.empty())
+    report += text("cannot be compiled as it is:\n  ",
+                   llvm::join(llvm::split(obstacle, '\n'), "\n  "), "\n");
+  return report;
+}
+
+} // namespace benday

@@ -1,0 +1,198 @@
+// The `benday` command. The flags are read before anything is linked, since lld resets them.
+#include "Inspect.h"
+#include "Values.h"
+#include "benday/Driver/Header.h"
+#include "benday/Driver/Link.h"
+#include "benday/Driver/Model.h"
+#include "benday/Driver/Options.h"
+#include "benday/Formats/Npz.h"
+#include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+
+#include <filesystem>
+
+using namespace benday;
+namespace cl = llvm::cl;
+namespace fs = std::filesystem;
+
+static cl::SubCommand compileCommand("compile",
+                                     "Write an object or shared library, and its header");
+static cl::SubCommand runCommand("run", "Run a model on the arrays of an .npz file");
+static cl::SubCommand inspectCommand("inspect", "Describe a model, and list what is unsupported");
+static cl::SubCommandGroup everyCommand = {&compileCommand, &runCommand, &inspectCommand};
+
+static cl::opt<std::string> modelFlag(cl::Positional, cl::desc("MODEL"), cl::sub(everyCommand));
+static cl::list<std::string>
+    shapeFlag("shape", cl::value_desc("INPUT=1,3,224,224"), cl::sub(everyCommand),
+              cl::desc("An input's shape; an axis such as steps:512 is left to run time"));
+static cl::list<std::string> constFlag("const", cl::value_desc("INPUT=VALUE"),
+                                       cl::sub(everyCommand),
+                                       cl::desc("Fix an input, and take it out of the signature"));
+static cl::list<std::string> outputFlag("output", cl::value_desc("TENSOR"), cl::sub(everyCommand),
+                                        cl::desc("Return this in place of the graph's outputs"));
+static cl::list<std::string> carryFlag("carry", cl::value_desc("OUTPUT=INPUT"),
+                                       cl::sub(everyCommand),
+                                       cl::desc("Keep this output as that input of the next call"));
+static cl::opt<int> threadsFlag("threads", cl::value_desc("N"), cl::init(1), cl::sub(everyCommand),
+                                cl::desc("Split the work for this many threads (default: 1)"));
+
+static cl::opt<std::string> outFlag("o", cl::value_desc("OUT"), cl::sub(compileCommand),
+                                    cl::sub(runCommand), cl::desc("The file to write"));
+static cl::opt<std::string> inputsFlag("inputs", cl::value_desc("IN.npz"), cl::sub(runCommand),
+                                       cl::desc("The inputs, by tensor name"));
+static cl::opt<std::string> nameFlag("name", cl::value_desc("NAME"), cl::sub(compileCommand),
+                                     cl::desc("The prefix of every symbol (default: OUT's stem)"));
+static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::sub(compileCommand),
+                                       cl::desc("The LLVM target (default: this host's)"));
+static cl::opt<std::string>
+    cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
+            cl::desc("The LLVM CPU name (default: this host's, or the target's baseline)"));
+static cl::opt<Stage>
+    emitFlag("emit", cl::sub(compileCommand), cl::desc("Write this stage as text; -o - is stdout"),
+             cl::values(clEnumValN(Stage::Benday, "benday", "The graph as imported"),
+                        clEnumValN(Stage::Linalg, "linalg", "The planned kernels"),
+                        clEnumValN(Stage::Vector, "vector", "The kernels as vector loops"),
+                        clEnumValN(Stage::Llvm, "llvm", "LLVM IR"),
+                        clEnumValN(Stage::Asm, "asm", "Assembly")));
+
+/// Splits "NAME=VALUE" at the last sign, since a tensor's name may hold one too.
+static std::pair<std::string, std::string> splitAssignment(const cl::Option &flag,
+                                                           const std::string &assignment) {
+  std::size_t sign = assignment.rfind('=');
+  if (sign == std::string::npos)
+    refuse("error: --", flag.ArgStr.str(), " takes ", flag.ValueStr.str(), ", not \"", assignment,
+           "\"");
+  return {assignment.substr(0, sign), assignment.substr(sign + 1)};
+}
+
+static std::vector<std::string> splitList(llvm::StringRef list) {
+  llvm::SmallVector<llvm::StringRef> items;
+  if (!list.empty())
+    list.split(items, ',');
+  return {items.begin(), items.end()};
+}
+
+static void addConstants(const ModelFile &model, CompileOptions &options) {
+  std::map<std::string, std::vector<std::string>> elements;
+  for (const std::string &assignment : constFlag) {
+    auto [name, list] = splitAssignment(constFlag, assignment);
+    elements[name] = splitList(list);
+    options.constants[name] = {}; // The compiler refuses a name that is no input's.
+  }
+  for (TensorInfo &input : model.inputs()) {
+    if (!elements.contains(input.name))
+      continue;
+    if (auto given = options.shapes.extract(input.name))
+      input.shape = given.mapped();
+    else if (model.lacksRank(input.name) && elements[input.name].size() != 1)
+      input.shape = {kOpen};
+    options.constants[input.name] = parseValues(input, elements[input.name]);
+  }
+}
+
+static CompileOptions optionsFromFlags(const ModelFile &model) {
+  if (threadsFlag < 1)
+    refuse("error: --threads takes a count of at least 1, not ", threadsFlag.getValue());
+  CompileOptions options{.outputs = {outputFlag.begin(), outputFlag.end()},
+                         .threads = threadsFlag,
+                         .target = targetFlag,
+                         .cpu = cpuFlag};
+  for (const std::string &assignment : shapeFlag) {
+    auto [name, axes] = splitAssignment(shapeFlag, assignment);
+    setShape(options, name, splitList(axes));
+  }
+  for (const std::string &assignment : carryFlag)
+    options.carry.insert(splitAssignment(carryFlag, assignment));
+  if (!constFlag.empty())
+    addConstants(model, options);
+  return options;
+}
+
+static void checkNotOverwritten(const std::string &input, const std::string &output) {
+  if (std::error_code absent; fs::equivalent(input, output, absent))
+    refuse(output, ": error: the output would overwrite an input; choose another path");
+}
+
+static void compileModel(const ModelFile &model, CompileOptions options) {
+  fs::path out = outFlag.getValue();
+  bool emitsText = emitFlag.getNumOccurrences() > 0;
+  if (!emitsText && out.extension() != ".o" && out.extension() != ".so")
+    refuse("error: say what to write: -o OUT.o, -o OUT.so, or --emit STAGE");
+  if (nameFlag.getNumOccurrences() > 0)
+    options.name = nameFlag;
+  else if (!out.empty() && out != "-")
+    options.name = toIdentifier(out.stem().string());
+  if (options.name.empty() || llvm::isDigit(options.name.front()) ||
+      !llvm::all_of(options.name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+    refuse("error: --name takes a C identifier, such as ", toIdentifier(options.name), ", not \"",
+           options.name, "\"");
+
+  if (emitsText) {
+    writeFiles({{out.empty() ? "-" : out, emit(model, options, emitFlag)}});
+    return;
+  }
+  CompiledObject object = compile(model, options);
+  if (out.extension() == ".so")
+    object.bytes = linkSharedLibrary(object.bytes, /*forThisHost=*/options.target.empty());
+  writeFiles(
+      {{out, object.bytes}, {fs::path(out).replace_extension(".h"), headerText(object.signature)}});
+}
+
+static void runModel(const ModelFile &file, const CompileOptions &options) {
+  std::string out = outFlag;
+  std::string in = inputsFlag;
+  if (out.empty())
+    refuse("error: say where the outputs go, with -o OUT.npz");
+  checkNotOverwritten(in, out);
+  NamedArrays given = in.empty() ? NamedArrays() : readNpz(in);
+
+  Model model(file, options);
+  std::vector<Array> inputs;
+  for (const Port &input : model.inputs()) {
+    if (!given.contains(input.name))
+      refuse(file.label(), ": error: input \"", input.name, "\" is missing",
+             in.empty() ? "" : " from " + in,
+             "; pass --inputs an .npz file with these keys: ", quotedNames(model.inputs()));
+    inputs.push_back(given[input.name]);
+  }
+  std::vector<std::pair<std::string, Array>> results;
+  for (auto [output, array] : llvm::zip(model.outputs(), model.run(inputs)))
+    results.emplace_back(output.name, array);
+  writeFiles({{out, serializeNpz(results)}});
+}
+
+static void dispatch() {
+  if (!compileCommand && !runCommand && !inspectCommand)
+    refuse("error: name a command: compile, run or inspect; see benday --help");
+  if (modelFlag.empty())
+    refuse("error: name the model's file");
+  checkNotOverwritten(modelFlag, outFlag);
+  ModelFile model = ModelFile::read(modelFlag);
+  CompileOptions options = optionsFromFlags(model);
+  if (compileCommand)
+    compileModel(model, options);
+  else if (runCommand)
+    runModel(model, options);
+  else
+    writeFiles({{"-", inspect(model, options)}});
+}
+
+int main(int argc, char **argv) {
+  cl::HideUnrelatedOptions(llvm::ArrayRef<const cl::OptionCategory *>()); // Those of libLLVM.
+  cl::SetVersionPrinter([](llvm::raw_ostream &out) { out << "benday " BENDAY_VERSION "\n"; });
+  cl::ParseCommandLineOptions(argc, argv, "compiles a neural network to machine code\n");
+  try {
+    dispatch();
+    return 0;
+  } catch (const Error &error) {
+    llvm::errs() << error.what() << "\n";
+  } catch (const std::bad_alloc &) {
+    llvm::errs() << "error: out of memory; use smaller shapes\n";
+  } catch (const std::exception &error) {
+    llvm::errs() << "internal error: " << error.what() << "\n";
+  }
+  return 1;
+}

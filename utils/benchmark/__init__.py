@@ -1,0 +1,1 @@
+"""The benchmark behind utils/bench. The tests share its networks."""

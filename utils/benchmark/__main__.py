@@ -1,0 +1,104 @@
+"""Checks each of benday's results, then times it against its peers, interleaved in one run.
+
+A ratio is the best peer's time over benday's, so above 1 benday is faster.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+
+import benday
+
+from . import contests, real_models, workloads
+from .timing import measure_peak, time_interleaved
+
+GROUPS = workloads.GROUPS | {"models": real_models.names()}
+PEERS = ["ONNX Runtime", "PyTorch", "torch.compile"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("utils/bench", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"networks, or groups: {', '.join(GROUPS)}"
+    )
+    parser.add_argument("--size", type=float, default=1.0, help="stretches the workloads' widths")
+    parser.add_argument("--threads", type=int, default=1, help="for benday and its peers alike")
+    parser.add_argument("--rounds", type=int, default=15, help="the turns that each one gets")
+    arguments = parser.parse_args()
+    known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
+    for name in arguments.names:
+        if name not in known:
+            parser.error(f"there is no {name}; choose from {', '.join(known)}")
+    return arguments
+
+
+def print_row(name: str, *cells: str) -> None:
+    print(f"{name:20}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+
+
+def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) -> contests.Contest:
+    if group == "models":
+        return contests.real_model(name, arguments.threads)
+    make = contests.training if group == "train" else contests.inference
+    return make(name, folder, arguments.size, arguments.threads)
+
+
+def race(name: str, contest: contests.Contest, peak: float, arguments: argparse.Namespace) -> float:
+    """Prints a row of the table, and returns its ratio."""
+    calls = [contest.call, *(call for calls in contest.peers.values() for call in calls)]
+    with torch.inference_mode(name not in GROUPS["train"]):
+        times = iter(time_interleaved(calls, arguments.rounds, arguments.threads))
+    ours = next(times)
+    theirs = {peer: min(next(times) for _ in calls) for peer, calls in contest.peers.items()}
+    ratio = min(theirs.values()) / ours
+    print_row(
+        name,
+        f"{ours * 1e6:,.1f}",
+        *(f"{theirs[peer] * 1e6:,.1f}" if peer in theirs else "-" for peer in PEERS),
+        f"{ratio:.2f}",
+        f"{contest.flops / ours / (peak * arguments.threads):.0%}" if contest.flops else "-",
+        f"{contest.compile_seconds:.2f}",
+    )
+    return ratio
+
+
+def main(folder: Path) -> int:
+    arguments = parse_arguments()
+    torch.set_num_threads(arguments.threads)
+    peak = measure_peak(folder)
+    print(
+        f"peak {peak / 1e9:.1f} GFLOP/s a core, threads {arguments.threads}, size {arguments.size}"
+    )
+    print_row("microseconds", "benday", *PEERS, "ratio", "of peak", "compile, s")
+
+    failures = 0
+    for group, names in GROUPS.items():
+        chosen = [n for n in names if not arguments.names or {n, group} & set(arguments.names)]
+        ratios = {}
+        for name in chosen:
+            try:
+                contest = prepare(group, name, folder, arguments)
+            except (benday.Error, AssertionError) as error:
+                print(f"{name:20}FAILED: {error}")
+                failures += 1
+            else:
+                ratios[name] = race(name, contest, peak, arguments)
+        if ratios:
+            worst = min(ratios, key=ratios.__getitem__)
+            print(
+                f"{group} ({len(ratios)} of {len(names)}): "
+                f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, "
+                f"worst {ratios[worst]:.2f} ({worst})\n"
+            )
+    if not GROUPS["models"]:
+        print(f"models: skipped, since {real_models.SHARED} is absent; set BENDAY_SHARED")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))

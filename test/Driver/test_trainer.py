@@ -1,0 +1,130 @@
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+import benday
+from benchmark import workloads
+from support import assert_close, parse, randn, run_onnxruntime
+
+W, B = randn(6, 4), randn(4)
+LINEAR = "g (float[n,6] x) => (float[n,4] y) { y = Gemm(x, w, b) }"
+LOSSES = {"mse": torch.nn.functional.mse_loss, "cross-entropy": torch.nn.functional.cross_entropy}
+
+
+def batch(loss, rows, seed=0):
+    target = randn(rows, 4, seed=seed + 100)
+    return randn(rows, 6, seed=seed), target if loss == "mse" else target.argmax(1)
+
+
+def linear_trainer(source=None, **options):
+    options = {"loss": "mse", "optimizer": benday.ConstSGD(0.1)} | options
+    return benday.trainer(source or parse(LINEAR, w=W, b=B), **options)
+
+
+def arrays(*tensors):
+    return [tensor.detach().numpy() for tensor in tensors]
+
+
+@pytest.mark.parametrize(("size", "threads"), [(1.0, 1), (0.37, 1), (1.0, 2)])
+def test_mlp_follows_pytorch(size, threads):
+    work = workloads.export("train-mlp", Path(), size)
+    optimizer = benday.ConstSGD(0.05)
+    trainer = benday.trainer("train-mlp.onnx", loss="loss", optimizer=optimizer, threads=threads)
+    reference = torch.optim.SGD(work.module.parameters(), 0.05)
+    for _ in range(10):
+        reference.zero_grad()
+        loss = work.module(*work.inputs)
+        loss.backward()
+        reference.step()
+        assert_close(trainer(*work.arrays()), arrays(loss))
+        parameters = dict(work.module.named_parameters())
+        assert trainer.weights.keys() == parameters.keys()
+        assert_close([trainer.weights[name] for name in parameters], arrays(*parameters.values()))
+
+
+@pytest.mark.parametrize("shapes", [None, {"x": ("rows:8", 6)}], ids=["variants", "extent"])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_weights_follow_from_one_batch_size_to_the_next(loss, shapes):
+    trainer = linear_trainer(loss=loss, optimizer=benday.ConstSGD(0.1, 0.01), shapes=shapes)
+    assert [port.name for port in trainer.inputs + trainer.outputs] == ["x", "target", "loss", "y"]
+    w, b = (torch.tensor(array, requires_grad=True) for array in (W, B))
+    reference = torch.optim.SGD([w, b], 0.1, weight_decay=0.01)
+    for step, rows in enumerate([8, 3, 8, 8, 3]):
+        assert_close(list(trainer.weights.values()), arrays(w, b))
+        x, target = batch(loss, rows, step)
+        y = torch.tensor(x) @ w + b
+        value = LOSSES[loss](y, torch.tensor(target))
+        assert_close(trainer(x, target), arrays(value, y))
+        reference.zero_grad()
+        value.backward()
+        reference.step()
+
+
+def test_gradients_as_outputs():
+    x, target = batch("mse", 5)
+    model = benday.compile(parse(LINEAR, w=W, b=B), loss="mse", wrt=["w", "x"])
+    leaves = [torch.tensor(array, requires_grad=True) for array in (W, x)]
+    y = leaves[1] @ leaves[0] + torch.tensor(B)
+    loss = LOSSES["mse"](y, torch.tensor(target))
+    assert_close(model(x, target), arrays(loss, y, *torch.autograd.grad(loss, leaves)))
+
+    fixed = benday.compile(
+        parse(LINEAR, w=W, b=B), loss="mse", wrt=["w", "x"], shapes={"x": x.shape}
+    )
+    assert [port.name for port in model.outputs] == [port.name for port in fixed.outputs]
+
+
+def test_freeze():
+    trainer = linear_trainer(freeze=["w*"])
+    trainer(*batch("mse", 5))
+    np.testing.assert_array_equal(trainer.weights["w"], W)
+    assert not np.array_equal(trainer.weights["b"], B)
+
+
+def test_a_refused_step_leaves_the_weights():
+    trainer = linear_trainer(loss="cross-entropy")
+    x, labels = batch("cross-entropy", 5)
+    trainer(x, labels)
+    before = trainer.weights
+    with pytest.raises(benday.Error, match=r'"target" has the shape \[4\]'):
+        trainer(x, labels[:4])
+    with pytest.raises(benday.Error):
+        trainer(x, labels + 4)
+    assert_close(list(trainer.weights.values()), list(before.values()), 0)
+
+
+def test_saved_model_stands_alone():
+    """It keeps the user's functions, and takes in the external data, frozen weights included."""
+    source = parse(
+        """g (float[n,6] x) => (float[n,4] y) { y = my.Linear(x, w, b) }
+        <domain: "my", opset_import: ["": 17]> Linear (x, w, b) => (y) { y = Gemm(x, w, b) }""",
+        w=W,
+        b=B,
+    )
+    Path("old").mkdir()
+    onnx.save(source, "old/net.onnx", save_as_external_data=True, size_threshold=0)
+    trainer = linear_trainer("old/net.onnx", freeze=["b"])
+    x, target = batch("mse", 5)
+    trainer(x, target)
+    trainer.save(Path("trained.onnx"))
+
+    saved = onnx.load("trained.onnx")
+    onnx.checker.check_model(saved)
+    assert [node.op_type for node in saved.graph.node] == ["Linear"]
+    trained = W - 0.1 * x.T @ (x @ W + B - target) * 2 / target.size
+    assert_close(run_onnxruntime(saved, x=x), [x @ trained + B])
+    with pytest.raises(benday.Error, match=r"absent/net\.onnx"):
+        trainer.save("absent/net.onnx")
+
+
+def test_bad_options():
+    with pytest.raises(benday.Error, match="optimizer"):
+        linear_trainer(optimizer="sgd")
+    with pytest.raises(benday.Error, match="learning_rate"):
+        benday.ConstSGD(float("nan"))
+    for loss in "nothing", "y":
+        with pytest.raises(benday.Error, match=f'"{loss}"'):
+            linear_trainer(loss=loss, shapes={"x": (2, 6)})

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+# The tests run side by side, so the peers' own pools would only fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real models, which are not ours to keep in the repository."""
+    from benchmark.real_models import SHARED
+
+    if not SHARED.is_dir():
+        pytest.skip(f"{SHARED} is absent; point BENDAY_SHARED at the shared folder")
+    return SHARED
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    """Every test starts in an empty folder of its own."""
+    monkeypatch.chdir(tmp_path)

@@ -34,8 +34,8 @@ static void checkInputNames(const ModelFile &model, const CompileOptions &option
   auto check = [&](const auto &names, const char *purpose) {
     for (const std::string &name : names)
       if (std::ranges::count(inputs, name, &TensorInfo::name) == 0)
-        refuse(model.label(), ": error: there is no input \"", name, "\" ", purpose,
-               "; the inputs are ", quotedNames(inputs));
+        refuse(model.label(), ": there is no input \"", name, "\" ", purpose, "; the inputs are ",
+               quotedNames(inputs));
   };
   check(llvm::make_first_range(options.shapes), "to give a shape");
   check(llvm::make_first_range(options.constants), "to make constant");
@@ -81,7 +81,7 @@ Model::Model(ModelFile file, CompileOptions chosen)
   // Chosen outputs may well stop short of the unsupported operators.
   if (auto lines = unsupportedOperators(source); !lines.empty() && options.outputs.empty())
     refuse(source.label(),
-           ": error: these operators are not supported; export the model without them, or choose "
+           ": these operators are not supported; export the model without them, or choose "
            "outputs that do not need them:\n  ",
            llvm::join(lines, "\n  "));
   declareOutputs();
@@ -110,7 +110,7 @@ void Model::declareOutputs() {
   std::vector<Port> declared = toPorts(source.outputs());
   for (const auto &entry : options.carry)
     if (options.outputs.empty() && !portNamed(declared, entry.first).dtype)
-      refuse(source.label(), ": error: there is no output \"", entry.first,
+      refuse(source.label(), ": there is no output \"", entry.first,
              "\" to carry; the outputs are ", quotedNames(declared));
 
   if (hasBuiltInLoss(options))
@@ -128,10 +128,10 @@ void Model::declareOutputs() {
 
 void Model::checkInputs(std::size_t count) const {
   if (count < inputPorts.size())
-    refuse(source.label(), ": error: input \"", inputPorts[count].name,
+    refuse(source.label(), ": input \"", inputPorts[count].name,
            "\" is missing; pass these, in order: ", quotedNames(inputPorts));
   if (count > inputPorts.size())
-    refuse(source.label(), ": error: the call passes ", count, " arrays, but the model takes ",
+    refuse(source.label(), ": the call passes ", count, " arrays, but the model takes ",
            inputPorts.size(), ": ", quotedNames(inputPorts));
 }
 
@@ -144,7 +144,7 @@ void Model::checkInputs(const std::vector<std::string> &names) const {
     if (!portNamed(inputPorts, name).dtype)
       faults.push_back(text("there is no input \"", name, "\""));
   if (!faults.empty())
-    refuse(source.label(), ": error: ", llvm::join(faults, ", and "),
+    refuse(source.label(), ": ", llvm::join(faults, ", and "),
            "; pass exactly these: ", quotedNames(inputPorts));
 }
 
@@ -154,7 +154,7 @@ void Model::checkShapes(Arguments arguments) const {
     if (!input.shape)
       continue;
     auto refuseShape = [&](const auto &...reason) {
-      refuse(source.label(), ": error: input \"", input.name, "\" has the shape ",
+      refuse(source.label(), ": input \"", input.name, "\" has the shape ",
              toString(argument.shape), ", but ", reason...);
     };
     auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted < 0 || wanted == size; };
@@ -191,7 +191,7 @@ const Variant &Model::variantFor(Arguments arguments) const {
     variant = &specialise(arguments.first(graphInputs));
   // All that can still differ is the target, whose shape follows from the other inputs.
   if (!variant->accepts(arguments))
-    refuse(source.label(), ": error: input \"", inputPorts.back().name, "\" has the shape ",
+    refuse(source.label(), ": input \"", inputPorts.back().name, "\" has the shape ",
            toString(arguments.back().shape), ", but the other inputs call for ",
            describeType(variant->signature().inputs.back(), extent()));
   return *variant;
@@ -243,8 +243,8 @@ const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
   std::unique_ptr<Node> node(new Node{Variant(source, variantOptions, names), newest});
   for (const TensorInfo &input : node->variant.signature().inputs)
     if (portNamed(inputPorts, input.name).dtype != input.dtype)
-      refuse(source.label(), ": error: input \"", input.name, "\" must be ",
-             infoOf(input.dtype).name, ", which the file does not declare; give all input shapes");
+      refuse(source.label(), ": input \"", input.name, "\" must be ", infoOf(input.dtype).name,
+             ", which the file does not declare; give all input shapes");
   newest = nodes.emplace_back(std::move(node)).get();
   return nodes.back()->variant;
 }
@@ -254,7 +254,7 @@ std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
   std::vector<Array> aligned;
   for (auto [input, array] : llvm::zip(inputPorts, arrays)) {
     if (array.dtype != input.dtype)
-      refuse(source.label(), ": error: input \"", input.name, "\" is ", infoOf(array.dtype).name,
+      refuse(source.label(), ": input \"", input.name, "\" is ", infoOf(array.dtype).name,
              ", but the model takes ", infoOf(*input.dtype).name, "; convert it");
     aligned.push_back(Array::copyOf(array.dtype, array.shape, array.bytes.data()));
   }

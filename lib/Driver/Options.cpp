@@ -18,10 +18,10 @@ void setShape(CompileOptions &options, const std::string &input,
       continue;
     }
     if (name.empty() || !llvm::to_integer(bound, size, 10) || size < 1)
-      refuse("error: the shape of \"", input, "\" has the axis \"", axis,
+      refuse("the shape of \"", input, "\" has the axis \"", axis,
              "\"; give a size, or a name and a bound such as steps:512");
     if (options.extent && (options.extent->name != name || options.extent->bound != size))
-      refuse("error: the shape of \"", input, "\" has the axis \"", axis, "\", but \"",
+      refuse("the shape of \"", input, "\" has the axis \"", axis, "\", but \"",
              options.extent->name, ":", options.extent->bound,
              "\" is already the one run-time extent; repeat that, or give a fixed size");
     options.extent = {name.str(), size};

@@ -19,7 +19,7 @@ void Stream::switchTo(const Variant &variant) {
   for (const StateSlot &slot : slots) {
     auto home = homes.find(slot.tensor.name);
     if (home != homes.end() && home->second.slot->tensor.shape != slot.tensor.shape)
-      refuse(model().file().label(), ": error: the state \"", slot.tensor.name, "\" has the shape ",
+      refuse(model().file().label(), ": the state \"", slot.tensor.name, "\" has the shape ",
              toString(home->second.slot->tensor.shape), ", but these inputs need ",
              toString(slot.tensor.shape), "; reset the stream first, or use another");
   }

@@ -61,7 +61,7 @@ void Variant::runIn(Context &context, Arguments arguments, std::span<void *const
   try {
     context.run(extentOf(arguments), tensors.data());
   } catch (const Error &error) {
-    refuse(label, ": error: ", error.what());
+    refuse(label, ": ", error.what());
   }
 }
 

@@ -127,7 +127,7 @@ Builder::Builder(const ModelFile &file) : draft(std::make_unique<Draft>()) {
   try {
     onnx::shape_inference::InferShapes(draft->model);
   } catch (const std::runtime_error &error) {
-    refuse(file.label(), ": error: ", error.what());
+    refuse(file.label(), ": ", error.what());
   }
   for (const auto *values : {&graph().input(), &graph().value_info(), &graph().output()})
     for (const auto &value : *values)

@@ -19,12 +19,12 @@ constexpr std::size_t kMaxModelBytes = std::numeric_limits<int>::max();
 static std::shared_ptr<onnx::ModelProto> parseBinary(std::string_view bytes,
                                                      const std::string &label) {
   if (bytes.empty())
-    refuse(label, ": error: the file is empty; export or copy the model again");
+    refuse(label, ": the file is empty; export or copy the model again");
   auto model = std::make_shared<onnx::ModelProto>();
   // A file that is cut between two fields parses, but lacks the graph or the opsets that follow it.
   if (bytes.size() > kMaxModelBytes || !model->ParseFromString(bytes) || !model->has_graph() ||
       (model->ir_version() >= 3 && model->opset_import().empty()))
-    refuse(label, ": error: the file is cut off, damaged or not an ONNX model; "
+    refuse(label, ": the file is cut off, damaged or not an ONNX model; "
                   "export or copy the model again");
   return model;
 }
@@ -42,7 +42,7 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
     problem = error.what();
   }
   if (!problem.empty())
-    refuse(label, ": error: the file is not in ONNX's text syntax: ", problem);
+    refuse(label, ": the file is not in ONNX's text syntax: ", problem);
   return model;
 }
 
@@ -59,7 +59,7 @@ ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::stri
       onnx::inliner::InlineLocalFunctions(*inlined, /*convert_version=*/true);
     }
   } catch (const std::exception &error) {
-    refuse(fileLabel, ": error: cannot inline the model's functions: ", error.what());
+    refuse(fileLabel, ": cannot inline the model's functions: ", error.what());
   }
   model = std::move(inlined);
 }
@@ -95,7 +95,7 @@ std::vector<TensorInfo> ModelFile::inputs() const {
       result.push_back({input.name(), dtypeFromOnnx(input.type().tensor_type().elem_type()),
                         declaredShape(input.type())});
     } catch (const Error &error) {
-      refuse(fileLabel, ": error: input \"", input.name(), "\": ", error.what());
+      refuse(fileLabel, ": input \"", input.name(), "\": ", error.what());
     }
   }
   return result;
@@ -175,7 +175,7 @@ std::string ModelFile::serialize(const std::map<std::string, Array> &initializer
     if (tensor->data_location() == onnx::TensorProto::EXTERNAL)
       writeTensor(*tensor, arrayOf(*tensor));
   if (copy.ByteSizeLong() > kMaxModelBytes)
-    refuse(fileLabel, ": error: the model is over 2 GB, which one ONNX file cannot hold; "
+    refuse(fileLabel, ": the model is over 2 GB, which one ONNX file cannot hold; "
                       "store its weights as arrays instead");
   return copy.SerializeAsString();
 }

@@ -116,7 +116,7 @@ NamedArrays readNpz(const std::string &path) {
   ZipSource source = memorySource(bytes);
   ZipArchive archive = openArchive(source, ZIP_RDONLY);
   if (!archive || bytes.empty())
-    refuse(path, ": error: the file is cut off or not an .npz archive; write it with numpy.savez");
+    refuse(path, ": the file is cut off or not an .npz archive; write it with numpy.savez");
 
   NamedArrays arrays;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
@@ -130,7 +130,7 @@ NamedArrays readNpz(const std::string &path) {
       arrays[name.str()] = parseNpy(
           drain([&](char *to, std::size_t size) { return zip_fread(member.get(), to, size); }));
     } catch (const Error &error) {
-      refuse(path, ": error: array \"", name.str(), "\": ", error.what());
+      refuse(path, ": array \"", name.str(), "\": ", error.what());
     }
   }
   return arrays;

@@ -14,14 +14,13 @@ namespace benday {
 std::string readFile(const std::string &path) {
   auto buffer = llvm::MemoryBuffer::getFile(path);
   if (!buffer)
-    refuse(path, ": error: cannot read the file: ", buffer.getError().message(),
-           "; check the path");
+    refuse(path, ": cannot read the file: ", buffer.getError().message(), "; check the path");
   return (*buffer)->getBuffer().str();
 }
 
 static void checkWritten(std::error_code error, const std::string &path) {
   if (error)
-    refuse(path, ": error: cannot write the file: ", error.message(), "; choose another path");
+    refuse(path, ": cannot write the file: ", error.message(), "; choose another path");
 }
 
 static void writeBytes(const std::string &destination, const OutputFile &file) {

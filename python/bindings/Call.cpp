@@ -35,8 +35,7 @@ py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *
     const py::array &array = arrays.emplace_back(
         isUsableAsIs(value, *input.dtype)
             ? py::reinterpret_borrow<py::array>(value)
-            : convert(value, *input.dtype,
-                      model.file().label() + ": error: input \"" + input.name + '"'));
+            : convert(value, *input.dtype, model.file().label() + ": input \"" + input.name + '"'));
     arguments.push_back({{array.shape(), array.shape() + array.ndim()}, array.data()});
   }
 
@@ -65,7 +64,7 @@ py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *
 
 py::list callByName(const Model &model, Stream *stream, py::handle mapping) {
   if (!PyDict_Check(mapping.ptr()) && !py::hasattr(mapping, "keys"))
-    refuse(model.file().label(), ": error: run takes a dict from input names to arrays; "
+    refuse(model.file().label(), ": run takes a dict from input names to arrays; "
                                  "to pass arrays in order, call the model itself");
   py::dict feeds(py::reinterpret_borrow<py::object>(mapping));
   Few<py::object> owners;

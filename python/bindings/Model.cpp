@@ -19,7 +19,7 @@ static PyObject *callSlot(PyObject *self, PyObject *args, PyObject *keywords) {
     auto &callee = py::handle(self).cast<Callee &>();
     if (keywords && PyDict_Size(keywords) > 0)
       refuse(modelOf(callee).file().label(),
-             ": error: a call takes its arrays in order; use run({name: array}) to name them");
+             ": a call takes its arrays in order; use run({name: array}) to name them");
     std::span values(&PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args));
     return callByPosition(modelOf(callee), streamOf(callee), values).release().ptr();
   } catch (const std::exception &) { // Not `...`: Python ends daemon threads by unwinding them.
@@ -77,7 +77,7 @@ static void setConstant(CompileOptions &options, const ModelFile &file, const st
   for (const TensorInfo &input : file.inputs())
     if (input.name == name)
       constant = copyFromNumpy(
-          convert(value, input.dtype, text(file.label(), ": error: constant \"", name, "\"")));
+          convert(value, input.dtype, text(file.label(), ": constant \"", name, "\"")));
 }
 
 static void bindOptions(py::module_ &module) {

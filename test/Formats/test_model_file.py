@@ -110,9 +110,9 @@ def test_recursive_function_is_refused():
 def test_unreadable_file(contents, cause):
     if contents is not None:
         Path("net.onnx").write_bytes(contents)
-    with pytest.raises(benday.Error, match=rf"^net\.onnx: error: .*{cause}") as raised:
+    with pytest.raises(benday.Error, match=rf"^net\.onnx: .*{cause}") as raised:
         benday.compile("net.onnx")
-    assert refusal("compile", "net.onnx", "-o", "net.o") == f"{raised.value}\n"
+    assert refusal("compile", "net.onnx", "-o", "net.o") == f"error: {raised.value}\n"
 
 
 def test_a_cut_anywhere_before_the_opsets_is_refused():

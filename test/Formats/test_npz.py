@@ -51,7 +51,7 @@ def test_damaged_archives():
     whole = Path("in.npz").read_bytes()
     for damaged in b"", whole[:-30], whole.replace(X.tobytes(), bytes(X.nbytes)):
         Path("in.npz").write_bytes(damaged)
-        assert refusal(*RUN).startswith("in.npz: error: ")
+        assert refusal(*RUN).startswith("error: in.npz: ")
 
 
 def test_arrays_that_do_not_fit():

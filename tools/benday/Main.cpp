@@ -63,8 +63,7 @@ static std::pair<std::string, std::string> splitAssignment(const cl::Option &fla
                                                            const std::string &assignment) {
   std::size_t sign = assignment.rfind('=');
   if (sign == std::string::npos)
-    refuse("error: --", flag.ArgStr.str(), " takes ", flag.ValueStr.str(), ", not \"", assignment,
-           "\"");
+    refuse("--", flag.ArgStr.str(), " takes ", flag.ValueStr.str(), ", not \"", assignment, "\"");
   return {assignment.substr(0, sign), assignment.substr(sign + 1)};
 }
 
@@ -95,7 +94,7 @@ static void addConstants(const ModelFile &model, CompileOptions &options) {
 
 static CompileOptions optionsFromFlags(const ModelFile &model) {
   if (threadsFlag < 1)
-    refuse("error: --threads takes a count of at least 1, not ", threadsFlag.getValue());
+    refuse("--threads takes a count of at least 1, not ", threadsFlag.getValue());
   CompileOptions options{.outputs = {outputFlag.begin(), outputFlag.end()},
                          .threads = threadsFlag,
                          .target = targetFlag,
@@ -113,21 +112,21 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
 
 static void checkNotOverwritten(const std::string &input, const std::string &output) {
   if (std::error_code absent; fs::equivalent(input, output, absent))
-    refuse(output, ": error: the output would overwrite an input; choose another path");
+    refuse(output, ": the output would overwrite an input; choose another path");
 }
 
 static void compileModel(const ModelFile &model, CompileOptions options) {
   fs::path out = outFlag.getValue();
   bool emitsText = emitFlag.getNumOccurrences() > 0;
   if (!emitsText && out.extension() != ".o" && out.extension() != ".so")
-    refuse("error: say what to write: -o OUT.o, -o OUT.so, or --emit STAGE");
+    refuse("say what to write: -o OUT.o, -o OUT.so, or --emit STAGE");
   if (nameFlag.getNumOccurrences() > 0)
     options.name = nameFlag;
   else if (!out.empty() && out != "-")
     options.name = toIdentifier(out.stem().string());
   if (options.name.empty() || llvm::isDigit(options.name.front()) ||
       !llvm::all_of(options.name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
-    refuse("error: --name takes a C identifier, such as ", toIdentifier(options.name), ", not \"",
+    refuse("--name takes a C identifier, such as ", toIdentifier(options.name), ", not \"",
            options.name, "\"");
 
   if (emitsText) {
@@ -145,7 +144,7 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
   std::string out = outFlag;
   std::string in = inputsFlag;
   if (out.empty())
-    refuse("error: say where the outputs go, with -o OUT.npz");
+    refuse("say where the outputs go, with -o OUT.npz");
   checkNotOverwritten(in, out);
   NamedArrays given = in.empty() ? NamedArrays() : readNpz(in);
 
@@ -153,7 +152,7 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
   std::vector<Array> inputs;
   for (const Port &input : model.inputs()) {
     if (!given.contains(input.name))
-      refuse(file.label(), ": error: input \"", input.name, "\" is missing",
+      refuse(file.label(), ": input \"", input.name, "\" is missing",
              in.empty() ? "" : " from " + in,
              "; pass --inputs an .npz file with these keys: ", quotedNames(model.inputs()));
     inputs.push_back(given[input.name]);
@@ -166,9 +165,9 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
 
 static void dispatch() {
   if (!compileCommand && !runCommand && !inspectCommand)
-    refuse("error: name a command: compile, run or inspect; see benday --help");
+    refuse("name a command: compile, run or inspect; see benday --help");
   if (modelFlag.empty())
-    refuse("error: name the model's file");
+    refuse("name the model's file");
   checkNotOverwritten(modelFlag, outFlag);
   ModelFile model = ModelFile::read(modelFlag);
   CompileOptions options = optionsFromFlags(model);
@@ -188,7 +187,7 @@ int main(int argc, char **argv) {
     dispatch();
     return 0;
   } catch (const Error &error) {
-    llvm::errs() << error.what() << "\n";
+    llvm::errs() << "error: " << error.what() << "\n";
   } catch (const std::bad_alloc &) {
     llvm::errs() << "error: out of memory; use smaller shapes\n";
   } catch (const std::exception &error) {

@@ -43,8 +43,7 @@ Array parseValues(TensorInfo input, const std::vector<std::string> &elements) {
   for (const std::string &element : elements) {
     std::optional<std::uint64_t> bits = parseBits(llvm::StringRef(element).trim(), type);
     if (!bits)
-      refuse("error: --const ", input.name, ": \"", element, "\" is not a value of type ",
-             type.name);
+      refuse("--const ", input.name, ": \"", element, "\" is not a value of type ", type.name);
     bytes.append(reinterpret_cast<const char *>(&*bits), type.bytes);
   }
 
@@ -56,7 +55,7 @@ Array parseValues(TensorInfo input, const std::vector<std::string> &elements) {
   }
   if (llvm::any_of(input.shape, [](std::int64_t size) { return size < 0; }) ||
       elementCount(input.shape) != std::ssize(elements))
-    refuse("error: --const ", input.name, ": ", elements.size(), " values do not make a ", wanted,
+    refuse("--const ", input.name, ": ", elements.size(), " values do not make a ", wanted,
            "; list every element, and give open axes with --shape");
   return Array::copyOf(input.dtype, input.shape, bytes.data());
 }

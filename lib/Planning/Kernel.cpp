@@ -26,7 +26,7 @@ void Kernel::reorder(IntsRef order) {
 
 void Kernel::mergeAxes(bool reducing) {
   Ints kept;
-  for (int64_t outer : llvm::reverse(axisRange(0, axisCount()))) {
+  for (int64_t outer = axisCount() - 1; outer >= 0; --outer) {
     bool isMine = axes[outer].reduces == reducing;
     if (isMine && axes[outer].size == 1 && axes[outer].perExtent == 0)
       continue;

@@ -91,7 +91,7 @@ std::optional<View> View::reshaped(IntsRef result, int64_t bound) const {
   int64_t old = rank();
   int64_t run = 1;
   int64_t stride = 0;
-  for (int64_t axis : llvm::reverse(axisRange(0, std::ssize(to)))) {
+  for (int64_t axis = std::ssize(to) - 1; axis >= 0; --axis) {
     while (run % to[axis] != 0) {
       if (from[--old] == 1)
         continue;

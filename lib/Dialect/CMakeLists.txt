@@ -6,6 +6,7 @@ benday_tablegen(Dialect/Ops.td Dialect/Ops.h.inc -gen-op-decls)
 benday_tablegen(Dialect/Ops.td Dialect/Ops.cpp.inc -gen-op-defs)
 
 benday_station(Dialect USES_MLIR SOURCES
+  Composites.cpp
   Folding.cpp
   Ops.cpp
   Scalar.cpp

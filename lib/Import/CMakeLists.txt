@@ -1,6 +1,21 @@
 benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
+  Activations.cpp
+  Arithmetic.cpp
+  Constants.cpp
+  ControlFlow.cpp
   Evaluation.cpp
   GraphAnalysis.cpp
   GraphImporter.cpp
+  Indexing.cpp
+  Losses.cpp
+  Matrices.cpp
   Node.cpp
-  OperatorTable.cpp)
+  Normalization.cpp
+  OperatorTable.cpp
+  Recurrent.cpp
+  RecurrentLoop.cpp
+  Reductions.cpp
+  Resize.cpp
+  Shaping.cpp
+  Slicing.cpp
+  Windows.cpp)

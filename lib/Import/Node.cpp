@@ -11,6 +11,11 @@ namespace benday {
 
 using onnx::AttributeProto;
 
+void refuseChoice(llvm::StringRef attribute, llvm::StringRef value) {
+  refuse("the attribute \"", attribute.str(), "\" cannot be \"", value.str(),
+         "\"; use a value that ONNX defines for it");
+}
+
 Builder &Node::builder() const { return importer.builder; }
 int64_t Node::inputCount() const { return proto.input_size(); }
 int64_t Node::outputCount() const { return proto.output_size(); }
@@ -42,6 +47,15 @@ bool Node::isConstant(Tensor tensor) const { return Ancestry(tensor.value()).isC
 
 Tensor Node::makeConstant(const Array &array) const {
   return importer.makeConstant(array, proto.output_size() > 0 ? proto.output(0) : "constant");
+}
+
+Tensor Node::makeVector(IntsRef values) const {
+  return makeConstant(Array::copyOf(DType::Int64, {std::ssize(values)}, values.data()));
+}
+
+Tensor Node::makeVector(ArrayRef<double> values, DType dtype) const {
+  return cast(makeConstant(Array::copyOf(DType::Float64, {std::ssize(values)}, values.data())),
+              dtype);
 }
 
 Array Node::constantInput(int64_t index) const {
@@ -76,6 +90,19 @@ SmallVector<double> Node::constantFloats(int64_t index) const {
   mlir::DenseElementsAttr values = attributeOf(constantInput(index), builder().getContext());
   return llvm::map_to_vector(values.getValues<llvm::APFloat>(),
                              [](const llvm::APFloat &value) { return value.convertToDouble(); });
+}
+
+template <typename T>
+static T onlyElement(const SmallVector<T> &values, int64_t index) {
+  if (values.size() != 1)
+    refuse("input ", index, " has ", values.size(), " elements but should have one");
+  return values.front();
+}
+
+int64_t Node::constantInt(int64_t index) const { return onlyElement(constantInts(index), index); }
+
+double Node::constantFloat(int64_t index) const {
+  return onlyElement(constantFloats(index), index);
 }
 
 const AttributeProto *Node::find(llvm::StringRef name) const {
@@ -134,6 +161,12 @@ SmallVector<std::string> Node::attr(llvm::StringRef name) {
 template <>
 Tensor Node::attr(llvm::StringRef name) {
   return makeConstant(importer.model.arrayOf(read(name, AttributeProto::TENSOR).t()));
+}
+
+std::optional<Ints> Node::intsFrom(llvm::StringRef attribute, int64_t index) {
+  if (hasInput(index))
+    return constantInts(index);
+  return has(attribute) ? std::optional(attr<Ints>(attribute)) : std::nullopt;
 }
 
 Tensors Node::importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments) {

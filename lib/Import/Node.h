@@ -15,6 +15,9 @@ namespace benday {
 
 class GraphImporter;
 
+/// Refuses the value of an attribute that chooses between modes.
+[[noreturn]] void refuseChoice(llvm::StringRef attribute, llvm::StringRef value);
+
 /// An ONNX node, as an operator's entry sees it. Refusals thrown from an entry get the node's
 /// name put in front, so they need only give the cause and the remedy.
 class Node {
@@ -39,12 +42,20 @@ public:
   /// The values of an input that decides a shape, and so must be known while compiling.
   Ints constantInts(int64_t index) const;
   SmallVector<double> constantFloats(int64_t index) const;
+  /// The same for an input of one element.
+  int64_t constantInt(int64_t index) const;
+  double constantFloat(int64_t index) const;
+  /// A list that older opsets give as `attribute` and newer ones as input `index`, if either is
+  /// there.
+  std::optional<Ints> intsFrom(llvm::StringRef attribute, int64_t index);
   /// As `constantInts`, but an element may be `kExtent`.
   Ints constantSizes(int64_t index) const;
   /// Whether `tensor` follows from constants alone.
   bool isConstant(Tensor tensor) const;
   /// A constant of any size, made from data that an entry computes or finds.
   Tensor makeConstant(const Array &array) const;
+  Tensor makeVector(IntsRef values) const;
+  Tensor makeVector(ArrayRef<double> values, DType dtype) const;
 
   bool has(llvm::StringRef attribute) const;
   /// A required attribute. T is int64_t, double, std::string, a SmallVector of these, or Tensor.
@@ -60,6 +71,15 @@ public:
     return attrOr<std::string>(name, fallback);
   }
   Ints attr(llvm::StringRef name, const Ints &fallback) { return attrOr(name, fallback); }
+  /// What a string attribute stands for. The first of `options` is the default.
+  template <typename T>
+  T choice(llvm::StringRef name, std::initializer_list<std::pair<const char *, T>> options) {
+    std::string chosen = attr(name, options.begin()->first);
+    for (const auto &[spelling, meaning] : options)
+      if (chosen == spelling)
+        return meaning;
+    refuseChoice(name, chosen);
+  }
 
   /// Imports the graph in an attribute at the builder's position.
   Tensors importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments = {});

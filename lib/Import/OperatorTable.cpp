@@ -1,10 +1,26 @@
 #include "OperatorTable.h"
 
+#include "Operators.h"
+
 namespace benday {
 
 const OperatorTable &OperatorTable::instance() {
   static const OperatorTable table = [] {
     OperatorTable ops;
+    addActivationOperators(ops);
+    addArithmeticOperators(ops);
+    addConstantOperators(ops);
+    addControlFlowOperators(ops);
+    addIndexingOperators(ops);
+    addLossOperators(ops);
+    addMatrixOperators(ops);
+    addNormalizationOperators(ops);
+    addRecurrentOperators(ops);
+    addReductionOperators(ops);
+    addResizeOperators(ops);
+    addShapingOperators(ops);
+    addSlicingOperators(ops);
+    addWindowOperators(ops);
     return ops;
   }();
   return table;

@@ -1,0 +1,121 @@
+#include "benday/Dialect/Composites.h"
+
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+Ints join(ArrayRef<IntsRef> parts) {
+  Ints all;
+  for (IntsRef part : parts)
+    llvm::append_range(all, part);
+  return all;
+}
+
+Tensor isNaN(Tensor x) { return ~equal(x, x); }
+
+Tensor sign(Tensor x) {
+  // What is left is 0 or NaN. Rounding keeps both, and has no gradient.
+  return select(x > 0, 1, select(x < 0, -1, x.isFloat() ? floor(x) : x));
+}
+
+Tensor transposeMatrices(Tensor x) { return moveAxis(x, -1, -2); }
+
+Tensor reduceKeepingAxes(Combiner combiner, Tensor x, IntsRef axes) {
+  return unsqueeze(reduce(combiner, x, axes), axes);
+}
+
+Tensor padLastAxes(Tensor x, Operand value, IntsRef low, IntsRef high) {
+  Ints none(x.rank() - low.size(), 0);
+  Ints before = join({none, low});
+  Ints after = join({none, high});
+  if (llvm::any_of(join({low, high}), [](int64_t count) { return count > 0; }))
+    return pad(x, value, before, after);
+  for (int64_t axis : llvm::seq(x.rank())) {
+    if (before[axis] == 0 && after[axis] == 0)
+      continue;
+    requireFixed(x.size(axis), "cropping an axis");
+    int64_t left = x.size(axis) + before[axis] + after[axis];
+    if (left < 0)
+      refuse("the pads crop more than the ", x.size(axis), " elements of axis ", axis);
+    x = narrow(x, axis, -before[axis], left);
+  }
+  return x;
+}
+
+// With a stride of s, result element q * s + p only meets the weights k * s + p. So each of the s
+// phases is a plain convolution, and no work is spent on zeros between the input's elements.
+Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
+  int64_t rank = x.rank() - 2;
+  int64_t groups = geometry.groups;
+  if (rank < 1 || weights.rank() != x.rank() || groups < 1 || x.size(1) != weights.size(0) ||
+      x.size(1) % groups != 0)
+    refuse("the shapes ", toString(x.shape()), " and ", toString(weights.shape()),
+           " do not form a transposed convolution in ", groups, " group(s)");
+  int64_t inputs = weights.size(0) / groups;
+  int64_t outputs = weights.size(1);
+
+  ConvGeometry plain{Ints(rank, 1), {}, {}, {}, groups};
+  Ints gaps{0, 0}, fill{0, 0}, taps, tapsAndPhases, cropLow, cropHigh;
+  for (auto [size, stride, dilation, low, high] :
+       llvm::zip(weights.shape().drop_front(2), geometry.strides, geometry.dilations, geometry.low,
+                 geometry.high)) {
+    plain.dilations.push_back(stride == 1 ? dilation : 1);
+    gaps.push_back(stride == 1 ? 0 : dilation - 1);
+    int64_t span = size + (size - 1) * gaps.back();
+    taps.push_back(llvm::divideCeilSigned(span, stride));
+    fill.push_back(taps.back() * stride - span);
+    tapsAndPhases.append({taps.back(), stride});
+
+    // What would be cropped is better not computed.
+    int64_t border = (taps.back() - 1) * plain.dilations.back();
+    int64_t skippedLow = std::clamp<int64_t>(low / stride, 0, border);
+    int64_t skippedHigh = std::clamp<int64_t>((high + fill.back()) / stride, 0, border);
+    plain.low.push_back(border - skippedLow);
+    plain.high.push_back(border - skippedHigh);
+    cropLow.push_back(skippedLow * stride - low);
+    cropHigh.push_back(skippedHigh * stride - high - fill.back());
+  }
+
+  if (llvm::any_of(join({gaps, fill}), [](int64_t count) { return count > 0; }))
+    weights = pad(weights, 0, Ints(x.rank(), 0), fill, gaps);
+  weights = reshape(weights, join({{groups, inputs, outputs}, tapsAndPhases}));
+  Ints tapAxes, phaseAxes, interleaved{0, 1};
+  for (int64_t axis : llvm::seq(rank)) {
+    tapAxes.push_back(3 + 2 * axis);
+    phaseAxes.push_back(4 + 2 * axis);
+    interleaved.append({2 + rank + axis, 2 + axis});
+  }
+  weights = transpose(reverse(weights, tapAxes), join({{0, 2}, phaseAxes, {1}, tapAxes}));
+  int64_t phases = product(geometry.strides);
+  Tensor y = conv(x, reshape(weights, join({{groups * outputs * phases, inputs}, taps})), plain);
+
+  if (phases > 1) {
+    Ints outer{x.size(0), groups * outputs};
+    Ints shape(outer);
+    for (auto [size, stride] : llvm::zip(y.shape().drop_front(2), geometry.strides))
+      shape.push_back(product({size, stride}));
+    y = reshape(y, join({outer, geometry.strides, y.shape().drop_front(2)}));
+    y = reshape(transpose(y, interleaved), shape);
+  }
+  return padLastAxes(y, 0, cropLow, cropHigh);
+}
+
+Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis) {
+  axis = normalizeAxis(axis, scores.rank());
+  if (labels.isFloat() || labels.shape() != IntsRef(dropAxes(scores.shape(), axis)))
+    refuse("scores of shape ", toString(scores.shape()), " need integer labels of shape ",
+           toString(dropAxes(scores.shape(), axis)), ", not ", infoOf(labels.dtype()).name, " ",
+           toString(labels.shape()));
+  // Comparing vectorises and fuses, and so does its gradient; a gather's would be a scatter.
+  Tensor isLabel = equal(indexAlong(scores, axis), unsqueeze(cast(labels, DType::Int64), axis));
+  return sum(select(isLabel, scores, 0), axis);
+}
+
+void checkLabels(Tensor labels, int64_t classes, Tensor excused) {
+  requireFixed(classes, "the number of classes");
+  Tensor isValid = cast(cast(labels, DType::Int64), DType::UInt64) < classes;
+  check(excused ? isValid | excused : isValid,
+        text("a label is out of range for ", classes, " classes"));
+}
+
+} // namespace benday

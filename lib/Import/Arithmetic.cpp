@@ -1,0 +1,182 @@
+// Elementwise arithmetic, comparisons, logic and casts.
+
+#include "Operators.h"
+
+#include <numbers>
+
+namespace benday {
+
+/// Before opset 7, the second operand may start at `axis` instead of ending with the first.
+static Tensor secondOperand(Node &n) {
+  Tensor b = n.input(1);
+  if (n.opset() >= 7)
+    return b;
+  n.ignore("broadcast");
+  if (!n.has("axis"))
+    return b;
+  int64_t rank = n.input(0).rank();
+  int64_t axis = normalizeAxis(n.attr<int64_t>("axis"), rank);
+  return unsqueeze(b, axisRange(b.rank(), rank - axis));
+}
+
+static Tensor multiplyOut(Tensor x, int64_t count) {
+  if (count == 1)
+    return x;
+  Tensor half = multiplyOut(x, count / 2);
+  return count % 2 == 0 ? half * half : half * half * x;
+}
+
+/// Squares and multiplies, since a float cannot hold every int64.
+static Tensor integerPower(Tensor base, Tensor exponent) {
+  exponent = cast(exponent, DType::Int64);
+  // Beyond 63, only the powers of -1, 0 and 1 exist, and parity decides those.
+  Tensor count = min(abs(exponent), 62 + (exponent & 1));
+  Tensor result = fullLike(base, 1);
+  for (int64_t bit = 1; bit < 64; bit *= 2, base = base * base)
+    result = select(equal(count & bit, 0), result, result * base);
+  return select(exponent < 0, 1 / result, result);
+}
+
+static Tensor power(Tensor base, Tensor exponent) {
+  if (mlir::TypedAttr splat = splatOf(exponent.value())) {
+    auto real = mlir::dyn_cast<mlir::FloatAttr>(splat);
+    double value = real ? real.getValueAsDouble()
+                        : mlir::cast<mlir::IntegerAttr>(splat).getValue().roundToDouble(
+                              infoOf(exponent.dtype()).kind == 'i');
+    Tensor x = broadcast(base, jointShape(base.shape(), exponent.shape()));
+    if (value >= 1 && value <= 8 && value == std::floor(value))
+      return multiplyOut(x, static_cast<int64_t>(value));
+    if (value == 0.5 && x.isFloat())
+      return sqrt(x);
+    if (value == -1 && x.isFloat())
+      return 1 / x;
+  }
+  if (base.isFloat())
+    return pow(base, cast(exponent, base.dtype()));
+  if (!exponent.isFloat())
+    return integerPower(base, exponent);
+  return cast(pow(cast(base, DType::Float64), cast(exponent, DType::Float64)), base.dtype());
+}
+
+static Tensor modulo(Node &n) {
+  Tensor divisor = n.input(1);
+  Tensor rest = n.input(0) % divisor;
+  if (n.attr("fmod", 0))
+    return rest;
+  return select(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
+}
+
+static Tensor inverseSinh(Tensor x) {
+  // The function is odd. Selecting the side, unlike abs, keeps the gradient at 0.
+  Tensor a = select(x < 0, -x, x);
+  Tensor isHuge = a > 1e9;
+  Tensor tame = select(isHuge, 1, a);
+  Tensor y = select(isHuge, log(max(a, 1)) + std::numbers::ln2,
+                    log1p(tame + tame * tame / (1 + sqrt(1 + tame * tame))));
+  return select(x < 0, -y, y);
+}
+
+static Tensor isInfinite(Node &n) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  Tensor x = n.input(0);
+  return (equal(x, infinity) & (n.attr("detect_positive", 1) != 0)) |
+         (equal(x, -infinity) & (n.attr("detect_negative", 1) != 0));
+}
+
+static Tensor bitShift(Node &n) {
+  std::string direction = n.attr<std::string>("direction");
+  if (direction != "LEFT" && direction != "RIGHT")
+    refuseChoice("direction", direction);
+  return direction == "LEFT" ? n.input(0) << n.input(1) : n.input(0) >> n.input(1);
+}
+
+static Tensor castTo(Node &n, DType dtype) {
+  // These two only concern 8-bit floats.
+  n.ignore("saturate");
+  n.ignore("round_mode");
+  return cast(n.input(0), dtype);
+}
+
+static Tensors terms(Node &n) {
+  Tensors all{n.input(0)};
+  llvm::append_range(all, n.inputs(1));
+  return all;
+}
+
+static void addFunctions(OperatorTable &ops) {
+  auto unary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(Tensor)) {
+    ops.add(name, since, [formula](Node &n) { return formula(n.input(0)); });
+  };
+  unary("Identity", 1, [](Tensor x) { return x; });
+  unary("Neg", 1, [](Tensor x) { return -x; });
+  unary("Abs", 1, abs);
+  unary("Sign", 9, sign);
+  unary("Reciprocal", 1, [](Tensor x) { return 1 / x; });
+  unary("Floor", 1, floor);
+  unary("Ceil", 1, [](Tensor x) { return -floor(-x); });
+  unary("Round", 11, round);
+  unary("Sqrt", 1, sqrt);
+  unary("Exp", 1, exp);
+  unary("Log", 1, log);
+  unary("Erf", 9, erf);
+  unary("Sin", 7, sin);
+  unary("Cos", 7, cos);
+  unary("Tan", 7, [](Tensor x) { return sin(x) / cos(x); });
+  unary("Asin", 7, [](Tensor x) { return atan2(x, sqrt((1 - x) * (1 + x))); });
+  unary("Acos", 7, [](Tensor x) { return atan2(sqrt((1 - x) * (1 + x)), x); });
+  unary("Atan", 7, [](Tensor x) { return atan2(x, 1); });
+  unary("Sinh", 9, [](Tensor x) { return 0.5 * (expm1(x) - expm1(-x)); });
+  unary("Cosh", 9, [](Tensor x) { return 0.5 * (exp(x) + exp(-x)); });
+  unary("Asinh", 9, inverseSinh);
+  unary("Acosh", 9, [](Tensor x) { return log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)); });
+  unary("Atanh", 9, [](Tensor x) { return 0.5 * (log1p(x) - log1p(-x)); });
+  unary("IsNaN", 9, isNaN);
+  unary("Not", 1, [](Tensor x) { return ~x; });
+  unary("BitwiseNot", 18, [](Tensor x) { return ~x; });
+  ops.add("IsInf", 10, isInfinite);
+}
+
+void addArithmeticOperators(OperatorTable &ops) {
+  addFunctions(ops);
+
+  auto binary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(Operand, Operand)) {
+    ops.add(name, since, [formula](Node &n) { return formula(n.input(0), secondOperand(n)); });
+  };
+  binary("Add", 1, operator+);
+  binary("Sub", 1, operator-);
+  binary("Mul", 1, operator*);
+  binary("Div", 1, operator/);
+  binary("Equal", 1, equal);
+  binary("Less", 1, operator<);
+  binary("Greater", 1, operator>);
+  binary("LessOrEqual", 12, operator<=);
+  binary("GreaterOrEqual", 12, operator>=);
+  binary("And", 1, operator&);
+  binary("Or", 1, operator|);
+  binary("Xor", 1, operator^);
+  binary("BitwiseAnd", 18, operator&);
+  binary("BitwiseOr", 18, operator|);
+  binary("BitwiseXor", 18, operator^);
+  ops.add("Pow", 1, [](Node &n) { return power(n.input(0), secondOperand(n)); });
+  ops.add("Mod", 10, modulo);
+  ops.add("BitShift", 11, bitShift);
+  ops.add("Where", 9, [](Node &n) { return select(n.input(0), n.input(1), n.input(2)); });
+
+  auto variadic = [&](llvm::StringRef name, Tensor (*combine)(Operand, Operand)) {
+    ops.add(name, 1, [combine](Node &n) {
+      Tensor result = n.input(0);
+      for (Tensor next : n.inputs(1))
+        result = combine(result, next);
+      return result;
+    });
+  };
+  variadic("Max", max);
+  variadic("Min", min);
+  ops.add("Sum", 1, [](Node &n) { return addAll(terms(n)); });
+  ops.add("Mean", 1, [](Node &n) { return addAll(terms(n)) / n.inputCount(); });
+
+  ops.add("Cast", 6, [](Node &n) { return castTo(n, dtypeFromOnnx(n.attr<int64_t>("to"))); });
+  ops.add("CastLike", 15, [](Node &n) { return castTo(n, n.input(1).dtype()); });
+}
+
+} // namespace benday

@@ -1,0 +1,74 @@
+// Operators whose results follow from attributes and shapes.
+
+#include "Operators.h"
+
+namespace benday {
+
+static Tensor constantFromAttribute(Node &n) {
+  if (n.has("value_int"))
+    return full(n.builder(), DType::Int64, {}, n.attr<int64_t>("value_int"));
+  if (n.has("value_float"))
+    return full(n.builder(), DType::Float32, {}, n.attr<double>("value_float"));
+  if (n.has("value_ints"))
+    return n.makeVector(n.attr<Ints>("value_ints"));
+  if (n.has("value_floats"))
+    return n.makeVector(n.attr<SmallVector<double>>("value_floats"), DType::Float32);
+  if (!n.has("value"))
+    refuse("only dense numeric constants are supported; export the model with those");
+  return n.attr<Tensor>("value");
+}
+
+static Tensor shapeBetween(Node &n) {
+  IntsRef shape = n.input(0).shape();
+  int64_t rank = std::ssize(shape);
+  auto place = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  int64_t end = place(n.attrOr("end", rank));
+  return sizesTensor(n.builder(), permute(shape, axisRange(place(n.attr("start", 0)), end)));
+}
+
+static int64_t rangeLength(Node &n) {
+  if (n.input(0).isFloat()) {
+    double length = std::ceil((n.constantFloat(1) - n.constantFloat(0)) / n.constantFloat(2));
+    if (!(length < INT32_MAX))
+      refuse("the range does not end; check its limit and delta");
+    return static_cast<int64_t>(std::max(length, 0.0));
+  }
+  int64_t start = n.constantInt(0);
+  int64_t delta = n.constantInt(2);
+  if (start == 0 && delta == 1 && n.constantSizes(1) == Ints{kExtent})
+    return kExtent;
+  int64_t distance = 0;
+  if (delta == 0 || llvm::SubOverflow(n.constantInt(1), start, distance) || distance == INT64_MIN)
+    refuse("the range does not end; check its limit and delta");
+  return std::max<int64_t>(llvm::divideCeilSigned(distance, delta), 0);
+}
+
+void addConstantOperators(OperatorTable &ops) {
+  ops.add("Constant", 1, constantFromAttribute);
+  ops.add("ConstantOfShape", 9, [](Node &n) {
+    Tensor value = n.attrOr("value", full(n.builder(), DType::Float32, {}, 0));
+    return broadcast(reshape(value, {}), n.constantSizes(0));
+  });
+  ops.add("Shape", 1, shapeBetween);
+  ops.add("Size", 1, [](Node &n) {
+    Tensor count = full(n.builder(), DType::Int64, {}, 1);
+    for (int64_t size : n.input(0).shape())
+      count = count * reshape(sizesTensor(n.builder(), size), {});
+    return count;
+  });
+  ops.add("Range", 11, [](Node &n) {
+    n.ignore("stash_type");
+    Tensor start = reshape(n.input(0), {});
+    return start + cast(iota(n.builder(), rangeLength(n)), start.dtype()) * reshape(n.input(2), {});
+  });
+  ops.add("EyeLike", 9, [](Node &n) {
+    Tensor x = n.input(0);
+    requireRank(x, 2, 2);
+    DType dtype = n.has("dtype") ? dtypeFromOnnx(n.attr<int64_t>("dtype")) : x.dtype();
+    return cast(equal(indexAlong(x, 0) + n.attr("k", 0), indexAlong(x, 1)), dtype);
+  });
+}
+
+} // namespace benday

@@ -1,0 +1,228 @@
+// Operators that read or write elements by index.
+
+#include "Operators.h"
+
+#include "benday/Dialect/Folding.h"
+
+#include <numeric>
+
+namespace benday {
+
+Tensor take(Tensor data, Tensor indices, int64_t axis) {
+  axis = normalizeAxis(axis, data.rank());
+  if (indices.rank() == 0)
+    return squeeze(take(data, unsqueeze(indices, 0), axis), axis);
+  IntsRef after = data.shape().drop_front(axis + 1);
+  Tensor spread = broadcast(reshape(indices, join({indices.shape(), Ints(after.size(), 1)})),
+                            join({data.shape().take_front(axis), indices.shape(), after}));
+  return gather(unsqueeze(data, axisRange(axis + 1, axis + indices.rank())), spread, axis);
+}
+
+/// Each element along `axis`, `count` times in a row.
+static Tensor repeatEach(Tensor x, int64_t axis, int64_t count) {
+  Tensor single = unsqueeze(x, axis + 1);
+  return reshape(broadcast(single, setAxes(single.shape(), axis + 1, count)),
+                 setAxes(x.shape(), axis, x.size(axis) * count));
+}
+
+/// `indices` cut into stretches with a constant step.
+static SmallVector<IntsRef> evenRuns(IntsRef indices) {
+  SmallVector<IntsRef> runs;
+  while (!indices.empty()) {
+    size_t length = std::min<size_t>(2, indices.size());
+    while (length < indices.size() &&
+           indices[length] - indices[length - 1] == indices[1] - indices[0])
+      ++length;
+    runs.push_back(indices.take_front(length));
+    indices = indices.drop_front(length);
+  }
+  return runs;
+}
+
+Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis) {
+  axis = normalizeAxis(axis, data.rank());
+  if (indices.empty())
+    return narrow(data, axis, 0, 0);
+
+  int64_t repeats = 0;
+  for (auto [position, index] : llvm::enumerate(indices))
+    if (position + 1 == indices.size() || index != indices[position + 1])
+      repeats = std::gcd(repeats, static_cast<int64_t>(position) + 1);
+  if (repeats > 1) {
+    Ints distinct;
+    for (size_t position = 0; position < indices.size(); position += repeats)
+      distinct.push_back(indices[position]);
+    return repeatEach(takeKnown(node, data, distinct, axis), axis, repeats);
+  }
+
+  // Each run is a copy of its own, so a few beat a gather and many do not.
+  constexpr size_t mostRuns = 6;
+  SmallVector<IntsRef> runs = evenRuns(indices);
+  if (runs.size() > mostRuns)
+    return take(data, node.makeVector(indices), axis);
+  auto view = [&](IntsRef run) {
+    int64_t step = run.size() > 1 ? run[1] - run[0] : 1;
+    if (step == 0)
+      return repeatEach(narrow(data, axis, run[0], 1), axis, std::ssize(run));
+    return narrow(data, axis, run[0], std::ssize(run), step);
+  };
+  return concat(llvm::map_to_vector(runs, view), axis);
+}
+
+static Tensor gatherSlices(Node &n) {
+  Tensor data = n.input(0);
+  Tensor indices = n.input(1);
+  int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
+  int64_t size = data.size(axis);
+  std::optional<Ints> known = traceSizes(indices.value());
+  if (!known && !indices.isFloat() && indices.value().getDefiningOp<WeightOp>())
+    known = n.constantInts(1);
+  Ints shape =
+      join({data.shape().take_front(axis), indices.shape(), data.shape().drop_front(axis + 1)});
+  if (known && known->size() == 1 && size == kExtent && known->front() != kExtent)
+    return reshape(pick(data, axis, known->front()), shape);
+  requireFixed(size, "indexing an axis");
+  // An index out of range is refused only when it runs: its branch may never be taken.
+  if (!known || llvm::any_of(*known, [&](int64_t index) { return index < -size || index >= size; }))
+    return take(data, checkedIndices(indices, size), axis);
+  for (int64_t &index : *known)
+    index = llvm::mod(index, size);
+  return reshape(takeKnown(n, data, *known, axis), shape);
+}
+
+/// The part of `data` that `indices` spans on every axis but `axis`.
+static Tensor spannedBy(Tensor data, Tensor indices, int64_t axis) {
+  requireRank(indices, data.rank(), data.rank());
+  return slice(data, Ints(data.rank(), 0), Ints(data.rank(), 1),
+               setAxes(indices.shape(), axis, data.size(axis)));
+}
+
+static Tensor gatherElements(Node &n) {
+  Tensor data = n.input(0);
+  int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
+  return gather(spannedBy(data, n.input(1), axis), checkedIndices(n.input(1), data.size(axis)),
+                axis);
+}
+
+static Combiner scatterCombiner(Node &n) {
+  return n.choice<Combiner>("reduction", {{"none", Combiner::Last},
+                                          {"add", Combiner::Sum},
+                                          {"mul", Combiner::Product},
+                                          {"max", Combiner::Max},
+                                          {"min", Combiner::Min}});
+}
+
+static Tensor scatterElements(Node &n) {
+  Tensor data = n.input(0);
+  int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
+  requireShape(n.input(2), n.input(1).shape(), "the input \"updates\"");
+  Tensor part = spannedBy(data, n.input(1), axis);
+  Tensor result = scatter(scatterCombiner(n), part, checkedIndices(n.input(1), data.size(axis)),
+                          n.input(2), axis);
+  // Put back what the indices do not span, one axis at a time.
+  for (int64_t other : llvm::seq(data.rank())) {
+    int64_t size = result.size(other);
+    if (size == data.size(other))
+      continue;
+    requireFixed(data.size(other), "scattering into part of an axis");
+    Tensor rest = slice(data, setAxes(Ints(data.rank(), 0), other, size), Ints(data.rank(), 1),
+                        setAxes(result.shape(), other, data.size(other) - size));
+    result = concat({result, rest}, other);
+  }
+  return result;
+}
+
+/// Merges the axes that tuples of indices address, from `first` on, and the tuples with them.
+static std::pair<Tensor, Tensor> mergeIndexedAxes(Tensor data, Tensor tuples, int64_t first) {
+  requireRank(tuples, first + 1);
+  int64_t count = tuples.size(-1);
+  requireFixed(count, "the length of an index");
+  if (first < 0 || first + count > data.rank())
+    refuse("indices of shape ", toString(tuples.shape()), " do not fit data of shape ",
+           toString(data.shape()));
+  IntsRef sizes = data.shape().slice(first, count);
+  Tensor flat = full(data.builder(), DType::Int64, tuples.shape().drop_back(), 0);
+  for (auto [axis, size] : llvm::enumerate(sizes))
+    flat = flat * size + checkedIndices(pick(tuples, -1, static_cast<int64_t>(axis)), size);
+  Ints merged = join(
+      {data.shape().take_front(first), product(sizes), data.shape().drop_front(first + count)});
+  return {reshape(data, merged), flat};
+}
+
+static Tensor gatherTuples(Node &n) {
+  int64_t axis = n.attr("batch_dims", 0);
+  auto [data, indices] = mergeIndexedAxes(n.input(0), n.input(1), axis);
+  IntsRef after = data.shape().drop_front(axis + 1);
+  Ints shape = join({indices.shape(), after});
+  if (indices.rank() == axis)
+    indices = unsqueeze(indices, axis);
+  Tensor spread = broadcast(reshape(indices, join({indices.shape(), Ints(after.size(), 1)})),
+                            join({indices.shape(), after}));
+  return reshape(gather(unsqueeze(data, axisRange(axis + 1, indices.rank())), spread, axis), shape);
+}
+
+static Tensor scatterTuples(Node &n) {
+  auto [data, indices] = mergeIndexedAxes(n.input(0), n.input(1), 0);
+  IntsRef after = data.shape().drop_front();
+  requireShape(n.input(2), join({indices.shape(), after}), "the input \"updates\"");
+  Tensor updates = reshape(n.input(2), join({product(indices.shape()), after}));
+  return reshape(scatter(scatterCombiner(n), data, alongAxis(indices, 0, data.rank()), updates, 0),
+                 n.input(0).shape());
+}
+
+static Tensor oneHot(Node &n) {
+  auto depth = static_cast<int64_t>(n.constantFloat(1));
+  Tensor indices = cast(n.input(0), DType::Int64);
+  Tensor values = reshape(n.input(2), {2});
+  int64_t axis = n.attr("axis", -1);
+  Tensor wrapped = unsqueeze(select(indices < 0, indices + depth, indices), axis);
+  Tensor isHot = equal(wrapped, alongAxis(iota(n.builder(), depth), axis, wrapped.rank()));
+  return select(isHot, pick(values, 0, 1), pick(values, 0, 0));
+}
+
+static Tensor triangle(Node &n) {
+  Tensor x = n.input(0);
+  Tensor diagonal = indexAlong(x, -1) - indexAlong(x, -2);
+  Operand k = n.hasInput(1) ? Operand(reshape(n.input(1), {})) : 0;
+  return select(n.attr("upper", 1) ? diagonal >= k : diagonal <= k, x, 0);
+}
+
+static Tensor reverseSequence(Node &n) {
+  Tensor x = n.input(0);
+  int64_t time = n.attr("time_axis", 0);
+  int64_t batch = n.attr("batch_axis", 1);
+  requireShape(n.input(1), x.size(batch), "the input \"sequence_lens\"");
+  requireFixed(x.size(time), "reversing part of an axis");
+  Tensor lengths = alongAxis(cast(n.input(1), DType::Int64), batch, x.rank());
+  check((lengths >= 0) & (lengths <= x.size(time)), "a sequence length is out of range");
+  Tensor step = indexAlong(x, time);
+  return gather(x, broadcast(select(step < lengths, lengths - 1 - step, step), x.shape()), time);
+}
+
+static Tensor compress(Node &n) {
+  Tensor x = n.has("axis") ? n.input(0) : reshape(n.input(0), product(n.input(0).shape()));
+  int64_t axis = n.attr("axis", 0);
+  requireFixed(x.size(axis), "compressing an axis");
+  Ints kept;
+  for (auto [index, isKept] : llvm::enumerate(n.constantInts(1)))
+    if (isKept)
+      kept.push_back(static_cast<int64_t>(index));
+  if (!kept.empty() && kept.back() >= x.size(axis))
+    refuse("the condition is longer than the ", x.size(axis), " elements of the axis");
+  return takeKnown(n, x, kept, axis);
+}
+
+void addIndexingOperators(OperatorTable &ops) {
+  ops.add("Gather", 1, gatherSlices);
+  ops.add("GatherElements", 11, gatherElements);
+  ops.add("GatherND", 11, gatherTuples);
+  ops.add("Scatter", 9, scatterElements);
+  ops.add("ScatterElements", 11, scatterElements);
+  ops.add("ScatterND", 11, scatterTuples);
+  ops.add("OneHot", 9, oneHot);
+  ops.add("Trilu", 14, triangle);
+  ops.add("ReverseSequence", 10, reverseSequence);
+  ops.add("Compress", 9, compress);
+}
+
+} // namespace benday

@@ -1,0 +1,143 @@
+#include "Operators.h"
+
+namespace benday {
+
+static Tensor meanKeepingAxes(Tensor x, IntsRef axes) { return unsqueeze(mean(x, axes), axes); }
+
+/// Centres before squaring, which keeps the digits of a small spread around a large mean.
+static Tensor variance(Tensor x, IntsRef axes) {
+  Tensor centred = x - meanKeepingAxes(x, axes);
+  return mean(centred * centred, axes);
+}
+
+/// Statistics in float16 would overflow.
+static Tensor atLeastFloat32(Tensor x) {
+  return x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x;
+}
+
+/// Input `index`, which has one value for each channel of `x`, shaped to broadcast against it.
+static Tensor perChannel(Node &n, int64_t index, Tensor x) {
+  requireShape(n.input(index), x.size(1), text("input ", index));
+  return alongAxis(cast(n.input(index), x.dtype()), 1, x.rank());
+}
+
+static Tensors batchNormalization(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  if (x.rank() == 1)
+    x = unsqueeze(x, 1);
+  double epsilon = n.attr("epsilon", 1e-5);
+  double momentum = n.attr("momentum", 0.9);
+  n.ignore("is_test");
+  // Before opset 9, each activation may have statistics of its own.
+  bool isSpatial = n.attr("spatial", 1) || n.input(1).rank() == 1;
+  Ints axes = isSpatial ? dropAxes(axisRange(0, x.rank()), 1) : Ints{0};
+  auto parameter = [&](int64_t index) {
+    requireShape(n.input(index), dropAxes(x.shape(), axes), text("input ", index));
+    return cast(n.input(index), x.dtype());
+  };
+  auto affine = [&](Tensor z, Tensor scale, Tensor shift) {
+    Tensor y = z * unsqueeze(scale, axes) + unsqueeze(shift, axes);
+    return reshape(cast(y, n.input(0).dtype()), n.input(0).shape());
+  };
+  Tensor runningMean = detach(parameter(3));
+  Tensor runningVariance = detach(parameter(4));
+
+  bool isTraining = n.opset() < 14 ? n.hasOutput(1) : n.attr("training_mode", 0) != 0;
+  if (!isTraining) {
+    Tensor scale = parameter(1) / sqrt(runningVariance + epsilon);
+    return {affine(x, scale, parameter(2) - runningMean * scale)};
+  }
+  Tensor batchMean = mean(x, axes);
+  Tensor batchVariance = variance(x, axes);
+  auto blend = [&](Tensor running, Tensor batch) {
+    return cast(running * momentum + batch * (1 - momentum), n.input(3).dtype());
+  };
+  return {affine(normalize(x, axes, epsilon), parameter(1), parameter(2)),
+          blend(runningMean, batchMean), blend(runningVariance, batchVariance),
+          cast(batchMean, n.input(3).dtype()), cast(batchVariance, n.input(3).dtype())};
+}
+
+static Ints trailingAxes(Node &n) {
+  int64_t rank = n.input(0).rank();
+  return axisRange(normalizeAxis(n.attr("axis", -1), rank), rank);
+}
+
+static Tensors layerNormalization(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  Ints axes = trailingAxes(n);
+  double epsilon = n.attr("epsilon", 1e-5);
+  DType stash = dtypeFromOnnx(n.attr("stash_type", 1));
+  Tensor y = cast(normalize(x, axes, epsilon), n.input(0).dtype());
+  y = y * broadcast(n.input(1), x.shape());
+  Tensors results{n.hasInput(2) ? y + broadcast(n.input(2), x.shape()) : y, Tensor(), Tensor()};
+  if (n.hasOutput(1))
+    results[1] = cast(meanKeepingAxes(x, axes), stash);
+  if (n.hasOutput(2))
+    results[2] = cast(unsqueeze(1 / sqrt(variance(x, axes) + epsilon), axes), stash);
+  return results;
+}
+
+static Tensor rmsNormalization(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  n.ignore("stash_type");
+  Tensor factor = 1 / sqrt(meanKeepingAxes(x * x, trailingAxes(n)) + n.attr("epsilon", 1e-5));
+  return cast(x * factor, n.input(1).dtype()) * broadcast(n.input(1), x.shape());
+}
+
+static Tensor instanceNormalization(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  Tensor y = normalize(x, axisRange(2, x.rank()), n.attr("epsilon", 1e-5)) * perChannel(n, 1, x);
+  return cast(y + perChannel(n, 2, x), n.input(0).dtype());
+}
+
+static Tensor groupNormalization(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  n.ignore("stash_type");
+  int64_t groups = n.attr<int64_t>("num_groups");
+  requireFixed(x.size(1), "grouping channels");
+  if (groups < 1 || x.size(1) % groups != 0)
+    refuse(x.size(1), " channels do not divide into ", groups, " groups");
+  Tensor y = reshape(x, join({{x.size(0), groups, x.size(1) / groups}, x.shape().drop_front(2)}));
+  y = normalize(y, axisRange(2, y.rank()), n.attr("epsilon", 1e-5));
+  // Before opset 21, the scale and the bias have one value for each group.
+  if (n.opset() >= 21)
+    y = reshape(y, x.shape());
+  y = y * perChannel(n, 1, y);
+  return cast(reshape(y + perChannel(n, 2, y), x.shape()), n.input(0).dtype());
+}
+
+static Tensor lpNormalization(Node &n) {
+  Tensor x = n.input(0);
+  int64_t p = n.attr("p", 2);
+  if (p != 1 && p != 2)
+    refuse("p is ", p, " but should be 1 or 2");
+  Tensor total = reduceKeepingAxes(Combiner::Sum, p == 1 ? abs(x) : x * x, n.attr("axis", -1));
+  total = select(equal(total, 0), 1, total);
+  return x / (p == 1 ? total : sqrt(total));
+}
+
+static Tensor localResponseNormalization(Node &n) {
+  Tensor x = n.input(0);
+  int64_t size = n.attr<int64_t>("size");
+  Tensor squares = padLastAxes(moveAxis(x * x, 1, -1), 0, (size - 1) / 2, size / 2);
+  Tensor total = moveAxis(pool(Combiner::Sum, squares, size, 1, 1), -1, 1);
+  double alpha = n.attr("alpha", 1e-4) / static_cast<double>(size);
+  return x / pow(n.attr("bias", 1.0) + alpha * total, n.attr("beta", 0.75));
+}
+
+void addNormalizationOperators(OperatorTable &ops) {
+  ops.add("BatchNormalization", 6, batchNormalization);
+  ops.add("LayerNormalization", 1, layerNormalization);
+  ops.add("RMSNormalization", 23, rmsNormalization);
+  ops.add("InstanceNormalization", 6, instanceNormalization);
+  ops.add("GroupNormalization", 18, groupNormalization);
+  ops.add("LpNormalization", 1, lpNormalization);
+  ops.add("LRN", 1, localResponseNormalization);
+  ops.add("MeanVarianceNormalization", 9, [](Node &n) {
+    Tensor x = n.input(0);
+    Ints axes = n.attr("axes", Ints{0, 2, 3});
+    return (x - meanKeepingAxes(x, axes)) / unsqueeze(sqrt(variance(x, axes)) + 1e-9, axes);
+  });
+}
+
+} // namespace benday

@@ -1,0 +1,61 @@
+// The families of operators, and the few formulas that more than one of them uses.
+#pragma once
+
+#include "OperatorTable.h"
+
+#include "benday/Dialect/Composites.h"
+
+namespace benday {
+
+void addActivationOperators(OperatorTable &ops);
+void addArithmeticOperators(OperatorTable &ops);
+void addConstantOperators(OperatorTable &ops);
+void addControlFlowOperators(OperatorTable &ops);
+void addIndexingOperators(OperatorTable &ops);
+void addLossOperators(OperatorTable &ops);
+void addMatrixOperators(OperatorTable &ops);
+void addNormalizationOperators(OperatorTable &ops);
+void addRecurrentOperators(OperatorTable &ops);
+void addReductionOperators(OperatorTable &ops);
+void addResizeOperators(OperatorTable &ops);
+void addShapingOperators(OperatorTable &ops);
+void addSlicingOperators(OperatorTable &ops);
+void addWindowOperators(OperatorTable &ops);
+
+// Activations.cpp, for the recurrent cells.
+
+Tensor leakyRelu(Tensor x, Operand slope);
+Tensor thresholdedRelu(Tensor x, double threshold);
+Tensor elu(Tensor x, double alpha);
+Tensor hardSigmoid(Tensor x, double alpha, double beta);
+Tensor softsign(Tensor x);
+Tensor softplus(Tensor x);
+
+// Indexing.cpp.
+
+/// NumPy's `take`, for indices that are in range.
+Tensor take(Tensor data, Tensor indices, int64_t axis);
+/// The same for known indices, with views in place of a gather where they are regular.
+Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis);
+
+// Reductions.cpp.
+
+/// The first or last index along `axis` of a largest or smallest element. The axis stays.
+Tensor indexOfExtreme(Combiner combiner, Tensor x, int64_t axis, bool last = false);
+
+// Shaping.cpp.
+
+/// The vector `values`, shaped to broadcast along `axis` of a tensor of rank `rank`.
+Tensor alongAxis(Tensor values, int64_t axis, int64_t rank);
+/// Refuses a tensor that the operator cannot take. `what` names it.
+void requireShape(Tensor x, IntsRef shape, llvm::StringRef what);
+void requireRank(Tensor x, int64_t least, int64_t most = INT64_MAX);
+
+// Windows.cpp.
+
+/// The convolution that the node's attributes describe.
+Tensor convolve(Node &node, Tensor x, Tensor weights);
+/// `bias` may be null.
+Tensor addChannelBias(Tensor y, Tensor bias);
+
+} // namespace benday

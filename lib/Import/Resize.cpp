@@ -1,0 +1,271 @@
+// Resize and Upsample, one axis at a time, with every index and weight worked out here.
+
+#include "Operators.h"
+
+namespace benday {
+
+namespace {
+
+enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
+enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up, Legacy };
+enum class Mapping : uint8_t {
+  HalfPixel,
+  HalfPixelSymmetric,
+  PyTorchHalfPixel,
+  TensorFlowHalfPixel,
+  AlignCorners,
+  Asymmetric,
+  Crop,
+};
+
+struct ResizeMethod {
+  Interpolation interpolation = Interpolation::Nearest;
+  Mapping mapping = Mapping::Asymmetric;
+  Rounding rounding = Rounding::Legacy;
+  double cubicA = -0.75;
+  double extrapolation = 0;
+  bool antialias = false;
+  bool excludeOutside = false;
+};
+
+struct ResizedAxis {
+  int64_t axis, from, to;
+  double scale;
+  /// The region of interest, as fractions of the axis.
+  double first = 0, last = 1;
+};
+
+} // namespace
+
+static ResizeMethod readResizeMethod(Node &n) {
+  ResizeMethod method;
+  method.interpolation = n.choice<Interpolation>("mode", {{"nearest", Interpolation::Nearest},
+                                                          {"linear", Interpolation::Linear},
+                                                          {"bilinear", Interpolation::Linear},
+                                                          {"cubic", Interpolation::Cubic}});
+  if (n.opset() < 11)
+    return method;
+  method.mapping = n.choice<Mapping>("coordinate_transformation_mode",
+                                     {{"half_pixel", Mapping::HalfPixel},
+                                      {"half_pixel_symmetric", Mapping::HalfPixelSymmetric},
+                                      {"pytorch_half_pixel", Mapping::PyTorchHalfPixel},
+                                      {"tf_half_pixel_for_nn", Mapping::TensorFlowHalfPixel},
+                                      {"align_corners", Mapping::AlignCorners},
+                                      {"asymmetric", Mapping::Asymmetric},
+                                      {"tf_crop_and_resize", Mapping::Crop}});
+  method.rounding = n.choice<Rounding>("nearest_mode", {{"round_prefer_floor", Rounding::HalfDown},
+                                                        {"round_prefer_ceil", Rounding::HalfUp},
+                                                        {"floor", Rounding::Down},
+                                                        {"ceil", Rounding::Up}});
+  method.cubicA = n.attr("cubic_coeff_a", -0.75);
+  method.extrapolation = n.attr("extrapolation_value", 0.0);
+  method.antialias = n.attr("antialias", 0);
+  method.excludeOutside = n.attr("exclude_outside", 0);
+  return method;
+}
+
+/// Where in the input the result's element `index` lies.
+static double sourcePlace(Mapping mapping, const ResizedAxis &axis, int64_t index) {
+  auto i = static_cast<double>(index);
+  auto from = static_cast<double>(axis.from);
+  auto to = static_cast<double>(axis.to);
+  double width = from * axis.scale;
+  double halfPixel = (i + 0.5) / axis.scale - 0.5;
+  switch (mapping) {
+  case Mapping::HalfPixel:
+    return halfPixel;
+  case Mapping::HalfPixelSymmetric:
+    return halfPixel + from / 2 * (1 - to / width);
+  case Mapping::PyTorchHalfPixel:
+    return axis.to > 1 ? halfPixel : 0;
+  case Mapping::TensorFlowHalfPixel:
+    return halfPixel + 0.5;
+  case Mapping::AlignCorners:
+    return axis.to > 1 ? i * (from - 1) / (width - 1) : 0;
+  case Mapping::Asymmetric:
+    return i / axis.scale;
+  case Mapping::Crop:
+    return (axis.first + (axis.last - axis.first) * (axis.to > 1 ? i / (width - 1) : 0.5)) *
+           (from - 1);
+  }
+  llvm_unreachable("covered switch");
+}
+
+static double nearestPlace(Rounding rounding, double place, double scale) {
+  switch (rounding) {
+  case Rounding::HalfDown:
+    return std::ceil(place - 0.5);
+  case Rounding::HalfUp:
+    return std::floor(place + 0.5);
+  case Rounding::Down:
+    return std::floor(place);
+  case Rounding::Up:
+    return std::ceil(place);
+  case Rounding::Legacy:
+    return scale < 1 ? std::ceil(place) : std::floor(place);
+  }
+  llvm_unreachable("covered switch");
+}
+
+static double filterWeight(const ResizeMethod &method, double distance) {
+  double d = std::abs(distance);
+  double a = method.cubicA;
+  if (method.interpolation == Interpolation::Linear)
+    return std::max(1 - d, 0.0);
+  if (d <= 1)
+    return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+}
+
+static int64_t clampedIndex(double place, const ResizedAxis &axis) {
+  return static_cast<int64_t>(std::clamp(place, 0.0, static_cast<double>(axis.from - 1)));
+}
+
+/// A weighted sum of the elements around each of `places`.
+static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
+                          ArrayRef<double> places) {
+  double squeeze = method.antialias ? std::min(axis.scale, 1.0) : 1;
+  double reach = std::ceil((method.interpolation == Interpolation::Cubic ? 2 : 1) / squeeze);
+  auto taps = static_cast<size_t>(2 * reach);
+  SmallVector<Ints> indices(taps);
+  SmallVector<SmallVector<double>> weights(taps);
+  for (double place : places) {
+    double total = 0;
+    for (size_t tap = 0; tap < taps; ++tap) {
+      double source = std::floor(place) - reach + 1 + static_cast<double>(tap);
+      indices[tap].push_back(clampedIndex(source, axis));
+      bool isExcluded = method.excludeOutside && static_cast<double>(indices[tap].back()) != source;
+      weights[tap].push_back(isExcluded ? 0 : filterWeight(method, (source - place) * squeeze));
+      total += weights[tap].back();
+    }
+    for (SmallVector<double> &tap : weights)
+      tap.back() /= total == 0 ? 1 : total;
+  }
+  Tensor result;
+  for (auto [sources, shares] : llvm::zip(indices, weights)) {
+    Tensor term = takeKnown(n, x, sources, axis.axis) *
+                  alongAxis(n.makeVector(shares, x.dtype()), axis.axis, x.rank());
+    result = result ? result + term : term;
+  }
+  return result;
+}
+
+static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
+                         Tensor &isOutside) {
+  if (axis.to == axis.from && axis.scale == 1 && axis.first == 0 && axis.last == 1)
+    return x;
+  requireFixed(std::min(axis.from, axis.to), "resizing an axis");
+  if (axis.to == 0)
+    return narrow(x, axis.axis, 0, 0);
+  if (axis.to < 0 || axis.to > INT32_MAX || axis.from == 0)
+    refuse("axis ", axis.axis, " cannot be resized from ", axis.from, " to ", axis.to);
+
+  SmallVector<double> places;
+  for (int64_t index : llvm::seq(axis.to)) {
+    // Rounding errors must not decide on which side of a tie or an edge a place falls.
+    double place = sourcePlace(method.mapping, axis, index);
+    double half = std::round(2 * place) / 2;
+    places.push_back(std::abs(place - half) < 1e-9 ? half : place);
+  }
+  if (method.mapping == Mapping::Crop) {
+    Tensor at = alongAxis(n.makeVector(places, DType::Float64), axis.axis, x.rank());
+    isOutside = isOutside | (at < 0) | (at > axis.from - 1);
+  }
+  if (method.interpolation != Interpolation::Nearest)
+    return interpolate(n, x, method, axis, places);
+  Ints indices = llvm::map_to_vector(places, [&](double place) {
+    return clampedIndex(nearestPlace(method.rounding, place, axis.scale), axis);
+  });
+  return takeKnown(n, x, indices, axis.axis);
+}
+
+static Tensor resizeAxes(Node &n, const ResizeMethod &method, ArrayRef<ResizedAxis> axes) {
+  Tensor x = n.input(0);
+  if (!x.isFloat() && method.interpolation != Interpolation::Nearest)
+    refuse("only floats can be interpolated; add a Cast, or use the mode \"nearest\"");
+  Tensor isOutside = full(n.builder(), DType::Bool, {}, 0);
+  for (const ResizedAxis &axis : axes)
+    x = resizeAxis(n, x, method, axis, isOutside);
+  return method.mapping == Mapping::Crop ? select(isOutside, method.extrapolation, x) : x;
+}
+
+static SmallVector<ResizedAxis> axesByScales(Tensor x, IntsRef axes, ArrayRef<double> scales) {
+  if (scales.size() != axes.size() ||
+      !llvm::all_of(scales, [](double scale) { return scale > 0 && scale < INT32_MAX; }))
+    refuse("there should be ", axes.size(), " positive scales");
+  SmallVector<ResizedAxis> result;
+  for (auto [axis, scale] : llvm::zip(axes, scales)) {
+    int64_t from = x.size(axis);
+    if (scale != 1)
+      requireFixed(from, "resizing an axis");
+    // In float32, as exporters mean it: 10 * 0.7f is 7, though the exact product is less.
+    int64_t to = scale == 1 ? from : static_cast<int64_t>(float(from) * float(scale));
+    result.push_back({normalizeAxis(axis, x.rank()), from, to, scale});
+  }
+  return result;
+}
+
+static SmallVector<ResizedAxis> axesBySizes(Tensor x, IntsRef axes, IntsRef sizes,
+                                            std::optional<Combiner> commonScale) {
+  if (sizes.size() != axes.size())
+    refuse("the sizes ", toString(sizes), " should have ", axes.size(), " entries");
+  SmallVector<ResizedAxis> result;
+  for (auto [axis, to] : llvm::zip(axes, sizes)) {
+    int64_t from = x.size(axis);
+    result.push_back(
+        {normalizeAxis(axis, x.rank()), from, to, to == from ? 1 : double(to) / double(from)});
+  }
+  if (!commonScale || result.empty())
+    return result;
+  auto [least, most] = std::ranges::minmax(result, {}, &ResizedAxis::scale);
+  for (ResizedAxis &axis : result) {
+    requireFixed(axis.from, "keeping the aspect ratio");
+    axis.scale = commonScale == Combiner::Min ? least.scale : most.scale;
+    axis.to = std::llround(axis.scale * double(axis.from));
+  }
+  return result;
+}
+
+static Tensor resize(Node &n) {
+  Tensor x = n.input(0);
+  ResizeMethod method = readResizeMethod(n);
+  Ints axes = n.attr("axes", axisRange(0, x.rank()));
+  normalizeAxes(axes, x.rank());
+  auto commonScale = n.choice<std::optional<Combiner>>(
+      "keep_aspect_ratio_policy",
+      {{"stretch", std::nullopt}, {"not_larger", Combiner::Min}, {"not_smaller", Combiner::Max}});
+  auto isGiven = [&](int64_t input) {
+    return n.hasInput(input) && product(n.input(input).shape()) != 0;
+  };
+  if (isGiven(2) == isGiven(3))
+    refuse("exactly one of the inputs \"scales\" and \"sizes\" should be given");
+  SmallVector<ResizedAxis> resized = isGiven(2)
+                                         ? axesByScales(x, axes, n.constantFloats(2))
+                                         : axesBySizes(x, axes, n.constantSizes(3), commonScale);
+  if (method.mapping == Mapping::Crop) {
+    SmallVector<double> region = n.constantFloats(1);
+    if (region.size() != 2 * axes.size() ||
+        !llvm::all_of(region, [](double bound) { return std::isfinite(bound); }))
+      refuse("the region of interest should have ", 2 * axes.size(), " finite entries");
+    for (auto [index, axis] : llvm::enumerate(resized)) {
+      axis.first = region[index];
+      axis.last = region[index + axes.size()];
+    }
+  }
+  return resizeAxes(n, method, resized);
+}
+
+static Tensor upsample(Node &n) {
+  Tensor x = n.input(0);
+  SmallVector<double> scales =
+      n.opset() < 9 ? n.attr<SmallVector<double>>("scales") : n.constantFloats(1);
+  return resizeAxes(n, readResizeMethod(n), axesByScales(x, axisRange(0, x.rank()), scales));
+}
+
+void addResizeOperators(OperatorTable &ops) {
+  ops.add("Upsample", 7, upsample);
+  ops.add("Resize", 10, upsample);
+  ops.add("Resize", 11, resize);
+}
+
+} // namespace benday

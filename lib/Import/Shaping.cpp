@@ -1,0 +1,142 @@
+// Operators that rearrange, repeat or join whole tensors.
+
+#include "Operators.h"
+
+namespace benday {
+
+Tensor alongAxis(Tensor values, int64_t axis, int64_t rank) {
+  return reshape(values,
+                 setAxes(Ints(rank, 1), normalizeAxis(axis, rank), product(values.shape())));
+}
+
+void requireShape(Tensor x, IntsRef shape, llvm::StringRef what) {
+  if (x.shape() == shape)
+    return;
+  if (llvm::is_contained(join({x.shape(), shape}), kExtent))
+    requireFixed(kExtent, what);
+  refuse(what.str(), " has the shape ", toString(x.shape()), " but should have ", toString(shape));
+}
+
+void requireRank(Tensor x, int64_t least, int64_t most) {
+  if (x.rank() < least || x.rank() > most)
+    refuse("an input has the shape ", toString(x.shape()), " but should have ",
+           least == most ? "" : "at least ", least, " axes");
+}
+
+/// The size that the -1 in `shape` stands for.
+static int64_t inferSize(IntsRef from, IntsRef shape) {
+  auto fixedCount = [](IntsRef sizes) {
+    return product(llvm::filter_to_vector(sizes, [](int64_t size) { return size >= 0; }));
+  };
+  int64_t whole = fixedCount(from);
+  int64_t known = fixedCount(shape);
+  int64_t extents = llvm::count(from, kExtent) - llvm::count(shape, kExtent);
+  if (extents == 1 && whole == known)
+    return kExtent;
+  if (extents != 0)
+    requireFixed(kExtent, text("reshaping ", toString(from), " to ", toString(shape)));
+  if (known == 0 || whole % known != 0)
+    refuse("the shapes ", toString(from), " and ", toString(shape),
+           " do not hold the same elements; check the shapes of the inputs");
+  return whole / known;
+}
+
+static Tensor reshapeAsAsked(Node &n) {
+  Tensor x = n.input(0);
+  Ints shape = n.opset() < 5 ? n.attr<Ints>("shape") : n.constantSizes(1);
+  if (llvm::count(shape, -1) > 1 ||
+      llvm::any_of(shape, [](int64_t size) { return size < -1 && size != kExtent; }))
+    refuse("the shape ", toString(shape), " may have one -1, and no other negative size");
+  if (!n.attr("allowzero", 0))
+    for (int64_t axis : llvm::seq(std::ssize(shape)))
+      shape[axis] = shape[axis] == 0 ? x.size(axis) : shape[axis];
+  if (auto *open = llvm::find(shape, -1); open != shape.end())
+    *open = inferSize(x.shape(), shape);
+  return reshape(x, shape);
+}
+
+static Tensor flatten(Node &n) {
+  Tensor x = n.input(0);
+  int64_t axis = n.attr("axis", 1);
+  axis = axis == x.rank() ? axis : normalizeAxis(axis, x.rank());
+  return reshape(x, {product(x.shape().take_front(axis)), product(x.shape().drop_front(axis))});
+}
+
+static Tensor squeezeAsAsked(Node &n) {
+  Tensor x = n.input(0);
+  if (std::optional<Ints> axes = n.intsFrom("axes", 1); axes && !axes->empty())
+    return squeeze(x, *axes);
+  for (int64_t size : x.shape())
+    requireFixed(size, "squeezing every axis of size 1");
+  return reshape(x, llvm::filter_to_vector(x.shape(), [](int64_t size) { return size != 1; }));
+}
+
+static Tensor tile(Node &n) {
+  Tensor x = n.input(0);
+  Ints repeats = n.constantSizes(1);
+  if (std::ssize(repeats) != x.rank() ||
+      llvm::any_of(repeats, [](int64_t count) { return count < 0 && count != kExtent; }))
+    refuse("the repeats ", toString(repeats), " should be ", x.rank(), " counts, none negative");
+  Ints single, repeated, merged;
+  for (auto [count, size] : llvm::zip(repeats, x.shape())) {
+    single.append({1, size});
+    repeated.append({count, size});
+    merged.push_back(product({count, size}));
+  }
+  return reshape(broadcast(reshape(x, single), repeated), merged);
+}
+
+/// The block size, once `divided` axes of the image are known to be multiples of its `power`.
+static int64_t blockSize(Node &n, IntsRef divided, int power) {
+  Tensor x = n.input(0);
+  requireRank(x, 4, 4);
+  for (int64_t size : x.shape().drop_front())
+    requireFixed(size, "moving blocks of an image");
+  int64_t block = n.attr<int64_t>("blocksize");
+  if (block < 1 ||
+      llvm::any_of(
+          divided, [&](int64_t axis) { return x.size(axis) % product(Ints(power, block)) != 0; }))
+    refuse("the shape ", toString(x.shape()), " does not divide into blocks of ", block);
+  return block;
+}
+
+static Tensor depthToSpace(Node &n) {
+  int64_t b = blockSize(n, {1}, 2);
+  Tensor x = n.input(0);
+  int64_t batch = x.size(0), c = x.size(1) / (b * b), h = x.size(2), w = x.size(3);
+  std::string mode = n.attr("mode", "DCR");
+  if (mode != "DCR" && mode != "CRD")
+    refuseChoice("mode", mode);
+  Tensor blocks = mode == "DCR" ? transpose(reshape(x, {batch, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
+                                : transpose(reshape(x, {batch, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
+  return reshape(blocks, {batch, c, h * b, w * b});
+}
+
+static Tensor spaceToDepth(Node &n) {
+  int64_t b = blockSize(n, {2, 3}, 1);
+  Tensor x = n.input(0);
+  int64_t batch = x.size(0), c = x.size(1), h = x.size(2) / b, w = x.size(3) / b;
+  Tensor blocks = transpose(reshape(x, {batch, c, h, b, w, b}), {0, 3, 5, 1, 2, 4});
+  return reshape(blocks, {batch, c * b * b, h, w});
+}
+
+void addShapingOperators(OperatorTable &ops) {
+  ops.add("Reshape", 1, reshapeAsAsked);
+  ops.add("Flatten", 1, flatten);
+  ops.add("Squeeze", 1, squeezeAsAsked);
+  ops.add("Unsqueeze", 1, [](Node &n) { return unsqueeze(n.input(0), n.attr<Ints>("axes")); });
+  ops.add("Unsqueeze", 13, [](Node &n) { return unsqueeze(n.input(0), n.constantInts(1)); });
+  ops.add("Transpose", 1, [](Node &n) {
+    Ints backwards = llvm::to_vector(llvm::reverse(llvm::seq(n.input(0).rank())));
+    return transpose(n.input(0), n.attr("perm", backwards));
+  });
+  ops.add("Expand", 8, [](Node &n) {
+    return broadcast(n.input(0), jointShape(n.input(0).shape(), n.constantSizes(1)));
+  });
+  ops.add("Tile", 6, tile);
+  ops.add("Concat", 4, [](Node &n) { return concat(n.inputs(), n.attr<int64_t>("axis")); });
+  ops.add("DepthToSpace", 1, depthToSpace);
+  ops.add("SpaceToDepth", 1, spaceToDepth);
+}
+
+} // namespace benday

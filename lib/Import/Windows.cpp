@@ -1,0 +1,265 @@
+// Convolutions and pools: the operators that slide a window over the axes after N and C.
+
+#include "Operators.h"
+
+namespace benday {
+
+namespace {
+enum class AutoPad : uint8_t { NotSet, Valid, SameUpper, SameLower };
+} // namespace
+
+static AutoPad readAutoPad(Node &n) {
+  return n.choice<AutoPad>("auto_pad", {{"NOTSET", AutoPad::NotSet},
+                                        {"", AutoPad::NotSet},
+                                        {"VALID", AutoPad::Valid},
+                                        {"SAME_UPPER", AutoPad::SameUpper},
+                                        {"SAME_LOWER", AutoPad::SameLower}});
+}
+
+static Ints readPerAxis(Node &n, llvm::StringRef name, size_t count, int64_t least) {
+  Ints values = n.attr(name, Ints());
+  if (values.empty())
+    return Ints(count, least);
+  if (values.size() != count ||
+      llvm::any_of(values, [&](int64_t value) { return value < least || value > INT32_MAX; }))
+    refuse("the ", name.str(), " ", toString(values), " should be ", count, " numbers of at least ",
+           least);
+  return values;
+}
+
+/// The geometry as the attributes spell it out, before any automatic padding.
+static ConvGeometry readGeometry(Node &n) {
+  requireRank(n.input(0), 3);
+  size_t rank = n.input(0).rank() - 2;
+  Ints pads = readPerAxis(n, "pads", 2 * rank, 0);
+  if (readAutoPad(n) != AutoPad::NotSet)
+    pads.assign(2 * rank, 0);
+  return {readPerAxis(n, "strides", rank, 1), readPerAxis(n, "dilations", rank, 1),
+          Ints(IntsRef(pads).take_front(rank)), Ints(IntsRef(pads).drop_front(rank)),
+          n.attr("group", 1)};
+}
+
+static int64_t reachOf(const ConvGeometry &geometry, IntsRef sizes, size_t axis) {
+  return (sizes[axis] - 1) * geometry.dilations[axis] + 1;
+}
+
+static void sharePadding(ConvGeometry &geometry, size_t axis, int64_t total, AutoPad mode) {
+  int64_t half = llvm::divideFloorSigned(total, 2);
+  geometry.low[axis] = mode == AutoPad::SameUpper ? half : total - half;
+  geometry.high[axis] = total - geometry.low[axis];
+}
+
+static ConvGeometry slidingGeometry(Node &n, IntsRef sizes) {
+  ConvGeometry geometry = readGeometry(n);
+  AutoPad mode = readAutoPad(n);
+  if (mode != AutoPad::SameUpper && mode != AutoPad::SameLower)
+    return geometry;
+  for (auto [axis, whole, stride] :
+       llvm::enumerate(n.input(0).shape().drop_front(2), geometry.strides)) {
+    if (stride > 1)
+      requireFixed(whole, "padding an axis");
+    int64_t lastStep = stride == 1 ? 1 : llvm::mod(whole - 1, stride) + 1;
+    sharePadding(geometry, axis, std::max<int64_t>(reachOf(geometry, sizes, axis) - lastStep, 0),
+                 mode);
+  }
+  return geometry;
+}
+
+static IntsRef kernelSizes(Node &n, Tensor weights) {
+  requireRank(n.input(0), 3);
+  requireRank(weights, n.input(0).rank(), n.input(0).rank());
+  IntsRef sizes = weights.shape().drop_front(2);
+  for (int64_t size : weights.shape())
+    requireFixed(size, "a convolution's weights");
+  if (n.attr("kernel_shape", Ints(sizes)) != Ints(sizes))
+    refuse("kernel_shape contradicts the weights, which have the shape ",
+           toString(weights.shape()));
+  return sizes;
+}
+
+Tensor convolve(Node &n, Tensor x, Tensor weights) {
+  return conv(x, weights, slidingGeometry(n, kernelSizes(n, weights)));
+}
+
+Tensor addChannelBias(Tensor y, Tensor bias) {
+  if (!bias)
+    return y;
+  requireShape(bias, y.size(1), "the bias");
+  return y + alongAxis(bias, 1, y.rank());
+}
+
+static Tensor convTranspose(Node &n) {
+  Tensor x = n.input(0);
+  IntsRef sizes = kernelSizes(n, n.input(1));
+  ConvGeometry geometry = readGeometry(n);
+  AutoPad mode = readAutoPad(n);
+  Ints extra = readPerAxis(n, "output_padding", sizes.size(), 0);
+  Ints wanted = n.attr("output_shape", Ints());
+  if (std::ssize(wanted) == x.rank())
+    wanted.erase(wanted.begin(), wanted.begin() + 2);
+  if (!wanted.empty() && wanted.size() != sizes.size())
+    refuse("the output_shape ", toString(wanted), " should have ", sizes.size(), " entries");
+
+  for (auto [axis, size, stride] : llvm::enumerate(x.shape().drop_front(2), geometry.strides)) {
+    if (!wanted.empty() || mode == AutoPad::SameUpper || mode == AutoPad::SameLower) {
+      requireFixed(size, "a transposed convolution");
+      int64_t whole = (size - 1) * stride + reachOf(geometry, sizes, axis) + extra[axis];
+      int64_t excess = whole - (wanted.empty() ? size * stride : wanted[axis]);
+      sharePadding(geometry, axis, std::max<int64_t>(excess, 0), mode);
+      geometry.high[axis] += std::min<int64_t>(excess, 0);
+    }
+    geometry.high[axis] -= extra[axis];
+  }
+  return addChannelBias(transposedConv(x, n.input(1), geometry), n.optionalInput(2));
+}
+
+namespace {
+
+/// The window of a pool.
+struct PoolWindow {
+  explicit PoolWindow(Node &n);
+
+  Tensor padded(Tensor x, Operand value) const {
+    return padLastAxes(x, value, geometry.low, highWithOverhang);
+  }
+  Tensor combine(Combiner combiner, Tensor x) const {
+    return pool(combiner, x, sizes, geometry.strides, geometry.dilations);
+  }
+  Tensor spread(Tensor x) const { return window(x, sizes, geometry.strides, geometry.dilations); }
+
+  Ints sizes;
+  ConvGeometry geometry;
+  /// With `ceil_mode`, the last window may reach beyond the padding.
+  Ints highWithOverhang;
+};
+
+PoolWindow::PoolWindow(Node &n) : sizes(n.attr<Ints>("kernel_shape")) {
+  requireRank(n.input(0), 3);
+  IntsRef image = n.input(0).shape().drop_front(2);
+  sizes = readPerAxis(n, "kernel_shape", image.size(), 1);
+  geometry = slidingGeometry(n, sizes);
+  highWithOverhang = geometry.high;
+  if (!n.attr("ceil_mode", 0) || readAutoPad(n) != AutoPad::NotSet)
+    return;
+  for (auto [axis, whole, stride] : llvm::enumerate(image, geometry.strides)) {
+    if (stride == 1)
+      continue;
+    requireFixed(whole, "sliding a window along an axis");
+    int64_t room =
+        geometry.low[axis] + whole + geometry.high[axis] - reachOf(geometry, sizes, axis);
+    int64_t lastStart = llvm::divideCeilSigned(room, stride) * stride;
+    // No window starts past the input.
+    if (lastStart >= geometry.low[axis] + whole)
+      lastStart -= stride;
+    highWithOverhang[axis] += lastStart - room;
+  }
+}
+
+} // namespace
+
+static Tensor averagePool(Node &n) {
+  Tensor x = n.input(0);
+  PoolWindow window(n);
+  Tensor total = window.combine(Combiner::Sum, window.padded(x, 0));
+  Ints none(window.sizes.size(), 0);
+  bool countsPads = n.attr("count_include_pad", 0);
+  const Ints &low = countsPads ? window.geometry.low : none;
+  const Ints &high = countsPads ? window.geometry.high : none;
+  if (low == window.geometry.low && high == window.highWithOverhang)
+    return total / product(window.sizes);
+
+  Ints lowRest, highRest;
+  for (size_t axis = 0; axis < none.size(); ++axis) {
+    lowRest.push_back(window.geometry.low[axis] - low[axis]);
+    highRest.push_back(window.highWithOverhang[axis] - high[axis]);
+  }
+  Ints counted = padShape(x.shape().drop_front(2), low, high, none);
+  Tensor ones = full(n.builder(), x.dtype(), join({{1, 1}, counted}), 1);
+  return total / window.combine(Combiner::Sum, padLastAxes(ones, 0, lowRest, highRest));
+}
+
+static Tensors maxPool(Node &n) {
+  Tensor x = n.input(0);
+  PoolWindow window(n);
+  bool isColumnMajor = n.attr("storage_order", 0);
+  Tensor padded = window.padded(x, identity(n.builder(), x.dtype(), Combiner::Max));
+  Tensor y = window.combine(Combiner::Max, padded);
+  if (!n.hasOutput(1))
+    return {y};
+
+  int64_t count = product(x.shape());
+  Tensor places = reshape(iota(n.builder(), count), x.shape());
+  Tensor elements = window.spread(padded);
+  Ints within = axisRange(y.rank(), elements.rank());
+  Tensor isLargest = equal(elements, unsqueeze(y, within)) | isNaN(elements);
+  Tensor first = reduce(
+      Combiner::Min, select(isLargest, window.spread(window.padded(places, count)), count), within);
+  if (!isColumnMajor)
+    return {y, first};
+  Ints flip = join({{0, 1}, llvm::to_vector(llvm::reverse(axisRange(2, x.rank())))});
+  Tensor renumbered = transpose(reshape(places, permute(x.shape(), flip)), flip);
+  return {y, take(reshape(renumbered, count), first, 0)};
+}
+
+static Tensor maxUnpool(Node &n) {
+  Tensor x = n.input(0);
+  ConvGeometry geometry = readGeometry(n);
+  Ints sizes = readPerAxis(n, "kernel_shape", geometry.low.size(), 1);
+  int64_t count = product(x.shape());
+  requireShape(n.input(1), x.shape(), "the input of indices");
+  Ints shape(x.shape().take_front(2));
+  for (auto [axis, size] : llvm::enumerate(x.shape().drop_front(2))) {
+    requireFixed(size, "unpooling an axis");
+    shape.push_back((size - 1) * geometry.strides[axis] + sizes[axis] - geometry.low[axis] -
+                    geometry.high[axis]);
+  }
+  Tensor zeros = full(n.builder(), x.dtype(), product(shape), 0);
+  Tensor indices = checkedIndices(reshape(n.input(1), count), zeros.size(0));
+  Tensor y = reshape(scatter(Combiner::Last, zeros, indices, reshape(x, count), 0), shape);
+  if (!n.hasInput(2))
+    return y;
+  requireShape(n.input(2), x.rank(), "the input \"output_shape\"");
+  Ints growth = n.constantInts(2);
+  for (auto [more, size] : llvm::zip(growth, shape))
+    more -= size;
+  return padLastAxes(y, 0, Ints(x.rank(), 0), growth);
+}
+
+/// The p-norm, given how to add up the powers.
+static Tensor poolNorm(Node &n, llvm::function_ref<Tensor(Tensor)> total) {
+  Tensor x = n.input(0);
+  int64_t p = n.attr("p", 2);
+  if (p < 1)
+    refuse("p is ", p, " but should be at least 1");
+  if (p <= 2)
+    return p == 1 ? total(abs(x)) : sqrt(total(x * x));
+  return pow(total(pow(abs(x), p)), 1 / static_cast<double>(p));
+}
+
+static Ints imageAxes(Node &n) { return axisRange(2, n.input(0).rank()); }
+
+void addWindowOperators(OperatorTable &ops) {
+  ops.add("Conv", 1, [](Node &n) {
+    return addChannelBias(convolve(n, n.input(0), n.input(1)), n.optionalInput(2));
+  });
+  ops.add("ConvTranspose", 1, convTranspose);
+
+  ops.add("AveragePool", 1, averagePool);
+  ops.add("MaxPool", 1, maxPool);
+  ops.add("MaxUnpool", 9, maxUnpool);
+  ops.add("LpPool", 2, [](Node &n) {
+    PoolWindow window(n);
+    return poolNorm(n,
+                    [&](Tensor x) { return window.combine(Combiner::Sum, window.padded(x, 0)); });
+  });
+
+  ops.add("GlobalAveragePool", 1,
+          [](Node &n) { return unsqueeze(mean(n.input(0), imageAxes(n)), imageAxes(n)); });
+  ops.add("GlobalMaxPool", 1,
+          [](Node &n) { return reduceKeepingAxes(Combiner::Max, n.input(0), imageAxes(n)); });
+  ops.add("GlobalLpPool", 2, [](Node &n) {
+    return poolNorm(n, [&](Tensor x) { return reduceKeepingAxes(Combiner::Sum, x, imageAxes(n)); });
+  });
+}
+
+} // namespace benday

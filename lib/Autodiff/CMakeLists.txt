@@ -1,0 +1,7 @@
+benday_station(Autodiff USES_MLIR HAS_PASSES SOURCES
+  Backward.cpp
+  ControlRules.cpp
+  ElementwiseRules.cpp
+  LayerRules.cpp
+  MovementRules.cpp
+  Training.cpp)

@@ -1,5 +1,6 @@
 #include "Pipeline.h"
 
+#include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Support/Error.h"
 
@@ -47,9 +48,21 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
                        .constants = options.constants,
                        .extentBound = options.extent ? options.extent->bound : 0,
                        .outputs = options.outputs,
+                       .watched = options.wrt,
+                       .keepWeights = options.optimizer.has_value(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
+  if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))
+    refuse("gradients need a loss; name a scalar tensor, \"mse\" or \"cross-entropy\"");
+  if (!options.loss.empty() && !isBuiltInLoss(options.loss))
+    import.alsoNeeded.push_back(options.loss);
   ImportedGraph graph = importModel(model, import, context);
+  if (!options.loss.empty()) {
+    Value loss = resolveLoss(graph, options.loss);
+    appendGradients(graph, loss, options.wrt);
+    if (options.optimizer)
+      makeTrainingStep(graph, loss, *options.optimizer, options.freeze);
+  }
   for (const auto &[output, input] : options.carry)
     carryState(graph, output, input);
   return graph;

@@ -1,10 +1,12 @@
 #include "Pipeline.h"
 
+#include "benday/Autodiff/Passes.h"
 #include "benday/Codegen/Object.h"
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Folding.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Driver/Link.h"
+#include "benday/Patterns/Passes.h"
 #include "benday/Planning/Passes.h"
 #include "benday/Runtime/Executable.h"
 #include "benday/Support/Error.h"
@@ -129,6 +131,9 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
     return {signature, textOf(module)};
 
   runPasses(module, [&](mlir::PassManager &passes) {
+    addPatternPasses(passes, PatternSet());
+    // Before planning, while layers are whole and have rules of their own.
+    passes.addPass(createAutodiffPass());
     addPlanningPasses(passes, target.unit, options.threads);
   });
   if (stage == Stage::Linalg)

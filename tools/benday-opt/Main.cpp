@@ -1,7 +1,9 @@
 // Runs any of benday's passes, by name, on MLIR text.
 
+#include "benday/Autodiff/Passes.h"
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Ops.h"
+#include "benday/Patterns/Passes.h"
 #include "benday/Planning/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,6 +19,8 @@
 int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  benday::registerPatternsPasses();
+  benday::registerAutodiffPasses();
   benday::registerPlanningPasses();
   benday::registerCodegenPasses();
 

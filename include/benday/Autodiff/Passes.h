@@ -1,0 +1,13 @@
+#pragma once
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace benday {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "benday/Autodiff/Passes.h.inc"
+
+} // namespace benday

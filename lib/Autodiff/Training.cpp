@@ -1,0 +1,134 @@
+#include "benday/Autodiff/Training.h"
+
+#include "benday/Dialect/Composites.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/Support/GlobPattern.h"
+
+namespace benday {
+
+static Operation *exitOf(ImportedGraph &graph) { return graph.function.front().getTerminator(); }
+
+static mlir::DictionaryAttr portNamed(Builder &builder, const std::string &name) {
+  return builder.getDictionaryAttr(builder.getNamedAttr(kNameAttr, builder.getStringAttr(name)));
+}
+
+static void insertOutput(ImportedGraph &graph, unsigned index, const std::string &name, Tensor y) {
+  exitOf(graph)->insertOperands(index, y.value());
+  (void)graph.function.insertResult(index, y.value().getType(), portNamed(y.builder(), name));
+}
+
+static Tensor appendTarget(ImportedGraph &graph, Builder &builder, DType dtype, IntsRef shape) {
+  unsigned index = graph.function.getNumArguments();
+  if (mlir::isa_and_present<mlir::BlockArgument>(graph.tensors.lookup("target")))
+    refuse("the loss adds an input \"target\", and the model has one; rename the model's");
+  auto type = mlir::RankedTensorType::get(shape, typeOf(dtype, builder.getContext()));
+  (void)graph.function.insertArgument(index, type, portNamed(builder, "target"), builder.getLoc());
+  return {builder, graph.function.getArgument(index)};
+}
+
+static Tensor squaredErrors(ImportedGraph &graph, Tensor y) {
+  Tensor error = y - appendTarget(graph, y.builder(), y.dtype(), y.shape());
+  return error * error;
+}
+
+static Tensor crossEntropies(ImportedGraph &graph, Tensor logits) {
+  if (logits.rank() == 0)
+    refuse("\"cross-entropy\" needs classes on the last axis, but the first output is a scalar");
+  if (auto last = logits.value().getDefiningOp<SoftmaxOp>())
+    logits = {logits.builder(), last.getInput()};
+  Tensor labels = appendTarget(graph, logits.builder(), DType::Int64, logits.shape().drop_back());
+  checkLabels(labels, logits.size(-1));
+  return -scoreOfLabel(logSoftmax(logits, -1), labels, -1);
+}
+
+bool isBuiltInLoss(llvm::StringRef loss) { return loss == "mse" || loss == "cross-entropy"; }
+
+Value resolveLoss(ImportedGraph &graph, const std::string &loss) {
+  Builder builder(graph.function.getLoc(), exitOf(graph));
+  if (!isBuiltInLoss(loss)) {
+    Tensor named(builder, graph.tensors.lookup(loss));
+    if (!named.isFloat() || llvm::any_of(named.shape(), [](int64_t size) { return size != 1; }))
+      refuse("the loss \"", loss, "\" is ", infoOf(named.dtype()).name, " ",
+             toString(named.shape()), "; name a float with one element");
+    return named.value();
+  }
+  Tensors outputs = tensorsOf(builder, exitOf(graph)->getOperands());
+  if (outputs.empty() || !outputs.front().isFloat())
+    refuse("the loss \"", loss, "\" needs a first output of floats; choose one with outputs=");
+  Tensor y = outputs.front();
+  Tensor losses = loss == "mse" ? squaredErrors(graph, y) : crossEntropies(graph, y);
+  Tensor result = mean(losses, axisRange(0, losses.rank()));
+  insertOutput(graph, 0, "loss", result);
+  return result.value();
+}
+
+/// The values from which floats flow to `loss` without passing a `benday.detach`.
+static llvm::DenseSet<Value> differentiableSources(Value loss) {
+  llvm::DenseSet<Value> sources;
+  SmallVector<Value> work{loss};
+  while (!work.empty()) {
+    Value value = work.pop_back_val();
+    if (!mlir::isa<mlir::FloatType>(elementTypeOf(value)) || !sources.insert(value).second)
+      continue;
+    Operation *op = value.getDefiningOp();
+    if (!op || mlir::isa<DetachOp>(op))
+      continue;
+    llvm::append_range(work, op->getOperands());
+    for (mlir::Region &region : op->getRegions())
+      llvm::append_range(work, region.front().getTerminator()->getOperands());
+  }
+  return sources;
+}
+
+static Tensors gradients(Builder &builder, Value loss, mlir::ValueRange wrt) {
+  return tensorsOf(builder, builder.create<GradOp>(wrt.getTypes(), loss, wrt).getGradients());
+}
+
+void appendGradients(ImportedGraph &graph, Value loss, ArrayRef<std::string> wrt) {
+  if (wrt.empty())
+    return;
+  llvm::DenseSet<Value> sources = differentiableSources(loss);
+  SmallVector<Value> values;
+  for (const std::string &name : wrt) {
+    values.push_back(graph.tensors.lookup(name));
+    if (!sources.contains(values.back()))
+      refuse("\"", name, "\" has no differentiable path to the loss; leave it out of wrt");
+  }
+  Builder builder(graph.function.getLoc(), exitOf(graph));
+  for (auto [name, gradient] : llvm::zip(wrt, gradients(builder, loss, values)))
+    insertOutput(graph, graph.function.getNumResults(), "Gradient___" + name, gradient);
+}
+
+static bool isFrozen(llvm::StringRef name, ArrayRef<std::string> freeze) {
+  return llvm::any_of(freeze, [&](const std::string &text) {
+    llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(text);
+    if (!glob)
+      refuse("\"", text, "\" in freeze is no glob: ", llvm::toString(glob.takeError()));
+    return glob->match(name);
+  });
+}
+
+void makeTrainingStep(ImportedGraph &graph, Value loss, const Optimizer &optimizer,
+                      ArrayRef<std::string> freeze) {
+  llvm::DenseSet<Value> sources = differentiableSources(loss);
+  SmallVector<Value> weights;
+  for (WeightOp weight : graph.initializers)
+    if (sources.contains(weight) && !isFrozen(weight.getName(), freeze))
+      weights.push_back(weight);
+  if (weights.empty())
+    return;
+
+  Builder builder(graph.function.getLoc(), exitOf(graph));
+  for (auto [weight, gradient] : llvm::zip(weights, gradients(builder, loss, weights))) {
+    auto op = weight.getDefiningOp<WeightOp>();
+    Tensor w(builder,
+             mlir::OpBuilder(op).create<StateOp>(op.getLoc(), op.getType(), op.getNameAttr(),
+                                                 op.getNameAttr(), mlir::UnitAttr()));
+    weight.replaceAllUsesWith(w.value());
+    Tensor step = optimizer.weightDecay == 0 ? gradient : gradient + optimizer.weightDecay * w;
+    builder.create<UpdateOp>(w.value(), (w - optimizer.learningRate * step).value());
+  }
+}
+
+} // namespace benday

@@ -101,7 +101,7 @@ public:
     if (target.isInteger(1))
       return make<arith::XOrIOp>(equal(x, number(0)), Arithmetic(builder, target).number(-1));
     if (target.isF16() && element.isF64())
-      return toComputeType(builder, make<arith::TruncFOp>(target, x), target);
+      return toComputeType(builder, toStorageType(builder, narrowToOdd(x), target), target);
     if (target.isF16())
       return toComputeType(builder, toStorageType(builder, cast(x, to), target), target);
     if (isFloat && target.isInteger())
@@ -128,6 +128,19 @@ private:
       return x;
     bool widens = x.getType().getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth();
     return widens ? make<Widen>(to, x) : make<Narrow>(to, x);
+  }
+
+  /// Float64 to float32, choosing the odd neighbour, so that rounding on to float16 is as exact as
+  /// rounding once. Few CPUs do that in one step, and the C library has no function for it.
+  Value narrowToOdd(Value x) {
+    Value nearest = make<arith::TruncFOp>(builder.getF32Type(), x);
+    Value rounded = make<math::AbsFOp>(make<arith::ExtFOp>(type, nearest));
+    Value exact = make<math::AbsFOp>(x);
+    Value grew = make<arith::ExtUIOp>(builder.getI32Type(), less(exact, rounded));
+    Value shrank = make<arith::ExtUIOp>(builder.getI32Type(), less(rounded, exact));
+    Value bits = make<arith::SubIOp>(make<arith::BitcastOp>(builder.getI32Type(), nearest), grew);
+    return make<arith::BitcastOp>(builder.getF32Type(),
+                                  make<arith::OrIOp>(bits, make<arith::OrIOp>(grew, shrank)));
   }
 
   /// Goes through a wider signed integer, so that narrow and unsigned types wrap as in NumPy.

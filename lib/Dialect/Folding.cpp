@@ -73,13 +73,14 @@ static TypedAttr constantAt(Element element) {
 }
 
 /// Computes one element of `op` by building its scalar code, which arith's folders collapse.
-static TypedAttr computeElement(Operation *op, int64_t position) {
+static TypedAttr computeElement(Operation *op, int64_t position,
+                                llvm::function_ref<TypedAttr(Element)> valueAt) {
   mlir::Block scratch;
   mlir::ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
   builder.setInsertionPointToEnd(&scratch);
   SmallVector<Value> operands;
   for (Value operand : op->getOperands()) {
-    TypedAttr element = constantAt({operand, position});
+    TypedAttr element = valueAt({operand, position});
     if (!element)
       return {};
     operands.push_back(buildScalarConstant(builder, element));
@@ -103,7 +104,7 @@ DenseElementsAttr foldToConstant(Operation *op) {
     return {};
   SmallVector<mlir::Attribute> elements;
   for (int64_t position : llvm::seq(type.getNumElements())) {
-    elements.push_back(isElementwise(op) ? computeElement(op, position)
+    elements.push_back(isElementwise(op) ? computeElement(op, position, constantAt)
                                          : constantAt({result, position}));
     if (!elements.back())
       return {};
@@ -111,17 +112,59 @@ DenseElementsAttr foldToConstant(Operation *op) {
   return DenseElementsAttr::get(type, elements);
 }
 
+namespace {
+
+/// An element of a shape: a constant, the run-time extent, or neither if it is unknown.
+struct TracedSize {
+  TypedAttr constant;
+  bool isExtent = false;
+
+  bool is(int64_t value) const {
+    auto integer = mlir::dyn_cast_or_null<mlir::IntegerAttr>(constant);
+    return integer && integer.getValue().getSExtValue() == value;
+  }
+};
+
+} // namespace
+
+/// A shape with the extent in it never folds as a whole, so this follows one element of it, through
+/// at most `depth` elementwise ops.
+static TracedSize traceSize(Element element, int depth) {
+  Element origin = originOf(element);
+  Operation *op = origin.tensor.getDefiningOp();
+  if (!op || !isElementwise(op) || depth == 0)
+    return {constantAt(origin), mlir::isa_and_present<ExtentOp>(op)};
+  llvm::SmallDenseMap<Value, TracedSize> operands;
+  for (Value operand : op->getOperands())
+    operands[operand] = traceSize({operand, origin.position}, depth - 1);
+  TracedSize first = operands[op->getOperand(0)];
+  TracedSize last = operands[op->getOperands().back()];
+  mlir::Type type = elementTypeOf(origin.tensor);
+
+  if (mlir::isa<SelectOp>(op) && first.constant)
+    return first.is(0) ? last : operands[op->getOperand(1)];
+  if (mlir::isa<CastOp>(op) && first.isExtent && (type.isInteger(32) || type.isInteger(64)))
+    return first;
+  if (mlir::isa<MulOp>(op) && (first.is(1) || last.is(1)))
+    return first.is(1) ? last : first;
+  // PyTorch looks for -1 in the shape before each Expand.
+  if (mlir::isa<EqualOp>(op) && first.isExtent && last.is(-1))
+    return {mlir::IntegerAttr::get(type, 0)};
+  return {computeElement(op, origin.position,
+                         [&](Element operand) { return operands[operand.tensor].constant; })};
+}
+
 std::optional<Ints> traceSizes(Value value) {
   if (!isSmall(value) || !elementTypeOf(value).isInteger())
     return std::nullopt;
   Ints sizes;
   for (int64_t position : llvm::seq(elementCount(shapeOf(value)))) {
-    Element origin = originOf({value, position});
-    if (origin.tensor.getDefiningOp<ExtentOp>()) {
+    TracedSize traced = traceSize({value, position}, /*depth=*/8);
+    if (traced.isExtent) {
       sizes.push_back(kExtent);
       continue;
     }
-    auto integer = mlir::cast_or_null<mlir::IntegerAttr>(constantAt(origin));
+    auto integer = mlir::cast_or_null<mlir::IntegerAttr>(traced.constant);
     if (!integer)
       return std::nullopt;
     bool isUnsigned = integer.getType().isUnsignedInteger() || integer.getType().isInteger(1);

@@ -54,6 +54,16 @@ static Tensor hardmax(Node &n) {
   return reshape(cast(isFirst, x.dtype()), x.shape());
 }
 
+static Tensors dropout(Node &n) {
+  for (llvm::StringRef unused : {"is_test", "ratio", "seed"})
+    n.ignore(unused);
+  bool isTraining = n.hasInput(2) && n.constantInt(2);
+  if (isTraining && (!n.hasInput(1) || n.constantFloat(1) != 0))
+    refuse("dropout in training mode is not supported; export the model in evaluation mode");
+  Tensor x = n.input(0);
+  return {x, full(n.builder(), n.opset() < 10 ? x.dtype() : DType::Bool, x.shape(), 1)};
+}
+
 void addActivationOperators(OperatorTable &ops) {
   ops.add("Relu", 1, [](Node &n) { return relu(n.input(0)); });
   ops.add("Sigmoid", 1, [](Node &n) { return sigmoid(n.input(0)); });
@@ -114,6 +124,7 @@ void addActivationOperators(OperatorTable &ops) {
   ops.add("Softmax", 1, [](Node &n) { return softmax(n.input(0), softmaxAxes(n)); });
   ops.add("LogSoftmax", 1, [](Node &n) { return logSoftmax(n.input(0), softmaxAxes(n)); });
   ops.add("Hardmax", 1, hardmax);
+  ops.add("Dropout", 6, dropout);
 }
 
 } // namespace benday

@@ -12,6 +12,7 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Node.cpp
   Normalization.cpp
   OperatorTable.cpp
+  Quantization.cpp
   Recurrent.cpp
   RecurrentLoop.cpp
   Reductions.cpp

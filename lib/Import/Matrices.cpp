@@ -2,6 +2,8 @@
 
 #include "Operators.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace benday {
 
 static Tensor scaled(double factor, Tensor x) {
@@ -22,9 +24,81 @@ static Tensor gemm(Node &n) {
   return n.hasInput(2) ? y + broadcast(scaled(beta, n.input(2)), y.shape()) : y;
 }
 
+/// The labels of an Einsum term: its letters, and for "..." negative numbers that end at -1.
+static Ints labelsOf(llvm::StringRef term, int64_t unnamed) {
+  auto [before, after] = term.split("...");
+  if (!llvm::all_of(before, llvm::isAlpha) || !llvm::all_of(after, llvm::isAlpha))
+    refuse("the term \"", term.str(), "\" should be letters, with at most one \"...\"");
+  return join({llvm::to_vector_of<int64_t>(before),
+               axisRange(term.contains("...") ? -unnamed : 0, 0),
+               llvm::to_vector_of<int64_t>(after)});
+}
+
+/// `x`, whose axes have `labels`, with one axis for each of `all`. A repeated label is a diagonal.
+static Tensor alignTo(Tensor x, Ints labels, IntsRef all) {
+  for (int64_t axis = x.rank() - 1; axis > 0; --axis) {
+    int64_t twin = llvm::find(labels, labels[axis]) - labels.begin();
+    if (twin == axis)
+      continue;
+    requireShape(x, setAxes(x.shape(), axis, x.size(twin)), "an operand with a repeated label");
+    x = sum(select(equal(indexAlong(x, twin), indexAlong(x, axis)), x, 0), axis);
+    labels.erase(labels.begin() + axis);
+  }
+  Ints order, absent;
+  for (auto [axis, label] : llvm::enumerate(all)) {
+    if (llvm::is_contained(labels, label))
+      order.push_back(llvm::find(labels, label) - labels.begin());
+    else
+      absent.push_back(static_cast<int64_t>(axis));
+  }
+  return unsqueeze(transpose(x, order), absent);
+}
+
+static Tensor einsum(Node &n) {
+  std::string equation = n.attr<std::string>("equation");
+  std::erase(equation, ' ');
+  auto [left, right] = llvm::StringRef(equation).split("->");
+  SmallVector<llvm::StringRef> terms(llvm::split(left, ','));
+  if (std::ssize(terms) != n.inputCount())
+    refuse("the equation has ", terms.size(), " terms for ", n.inputCount(), " inputs");
+  SmallVector<Ints> labels;
+  std::map<int64_t, int> uses;
+  for (auto [term, x] : llvm::zip(terms, n.inputs())) {
+    labels.push_back(labelsOf(term, x.rank() - std::ssize(labelsOf(term, 0))));
+    requireRank(x, std::ssize(labels.back()), std::ssize(labels.back()));
+    for (int64_t label : labels.back())
+      ++uses[label];
+  }
+
+  Ints all = labelsOf(right, uses.empty() ? 0 : -uses.begin()->first);
+  for (auto [label, count] : uses)
+    if (left.size() == equation.size() && (label < 0 || count == 1))
+      all.push_back(label);
+  int64_t kept = std::ssize(all);
+  for (int64_t label : llvm::make_first_range(uses))
+    if (!llvm::is_contained(all, label))
+      all.push_back(label);
+  if (all.size() != uses.size())
+    refuse("each label of the result should appear once there, and in an input");
+
+  // A label is summed away as soon as no later operand has it.
+  Tensor result;
+  for (auto [index, x] : llvm::enumerate(n.inputs())) {
+    Tensor aligned = alignTo(x, labels[index], all);
+    result = result ? result * aligned : aligned;
+    Ints later = join(llvm::to_vector_of<IntsRef>(llvm::drop_begin(labels, index + 1)));
+    Ints done = llvm::filter_to_vector(axisRange(kept, result.rank()), [&](int64_t axis) {
+      return !llvm::is_contained(later, all[axis]);
+    });
+    result = reduceKeepingAxes(Combiner::Sum, result, done);
+  }
+  return squeeze(result, axisRange(kept, result.rank()));
+}
+
 void addMatrixOperators(OperatorTable &ops) {
   ops.add("MatMul", 1, [](Node &n) { return matMul(n.input(0), n.input(1)); });
   ops.add("Gemm", 1, gemm);
+  ops.add("Einsum", 12, einsum);
 }
 
 } // namespace benday

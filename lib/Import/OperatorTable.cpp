@@ -15,6 +15,7 @@ const OperatorTable &OperatorTable::instance() {
     addLossOperators(ops);
     addMatrixOperators(ops);
     addNormalizationOperators(ops);
+    addQuantizationOperators(ops);
     addRecurrentOperators(ops);
     addReductionOperators(ops);
     addResizeOperators(ops);

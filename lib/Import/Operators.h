@@ -15,6 +15,7 @@ void addIndexingOperators(OperatorTable &ops);
 void addLossOperators(OperatorTable &ops);
 void addMatrixOperators(OperatorTable &ops);
 void addNormalizationOperators(OperatorTable &ops);
+void addQuantizationOperators(OperatorTable &ops);
 void addRecurrentOperators(OperatorTable &ops);
 void addReductionOperators(OperatorTable &ops);
 void addResizeOperators(OperatorTable &ops);

@@ -1,0 +1,104 @@
+// Operators on integers that stand for (integer - zero point) * scale.
+
+#include "Operators.h"
+
+namespace benday {
+
+/// A scale or zero point, shaped to broadcast against `x`. A vector lies along `axis`, where each
+/// of its elements serves `block` of those of `x`, if that is not 0. Null stays null.
+static Tensor spreadOver(Tensor x, Tensor parameter, int64_t axis, int64_t block = 0) {
+  if (!parameter)
+    return parameter;
+  if (product(parameter.shape()) == 1)
+    return reshape(parameter, {});
+  if (block > 0)
+    return take(parameter, iota(x.builder(), x.size(axis)) / block, axis);
+  return parameter.rank() == 1 ? alongAxis(parameter, axis, x.rank()) : parameter;
+}
+
+static Tensor centred(Tensor x, Tensor zeroPoint) {
+  Tensor wide = cast(x, DType::Int32);
+  return zeroPoint ? wide - cast(zeroPoint, DType::Int32) : wide;
+}
+
+static Tensor saturate(Tensor real, Tensor zeroPoint, DType dtype) {
+  const DTypeInfo &info = infoOf(dtype);
+  if (info.kind == 'f' || info.bytes > 2)
+    refuse("quantizing to ", info.name, " is not supported; use 8 or 16 bits");
+  Tensor y = round(cast(real, DType::Float32));
+  int64_t count = int64_t(1) << (8 * info.bytes);
+  int64_t least = info.kind == 'i' ? -count / 2 : 0;
+  return cast(clamp(zeroPoint ? y + cast(zeroPoint, y.dtype()) : y, least, least + count - 1),
+              dtype);
+}
+
+static std::pair<Tensor, Tensor> scaleAndZeroPoint(Node &n) {
+  int64_t axis = n.attr("axis", 1);
+  int64_t block = n.attr("block_size", 0);
+  return {spreadOver(n.input(0), n.input(1), axis, block),
+          spreadOver(n.input(0), n.optionalInput(2), axis, block)};
+}
+
+static DType typeFrom(Node &n, llvm::StringRef attribute, DType fallback) {
+  int64_t code = n.attr(attribute, 0);
+  return code == 0 ? fallback : dtypeFromOnnx(code);
+}
+
+static Tensor quantizeLinear(Node &n) {
+  n.ignore("saturate");
+  auto [scale, zeroPoint] = scaleAndZeroPoint(n);
+  DType precision = typeFrom(n, "precision", scale.isFloat() ? scale.dtype() : DType::Float32);
+  return saturate(cast(n.input(0), precision) / cast(scale, precision), zeroPoint,
+                  typeFrom(n, "output_dtype", zeroPoint ? zeroPoint.dtype() : DType::UInt8));
+}
+
+static Tensor dequantizeLinear(Node &n) {
+  auto [scale, zeroPoint] = scaleAndZeroPoint(n);
+  return cast(cast(centred(n.input(0), zeroPoint), DType::Float32) * cast(scale, DType::Float32),
+              typeFrom(n, "output_dtype", scale.dtype()));
+}
+
+static Tensors dynamicQuantizeLinear(Node &n) {
+  Tensor x = n.input(0);
+  Ints all = axisRange(0, x.rank());
+  Tensor least = min(reduce(Combiner::Min, x, all), 0);
+  Tensor range = max(reduce(Combiner::Max, x, all), 0) - least;
+  Tensor scale = select(equal(range, 0), 1, range) / 255;
+  Tensor zeroPoint = saturate(-least / scale, {}, DType::UInt8);
+  return {saturate(x / scale, zeroPoint, DType::UInt8), scale, zeroPoint};
+}
+
+/// Input `index` less the zero point in input `zeroPoint`, which may vary along `axis`.
+static Tensor centredInput(Node &n, int64_t index, int64_t zeroPoint, int64_t axis) {
+  return centred(n.input(index), spreadOver(n.input(index), n.optionalInput(zeroPoint), axis));
+}
+
+/// The result of a QLinear operator, whose two input scales may vary along these axes of `sums`.
+static Tensor requantize(Node &n, Tensor sums, int64_t firstAxis, int64_t secondAxis) {
+  auto scale = [&](int64_t index, int64_t axis) {
+    return cast(spreadOver(sums, n.input(index), axis), DType::Float32);
+  };
+  Tensor factor = scale(1, firstAxis) * scale(4, secondAxis);
+  factor = factor / scale(6, firstAxis);
+  return saturate(cast(sums, DType::Float32) * factor, spreadOver(sums, n.input(7), firstAxis),
+                  n.input(7).dtype());
+}
+
+void addQuantizationOperators(OperatorTable &ops) {
+  ops.add("QuantizeLinear", 10, quantizeLinear);
+  ops.add("DequantizeLinear", 10, dequantizeLinear);
+  ops.add("DynamicQuantizeLinear", 11, dynamicQuantizeLinear);
+  ops.add("MatMulInteger", 10,
+          [](Node &n) { return matMul(centredInput(n, 0, 2, -2), centredInput(n, 1, 3, -1)); });
+  ops.add("ConvInteger", 10,
+          [](Node &n) { return convolve(n, centredInput(n, 0, 2, 1), centredInput(n, 1, 3, 0)); });
+  ops.add("QLinearMatMul", 10, [](Node &n) {
+    return requantize(n, matMul(centredInput(n, 0, 2, -2), centredInput(n, 3, 5, -1)), -2, -1);
+  });
+  ops.add("QLinearConv", 10, [](Node &n) {
+    Tensor sums = convolve(n, centredInput(n, 0, 2, 1), centredInput(n, 3, 5, 0));
+    return requantize(n, addChannelBias(sums, n.optionalInput(8)), 1, 1);
+  });
+}
+
+} // namespace benday

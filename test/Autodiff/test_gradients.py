@@ -10,15 +10,15 @@ from support import ROOT, parse
 
 
 def ints(**lists):
-    return "".join(
-        f"{name} = Constant<value_ints = {values}>() " for name, values in lists.items()
-    )
+    return "".join(f"{name} = Constant<value_ints = {values}>() " for name, values in lists.items())
 
 
 def compile_with_gradients(body, arrays):
     """The loss weighs each element of `y` differently, so that a misplaced gradient shows."""
     names = list("abcd"[: len(arrays)])
-    ports = ", ".join(f"double{list(x.shape)} {name}" for name, x in zip(names, arrays, strict=True))
+    ports = ", ".join(
+        f"double{list(x.shape)} {name}" for name, x in zip(names, arrays, strict=True)
+    )
     source = parse(f"g ({ports}) => (double loss) {{ {body} }}")
     return benday.compile(source, loss="loss", wrt=names)
 

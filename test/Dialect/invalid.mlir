@@ -1,0 +1,227 @@
+// RUN: benday-opt %s --split-input-file --verify-diagnostics
+
+func.func @reshape_count(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{do not hold the same elements}}
+  benday.reshape %a : tensor<2x3xf32> -> tensor<5xf32>
+  return
+}
+
+// -----
+
+func.func @reshape_extent(%x: tensor<?x3xf32>) {
+  // expected-error @+1 {{for every run-time size}}
+  benday.reshape %x : tensor<?x3xf32> -> tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @transpose_perm(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{does not list each of 2 axes once}}
+  benday.transpose %a [0, 0] : tensor<2x3xf32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @transpose_result(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{should have a result of shape [3, 2]}}
+  benday.transpose %a [1, 0] : tensor<2x3xf32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @broadcast(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{do not broadcast}}
+  benday.broadcast %a : tensor<2x3xf32> -> tensor<4x3xf32>
+  return
+}
+
+// -----
+
+func.func @slice_step(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{a step of 0}}
+  benday.slice %a starts [0, 0] steps [1, 0] : tensor<2x3xf32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @slice_bounds(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{do not lie within an axis of size 3}}
+  benday.slice %a starts [0, 1] steps [1, 1] : tensor<2x3xf32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @slice_extent(%x: tensor<?xf32>) {
+  // expected-error @+1 {{slicing part of an axis}}
+  benday.slice %x starts [1] steps [1] : tensor<?xf32> -> tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @subsample(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{the strides [1, 0] must lie between}}
+  benday.subsample %a [1, 0] : tensor<2x3xf32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @window_lengths(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{should have 1 entries}}
+  benday.window %a [2] strides [1, 1] dilations [1] : tensor<2x3xf32> -> tensor<2x2x2xf32>
+  return
+}
+
+// -----
+
+func.func @window_fit(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{does not fit}}
+  benday.window %a [4] strides [1] dilations [1] : tensor<2x3xf32> -> tensor<2x1x4xf32>
+  return
+}
+
+// -----
+
+func.func @pad(%a: tensor<2x3xf32>, %z: tensor<f32>) {
+  // expected-error @+1 {{the pads [0, -1] must lie between}}
+  benday.pad %a, %z low [0, -1] high [0, 1] between [0, 0] : tensor<2x3xf32>, tensor<f32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @concat(%a: tensor<2x3xf32>, %b: tensor<3x2xf32>) {
+  // expected-error @+1 {{do not agree}}
+  benday.concat %a, %b axis 0 : (tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<5x3xf32>
+  return
+}
+
+// -----
+
+func.func @gather(%a: tensor<2x3xf32>, %i: tensor<4x2xi64>) {
+  // expected-error @+1 {{do not broadcast}}
+  benday.gather %a[%i] axis 0 : (tensor<2x3xf32>, tensor<4x2xi64>) -> tensor<4x2xf32>
+  return
+}
+
+// -----
+
+func.func @scatter(%a: tensor<2x3xf32>, %i: tensor<4x2xi64>, %u: tensor<4x2xf32>) {
+  // expected-error @+1 {{do not broadcast}}
+  benday.scatter sum %a[%i], %u axis 0 : (tensor<2x3xf32>, tensor<4x2xi64>, tensor<4x2xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_axes(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{should be ascending}}
+  benday.reduce sum %a [1, 0] : tensor<2x3xf32> -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @reduce_combiner(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{cannot combine with 'last'}}
+  benday.reduce last %a [0] : tensor<2x3xf32> -> tensor<3xf32>
+  return
+}
+
+// -----
+
+func.func @matmul(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{do not form a matrix product}}
+  benday.matmul %a, %a : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @conv_groups(%x: tensor<1x4x3xf32>, %w: tensor<2x2x4xf32>) {
+  // expected-error @+1 {{in 3 group(s)}}
+  benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 3 : (tensor<1x4x3xf32>, tensor<2x2x4xf32>) -> tensor<1x2x1xf32>
+  return
+}
+
+// -----
+
+func.func @conv_fit(%x: tensor<1x4x3xf32>, %w: tensor<2x2x4xf32>) {
+  // expected-error @+1 {{does not fit}}
+  benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 2 : (tensor<1x4x3xf32>, tensor<2x2x4xf32>) -> tensor<1x2x1xf32>
+  return
+}
+
+// -----
+
+func.func @pool(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{combines only with}}
+  benday.pool min %a [1] strides [1] dilations [1] : tensor<2x3xf32> -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @softmax(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{name one axis twice}}
+  benday.softmax %a [1, 1] : tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @update(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{can only update}}
+  benday.update %a, %a : tensor<2x3xf32>
+  return
+}
+
+// -----
+
+func.func @scan_lengths(%a: tensor<2x3xf32>, %b: tensor<3x2xf32>) {
+  // expected-error @+1 {{sequences of different lengths}}
+  benday.scan states(%a) sequences(%a, %b) : (tensor<2x3xf32>), (tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<2x3xf32> {
+  ^bb0(%p: tensor<3xf32>, %q: tensor<2xf32>):
+    benday.yield %p : tensor<3xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @scan_types(%a: tensor<2x3xf32>) {
+  // expected-error @+1 {{should have a body that takes}}
+  benday.scan states(%a) sequences(%a) : (tensor<2x3xf32>), (tensor<2x3xf32>) -> tensor<2x3xf32> {
+  ^bb0(%p: tensor<2xf32>):
+    benday.yield %p : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @if_types(%a: tensor<2x3xf32>, %c: tensor<i1>) {
+  // expected-error @+1 {{should yield}}
+  benday.if %c : (tensor<i1>) -> tensor<2x3xf32> {
+    benday.yield %a : tensor<2x3xf32>
+  } else {
+    benday.yield
+  }
+  return
+}
+
+// -----
+
+func.func @kernel(%a: tensor<2x3xf32>, %z: tensor<f32>) {
+  // expected-error @+1 {{results of one shape}}
+  benday.kernel -> tensor<2x3xf32>, tensor<f32> {
+    benday.yield %a, %z : tensor<2x3xf32>, tensor<f32>
+  }
+  return
+}

@@ -1,0 +1,187 @@
+"""Inputs on which other compilers have gone wrong, with values worked out from the specification."""
+
+import numpy as np
+import onnx
+import pytest
+
+import benday
+from support import assert_close, parse, randn, run_onnxruntime
+
+MIN, MAX = -(2**63), 2**63 - 1
+NAN, INF = float("nan"), float("inf")
+FIVE = [0, 1, 2, 3, 4]
+SIGNAL = [[[1, 2, 3, 4, 5]]]
+
+
+def tensor(values):
+    """Floats, except that a tuple stands for int64 values."""
+    if isinstance(values, np.ndarray):
+        return values
+    return np.array(values, np.int64 if isinstance(values, tuple) else np.float32)
+
+
+def node_model(op, x, *constants, outputs=("y",), opset=21, **attributes):
+    names = ["" if values is None else f"c{index}" for index, values in enumerate(constants)]
+    kind = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node(op, ["x", *names], outputs, **attributes)],
+        "g",
+        [onnx.helper.make_tensor_value_info("x", kind, x.shape)],
+        [onnx.helper.make_tensor_value_info(name, kind, None) for name in outputs],
+        [
+            onnx.numpy_helper.from_array(tensor(values), name)
+            for name, values in zip(names, constants, strict=True)
+            if name
+        ],
+    )
+    opsets = [onnx.helper.make_opsetid("", opset)]
+    return onnx.helper.make_model(graph, ir_version=10, opset_imports=opsets)
+
+
+def run(op, x, *constants, **attributes):
+    return benday.compile(node_model(op, tensor(x), *constants, **attributes))(tensor(x))
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+CASES = [
+    ("Slice", [FIVE, (4,), (0,), (0,), (-2,)], {}, [4, 2]),
+    ("Slice", [FIVE, (-1,), (MIN,), (0,), (-1,)], {}, [4, 3, 2, 1, 0]),
+    ("Slice", [FIVE, (3,), (1,)], {}, []),
+    ("Slice", [FIVE, (-1,), (MAX,), (0,), (-1,)], {}, []),
+    ("Slice", [FIVE, (-9,), (MIN,), (0,), (-1,)], {}, [0]),
+    ("Pad", [[1, 2, 3, 4], (-1, 2), 9], {}, [2, 3, 4, 9, 9]),
+    ("Expand", [[[1], [2]], (1, 2)], {}, [[1, 1], [2, 2]]),
+    ("Gather", [FIVE, (-1, -5)], {}, [4, 0]),
+    ("Softmax", [0 * ones(1, 2, 2)], {"opset": 12}, ones(1, 2, 2) / 4),
+    ("Conv", [SIGNAL, ones(1, 1, 2)], {"auto_pad": "SAME_UPPER"}, [[[3, 5, 7, 9, 5]]]),
+    ("Conv", [SIGNAL, ones(1, 1, 2)], {"auto_pad": "SAME_LOWER"}, [[[1, 3, 5, 7, 9]]]),
+    (
+        "Conv",
+        [SIGNAL, ones(1, 1, 3)],
+        {"auto_pad": "SAME_UPPER", "dilations": [2]},
+        [[[4, 6, 9, 6, 8]]],
+    ),
+    (
+        "AveragePool",
+        [SIGNAL],
+        {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1},
+        [[[1.5, 3.5, 5]]],
+    ),
+    (
+        "MaxPool",
+        [[[[1, 2, 3, 4]]]],
+        {"kernel_shape": [1], "strides": [2], "ceil_mode": 1},
+        [[[1, 3]]],
+    ),
+    (
+        "ConvTranspose",
+        [[[[1, 2]]], ones(1, 1, 3)],
+        {"strides": [2], "pads": [1, 1], "output_padding": [1]},
+        [[[1, 3, 2, 2]]],
+    ),
+    (
+        "ConvTranspose",
+        [[[[1, 2]]], ones(1, 1, 3)],
+        {"strides": [2], "auto_pad": "SAME_UPPER"},
+        [[[1, 1, 3, 2]]],
+    ),
+    ("ConvTranspose", [[[[1], [2], [3], [4]]], ones(4, 1, 2)], {"group": 2}, [[[3, 3], [7, 7]]]),
+    ("Resize", [[1, 2, 3], None, [2.5]], {"mode": "linear"}, [1, 1.1, 1.5, 1.9, 2.3, 2.7, 3]),
+    ("Resize", [[1, 2, 3, 4], None, [0.5]], {}, [1, 3]),
+    ("Resize", [[1, 2, 3, 4], None, [0.5]], {"nearest_mode": "round_prefer_ceil"}, [2, 4]),
+    *((op, [[NAN]], {}, [NAN]) for op in ("Relu", "HardSigmoid", "Softplus", "Elu", "Sign")),
+    ("Clip", [[NAN], 0, 1], {}, [NAN]),
+    ("ReduceMax", [[2, NAN]], {}, [NAN]),
+    ("MaxPool", [[[[2, NAN, 1]]]], {"kernel_shape": [2]}, [[[NAN, NAN]]]),
+    ("Sigmoid", [[-INF, -100, 100, INF]], {}, [0, 0, 1, 1]),
+    ("Tanh", [[-INF, -100, 100, INF]], {}, [-1, -1, 1, 1]),
+    ("Softplus", [[100]], {}, [100]),
+    ("LogSoftmax", [[0, -200]], {}, [0, -200]),
+    ("ReduceLogSumExp", [[100, 100]], {}, [100.69315]),
+    ("LayerNormalization", [[40000, 40002], ones(2)], {}, [-1, 1]),
+    ("Div", [(-7,), (2,)], {}, [-3]),
+    ("Mod", [(-7,), (2,)], {}, [1]),
+    ("Pow", [(3, -1, 2), (39, 101, -1)], {}, [3**39, -1, 0]),
+    ("Gemm", [[[1]], [[3]], [5]], {"alpha": 2.0, "beta": 0.5}, [[8.5]]),
+    ("Cast", [np.array([1 + 2**-11 + 2**-40])], {"to": 10}, [1 + 2**-10]),
+]
+
+
+@pytest.mark.parametrize(("op", "inputs", "attributes", "expected"), CASES)
+def test_value(op, inputs, attributes, expected):
+    (y,) = run(op, *inputs, **attributes)
+    assert y.shape == np.shape(expected)
+    np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("direction", "length", "steps", "last"),
+    [
+        ("forward", 2, [1.5, 3.5, 0], 3.5),
+        ("reverse", 3, [6.5, 5.5, 3.5], 6.5),
+        ("reverse", 2, [3.5, 2.5, 0], 3.5),
+        ("forward", 0, [0, 0, 0], 0.5),
+    ],
+)
+def test_sequence_lengths(direction, length, steps, last):
+    operands = ones(1, 1, 1), ones(1, 1, 1), None, np.array([length], np.int32), [[[0.5]]]
+    options = {"outputs": ("y", "h"), "activations": ["Relu"], "direction": direction}
+    y, h = run("RNN", [[[1]], [[2]], [[3]]], *operands, **options)
+    assert (y.ravel().tolist(), h.item()) == (steps, last)
+
+
+@pytest.mark.parametrize(
+    ("op", "gates", "attributes"),
+    [
+        ("LSTM", 4, {"input_forget": 1}),
+        ("LSTM", 4, {"clip": 0.7}),
+        ("GRU", 3, {"linear_before_reset": 1}),
+        (
+            "GRU",
+            3,
+            {
+                "activations": ["HardSigmoid", "Tanh", "Sigmoid", "LeakyRelu"],
+                "activation_alpha": [0.3, 0.1],
+                "activation_beta": [0.4],
+            },
+        ),
+    ],
+)
+def test_recurrent_attributes(op, gates, attributes):
+    x, h = randn(4, 3, 6), randn(2, 3, 5)
+    lengths = np.array([4, 1, 3], np.int32)
+    operands = randn(2, gates * 5, 6), randn(2, gates * 5, 5), randn(2, gates * 10), lengths
+    options = {"outputs": ("y", "h"), "direction": "bidirectional", "hidden_size": 5, **attributes}
+    y, last = run_onnxruntime(node_model(op, x, *operands, h, **options), x=x)
+    assert_close(run(op, x, *operands, h, **options), [y, last])
+    batch_first = run(op, x.swapaxes(0, 1), *operands, h.swapaxes(0, 1), layout=1, **options)
+    assert_close(batch_first, [y.transpose(2, 0, 1, 3), last.swapaxes(0, 1)])
+
+
+@pytest.mark.parametrize("limit", [3, 1000])
+def test_loop_that_may_stop_early(limit):
+    source = parse(
+        """g (float x, float limit) => (float y) {
+            trips = Constant<value_int = 5>() go = Constant<value = bool {1}>()
+            y = Loop(trips, go, x) <body = b (int64 i, bool c, float s) => (bool more, float t) {
+                t = Add(s, s) more = Less(t, limit) }> }"""
+    )
+    assert benday.compile(source)(tensor(1), tensor(limit)) == [4 if limit == 3 else 32]
+
+
+def test_shape_arithmetic_follows_the_run_time_extent():
+    source = parse(
+        """g (float[n,6] x) => (float[n,2,3] y) {
+            zero = Constant<value_ints = [0]>() one = Constant<value_ints = [1]>()
+            rest = Constant<value_ints = [-1, 3]>() open = Constant<value_int = -1>()
+            wide = Shape(x) narrow = Cast<to = 6>(wide) first = Slice(narrow, zero, one)
+            rows = Cast<to = 7>(first) shape = Concat<axis = 0>(rows, rest)
+            isOpen = Equal(shape, open) sizes = Where(isOpen, one, shape)
+            ones = ConstantOfShape<value = float[1] {1}>(sizes)
+            parts = Reshape(x, shape) y = Add(parts, ones) }"""
+    )
+    model = benday.compile(source, shapes={"x": ("rows:8", 6)})
+    assert_close(model(randn(5, 6)), [randn(5, 6).reshape(5, 2, 3) + 1])

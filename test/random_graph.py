@@ -140,7 +140,9 @@ class RandomGraph:
         axis = int(self.rng.integers(value.ndim))
         shape = self.choose([(), (3,), (11,), (2, 2)])
         indices = self.rng.integers(-value.shape[axis], value.shape[axis], shape)
-        return self.node("Gather", [x, self.constant(indices)], value.take(indices, axis), axis=axis)
+        return self.node(
+            "Gather", [x, self.constant(indices)], value.take(indices, axis), axis=axis
+        )
 
     def add_reduce(self, x, value):
         axes = [axis for axis in range(value.ndim) if self.chance(0.5)]
@@ -155,7 +157,9 @@ class RandomGraph:
         if value.ndim == 0 or value.size == 0:
             return None
         axis = int(self.rng.integers(value.ndim))
-        return self.node("Softmax", [x], torch.tensor(value.copy()).softmax(axis).numpy(), axis=axis)
+        return self.node(
+            "Softmax", [x], torch.tensor(value.copy()).softmax(axis).numpy(), axis=axis
+        )
 
     def add_matmul(self, x, value):
         if value.ndim < 2 or value.size == 0 or max(value.shape[-2:]) > 600:
@@ -173,10 +177,15 @@ class RandomGraph:
             return None
         channels = value.shape[1]
         groups = self.choose([1, 1, channels, *(g for g in (2, 3) if channels % g == 0)])
-        taps, stride, dilation, pad = (self.choose(c) for c in ([1, 2, 3], [1, 2], [1, 2], [0, 1, 2]))
+        taps, stride, dilation, pad = (
+            self.choose(c) for c in ([1, 2, 3], [1, 2], [1, 2], [0, 1, 2])
+        )
         if (taps - 1) * dilation >= min(value.shape[2:]) + 2 * pad:
             return None
-        shape = (groups * self.choose([1, 2, 9, 20] if groups < 4 else [1, 1, 2]), channels // groups)
+        shape = (
+            groups * self.choose([1, 2, 9, 20] if groups < 4 else [1, 1, 2]),
+            channels // groups,
+        )
         weights = self.source((*shape, *[taps] * spatial), (shape[1] * taps**spatial) ** -0.5)
         convolve = torch.conv1d if spatial == 1 else torch.conv2d
         operands = [torch.tensor(each.copy()) for each in (value, self.values[weights])]

@@ -43,14 +43,13 @@ static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassM
 }
 
 static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit, int threads) {
-  // CSE also drops what is unused, so that it does not count as a reader.
-  passes.addPass(mlir::createCSEPass());
-  passes.addPass(createDecomposePass());
-  passes.addPass(mlir::createCSEPass());
-  passes.addPass(createSinkViewsPass());
-  // Reductions share a kernel when they read the very same view.
-  passes.addPass(mlir::createCSEPass());
-  passes.addPass(createFusePass());
+  // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
+  // dropped before it.
+  for (auto create : {createDecomposePass, createSinkViewsPass, createFusePass}) {
+    passes.addPass(mlir::createCSEPass());
+    passes.addPass(createPrunePass());
+    passes.addPass(create());
+  }
   passes.addPass(
       createLowerToLinalgPass({unit.vectorBytes, unit.registers, unit.cacheBytes, threads}));
   passes.addPass(createPlanMemoryPass());

@@ -10,6 +10,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Plan.cpp
   PlanMemory.cpp
   Program.cpp
+  Prune.cpp
   SinkViews.cpp
   Tiling.cpp
   View.cpp)

@@ -43,9 +43,10 @@ public:
     ++clock;
     if (isConstant(op))
       return;
-    // A reduction takes its operand's op into its own loops, which a view between would prevent.
-    bool feedsReduction = op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
-    while (isElementwise(op) && !feedsReduction) {
+    // The products of a contraction must stay next to their sum, or they would go to memory.
+    bool isContracted =
+        mlir::isa<MulOp>(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
+    while (isElementwise(op) && !isContracted) {
       Operation *view = viewOfLatestOperand(op);
       if (!view)
         break;

@@ -13,6 +13,7 @@ constexpr int64_t kBusyAccumulators = 8;
 /// What it costs to enter a tile's loops, and to merge the lanes of one vector.
 constexpr double kTileCycles = 12;
 constexpr double kHorizontalCycles = 6;
+constexpr int64_t kLineBytes = 64;
 
 namespace {
 
@@ -40,8 +41,10 @@ public:
     if (kernel.reductions.empty())
       return pointwise(result);
     int64_t mostVectors = lanesReduce ? 1 : std::min(unit.registers, vectorCount());
+    // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
+    int64_t mostRows = lanesReduce ? std::min(rowSize(), kBusyAccumulators) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
-      for (int64_t count = 1; count <= rowSize() && fitsRegisters(count, vectors); ++count)
+      for (int64_t count = 1; count <= mostRows && fitsRegisters(count, vectors); ++count)
         if (double cost = cycles(count, vectors); cost < result.cycles)
           std::tie(result.rowCount, result.vectors, result.cycles) = std::tie(count, vectors, cost);
     return result;
@@ -138,12 +141,18 @@ private:
       return 0;
     double loads = 0;
     double vectorLoads = 0;
+    double lines = 0;
     for (const Access &access : kernel.withRole(Role::Term)) {
       auto copies = static_cast<double>(movesWithRows(access) ? count : 1);
-      if (access.strides[lanes] == 0)
+      if (access.strides[lanes] == 0) {
         loads += copies;
-      else
-        vectorLoads += copies * static_cast<double>(vectors) * movesPerVector(access);
+        continue;
+      }
+      vectorLoads += copies * static_cast<double>(vectors) * movesPerVector(access);
+      // Rows lie apart, so each takes cache lines of its own, however little of them it uses.
+      if (movesWithRows(access) && !lanesReduce)
+        lines +=
+            copies * static_cast<double>(divideCeilSigned(vectors * unit.vectorBytes, kLineBytes));
     }
     auto cells = static_cast<double>(count * vectors);
     int64_t sums = count * vectors * std::ssize(kernel.reductions);
@@ -151,7 +160,7 @@ private:
     double step = std::max({cells * static_cast<double>(kernel.termOps) / kPorts,
                             (loads + vectorLoads) / kPorts, kLatency / chains});
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
-    step += 0.12 * vectorLoads + 0.02 * loads + 0.1;
+    step += 0.12 * vectorLoads + 0.02 * loads + 0.25 * lines + 0.1;
     return steps * step + cells * resultCycles() + kTileCycles;
   }
 

@@ -1,5 +1,12 @@
 include "mlir/Pass/PassBase.td"
 
+def PrunePass : Pass<"benday-prune", "mlir::func::FuncOp"> {
+  let summary = "Removes ops, and outputs of scans, that nothing uses";
+  let description = [{
+    An unused op would count as a reader of its operands, and so force them into memory.
+  }];
+}
+
 def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
   let summary = "Rewrites layers as views, elementwise ops and reductions";
   let description = [{

@@ -1,4 +1,4 @@
-// Matrix products.
+// Matrix products and determinants.
 
 #include "Operators.h"
 
@@ -95,9 +95,35 @@ static Tensor einsum(Node &n) {
   return squeeze(result, axisRange(kept, result.rank()));
 }
 
+/// Gaussian elimination with partial pivoting, one column in each step.
+static Tensor determinant(Node &n) {
+  Tensor x = n.input(0);
+  requireShape(x, setAxes(x.shape(), normalizeAxis(-1, x.rank()), x.size(-2)), "the matrix");
+  Tensor row = indexAlong(x, -2), column = indexAlong(x, -1);
+  Tensor one = full(n.builder(), x.dtype(), join({x.shape().drop_back(2), {1, 1}}), 1);
+  Tensors results =
+      scan({one, x}, iota(n.builder(), x.size(-1)), false, [&](auto states, auto steps) {
+        auto rowOf = [&](Tensor m, Tensor index) {
+          return reduceKeepingAxes(Combiner::Sum, select(equal(row, index), m, 0), -2);
+        };
+        Tensor a = states[1], k = steps[0];
+        auto columnOf = [&](Tensor m) {
+          return reduceKeepingAxes(Combiner::Sum, select(equal(column, k), m, 0), -1);
+        };
+        Tensor best = indexOfExtreme(Combiner::Max, select(row < k, -1, abs(columnOf(a))), -2);
+        Tensor pivotRow = rowOf(a, best);
+        Tensor pivot = columnOf(pivotRow);
+        a = select(equal(row, best), rowOf(a, k), a);
+        return Tensors{states[0] * select(equal(best, k), pivot, -pivot),
+                       a - columnOf(a) / select(equal(pivot, 0), 1, pivot) * pivotRow};
+      });
+  return squeeze(results[0], {-2, -1});
+}
+
 void addMatrixOperators(OperatorTable &ops) {
   ops.add("MatMul", 1, [](Node &n) { return matMul(n.input(0), n.input(1)); });
   ops.add("Gemm", 1, gemm);
+  ops.add("Det", 11, determinant);
   ops.add("Einsum", 12, einsum);
 }
 

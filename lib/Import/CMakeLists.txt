@@ -4,6 +4,7 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Constants.cpp
   ControlFlow.cpp
   Evaluation.cpp
+  FunctionBodies.cpp
   GraphAnalysis.cpp
   GraphImporter.cpp
   Indexing.cpp

@@ -1,5 +1,6 @@
 #include "GraphAnalysis.h"
 
+#include "FunctionBodies.h"
 #include "OperatorTable.h"
 
 #include "onnx/onnx_pb.h"
@@ -60,7 +61,8 @@ std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile
   for (const onnx::NodeProto *outer : nodes)
     walkNodes(*outer, [&](const onnx::NodeProto &node) {
       int64_t opset = opsetOf(node, model);
-      if (!OperatorTable::instance().find(operatorName(node), opset))
+      if (!OperatorTable::instance().find(operatorName(node), opset) &&
+          !hasFunctionBody(node, opset))
         users[text(operatorName(node), " (opset ", opset, ")")].push_back(nodeName(node));
     });
 

@@ -1,5 +1,6 @@
 #include "GraphImporter.h"
 
+#include "FunctionBodies.h"
 #include "GraphAnalysis.h"
 #include "OperatorTable.h"
 
@@ -7,6 +8,7 @@
 
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace benday {
 
@@ -53,7 +55,9 @@ Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, 
   while (result.weights.contains(unique) ||
          (scopes.front().initializers.contains(unique) && !keepAsWeight))
     unique = text(name, "/", result.weights.size(), unique.substr(name.size()));
-  result.weights[unique] = array;
+  // A function body, unlike the model, is gone by the time that weights are read.
+  result.weights[unique] =
+      bodyOpset ? Array::copyOf(array.dtype, array.shape, array.bytes.data()) : array;
   auto type = mlir::RankedTensorType::get(array.shape, typeOf(array.dtype, builder.getContext()));
   return {builder, builder.create<WeightOp>(type, unique)};
 }
@@ -93,11 +97,43 @@ void GraphImporter::importInputs() {
     define(scopes.front(), name, makeConstant(array, name));
 }
 
+Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t opset) {
+  Tensors inputs = llvm::map_to_vector(proto.input(), [&](const std::string &name) {
+    return name.empty() ? Tensor() : lookup(name);
+  });
+  onnx::FunctionProto body = instantiateBody(proto, opset, inputs);
+  for (const onnx::OperatorSetIdProto &used : body.opset_import())
+    opset = used.domain().empty() ? used.version() : opset;
+  llvm::SaveAndRestore<std::optional<int64_t>> inBody(bodyOpset, opset);
+  scopes.emplace_back();
+  auto leave = llvm::make_scope_exit([&] { scopes.pop_back(); });
+  for (auto [name, input] : llvm::zip(body.input(), inputs))
+    if (input)
+      define(scopes.back(), name, input);
+  for (const onnx::NodeProto &inner : body.node())
+    importNode(inner);
+  return llvm::map_to_vector(body.output(), [&](const std::string &name) {
+    return Tensor(builder, scopes.back().tensors.lookup(name));
+  });
+}
+
+Tensors GraphImporter::applyOperator(const onnx::NodeProto &proto) {
+  int64_t opset = bodyOpset.value_or(opsetOf(proto, model));
+  if (const OperatorTable::Entry *entry =
+          OperatorTable::instance().find(operatorName(proto), opset)) {
+    Node node(*this, proto, opset);
+    Tensors outputs = (*entry)(node);
+    node.requireAttributesSeen();
+    return outputs;
+  }
+  if (!hasFunctionBody(proto, opset))
+    refuse("it is made of ", proto.op_type(),
+           ", which is not supported; export the model without it");
+  return importFunctionBody(proto, opset);
+}
+
 void GraphImporter::importNode(const onnx::NodeProto &proto) {
-  int64_t opset = opsetOf(proto, model);
-  Node node(*this, proto, opset);
-  Tensors outputs = (*OperatorTable::instance().find(operatorName(proto), opset))(node);
-  node.requireAttributesSeen();
+  Tensors outputs = applyOperator(proto);
   for (auto [index, name] : llvm::enumerate(proto.output())) {
     if (name.empty())
       continue;

@@ -41,7 +41,11 @@ private:
   void importInputs();
   void importNodes(ArrayRef<const onnx::NodeProto *> nodes);
   void importNode(const onnx::NodeProto &proto);
+  Tensors applyOperator(const onnx::NodeProto &proto);
+  Tensors importFunctionBody(const onnx::NodeProto &proto, int64_t opset);
 
+  /// Within an operator's function body: the opset that it is written in.
+  std::optional<int64_t> bodyOpset;
   ImportedGraph result;
   SmallVector<Scope, 1> scopes;
 };

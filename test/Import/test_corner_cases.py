@@ -1,4 +1,4 @@
-"""Inputs on which other compilers have gone wrong, with values worked out from the specification."""
+"""Inputs on which other compilers have gone wrong, with values from the specification."""
 
 import numpy as np
 import onnx

@@ -1,0 +1,82 @@
+#include "FunctionBodies.h"
+
+#include "benday/Support/Error.h"
+
+#include "onnx/defs/schema.h"
+
+namespace benday {
+
+static const onnx::OpSchema *schemaOf(const onnx::NodeProto &node, int64_t opset) {
+  if (!node.domain().empty() || opset > INT32_MAX)
+    return nullptr;
+  return onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset), "");
+}
+
+bool hasFunctionBody(const onnx::NodeProto &node, int64_t opset) {
+  const onnx::OpSchema *schema = schemaOf(node, opset);
+  return schema && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
+
+static onnx::TypeProto typeProtoOf(Tensor x) {
+  onnx::TypeProto type;
+  if (!x)
+    return type;
+  type.mutable_tensor_type()->set_elem_type(static_cast<int>(x.dtype()));
+  onnx::TensorShapeProto *shape = type.mutable_tensor_type()->mutable_shape();
+  for (int64_t size : x.shape())
+    if (auto *axis = shape->add_dim(); size != kExtent)
+      axis->set_dim_value(size);
+  return type;
+}
+
+static onnx::FunctionProto genericBody(const onnx::OpSchema &schema, const onnx::NodeProto &node,
+                                       ArrayRef<Tensor> inputs) {
+  onnx::FunctionProto body;
+  std::vector<onnx::TypeProto> types;
+  llvm::append_range(types, llvm::map_range(inputs, typeProtoOf));
+  try {
+    schema.Verify(node);
+    if (const onnx::FunctionProto *fixed = schema.HasFunction() ? schema.GetFunction() : nullptr)
+      return *fixed;
+    if (schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, types), body))
+      return body;
+  } catch (const std::exception &error) {
+    refuse("it does not follow ONNX's schema: ", error.what());
+  }
+  refuse("these attributes and input types are not supported; check them against ONNX's schema");
+}
+
+/// Gives the attributes of `inner` that refer to those of `outer` their values.
+static void bindAttributes(onnx::NodeProto &inner, const onnx::NodeProto &outer,
+                           const onnx::OpSchema &schema) {
+  google::protobuf::RepeatedPtrField<onnx::AttributeProto> attributes;
+  attributes.Swap(inner.mutable_attribute());
+  for (const onnx::AttributeProto &attribute : attributes) {
+    const onnx::AttributeProto *value = &attribute;
+    if (const std::string &name = attribute.ref_attr_name(); !name.empty()) {
+      auto given = llvm::find_if(outer.attribute(), [&](auto &one) { return one.name() == name; });
+      value =
+          given != outer.attribute().end() ? &*given : &schema.attributes().at(name).default_value;
+    }
+    if (value->type() == onnx::AttributeProto::UNDEFINED)
+      continue;
+    onnx::AttributeProto *bound = inner.add_attribute();
+    *bound = *value;
+    bound->set_name(attribute.name());
+  }
+}
+
+onnx::FunctionProto instantiateBody(const onnx::NodeProto &node, int64_t opset,
+                                    ArrayRef<Tensor> inputs) {
+  const onnx::OpSchema &schema = *schemaOf(node, opset);
+  onnx::FunctionProto body = genericBody(schema, node, inputs);
+  for (onnx::NodeProto &inner : *body.mutable_node()) {
+    bindAttributes(inner, node, schema);
+    for (auto [index, formal] : llvm::enumerate(body.input()))
+      if (index >= inputs.size() || !inputs[index])
+        std::ranges::replace(*inner.mutable_input(), formal, std::string());
+  }
+  return body;
+}
+
+} // namespace benday

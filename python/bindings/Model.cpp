@@ -7,6 +7,7 @@
 
 namespace benday {
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): Python owns the model.
 static const Model &modelOf(const Model &model) { return model; }
 static const Model &modelOf(const Stream &stream) { return stream.model(); }
 static Stream *streamOf(const Model & /*model*/) { return nullptr; }

@@ -54,10 +54,9 @@ static void bindError(py::module_ &module) {
       "benday.Error", "A refusal. Its text names the file or node, the cause and the remedy.",
       PyExc_RuntimeError, nullptr);
   module.attr("Error") = py::handle(errorType);
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const Error &error) {
       // A name from a damaged file need not be UTF-8.
       auto bytes = static_cast<Py_ssize_t>(std::strlen(error.what()));

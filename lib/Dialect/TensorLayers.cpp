@@ -67,7 +67,7 @@ Tensor pool(Combiner combiner, Tensor x, IntsRef sizes, IntsRef strides, IntsRef
 }
 
 template <typename Op, typename... Arguments>
-static Tensor alongAxes(Tensor x, IntsRef axes, Arguments... arguments) {
+static Tensor alongAxes(Tensor x, IntsRef axes, const Arguments &...arguments) {
   requireFloat(x);
   return createLike<Op>(x, x.shape(), x.value(), IntsRef(normalizeAxes(axes, x.rank())),
                         arguments...);

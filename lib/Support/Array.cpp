@@ -56,8 +56,8 @@ std::string toString(std::span<const std::int64_t> shape) {
 
 Array Array::copyOf(DType dtype, Shape shape, const void *data) {
   const auto *first = static_cast<const std::byte *>(data);
-  auto storage = std::make_shared<std::vector<std::byte>>(
-      first, first + elementCount(shape) * infoOf(dtype).bytes);
+  auto storage = std::make_shared<std::vector<std::byte>>(first, first + elementCount(shape) *
+                                                                             infoOf(dtype).bytes);
   return {dtype, std::move(shape), *storage, storage};
 }
 

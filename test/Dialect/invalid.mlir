@@ -186,7 +186,7 @@ func.func @update(%a: tensor<2x3xf32>) {
 
 func.func @scan_lengths(%a: tensor<2x3xf32>, %b: tensor<3x2xf32>) {
   // expected-error @+1 {{sequences of different lengths}}
-  benday.scan states(%a) sequences(%a, %b) : (tensor<2x3xf32>), (tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<2x3xf32> {
+  benday.scan states(%a) sequences(%a, %b) : (tensor<2x3xf32>, tensor<2x3xf32>, tensor<3x2xf32>) -> tensor<2x3xf32> {
   ^bb0(%p: tensor<3xf32>, %q: tensor<2xf32>):
     benday.yield %p : tensor<3xf32>
   }
@@ -197,7 +197,7 @@ func.func @scan_lengths(%a: tensor<2x3xf32>, %b: tensor<3x2xf32>) {
 
 func.func @scan_types(%a: tensor<2x3xf32>) {
   // expected-error @+1 {{should have a body that takes}}
-  benday.scan states(%a) sequences(%a) : (tensor<2x3xf32>), (tensor<2x3xf32>) -> tensor<2x3xf32> {
+  benday.scan states(%a) sequences(%a) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32> {
   ^bb0(%p: tensor<2xf32>):
     benday.yield %p : tensor<2xf32>
   }

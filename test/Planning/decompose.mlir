@@ -64,7 +64,7 @@ func.func @sum_over_a_batch_of_products(%a: tensor<5x2x3xf32>, %b: tensor<5x3x4x
 // CHECK-NOT: benday.scan
 // CHECK: benday.add
 func.func @scan_of_one_step(%h: tensor<4xf32>, %xs: tensor<1x4xf32>) -> tensor<4xf32> {
-  %last = benday.scan states(%h) sequences(%xs) : (tensor<4xf32>), (tensor<1x4xf32>) -> tensor<4xf32> {
+  %last = benday.scan states(%h) sequences(%xs) : (tensor<4xf32>, tensor<1x4xf32>) -> tensor<4xf32> {
   ^bb0(%state: tensor<4xf32>, %x: tensor<4xf32>):
     %next = benday.add %state, %x : tensor<4xf32>
     benday.yield %next : tensor<4xf32>
@@ -75,7 +75,7 @@ func.func @scan_of_one_step(%h: tensor<4xf32>, %xs: tensor<1x4xf32>) -> tensor<4
 // CHECK-LABEL: @negative_scan_of_two_steps(
 // CHECK: benday.scan
 func.func @negative_scan_of_two_steps(%h: tensor<4xf32>, %xs: tensor<2x4xf32>) -> tensor<4xf32> {
-  %last = benday.scan states(%h) sequences(%xs) : (tensor<4xf32>), (tensor<2x4xf32>) -> tensor<4xf32> {
+  %last = benday.scan states(%h) sequences(%xs) : (tensor<4xf32>, tensor<2x4xf32>) -> tensor<4xf32> {
   ^bb0(%state: tensor<4xf32>, %x: tensor<4xf32>):
     %next = benday.add %state, %x : tensor<4xf32>
     benday.yield %next : tensor<4xf32>

@@ -13,7 +13,7 @@ func.func @unused_chain(%x: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK-NOT: benday.exp
 func.func @unused_output_of_a_scan(%h: tensor<4xf32>, %xs: tensor<2x4xf32>) -> tensor<4xf32> {
   %last, %all = benday.scan states(%h) sequences(%xs)
-      : (tensor<4xf32>), (tensor<2x4xf32>) -> tensor<4xf32>, tensor<2x4xf32> {
+      : (tensor<4xf32>, tensor<2x4xf32>) -> (tensor<4xf32>, tensor<2x4xf32>) {
   ^bb0(%state: tensor<4xf32>, %x: tensor<4xf32>):
     %next = benday.add %state, %x : tensor<4xf32>
     %y = benday.exp %next : tensor<4xf32>

@@ -94,7 +94,7 @@ def Benday_ScanOp : Benday_Op<"scan", [RecursiveMemoryEffects, AttrSizedOperandS
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     (`reverse` $reverse^)? `states` `(` $states `)` `sequences` `(` $sequences `)` attr-dict-with-keyword
-    `:` `(` type($states) `)` `,` `(` type($sequences) `)` `->` type($results) $region
+    `:` functional-type(operands, results) $region
   }];
   let extraClassDeclaration = [{
     int64_t getLength();

@@ -23,6 +23,9 @@ public:
       : Error(message), inputs(std::move(inputs)) {}
 
   std::vector<std::string> inputs;
+  /// Who asked: an operator, as "ai.onnx.Slice:10", and which of its inputs.
+  std::string operatorId;
+  int operand = 0;
 };
 
 /// A refusal that a fixed size in place of the run-time extent would lift.

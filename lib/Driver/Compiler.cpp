@@ -50,6 +50,7 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
                        .outputs = options.outputs,
                        .watched = options.wrt,
                        .keepWeights = options.optimizer.has_value(),
+                       .training = options.optimizer.has_value(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
   if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))

@@ -3,6 +3,7 @@
 from ._arrays import Port
 from ._builder import Builder, TensorInfo, defaultAiOnnxOpset
 from ._compile import compile, trainer
+from ._graphcore import DataType, InitType, ReductionType, ScatterReduction
 from ._native import Error, Model, Stream, Trainer, __version__
 from ._optimizers import ConstSGD
 
@@ -11,9 +12,13 @@ popart_exception = Error
 __all__ = [
     "Builder",
     "ConstSGD",
+    "DataType",
     "Error",
+    "InitType",
     "Model",
     "Port",
+    "ReductionType",
+    "ScatterReduction",
     "Stream",
     "TensorInfo",
     "Trainer",

@@ -25,6 +25,8 @@ struct ImportOptions {
   std::vector<std::string> watched;
   /// Keeps even the smallest float initializers as weights, so that they can be trained.
   bool keepWeights = false;
+  /// Imports a training step: Dropout drops, and running statistics become state.
+  bool training = false;
   /// Compiles and runs a module whose function has no arguments and one result. This is how a
   /// constant that decides a shape is found when folding does not reach it.
   std::function<Array(mlir::ModuleOp, const WeightStore &)> evaluate;

@@ -4,7 +4,7 @@ find_package(pybind11 3 REQUIRED CONFIG)
 set(package ${PROJECT_BINARY_DIR}/python/benday)
 
 pybind11_add_module(BendayPython NO_EXTRAS
-  bindings/Builder.cpp bindings/Call.cpp bindings/Model.cpp bindings/Module.cpp)
+  bindings/Builder.cpp bindings/Call.cpp bindings/Model.cpp bindings/Module.cpp bindings/Options.cpp)
 target_compile_definitions(BendayPython PRIVATE BENDAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(BendayPython PRIVATE Benday LLVM)
 set_target_properties(BendayPython PROPERTIES
@@ -13,7 +13,7 @@ set_target_properties(BendayPython PROPERTIES
 # Links, so that an edit shows without a build. A glob would make every build look out of date.
 file(MAKE_DIRECTORY ${package})
 foreach(file __init__.py _arrays.py _builder.py _compile.py _native.pyi _operators.py
-             _optimizers.py py.typed)
+             _optimizers.py _patterns.py py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/benday/${file} ${package}/${file} SYMBOLIC)
 endforeach()
 

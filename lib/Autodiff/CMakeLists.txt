@@ -4,4 +4,6 @@ benday_station(Autodiff USES_MLIR HAS_PASSES SOURCES
   ElementwiseRules.cpp
   LayerRules.cpp
   MovementRules.cpp
-  Training.cpp)
+  Optimizer.cpp
+  Training.cpp
+  Updates.cpp)

@@ -1,5 +1,7 @@
 #include "benday/Autodiff/Training.h"
 
+#include "Updates.h"
+
 #include "benday/Dialect/Composites.h"
 #include "benday/Support/Error.h"
 
@@ -63,8 +65,7 @@ Value resolveLoss(ImportedGraph &graph, const std::string &loss) {
   return result.value();
 }
 
-/// The values from which floats flow to `loss` without passing a `benday.detach`.
-static llvm::DenseSet<Value> differentiableSources(Value loss) {
+llvm::DenseSet<Value> differentiableSources(Value loss) {
   llvm::DenseSet<Value> sources;
   SmallVector<Value> work{loss};
   while (!work.empty()) {
@@ -81,25 +82,6 @@ static llvm::DenseSet<Value> differentiableSources(Value loss) {
   return sources;
 }
 
-static Tensors gradients(Builder &builder, Value loss, mlir::ValueRange wrt) {
-  return tensorsOf(builder, builder.create<GradOp>(wrt.getTypes(), loss, wrt).getGradients());
-}
-
-void appendGradients(ImportedGraph &graph, Value loss, ArrayRef<std::string> wrt) {
-  if (wrt.empty())
-    return;
-  llvm::DenseSet<Value> sources = differentiableSources(loss);
-  SmallVector<Value> values;
-  for (const std::string &name : wrt) {
-    values.push_back(graph.tensors.lookup(name));
-    if (!sources.contains(values.back()))
-      refuse("\"", name, "\" has no differentiable path to the loss; leave it out of wrt");
-  }
-  Builder builder(graph.function.getLoc(), exitOf(graph));
-  for (auto [name, gradient] : llvm::zip(wrt, gradients(builder, loss, values)))
-    insertOutput(graph, graph.function.getNumResults(), "Gradient___" + name, gradient);
-}
-
 static bool isFrozen(llvm::StringRef name, ArrayRef<std::string> freeze) {
   return llvm::any_of(freeze, [&](const std::string &text) {
     llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(text);
@@ -109,26 +91,49 @@ static bool isFrozen(llvm::StringRef name, ArrayRef<std::string> freeze) {
   });
 }
 
-void makeTrainingStep(ImportedGraph &graph, Value loss, const Optimizer &optimizer,
-                      ArrayRef<std::string> freeze) {
-  llvm::DenseSet<Value> sources = differentiableSources(loss);
-  SmallVector<Value> weights;
-  for (WeightOp weight : graph.initializers)
-    if (sources.contains(weight) && !isFrozen(weight.getName(), freeze))
-      weights.push_back(weight);
-  if (weights.empty())
-    return;
+Value promoteToState(WeightOp weight) {
+  Value state = mlir::OpBuilder(weight).create<StateOp>(weight.getLoc(), weight.getType(),
+                                                        weight.getNameAttr(), weight.getNameAttr(),
+                                                        mlir::UnitAttr());
+  weight.replaceAllUsesWith(state);
+  return state;
+}
 
+void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
+  // Made first, so that it follows a loss that is itself a weight into its state.
   Builder builder(graph.function.getLoc(), exitOf(graph));
-  for (auto [weight, gradient] : llvm::zip(weights, gradients(builder, loss, weights))) {
-    auto op = weight.getDefiningOp<WeightOp>();
-    Tensor w(builder,
-             mlir::OpBuilder(op).create<StateOp>(op.getLoc(), op.getType(), op.getNameAttr(),
-                                                 op.getNameAttr(), mlir::UnitAttr()));
-    weight.replaceAllUsesWith(w.value());
-    Tensor step = optimizer.weightDecay == 0 ? gradient : gradient + optimizer.weightDecay * w;
-    builder.create<UpdateOp>(w.value(), (w - optimizer.learningRate * step).value());
+  auto seed = builder.create<WatchOp>(pass.loss.getType(), pass.loss);
+  llvm::DenseSet<Value> sources = differentiableSources(pass.loss);
+  SmallVector<Value> wrt;
+  for (const std::string &name : pass.wrt) {
+    wrt.push_back(graph.tensors.lookup(name));
+    if (!sources.contains(wrt.back()))
+      refuse("\"", name, "\" has no differentiable path to the loss; leave it out of wrt");
   }
+
+  Builder preamble(graph.function.getLoc(), seed);
+  std::optional<UpdateBuilder> updates;
+  Tensors weights;
+  Tensor loss(builder, seed);
+  if (pass.optimizer) {
+    for (WeightOp weight : graph.initializers)
+      if (sources.contains(weight) && !isFrozen(weight.getName(), pass.freeze))
+        weights.emplace_back(builder, promoteToState(weight));
+    updates.emplace(graph, preamble, *pass.optimizer, pass.accumulation);
+    if (updates->scalesLoss())
+      loss = loss * cast(updates->lossScaling(), loss.dtype());
+  }
+
+  llvm::append_range(wrt, valuesOf(weights));
+  Tensors gradients;
+  if (!wrt.empty())
+    gradients = tensorsOf(
+        builder,
+        builder.create<GradOp>(mlir::ValueRange(wrt).getTypes(), loss.value(), wrt).getGradients());
+  for (auto [name, gradient] : llvm::zip(pass.wrt, gradients))
+    insertOutput(graph, graph.function.getNumResults(), kGradientPrefix.str() + name, gradient);
+  if (updates)
+    updates->update(weights, Tensors(ArrayRef(gradients).take_back(weights.size())));
 }
 
 } // namespace benday

@@ -1,8 +1,11 @@
+#include "Anchors.h"
 #include "Pipeline.h"
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Support/Error.h"
+
+#include "llvm/ADT/StringSet.h"
 
 namespace benday {
 
@@ -42,6 +45,15 @@ static void carryState(ImportedGraph &graph, const std::string &output, const st
   }
 }
 
+static void promoteRemainingWeights(ImportedGraph &graph) {
+  llvm::StringSet<> states;
+  for (StateOp state : graph.function.getOps<StateOp>())
+    states.insert(state.getName());
+  for (WeightOp weight : graph.initializers)
+    if (!states.contains(weight.getName()))
+      promoteToState(weight);
+}
+
 static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &options,
                                 mlir::MLIRContext &context) {
   ImportOptions import{.shapes = options.shapes,
@@ -49,7 +61,7 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
                        .extentBound = options.extent ? options.extent->bound : 0,
                        .outputs = options.outputs,
                        .watched = options.wrt,
-                       .keepWeights = options.optimizer.has_value(),
+                       .keepWeights = options.optimizer || options.variableWeights,
                        .training = options.optimizer.has_value(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
@@ -57,13 +69,20 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
     refuse("gradients need a loss; name a scalar tensor, \"mse\" or \"cross-entropy\"");
   if (!options.loss.empty() && !isBuiltInLoss(options.loss))
     import.alsoNeeded.push_back(options.loss);
+  if (options.anchors)
+    requestAnchors(model, *options.anchors, import);
   ImportedGraph graph = importModel(model, import, context);
   if (!options.loss.empty()) {
     Value loss = resolveLoss(graph, options.loss);
-    appendGradients(graph, loss, options.wrt);
-    if (options.optimizer)
-      makeTrainingStep(graph, loss, *options.optimizer, options.freeze);
+    addBackwardPass(graph,
+                    {loss, options.anchors ? anchoredGradients(graph, loss, import) : options.wrt,
+                     options.optimizer ? &*options.optimizer : nullptr, options.accumulation,
+                     options.freeze});
   }
+  if (options.variableWeights)
+    promoteRemainingWeights(graph);
+  if (options.anchors)
+    returnAnchors(graph, *options.anchors);
   for (const auto &[output, input] : options.carry)
     carryState(graph, output, input);
   return graph;
@@ -76,7 +95,11 @@ static auto withGraph(const ModelFile &model, const CompileOptions &options, Wor
     std::unique_ptr<mlir::MLIRContext> context = createContext();
     ImportedGraph graph = buildGraph(model, options, *context);
     return work(graph);
+  } catch (const VerbatimError &) {
+    throw;
   } catch (Error &error) {
+    if (auto *need = dynamic_cast<NeedsValues *>(&error); need && options.anchors)
+      refuseStreamedShape(*need);
     error.prepend(model.label());
     throw;
   }

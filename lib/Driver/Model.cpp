@@ -69,7 +69,8 @@ Model::Model(ModelFile file, CompileOptions chosen)
   });
   try {
     if (isDecided) {
-      const Signature &signature = addVariant(options).signature();
+      only = &addVariant(options);
+      const Signature &signature = only->signature();
       outputPorts = toPorts(signature.outputs);
       if (inputPorts.size() > graphInputs)
         inputPorts.back() = toPorts(signature.inputs).back();
@@ -88,7 +89,8 @@ Model::Model(ModelFile file, CompileOptions chosen)
 }
 
 void Model::declareInputs() {
-  for (Port &input : toPorts(source.inputs())) {
+  // Only importing tells which inputs a session's anchors need.
+  for (Port &input : toPorts(options.anchors ? outline(source, options).inputs : source.inputs())) {
     if (options.constants.contains(input.name) ||
         llvm::is_contained(llvm::make_second_range(options.carry), input.name))
       continue;

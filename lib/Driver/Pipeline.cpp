@@ -130,9 +130,12 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
     return {signature, textOf(module)};
 
   runPasses(module, [&](mlir::PassManager &passes) {
-    addPatternPasses(passes, PatternSet());
-    // Before planning, while layers are whole and have rules of their own.
-    passes.addPass(createAutodiffPass());
+    addPatternPasses(passes, options.patterns);
+    if (!options.loss.empty()) {
+      // Before planning, while layers are whole and have rules of their own.
+      passes.addPass(createAutodiffPass());
+      addPatternPasses(passes, options.patterns);
+    }
     addPlanningPasses(passes, target.unit, options.threads);
   });
   if (stage == Stage::Linalg)

@@ -1,11 +1,16 @@
 #include "benday/Driver/Stream.h"
 
 #include "benday/Support/Error.h"
-#include "benday/Support/Files.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace benday {
+
+Stream::Stream(std::shared_ptr<const Model> model) : shared(std::move(model)) {
+  if (const Variant *variant = shared->onlyVariant())
+    switchTo(*variant);
+}
 
 void Stream::run(const Variant &variant, Arguments arguments, std::span<void *const> outputs) {
   std::scoped_lock lock(mutex);
@@ -15,6 +20,7 @@ void Stream::run(const Variant &variant, Arguments arguments, std::span<void *co
 }
 
 void Stream::switchTo(const Variant &variant) {
+  checkFit(waiting, waitingIsWhole, variant);
   const std::vector<StateSlot> &slots = variant.signature().states;
   for (const StateSlot &slot : slots) {
     auto home = homes.find(slot.tensor.name);
@@ -32,6 +38,9 @@ void Stream::switchTo(const Variant &variant) {
       std::ranges::copy(home.bytes, here.bytes.begin());
     home = here;
   }
+  for (const auto &[name, array] : std::exchange(waiting, {}))
+    std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
+  waitingIsWhole = false;
   current = &variant;
   currentContext = &context;
 }
@@ -40,31 +49,60 @@ void Stream::reset() {
   std::scoped_lock lock(mutex);
   for (auto &[variant, context] : contexts)
     context.reset();
+  if (model().onlyVariant())
+    return;
   // The next call may then bring state of another shape.
   std::erase_if(homes, [](const auto &entry) { return entry.second.slot->carried; });
   current = nullptr;
 }
 
-std::map<std::string, Array> Stream::lastingState() const {
+bool Stream::hasStarted() const {
   std::scoped_lock lock(mutex);
-  std::map<std::string, Array> state;
+  return !contexts.empty();
+}
+
+NamedArrays Stream::state() const {
+  std::scoped_lock lock(mutex);
+  NamedArrays state = waiting;
   for (const auto &[name, home] : homes)
-    if (const TensorInfo &tensor = home.slot->tensor; !home.slot->carried)
-      state[name] = Array::copyOf(tensor.dtype, tensor.shape, home.bytes.data());
+    state.try_emplace(
+        name, Array::copyOf(home.slot->tensor.dtype, home.slot->tensor.shape, home.bytes.data()));
   return state;
 }
 
-std::vector<std::pair<std::string, Array>> Trainer::weights() const {
-  std::map<std::string, Array> trained = lastingState();
-  auto weights = model().file().floatInitializers();
-  for (auto &[name, array] : weights)
-    if (auto found = trained.find(name); found != trained.end())
-      array = found->second;
-  return weights;
+void Stream::checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const {
+  std::map<std::string, TensorInfo> slots;
+  for (const StateSlot &slot : variant.signature().states)
+    slots[slot.tensor.name] = slot.tensor;
+  const std::string &label = model().file().label();
+  const char *remedy = "; give the state of this model and optimizer";
+  for (const auto &[name, array] : arrays) {
+    auto slot = slots.extract(name);
+    if (!slot)
+      refuse(label, ": there is no state \"", name, "\"", remedy);
+    const TensorInfo &tensor = slot.mapped();
+    if (tensor.dtype != array.dtype || tensor.shape != array.shape)
+      refuse(label, ": the state \"", name, "\" is ", infoOf(tensor.dtype).name, " ",
+             toString(tensor.shape), ", not ", infoOf(array.dtype).name, " ", toString(array.shape),
+             remedy);
+  }
+  if (isWhole && !slots.empty())
+    refuse(label, ": the state \"", slots.begin()->first, "\" is missing", remedy);
 }
 
-void Trainer::save(const std::string &path) const {
-  writeFiles({{path, model().file().serialize(lastingState())}});
+void Stream::setState(const NamedArrays &arrays, bool isWhole) {
+  std::scoped_lock lock(mutex);
+  if (current) {
+    checkFit(arrays, isWhole, *current);
+    for (const auto &[name, array] : arrays)
+      std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
+    return;
+  }
+  if (isWhole)
+    waiting.clear();
+  waitingIsWhole |= isWhole;
+  for (const auto &[name, array] : arrays)
+    waiting[name] = Array::copyOf(array.dtype, array.shape, array.bytes.data());
 }
 
 } // namespace benday

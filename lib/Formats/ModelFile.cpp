@@ -135,6 +135,32 @@ Array ModelFile::arrayOf(const onnx::TensorProto &tensor) const {
   }
 }
 
+std::set<std::string> ModelFile::tensorNames() const {
+  std::set<std::string> names;
+  for (const auto &input : model->graph().input())
+    names.insert(input.name());
+  for (const auto &initializer : model->graph().initializer())
+    names.insert(initializer.name());
+  for (const auto &node : model->graph().node())
+    names.insert(node.output().begin(), node.output().end());
+  return names;
+}
+
+std::vector<std::string> ModelFile::mergedInitializers() const {
+  std::multiset<std::string> read;
+  std::set<std::string> aliased;
+  for (const auto &node : model->graph().node()) {
+    read.insert(node.input().begin(), node.input().end());
+    if (node.op_type() == "Identity")
+      aliased.insert(node.input().begin(), node.input().end());
+  }
+  std::vector<std::string> names;
+  for (const auto &initializer : model->graph().initializer())
+    if (aliased.contains(initializer.name()) && read.count(initializer.name()) > 1)
+      names.push_back(initializer.name());
+  return names;
+}
+
 std::vector<std::pair<std::string, Array>> ModelFile::floatInitializers() const {
   std::vector<std::pair<std::string, Array>> result;
   for (const auto &tensor : model->graph().initializer())

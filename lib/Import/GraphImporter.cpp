@@ -180,6 +180,8 @@ Tensors GraphImporter::importSubgraph(const onnx::GraphProto &graph, ArrayRef<Te
 ImportedGraph GraphImporter::run() && {
   const onnx::GraphProto &graph = model.proto().graph();
   std::vector<std::string> outputs = options.outputs.empty() ? outputNames(graph) : options.outputs;
+  if (!options.wantsOutputs)
+    outputs.clear();
   std::vector<std::string> needed = outputs;
   llvm::append_range(needed, options.alsoNeeded);
   llvm::append_range(needed, options.watched);

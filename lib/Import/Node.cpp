@@ -60,8 +60,15 @@ Tensor Node::makeVector(ArrayRef<double> values, DType dtype) const {
 
 Array Node::constantInput(int64_t index) const {
   Ancestry ancestry(input(index).value());
-  return ancestry.evaluate(text("its input \"", proto.input(static_cast<int>(index)), "\""),
-                           importer.options, importer.weights());
+  try {
+    return ancestry.evaluate(text("its input \"", proto.input(static_cast<int>(index)), "\""),
+                             importer.options, importer.weights());
+  } catch (NeedsValues &need) {
+    need.operatorId = text(proto.domain().empty() ? "ai.onnx" : proto.domain(), ".",
+                           proto.op_type(), ":", version);
+    need.operand = static_cast<int>(index);
+    throw;
+  }
 }
 
 Ints Node::constantSizes(int64_t index) const {

@@ -1,4 +1,5 @@
 benday_station(Patterns USES_MLIR HAS_PASSES SOURCES
+  Arithmetic.cpp
+  Identities.cpp
   PatternSet.cpp
-  PreUniRepl.cpp
-  Slice2SliceSubsample.cpp)
+  Views.cpp)

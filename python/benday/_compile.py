@@ -1,7 +1,9 @@
 """`compile` and `trainer`, which turn their arguments into the driver's options."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Protocol, runtime_checkable
 
@@ -10,7 +12,8 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import Axis
 from ._native import Error, Model, Trainer
-from ._optimizers import ConstSGD
+from ._optimizers import Optimizer
+from ._patterns import Patterns
 
 
 @runtime_checkable
@@ -56,12 +59,13 @@ def _options(
     file: _native.ModelFile,
     *,
     shapes: Mapping[str, Sequence[Axis]] | None,
-    constants: Mapping[str, ArrayLike] | None,
-    outputs: Iterable[str] | None,
-    carry: Mapping[str, str] | bool | None,
-    threads: int,
+    constants: Mapping[str, ArrayLike] | None = None,
+    outputs: Iterable[str] | None = None,
+    carry: Mapping[str, str] | bool | None = None,
+    threads: int = 1,
     loss: str | None,
-    wrt: Iterable[str] | None,
+    wrt: Iterable[str] | None = None,
+    patterns: Patterns | None,
 ) -> _native.Options:
     if carry is True:
         raise Error("carry=True is not supported yet; name the state with carry={output: input}")
@@ -87,7 +91,17 @@ def _options(
     options.wrt = _names("wrt", wrt)
     if options.wrt and not loss:
         raise Error("wrt needs a loss to differentiate; name one with loss=")
+    if patterns is not None:
+        if not isinstance(patterns, Patterns):
+            raise Error(f"patterns takes a benday.Patterns, not {patterns!r}")
+        options.patterns = patterns
     return options
+
+
+def _set_optimizer(options: _native.Options, optimizer: object) -> None:
+    if not isinstance(optimizer, Optimizer):
+        raise Error(f"optimizer takes a benday.SGD, ConstSGD, Adam or Adaptive, not {optimizer!r}")
+    options.optimizer = optimizer
 
 
 def compile(
@@ -100,6 +114,7 @@ def compile(
     threads: int = 1,
     loss: str | None = None,
     wrt: Iterable[str] | None = None,
+    patterns: Patterns | None = None,
 ) -> Model:
     """Compiles a network to machine code, and loads it.
 
@@ -114,6 +129,7 @@ def compile(
         loss: A scalar tensor, or "mse" or "cross-entropy" of the first output against a new last
             input, `target`.
         wrt: Tensors whose gradients of the loss follow the outputs.
+        patterns: The named rewrites to run, if not the default ones.
     """
     file = read_model(source)
     options = _options(
@@ -125,6 +141,7 @@ def compile(
         threads=threads,
         loss=loss,
         wrt=wrt,
+        patterns=patterns,
     )
     return _native.compile(file, options)
 
@@ -133,7 +150,7 @@ def trainer(
     source: Source,
     *,
     loss: str,
-    optimizer: ConstSGD,
+    optimizer: Optimizer,
     freeze: Iterable[str] | None = None,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
@@ -141,14 +158,13 @@ def trainer(
     carry: Mapping[str, str] | bool | None = None,
     threads: int = 1,
     wrt: Iterable[str] | None = None,
+    patterns: Patterns | None = None,
 ) -> Trainer:
     """Compiles a training step: the forward pass, the gradients and the update.
 
     It trains every floating-point initializer that `loss` depends on, except those that match a
     glob in `freeze`. The other arguments are those of `compile`.
     """
-    if not isinstance(optimizer, ConstSGD):
-        raise Error(f"optimizer takes a benday.ConstSGD, not {optimizer!r}")
     if not loss:
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
     file = read_model(source)
@@ -161,7 +177,39 @@ def trainer(
         threads=threads,
         loss=loss,
         wrt=wrt,
+        patterns=patterns,
     )
-    options.optimizer = _native.Optimizer(optimizer.learning_rate, optimizer.weight_decay)
+    _set_optimizer(options, optimizer)
     options.freeze = _names("freeze", freeze)
+    for name in file.merged_initializers():
+        if not any(fnmatchcase(name, glob) for glob in options.freeze):
+            warnings.warn(
+                f'the initializer "{name}" stands for several parameters, which will be trained '
+                "as one; PyTorch's exporter merges parameters that are equal, so unless they are "
+                "meant to be tied, give them different values before exporting",
+                stacklevel=2,
+            )
+    return _native.trainer(_native.compile(file, options))
+
+
+def session_stream(
+    source: Source,
+    *,
+    shapes: Mapping[str, Sequence[Axis]] | None,
+    anchors: Iterable[str],
+    patterns: Patterns | None = None,
+    loss: str | None = None,
+    optimizer: Optimizer | None = None,
+    accumulation: int = 1,
+    mean_accumulation: bool = False,
+    constant_weights: bool = True,
+) -> Trainer:
+    """One micro-batch of a PopART session, from the inputs that it needs to `anchors`."""
+    file = read_model(source)
+    options = _options(file, shapes=shapes, loss=loss, patterns=patterns)
+    options.anchors = _names("anchors", anchors)
+    if loss:
+        _set_optimizer(options, optimizer)
+        options.accumulate(accumulation, mean_accumulation)
+    options.variable_weights = bool(loss) or not constant_weights
     return _native.trainer(_native.compile(file, options))

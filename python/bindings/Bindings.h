@@ -10,6 +10,7 @@ namespace benday {
 
 namespace py = pybind11;
 
+void bindOptions(py::module_ &module);
 void bindModel(py::module_ &module);
 void bindBuilder(py::module_ &module);
 

@@ -1,6 +1,6 @@
 // Models, streams and trainers.
 #include "Call.h"
-#include "benday/Driver/Options.h"
+#include "benday/Driver/Trainer.h"
 #include "benday/Support/Error.h"
 
 #include <pybind11/stl/filesystem.h>
@@ -72,40 +72,9 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
           "The name, shape and dtype of each array that a call returns.");
 }
 
-static void setConstant(CompileOptions &options, const ModelFile &file, const std::string &name,
-                        py::handle value) {
-  Array &constant = options.constants[name]; // The model refuses a name that is no input's.
-  for (const TensorInfo &input : file.inputs())
-    if (input.name == name)
-      constant = copyFromNumpy(
-          convert(value, input.dtype, text(file.label(), ": constant \"", name, "\"")));
-}
-
-static void bindOptions(py::module_ &module) {
-  py::class_<ModelFile>(module, "ModelFile")
-      .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
-      .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); });
-
-  py::class_<Optimizer>(module, "Optimizer")
-      .def(py::init<double, double>(), py::arg("learning_rate"), py::arg("weight_decay"));
-
-  py::class_<CompileOptions>(module, "Options")
-      .def(py::init())
-      .def("set_shape", setShape)
-      .def("set_constant", setConstant)
-      .def_readwrite("outputs", &CompileOptions::outputs)
-      .def_readwrite("carry", &CompileOptions::carry)
-      .def_readwrite("loss", &CompileOptions::loss)
-      .def_readwrite("wrt", &CompileOptions::wrt)
-      .def_readwrite("optimizer", &CompileOptions::optimizer)
-      .def_readwrite("freeze", &CompileOptions::freeze)
-      .def_readwrite("threads", &CompileOptions::threads);
-}
-
 void bindModel(py::module_ &module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   constexpr const char *kResetDoc = "Returns the carried tensors to their initial state.";
-  bindOptions(module);
 
   bindCallee<Stream>(module, "Stream", "Calls of a model that carry state from one to the next.")
       .def("reset", &Stream::reset, WithoutGil(), kResetDoc);
@@ -133,7 +102,23 @@ void bindModel(py::module_ &module) {
           "A copy of each floating-point initializer as it is now, by name.")
       .def(
           "save", [](const Trainer &self, const std::filesystem::path &path) { self.save(path); },
-          py::arg("path"), WithoutGil(), "Writes the model as ONNX, with the trained weights.");
+          py::arg("path"), WithoutGil(), "Writes the model as ONNX, with the trained weights.")
+      .def_property_readonly(
+          "state", &Trainer::state,
+          "A copy of the weights, the optimizer's state and the carried tensors.")
+      .def(
+          "set_state", [](Trainer &self, const NamedArrays &arrays) { self.setState(arrays); },
+          py::arg("arrays"), "Replaces the named parts of `state`.")
+      .def("set_optimizer", &Trainer::setOptimizer, py::arg("optimizer"), WithoutGil(),
+           "Takes over the values of `optimizer` that are not constant, without a compile.")
+      .def(
+          "save_checkpoint",
+          [](const Trainer &self, const std::filesystem::path &path) { self.saveCheckpoint(path); },
+          py::arg("path"), WithoutGil(), "Writes all of `state`, so that a run can be resumed.")
+      .def(
+          "load_checkpoint",
+          [](Trainer &self, const std::filesystem::path &path) { self.loadCheckpoint(path); },
+          py::arg("path"), WithoutGil(), "Goes on from where `save_checkpoint` was called.");
 
   module.def(
       "compile",

@@ -74,6 +74,7 @@ PYBIND11_MODULE(_native, module) {
     numpyTypes()[static_cast<std::size_t>(info.dtype)] = py::dtype(std::string(info.name));
   module.attr("__version__") = BENDAY_VERSION;
   bindError(module);
+  bindOptions(module);
   bindModel(module);
   bindBuilder(module);
 }

@@ -14,13 +14,26 @@ bool isBuiltInLoss(llvm::StringRef loss);
 /// `target` and a first output `loss`.
 Value resolveLoss(ImportedGraph &graph, const std::string &loss);
 
-/// Appends the gradient of each named tensor to the results, as "Gradient___" and its name. The
-/// tensors must have been imported as `watched`.
-void appendGradients(ImportedGraph &graph, Value loss, ArrayRef<std::string> wrt);
+/// Before the name of a tensor, the name of its gradient.
+inline constexpr llvm::StringLiteral kGradientPrefix = "Gradient___";
 
-/// Turns each float initializer that has a differentiable path to `loss`, and matches no glob of
-/// `freeze`, into a state of the same name that every call updates.
-void makeTrainingStep(ImportedGraph &graph, Value loss, const Optimizer &optimizer,
-                      ArrayRef<std::string> freeze);
+/// The values from which floats flow to `loss` without passing a `benday.detach`.
+llvm::DenseSet<Value> differentiableSources(Value loss);
+
+struct BackwardPass {
+  Value loss;
+  /// Tensors whose gradients are appended to the results. They were imported as `watched`.
+  std::vector<std::string> wrt;
+  /// With one, each float initializer that has a differentiable path to the loss, and matches no
+  /// glob of `freeze`, becomes a state that the step updates. Gradients carry its loss scaling.
+  const Optimizer *optimizer = nullptr;
+  Accumulation accumulation;
+  ArrayRef<std::string> freeze;
+};
+
+void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass);
+
+/// Makes an initializer a state of the same name, which starts from its value.
+Value promoteToState(WeightOp weight);
 
 } // namespace benday

@@ -3,6 +3,7 @@
 
 #include "benday/Autodiff/Optimizer.h"
 #include "benday/Formats/ModelFile.h"
+#include "benday/Patterns/PatternSet.h"
 #include "benday/Support/Signature.h"
 
 #include <map>
@@ -28,6 +29,15 @@ struct CompileOptions {
   std::optional<Optimizer> optimizer;
   /// Globs for initializers that are not trained.
   std::vector<std::string> freeze;
+  Accumulation accumulation;
+
+  /// Makes it the step of a PopART session. These are then the outputs, and may name gradients and
+  /// optimizer state too; a weight is given as it is after the step. Unneeded inputs are dropped.
+  std::optional<std::vector<std::string>> anchors;
+  /// Keeps every float initializer as state, so that it can be changed without a compile.
+  bool variableWeights = false;
+
+  PatternSet patterns;
 
   int threads = 1;
   /// The prefix of every symbol; a C identifier.

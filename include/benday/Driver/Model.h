@@ -24,6 +24,7 @@ public:
 
   const ModelFile &file() const { return source; }
   const std::optional<Extent> &extent() const { return options.extent; }
+  const std::optional<Optimizer> &optimizer() const { return options.optimizer; }
   const std::vector<Port> &inputs() const { return inputPorts; }
   const std::vector<Port> &outputs() const { return outputPorts; }
 
@@ -31,6 +32,8 @@ public:
   void checkInputs(std::size_t count) const;
   void checkInputs(const std::vector<std::string> &names) const;
 
+  /// The variant that serves every call, if nothing was left for a call to decide.
+  const Variant *onlyVariant() const { return only; }
   /// The variant for `arguments` if it has been compiled. Takes no lock and allocates nothing.
   const Variant *findVariant(Arguments arguments) const;
   /// The same, compiled if need be. Refuses arguments that do not fit the inputs.
@@ -52,6 +55,7 @@ private:
   std::vector<Port> outputPorts;
   /// How many of the inputs are the graph's. The target of a built-in loss follows them.
   std::size_t graphInputs = 0;
+  const Variant *only = nullptr;
 
   /// The variants form a list that only grows, at its head, so that calls read it without a lock.
   struct Node {

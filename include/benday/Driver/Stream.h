@@ -1,7 +1,7 @@
-// Calls that remember: carried tensors, and the weights of a training run.
 #pragma once
 
 #include "benday/Driver/Model.h"
+#include "benday/Formats/Npz.h"
 
 namespace benday {
 
@@ -9,7 +9,7 @@ namespace benday {
 /// Calls from several threads take turns.
 class Stream {
 public:
-  explicit Stream(std::shared_ptr<const Model> model) : shared(std::move(model)) {}
+  explicit Stream(std::shared_ptr<const Model> model);
 
   const Model &model() const { return *shared; }
 
@@ -18,12 +18,19 @@ public:
   /// Restores the carried tensors, and keeps trained weights.
   void reset();
 
+  /// A copy of all state. A model that waits for a call to compile has only what has been set.
+  NamedArrays state() const;
+  /// Replaces the named state, or refuses and changes nothing. With `isWhole` it also refuses to
+  /// leave any out. A model that waits for a call to compile refuses in that call.
+  void setState(const NamedArrays &arrays, bool isWhole = false);
+
 protected:
-  /// Copies of the state that `reset` keeps. Empty before the first call.
-  std::map<std::string, Array> lastingState() const;
+  /// Whether the model has been compiled for it, so that `state` is whole.
+  bool hasStarted() const;
 
 private:
   void switchTo(const Variant &variant);
+  void checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const;
 
   /// Where the latest value of a piece of state is.
   struct Home {
@@ -37,17 +44,9 @@ private:
   std::map<std::string, Home> homes;
   const Variant *current = nullptr;
   Context *currentContext = nullptr;
-};
-
-/// A stream whose calls are training steps. Its model was compiled with an optimizer.
-class Trainer : public Stream {
-public:
-  using Stream::Stream;
-
-  /// The floating-point initializers as they are now, trained or not, in the file's order.
-  std::vector<std::pair<std::string, Array>> weights() const;
-  /// Writes the model that was given, with the trained weights.
-  void save(const std::string &path) const;
+  /// State that was set while no variant was current.
+  NamedArrays waiting;
+  bool waitingIsWhole = false;
 };
 
 } // namespace benday

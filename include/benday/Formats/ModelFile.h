@@ -3,6 +3,7 @@
 #include "benday/Support/Array.h"
 
 #include <map>
+#include <set>
 
 namespace onnx {
 class ModelProto;
@@ -31,6 +32,12 @@ public:
   std::vector<std::string> axisNames(const std::string &input) const;
   /// The outputs as the file declares them, which is only a hint of their shapes.
   std::vector<TensorInfo> outputs() const;
+
+  /// Every tensor of the main graph.
+  std::set<std::string> tensorNames() const;
+  /// Initializers that feed an Identity node beside other nodes. That is how PyTorch exports
+  /// parameters that merely have equal values.
+  std::vector<std::string> mergedInitializers() const;
 
   /// The data of a tensor of this model, without a copy where it is stored as raw bytes.
   Array arrayOf(const onnx::TensorProto &tensor) const;

@@ -19,6 +19,8 @@ struct ImportOptions {
   int64_t extentBound = 0;
   /// The function's results. Empty means the graph's outputs.
   std::vector<std::string> outputs;
+  /// Off where the caller gives the function its results, from `alsoNeeded`.
+  bool wantsOutputs = true;
   /// Further tensors to import, for `ImportedGraph::tensors`.
   std::vector<std::string> alsoNeeded;
   /// Tensors whose gradients will be asked for.

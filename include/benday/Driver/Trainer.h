@@ -1,0 +1,25 @@
+#pragma once
+
+#include "benday/Driver/Stream.h"
+
+namespace benday {
+
+/// A stream whose calls are training steps. Its model was compiled with an optimizer.
+class Trainer : public Stream {
+public:
+  using Stream::Stream;
+
+  /// The floating-point initializers as they are now, trained or not, in the file's order.
+  std::vector<std::pair<std::string, Array>> weights() const;
+  /// Writes the model that was given, with the trained weights.
+  void save(const std::string &path) const;
+
+  /// Takes over the values of `next`, which may differ only in settings that are not constant.
+  void setOptimizer(const Optimizer &next);
+
+  /// A checkpoint is all state, so a run goes on from it as if it had never stopped.
+  void saveCheckpoint(const std::string &path) const;
+  void loadCheckpoint(const std::string &path);
+};
+
+} // namespace benday

@@ -1,0 +1,91 @@
+// What a compile is given: the file, the optimizer, the patterns and the other options.
+#include "benday/Driver/Options.h"
+#include "Bindings.h"
+#include "benday/Support/Error.h"
+
+#include <pybind11/stl/filesystem.h>
+
+namespace benday {
+
+static void setConstant(CompileOptions &options, const ModelFile &file, const std::string &name,
+                        py::handle value) {
+  Array &constant = options.constants[name]; // The model refuses a name that is no input's.
+  for (const TensorInfo &input : file.inputs())
+    if (input.name == name)
+      constant = copyFromNumpy(
+          convert(value, input.dtype, text(file.label(), ": constant \"", name, "\"")));
+}
+
+static void bindOptimizer(py::module_ &module) {
+  using Rule = Optimizer::Rule;
+  py::enum_<Rule>(module, "UpdateRule")
+      .value("SGD", Rule::SGD)
+      .value("Adam", Rule::Adam)
+      .value("AdamNoBias", Rule::AdamNoBias)
+      .value("Lamb", Rule::Lamb)
+      .value("LambNoBias", Rule::LambNoBias)
+      .value("AdaMax", Rule::AdaMax)
+      .value("RMSProp", Rule::RMSProp)
+      .value("CenteredRMSProp", Rule::CenteredRMSProp)
+      .value("AdaGrad", Rule::AdaGrad)
+      .value("AdaDelta", Rule::AdaDelta);
+
+  py::class_<Optimizer>(module, "Optimizer")
+      .def(py::init<Rule, bool>())
+      .def("_set", [](Optimizer &self, const std::string &key, double value, bool isConstant,
+                      const std::string &weight) { self.set(key, {value, isConstant}, weight); })
+      .def("_settings",
+           [](const Optimizer &self) {
+             std::map<std::string, std::pair<double, bool>> settings;
+             for (const auto &[key, setting] : self.commonSettings())
+               settings[key] = {setting.value, setting.isConstant};
+             return settings;
+           })
+      .def("_limit_norm", [](Optimizer &self, std::vector<std::string> weights, double maxNorm) {
+        self.limitNorm({std::move(weights), maxNorm});
+      });
+}
+
+static void bindPatterns(py::module_ &module) {
+  using Level = PatternSet::Level;
+  py::enum_<Level>(module, "PatternsLevel", "Each level has the patterns of those before it.")
+      .value("NoPatterns", Level::NoPatterns)
+      .value("Minimal", Level::Minimal)
+      .value("Default", Level::Default)
+      .value("All", Level::All);
+
+  py::class_<PatternSet>(module, "PatternSet")
+      .def(py::init<Level>())
+      .def("_enable", &PatternSet::enable)
+      .def("isPatternEnabled", &PatternSet::isEnabled, py::arg("name"))
+      .def("enabled", &PatternSet::enabled, "The names of the patterns that are on.");
+}
+
+void bindOptions(py::module_ &module) {
+  bindOptimizer(module);
+  bindPatterns(module);
+
+  py::class_<ModelFile>(module, "ModelFile")
+      .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
+      .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); })
+      .def("merged_initializers", &ModelFile::mergedInitializers);
+
+  py::class_<CompileOptions>(module, "Options")
+      .def(py::init())
+      .def("set_shape", setShape)
+      .def("set_constant", setConstant)
+      .def_readwrite("outputs", &CompileOptions::outputs)
+      .def_readwrite("carry", &CompileOptions::carry)
+      .def_readwrite("loss", &CompileOptions::loss)
+      .def_readwrite("wrt", &CompileOptions::wrt)
+      .def_readwrite("optimizer", &CompileOptions::optimizer)
+      .def_readwrite("freeze", &CompileOptions::freeze)
+      .def("accumulate", [](CompileOptions &self, std::int64_t calls,
+                            bool takesMean) { self.accumulation = {calls, takesMean}; })
+      .def_readwrite("anchors", &CompileOptions::anchors)
+      .def_readwrite("variable_weights", &CompileOptions::variableWeights)
+      .def_readwrite("patterns", &CompileOptions::patterns)
+      .def_readwrite("threads", &CompileOptions::threads);
+}
+
+} // namespace benday

@@ -10,10 +10,12 @@ target_link_libraries(BendayPython PRIVATE Benday LLVM)
 set_target_properties(BendayPython PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 
-# Links, so that an edit shows without a build. A glob would make every build look out of date.
+# Links, so that an edit shows without a build. A new file changes the folder's time, which runs
+# this again; CONFIGURE_DEPENDS would make every build look out of date.
 file(MAKE_DIRECTORY ${package})
-foreach(file __init__.py _arrays.py _builder.py _compile.py _native.pyi _operators.py
-             _optimizers.py _patterns.py py.typed)
+file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/benday benday/*.*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS benday)
+foreach(file ${files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/benday/${file} ${package}/${file} SYMBOLIC)
 endforeach()
 

@@ -20,7 +20,8 @@ from . import real_models, workloads
 from .accuracy import REAL_MODEL_TOLERANCE, TOLERANCE, assert_close
 
 Call = Callable[[], object]
-LEARNING_RATE = 0.01
+LEARNING_RATE = 1e-3
+EPSILON = 1e-6
 
 
 @dataclass
@@ -101,7 +102,7 @@ def _pytorch_step(
 ) -> Callable[[], torch.Tensor]:
     """A training step on its own copy of the weights."""
     module = copy.deepcopy(work.module)
-    optimizer = torch.optim.SGD(module.parameters(), LEARNING_RATE, fused=fused)
+    optimizer = torch.optim.Adam(module.parameters(), LEARNING_RATE, eps=EPSILON, fused=fused)
     forward = torch.compile(module) if compiled else module
 
     def step() -> torch.Tensor:
@@ -116,7 +117,9 @@ def _pytorch_step(
 
 def training(name: str, folder: Path, size: float, threads: int) -> Contest:
     work = workloads.export(name, folder, size)
-    optimizer = benday.ConstSGD(LEARNING_RATE)
+    optimizer = benday.Adam(
+        {"defaultLearningRate": (LEARNING_RATE, False), "defaultEps": (EPSILON, True)}
+    )
     start = time.perf_counter()
     trainer = benday.trainer(
         folder / f"{name}.onnx", loss="loss", optimizer=optimizer, threads=threads

@@ -24,14 +24,16 @@ static Tensor clip(Tensor x, Tensor low, Tensor high) {
   return x;
 }
 
+static Tensor geluByTanh(Tensor x) {
+  return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+static Tensor geluByErf(Tensor x) { return 0.5 * x * (1 + erf(x * std::sqrt(0.5))); }
+
 static Tensor gelu(Node &n) {
-  Tensor x = n.input(0);
-  std::string approximation = n.attr("approximate", "none");
-  if (approximation == "tanh")
-    return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-  if (approximation != "none")
-    refuseChoice("approximate", approximation);
-  return 0.5 * x * (1 + erf(x * std::sqrt(0.5)));
+  auto formula =
+      n.choice<Tensor (*)(Tensor)>("approximate", {{"none", geluByErf}, {"tanh", geluByTanh}});
+  return formula(n.input(0));
 }
 
 /// Before opset 13, these operators treat all axes from `axis` on as one.
@@ -52,16 +54,6 @@ static Tensor hardmax(Node &n) {
                                  rest.drop_front(axes.size())}));
   Tensor isFirst = equal(indexAlong(rows, axis), indexOfExtreme(Combiner::Max, rows, axis));
   return reshape(cast(isFirst, x.dtype()), x.shape());
-}
-
-static Tensors dropout(Node &n) {
-  for (llvm::StringRef unused : {"is_test", "ratio", "seed"})
-    n.ignore(unused);
-  bool isTraining = n.hasInput(2) && n.constantInt(2);
-  if (isTraining && (!n.hasInput(1) || n.constantFloat(1) != 0))
-    refuse("dropout in training mode is not supported; export the model in evaluation mode");
-  Tensor x = n.input(0);
-  return {x, full(n.builder(), n.opset() < 10 ? x.dtype() : DType::Bool, x.shape(), 1)};
 }
 
 void addActivationOperators(OperatorTable &ops) {
@@ -124,7 +116,10 @@ void addActivationOperators(OperatorTable &ops) {
   ops.add("Softmax", 1, [](Node &n) { return softmax(n.input(0), softmaxAxes(n)); });
   ops.add("LogSoftmax", 1, [](Node &n) { return logSoftmax(n.input(0), softmaxAxes(n)); });
   ops.add("Hardmax", 1, hardmax);
-  ops.add("Dropout", 6, dropout);
+
+  ops.addGraphcore("Gelu", [](Node &n) { return geluByTanh(n.input(0)); });
+  ops.addGraphcore("GeluErf", [](Node &n) { return geluByErf(n.input(0)); });
+  ops.addGraphcore("Swish", [](Node &n) { return n.input(0) * sigmoid(n.input(0)); });
 }
 
 } // namespace benday

@@ -6,6 +6,22 @@
 
 namespace benday {
 
+Tensor atLeastFloat32(Tensor x) {
+  return x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x;
+}
+
+Tensor scaled(double factor, Tensor x) {
+  if (factor == 1)
+    return x;
+  return x.isFloat() ? factor * x : cast(factor * cast(x, DType::Float64), x.dtype());
+}
+
+Tensor roundHalfAway(Tensor x) {
+  // Adding a half to every value would round up the last one below a half.
+  Tensor nearest = round(x);
+  return select(equal(abs(x - nearest), 0.5), round(x + 0.5 * sign(x)), nearest);
+}
+
 /// Before opset 7, the second operand may start at `axis` instead of ending with the first.
 static Tensor secondOperand(Node &n) {
   Tensor b = n.input(1);
@@ -58,11 +74,9 @@ static Tensor power(Tensor base, Tensor exponent) {
   return cast(pow(cast(base, DType::Float64), cast(exponent, DType::Float64)), base.dtype());
 }
 
-static Tensor modulo(Node &n) {
-  Tensor divisor = n.input(1);
-  Tensor rest = n.input(0) % divisor;
-  if (n.attr("fmod", 0))
-    return rest;
+/// The remainder with the sign of `divisor`.
+static Tensor flooredRemainder(Operand dividend, Operand divisor) {
+  Tensor rest = dividend % divisor;
   return select(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
 }
 
@@ -136,8 +150,63 @@ static void addFunctions(OperatorTable &ops) {
   ops.add("IsInf", 10, isInfinite);
 }
 
+static Tensor scaledAdd(Node &n) {
+  auto term = [&](int64_t index, llvm::StringRef attribute) {
+    Tensor x = n.input(index);
+    double scale = n.attr(attribute, 1.0);
+    return n.hasInput(index + 2) ? x * cast(reshape(n.input(index + 2), {}), x.dtype())
+                                 : scaled(scale, x);
+  };
+  Tensor first = term(0, "scale0");
+  return first + term(1, "scale1");
+}
+
+static Tensor normalizeImage(Node &n) {
+  Tensor image = n.input(0);
+  requireRank(image, 1);
+  requireShape(image, setAxes(image.shape(), image.rank() - 1, 3), "the image");
+  Tensor x = image.isFloat() ? atLeastFloat32(image) : cast(image, DType::Float32);
+  auto perChannel = [&](int64_t index) { return cast(reshape(n.input(index), 3), x.dtype()); };
+  Tensor centred = x * n.attr("scale", 1.0) - perChannel(1);
+  return padLastAxes(
+      cast(centred * perChannel(2), image.isFloat() ? image.dtype() : DType::Float16), 0, 0, 1);
+}
+
+static void addGraphcoreArithmetic(OperatorTable &ops) {
+  auto unary = [&](llvm::StringRef name, Tensor (*formula)(Tensor)) {
+    ops.addGraphcore(name, [formula](Node &n) { return formula(n.input(0)); });
+  };
+  for (llvm::StringRef name : {"Nop", "PrintTensor", "TensorRemap"})
+    unary(name, [](Tensor x) { return x; });
+  unary("Detach", detach);
+  unary("Expm1", expm1);
+  unary("Log1p", log1p);
+  unary("Round", roundHalfAway);
+  unary("NearbyInt", round);
+  unary("BitwiseNot", [](Tensor x) { return ~x; });
+
+  auto binary = [&](llvm::StringRef name, Tensor (*formula)(Operand, Operand)) {
+    ops.addGraphcore(name, [formula](Node &n) { return formula(n.input(0), n.input(1)); });
+  };
+  binary("Atan2", atan2);
+  binary("Fmod", operator%);
+  binary("Remainder", flooredRemainder);
+  binary("BitwiseAnd", operator&);
+  binary("BitwiseOr", operator|);
+  binary("BitwiseXor", operator^);
+  binary("BitwiseXnor", [](Operand a, Operand b) { return ~(a ^ b); });
+
+  ops.addGraphcore("Scale", [](Node &n) { return scaled(n.attr<double>("scale"), n.input(0)); });
+  ops.addGraphcore("ScaledAdd", scaledAdd);
+  ops.addGraphcore("IncrementMod", [](Node &n) {
+    return (n.input(0) + n.attr<double>("increment")) % n.attr<double>("modulus");
+  });
+  ops.addGraphcore("NormalizeImage", normalizeImage);
+}
+
 void addArithmeticOperators(OperatorTable &ops) {
   addFunctions(ops);
+  addGraphcoreArithmetic(ops);
 
   auto binary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(Operand, Operand)) {
     ops.add(name, since, [formula](Node &n) { return formula(n.input(0), secondOperand(n)); });
@@ -158,7 +227,9 @@ void addArithmeticOperators(OperatorTable &ops) {
   binary("BitwiseOr", 18, operator|);
   binary("BitwiseXor", 18, operator^);
   ops.add("Pow", 1, [](Node &n) { return power(n.input(0), secondOperand(n)); });
-  ops.add("Mod", 10, modulo);
+  ops.add("Mod", 10, [](Node &n) {
+    return n.attr("fmod", 0) ? n.input(0) % n.input(1) : flooredRemainder(n.input(0), n.input(1));
+  });
   ops.add("BitShift", 11, bitShift);
   ops.add("Where", 9, [](Node &n) { return select(n.input(0), n.input(1), n.input(2)); });
 

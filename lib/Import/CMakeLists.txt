@@ -1,22 +1,28 @@
 benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Activations.cpp
   Arithmetic.cpp
+  Boxes.cpp
   Constants.cpp
   ControlFlow.cpp
+  Ctc.cpp
   Evaluation.cpp
   FunctionBodies.cpp
   GraphAnalysis.cpp
   GraphImporter.cpp
   Indexing.cpp
+  LastingState.cpp
   Losses.cpp
   Matrices.cpp
   Node.cpp
   Normalization.cpp
   OperatorTable.cpp
   Quantization.cpp
+  Random.cpp
+  Ranking.cpp
   Recurrent.cpp
   RecurrentLoop.cpp
   Reductions.cpp
+  Regions.cpp
   Resize.cpp
   Shaping.cpp
   Slicing.cpp

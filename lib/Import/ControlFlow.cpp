@@ -1,10 +1,15 @@
-// If, Loop and Scan.
+// If, Loop, Scan and Call, and writing a weight for later calls.
 
+#include "LastingState.h"
 #include "Operators.h"
 
 #include "benday/Dialect/Folding.h"
 
 namespace benday {
+
+constexpr int64_t kDigitBase = 256;
+constexpr int kDigitCount = 3;
+constexpr int64_t kMostTrips = kDigitBase * kDigitBase * kDigitBase;
 
 static Tensors branch(Node &n) {
   n.ignore("then_branch");
@@ -41,31 +46,69 @@ static Tensors importLoopBody(Node &n, Tensor iteration, ArrayRef<Tensor> states
   return results;
 }
 
-/// A loop that may stop early still makes every trip, but skips its body once it has stopped.
+/// Makes a trip for each of `iterations`, but skips `body` once the first state is false.
+static Tensors repeatWhile(Node &n, Tensor iterations, ArrayRef<Tensor> start,
+                           llvm::function_ref<Tensors(Tensor, ArrayRef<Tensor>)> body) {
+  return n.scanOverGraph(start, iterations, [&](ArrayRef<Tensor> states, auto steps) {
+    return ifElse(
+        states[0], [&] { return body(steps[0], states); }, [&] { return Tensors(states); });
+  });
+}
+
+/// One iteration on the condition and the states. Without `heedsCondition`, it stays true.
+static Tensors iterate(Node &n, Tensor iteration, ArrayRef<Tensor> states, bool heedsCondition) {
+  Tensors next = importLoopBody(n, iteration, states.drop_front());
+  next.truncate(states.size());
+  next[0] = heedsCondition ? reshape(next[0], {}) : states[0];
+  return next;
+}
+
 static Tensors loopWithExit(Node &n, Tensor iterations, Tensor condition) {
   Tensors start{condition};
   llvm::append_range(start, n.inputs(2));
-  Tensors results = scan(start, iterations, false, [&](ArrayRef<Tensor> states, auto steps) {
-    auto iterate = [&] {
-      Tensors next = importLoopBody(n, steps[0], states.drop_front());
-      next.truncate(states.size());
-      next[0] = reshape(next[0], {});
-      return next;
-    };
-    return ifElse(states[0], iterate, [&] { return Tensors(states); });
+  Tensors results = repeatWhile(n, iterations, start, [&](Tensor step, ArrayRef<Tensor> states) {
+    return iterate(n, step, states, /*heedsCondition=*/true);
   });
   return Tensors(ArrayRef(results).drop_front());
 }
 
+/// A loop with no useful bound. It has a nested loop for each digit of the iteration's number, so
+/// once it has stopped, it skips a few hundred trips and not millions.
+static Tensors loopOverDigits(Node &n, Tensor number, int digits, ArrayRef<Tensor> states) {
+  if (digits == 0) {
+    Tensors next = iterate(n, number, states, n.hasInput(1));
+    if (n.hasInput(0))
+      next[0] = next[0] & (number + 1 < cast(reshape(n.input(0), {}), DType::Int64));
+    return next;
+  }
+  return repeatWhile(n, iota(n.builder(), kDigitBase), states, [&](Tensor digit, auto sofar) {
+    return loopOverDigits(n, number * kDigitBase + digit, digits - 1, sofar);
+  });
+}
+
+static Tensors openLoop(Node &n) {
+  if (n.outputCount() > n.inputCount() - 2 || (!n.hasInput(0) && !n.hasInput(1)))
+    refuse("this loop needs a trip count, of at most ", kMostTrips, "; export the model with one");
+  Tensors states{n.hasInput(1) ? reshape(n.input(1), {}) : full(n.builder(), DType::Bool, {}, 1)};
+  if (n.hasInput(0))
+    states[0] = states[0] & (reshape(n.input(0), {}) > 0);
+  llvm::append_range(states, n.inputs(2));
+  states = loopOverDigits(n, full(n.builder(), DType::Int64, {}, 0), kDigitCount, states);
+  check(~states[0], text("the loop has not ended after ", kMostTrips, " trips"));
+  return Tensors(ArrayRef(states).drop_front());
+}
+
 static Tensors loop(Node &n) {
-  constexpr int64_t mostTrips = 1 << 24;
-  Ints trips = n.hasInput(0) ? n.constantSizes(0) : Ints();
-  if (trips.size() != 1 || trips[0] > mostTrips)
-    refuse("a loop needs a trip count, of at most ", mostTrips, "; export the model with one");
+  // Only outputs with an entry for each trip need the count while compiling.
+  bool hasSequences = n.outputCount() > n.inputCount() - 2;
+  bool isCounted =
+      n.hasInput(0) && (hasSequences || traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
+  Ints trips = isCounted ? n.constantSizes(0) : Ints();
+  if (trips.size() != 1 || trips[0] > kMostTrips)
+    return openLoop(n);
   Tensor iterations =
       iota(n.builder(), trips[0] == kExtent ? kExtent : std::max<int64_t>(trips[0], 0));
   Tensors start = n.inputs(2);
-  bool hasSequences = n.outputCount() > std::ssize(start);
   Tensor condition = n.hasInput(1) ? reshape(n.input(1), {}) : Tensor();
   auto isTrue = [](Tensor flag) { return traceSizes(flag.value()) == Ints{1}; };
   if (condition && !isTrue(condition)) {
@@ -76,7 +119,7 @@ static Tensors loop(Node &n) {
   }
 
   bool mayStop = false;
-  Tensors results = scan(start, iterations, false, [&](ArrayRef<Tensor> states, auto steps) {
+  Tensors results = n.scanOverGraph(start, iterations, [&](ArrayRef<Tensor> states, auto steps) {
     Tensors next = importLoopBody(n, steps[0], states);
     mayStop = condition && !isTrue(next[0]);
     if (mayStop && hasSequences)
@@ -109,7 +152,7 @@ static Tensors scanGraph(Node &n, ArrayRef<Tensor> inputs, llvm::StringRef direc
                  perSequence(n, directions, count)))
     sequences.push_back(moveAxis(isReversed ? reverse(x, axis) : x, axis, 0));
 
-  Tensors results = scan(start, sequences, false, [&](ArrayRef<Tensor> states, auto steps) {
+  Tensors results = n.scanOverGraph(start, sequences, [&](ArrayRef<Tensor> states, auto steps) {
     return n.importGraph("body",
                          llvm::to_vector_of<Tensor>(llvm::concat<const Tensor>(states, steps)));
   });
@@ -127,7 +170,27 @@ static Tensors scanEachOfBatch(Node &n) {
     refuse("the input \"sequence_lens\" is not supported; export the model with opset 9 or later");
   Tensors inputs{n.input(1)};
   llvm::append_range(inputs, n.inputs(2));
-  return scan({}, inputs, false, [&](auto, auto row) { return scanGraph(n, row, "directions"); });
+  return n.scanOverGraph({}, inputs,
+                         [&](auto, auto row) { return scanGraph(n, row, "directions"); });
+}
+
+static Tensors call(Node &n) {
+  Tensors results = n.importGraph("callee", n.inputs());
+  if (std::ssize(results) != n.outputCount())
+    refuse("its graph gives ", results.size(), " outputs, but the node has ", n.outputCount());
+  return results;
+}
+
+static Tensor copyToWeight(Node &n) {
+  Tensor weight = n.input(0), value = n.input(1);
+  requireShape(value, weight.shape(), "the new value");
+  if (value.dtype() != weight.dtype())
+    refuse("the new value is ", infoOf(value.dtype()).name, "; add a Cast to ",
+           infoOf(weight.dtype()).name);
+  if (!n.lastingState().holds(weight))
+    refuse("its first input cannot be written; make it an initializer of the main graph");
+  n.lastingState().store(weight, value);
+  return value;
 }
 
 void addControlFlowOperators(OperatorTable &ops) {
@@ -135,6 +198,9 @@ void addControlFlowOperators(OperatorTable &ops) {
   ops.add("Loop", 1, loop);
   ops.add("Scan", 8, scanEachOfBatch);
   ops.add("Scan", 9, [](Node &n) { return scanGraph(n, n.inputs(), "scan_input_directions"); });
+
+  ops.addGraphcore("Call", call);
+  ops.addGraphcore("CopyVarUpdate", copyToWeight);
 }
 
 } // namespace benday

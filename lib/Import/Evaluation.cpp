@@ -31,6 +31,7 @@ Ancestry::Ancestry(Value value) : root(value) {
       continue;
     }
     usesExtent |= mlir::isa<ExtentOp>(op) || llvm::is_contained(shapeOf(next), kExtent);
+    usesState |= mlir::isa<StateOp>(op);
     stack.emplace_back(next, true);
     llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());
     mlir::getUsedValuesDefinedAbove(op->getRegions(), operands);
@@ -64,6 +65,9 @@ Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
 
   if (variesInLoop)
     refuse(what, " changes from one step of a loop to the next, but it decides a shape; "
+                 "export the model with shapes that stay the same");
+  if (usesState)
+    refuse(what, " changes from one call to the next, but it decides a shape; "
                  "export the model with shapes that stay the same");
   if (inputs.empty())
     throw NeedsFixedExtent(what + " depends on a size that is left to run time, but it decides "

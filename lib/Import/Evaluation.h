@@ -10,7 +10,7 @@ class Ancestry {
 public:
   explicit Ancestry(Value value);
 
-  bool isConstant() const { return inputs.empty() && !usesExtent && !variesInLoop; }
+  bool isConstant() const { return inputs.empty() && !usesExtent && !usesState && !variesInLoop; }
 
   /// The value. If it is not constant, the refusal says that `what` depends on run time, and its
   /// kind says what would make it constant.
@@ -25,6 +25,7 @@ private:
   SmallVector<Operation *> ops;
   SmallVector<mlir::BlockArgument> inputs;
   bool usesExtent = false;
+  bool usesState = false;
   bool variesInLoop = false;
 };
 

@@ -16,11 +16,46 @@ static void walkNodes(const onnx::NodeProto &node,
       walkNodes(inner, visit);
 }
 
+static bool copiesToWeight(const onnx::NodeProto &node) {
+  return operatorName(node) == "ai.graphcore.CopyVarUpdate";
+}
+
+llvm::StringSet<> tensorsWrittenBy(const NodeList &nodes, bool isTraining) {
+  llvm::StringSet<> written;
+  for (const onnx::NodeProto *node : nodes) {
+    auto write = [&](size_t input) {
+      if (std::cmp_less(input, node->input_size()))
+        written.insert(node->input(static_cast<int>(input)));
+    };
+    if (copiesToWeight(*node))
+      write(0);
+    bool hasStatistics = node->output_size() > 1;
+    for (const onnx::AttributeProto &attribute : node->attribute()) {
+      hasStatistics |= attribute.name() == "training_mode" && attribute.i() != 0;
+      const onnx::GraphProto &graph = attribute.g();
+      llvm::StringSet<> inner =
+          tensorsWrittenBy(NodeList(llvm::make_pointer_range(graph.node())), isTraining);
+      // A graph's inputs hide outer tensors, and stand for the node's last inputs.
+      for (auto [index, input] : llvm::enumerate(graph.input()))
+        if (inner.erase(input.name()))
+          write(index + std::max(node->input_size() - graph.input_size(), 0));
+      written.insert_range(inner.keys());
+    }
+    if (isTraining && hasStatistics && node->op_type() == "BatchNormalization") {
+      write(3);
+      write(4);
+    }
+  }
+  return written;
+}
+
 NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors) {
   llvm::StringSet<> needed(llvm::from_range, tensors);
   NodeList nodes;
   for (const onnx::NodeProto &node : llvm::reverse(graph.node())) {
-    if (llvm::none_of(node.output(), [&](const std::string &name) {
+    bool writes = false;
+    walkNodes(node, [&](const onnx::NodeProto &inner) { writes |= copiesToWeight(inner); });
+    if (!writes && llvm::none_of(node.output(), [&](const std::string &name) {
           return !name.empty() && needed.contains(name);
         }))
       continue;

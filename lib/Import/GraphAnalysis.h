@@ -3,6 +3,8 @@
 
 #include "benday/Import/Import.h"
 
+#include "llvm/ADT/StringSet.h"
+
 namespace onnx {
 class GraphProto;
 class NodeProto;
@@ -12,8 +14,11 @@ namespace benday {
 
 using NodeList = SmallVector<const onnx::NodeProto *>;
 
-/// The nodes of `graph` that the named tensors depend on, in the graph's order.
+/// The nodes of `graph` that the named tensors depend on, in the graph's order. A node whose job
+/// is to write a weight is always needed.
 NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors);
+/// The tensors that `nodes`, or the graphs within them, give a new value for the next call.
+llvm::StringSet<> tensorsWrittenBy(const NodeList &nodes, bool isTraining);
 
 /// The name of the node's operator in the `OperatorTable`.
 std::string operatorName(const onnx::NodeProto &node);

@@ -72,8 +72,10 @@ Tensor GraphImporter::lookup(const std::string &name) {
       Array array = model.arrayOf(*initializer);
       bool isLarge = elementCount(array.shape) > kMaxFoldedElements;
       bool isTrainable = options.keepWeights && infoOf(array.dtype).kind == 'f';
-      bool keepsName = &scope == &scopes.front() && (isLarge || isTrainable);
-      define(scope, name, makeConstant(array, name, keepsName));
+      bool isMain = &scope == &scopes.front();
+      bool isWritten = isMain && written.contains(name);
+      Tensor tensor = makeConstant(array, name, isWritten || (isMain && (isLarge || isTrainable)));
+      define(scope, name, isWritten ? state.promote(tensor) : tensor);
     }
     if (Value value = scope.tensors.lookup(name))
       return {builder, value};
@@ -191,12 +193,14 @@ ImportedGraph GraphImporter::run() && {
            "that do not need them:\n  ",
            llvm::join(lacking, "\n  "));
 
+  written = tensorsWrittenBy(nodes, options.training);
   enter(graph);
   importInputs();
   importNodes(nodes);
   SmallVector<Value> values =
       llvm::map_to_vector(needed, [&](const std::string &name) { return lookup(name).value(); });
   values.truncate(outputs.size());
+  state.commit();
   builder.create<mlir::func::ReturnOp>(values);
   result.function.setType(builder.getFunctionType(result.function.getArgumentTypes(),
                                                   mlir::ValueRange(values).getTypes()));

@@ -1,7 +1,11 @@
 #pragma once
 
+#include "LastingState.h"
+
 #include "benday/Dialect/Tensor.h"
 #include "benday/Import/Import.h"
+
+#include "llvm/ADT/StringSet.h"
 
 namespace onnx {
 class GraphProto;
@@ -24,10 +28,16 @@ public:
   Tensor makeConstant(const Array &array, const std::string &name, bool keepAsWeight = false);
 
   const WeightStore &weights() const { return result.weights; }
+  mlir::func::FuncOp function() const { return result.function; }
 
   const ModelFile &model;
   const ImportOptions &options;
   Builder builder;
+  LastingState state{builder};
+  /// The step of each loop around the node being imported.
+  Tensors loopSteps;
+  /// How often each node, by its first output, has drawn: a graph may be called more than once.
+  llvm::StringMap<int64_t> draws;
 
 private:
   struct Scope {
@@ -46,6 +56,8 @@ private:
 
   /// Within an operator's function body: the opset that it is written in.
   std::optional<int64_t> bodyOpset;
+  /// The tensors of the main graph that nodes write.
+  llvm::StringSet<> written;
   ImportedGraph result;
   SmallVector<Scope, 1> scopes;
 };

@@ -90,6 +90,22 @@ static Tensor gatherSlices(Node &n) {
   return reshape(takeKnown(n, data, *known, axis), shape);
 }
 
+static Tensor gatherInGroups(Node &n) {
+  int64_t groups = n.attr("group_size", 1);
+  if (groups == 1)
+    return gatherSlices(n);
+  Tensor data = n.input(0);
+  int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
+  if (axis == 0 || data.size(0) != groups || n.input(1).size(0) != groups)
+    refuse("axis 0 of both inputs should hold the ", groups, " groups, and not be the one indexed");
+  Tensor indices = checkedIndices(n.input(1), data.size(axis));
+  IntsRef within = indices.shape().drop_front(), after = data.shape().drop_front(axis + 1);
+  Tensor row =
+      reshape(indices, setAxes(setAxes(Ints(data.rank(), 1), 0, groups), axis, product(within)));
+  return reshape(gather(data, broadcast(row, setAxes(data.shape(), axis, product(within))), axis),
+                 join({data.shape().take_front(axis), within, after}));
+}
+
 /// The part of `data` that `indices` spans on every axis but `axis`.
 static Tensor spannedBy(Tensor data, Tensor indices, int64_t axis) {
   requireRank(indices, data.rank(), data.rank());
@@ -112,13 +128,10 @@ static Combiner scatterCombiner(Node &n) {
                                           {"min", Combiner::Min}});
 }
 
-static Tensor scatterElements(Node &n) {
-  Tensor data = n.input(0);
-  int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
-  requireShape(n.input(2), n.input(1).shape(), "the input \"updates\"");
-  Tensor part = spannedBy(data, n.input(1), axis);
-  Tensor result = scatter(scatterCombiner(n), part, checkedIndices(n.input(1), data.size(axis)),
-                          n.input(2), axis);
+/// As `scatter`, but on the other axes `indices` may be shorter than `data`.
+static Tensor scatterIntoPart(Combiner combiner, Tensor data, Tensor indices, Tensor updates,
+                              int64_t axis) {
+  Tensor result = scatter(combiner, spannedBy(data, indices, axis), indices, updates, axis);
   // Put back what the indices do not span, one axis at a time.
   for (int64_t other : llvm::seq(data.rank())) {
     int64_t size = result.size(other);
@@ -130,6 +143,57 @@ static Tensor scatterElements(Node &n) {
     result = concat({result, rest}, other);
   }
   return result;
+}
+
+static Tensor scatterElements(Node &n) {
+  Tensor data = n.input(0);
+  int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
+  requireShape(n.input(2), n.input(1).shape(), "the input \"updates\"");
+  return scatterIntoPart(scatterCombiner(n), data, checkedIndices(n.input(1), data.size(axis)),
+                         n.input(2), axis);
+}
+
+/// Without initial values, a place that no index names holds 1 for a product, and otherwise 0.
+static Tensor scatterReduce(Node &n) {
+  auto combiner = n.choice<Combiner>("reduction", {{"sum", Combiner::Sum},
+                                                   {"max", Combiner::Max},
+                                                   {"min", Combiner::Min},
+                                                   {"mul", Combiner::Product},
+                                                   {"none", Combiner::Last}});
+  Tensor values = n.input(0);
+  int64_t rank = values.rank(), axis = normalizeAxis(n.attr("axis", -1), rank);
+  int64_t size = n.attr<int64_t>("axis_size");
+  if (size < 1)
+    refuse("axis_size is ", size, " but should be positive");
+  Ints shape = setAxes(values.shape(), axis, size);
+
+  // A vector of indices lies along `axis`. An axis of size 1 is broadcast, and values beyond the
+  // indices are left out.
+  Tensor indices = checkedIndices(n.input(1), size);
+  indices = indices.rank() == 1 ? alongAxis(indices, axis, rank)
+                                : unsqueeze(indices, axisRange(indices.rank(), rank));
+  requireRank(indices, rank, rank);
+  Ints used(values.shape());
+  for (auto [count, given] : llvm::zip(used, indices.shape()))
+    count = given == 1 ? count : given;
+  indices = broadcast(indices, used);
+  values = slice(values, Ints(rank, 0), Ints(rank, 1), used);
+
+  auto into = [&](Combiner how, Tensor start, Tensor updates) {
+    return scatterIntoPart(how, start, indices, updates, axis);
+  };
+  if (n.hasInput(2)) {
+    requireRank(n.input(2), rank, rank);
+    requireShape(n.input(2), setAxes(n.input(2).shape(), axis, size), "the initial value");
+    return into(combiner, n.input(2), values);
+  }
+  Tensor y =
+      into(combiner, broadcast(identity(n.builder(), values.dtype(), combiner), shape), values);
+  if (combiner != Combiner::Max && combiner != Combiner::Min)
+    return y;
+  Tensor isNamed =
+      into(Combiner::Last, full(n.builder(), DType::Bool, shape, 0), fullLike(indices < 0, 1));
+  return select(isNamed, y, 0);
 }
 
 /// Merges the axes that tuples of indices address, from `first` on, and the tuples with them.
@@ -223,6 +287,9 @@ void addIndexingOperators(OperatorTable &ops) {
   ops.add("Trilu", 14, triangle);
   ops.add("ReverseSequence", 10, reverseSequence);
   ops.add("Compress", 9, compress);
+
+  ops.addGraphcore("GroupedGather", gatherInGroups);
+  ops.addGraphcore("ScatterReduce", scatterReduce);
 }
 
 } // namespace benday

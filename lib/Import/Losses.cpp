@@ -34,6 +34,32 @@ static Tensor negativeLogLikelihood(Node &n, Tensor logProbabilities) {
   return weights ? sum(losses, all) / sum(weights, all) : mean(losses, all);
 }
 
+Tensor reduceLosses(Node &node, Tensor losses, Tensor count) {
+  auto reduction = node.choice<LossReduction>(
+      "reduction",
+      {{"Mean", LossReduction::Mean}, {"Sum", LossReduction::Sum}, {"None", LossReduction::None}});
+  Ints all = axisRange(0, losses.rank());
+  if (reduction != LossReduction::Mean)
+    return reduction == LossReduction::Sum ? sum(losses, all) : losses;
+  return count ? sum(losses, all) / count : mean(losses, all);
+}
+
+/// PopART's loss, which has the classes last and takes probabilities by default.
+static Tensor lossOfProbabilities(Node &n) {
+  DType dtype = n.input(0).dtype();
+  Tensor scores = scoreOfLabel(atLeastFloat32(n.input(0)), n.input(1), -1);
+  Tensor isIgnored = n.has("ignoreIndex")
+                         ? equal(cast(n.input(1), DType::Int64), n.attr<int64_t>("ignoreIndex"))
+                         : Tensor();
+  checkLabels(n.input(1), n.input(0).size(-1), isIgnored);
+  if (!n.attr("inputIsLogProbability", 0))
+    scores = log(max(scores, dtype == DType::Float16 ? 6.104e-5 : 1e-7));
+  if (!isIgnored)
+    return cast(reduceLosses(n, -scores), dtype);
+  Tensor count = sum(cast(~isIgnored, scores.dtype()), axisRange(0, scores.rank()));
+  return cast(reduceLosses(n, select(isIgnored, 0, -scores), max(count, 1)), dtype);
+}
+
 void addLossOperators(OperatorTable &ops) {
   ops.add("NegativeLogLikelihoodLoss", 12,
           [](Node &n) { return negativeLogLikelihood(n, n.input(0)); });
@@ -41,6 +67,13 @@ void addLossOperators(OperatorTable &ops) {
     Tensor logProbabilities = logSoftmax(n.input(0), 1);
     return Tensors{negativeLogLikelihood(n, logProbabilities), logProbabilities};
   });
+
+  ops.addGraphcore("IdentityLoss", [](Node &n) { return reduceLosses(n, n.input(0)); });
+  ops.addGraphcore("L1", [](Node &n) {
+    Tensor losses = scaled(n.attr<double>("lambda"), abs(atLeastFloat32(n.input(0))));
+    return cast(reduceLosses(n, losses), n.input(0).dtype());
+  });
+  ops.addGraphcore("Nll", lossOfProbabilities);
 }
 
 } // namespace benday

@@ -6,12 +6,6 @@
 
 namespace benday {
 
-static Tensor scaled(double factor, Tensor x) {
-  if (factor == 1)
-    return x;
-  return x.isFloat() ? factor * x : cast(factor * cast(x, DType::Float64), x.dtype());
-}
-
 static Tensor gemm(Node &n) {
   auto matrix = [&](int64_t index, llvm::StringRef transposed) {
     requireRank(n.input(index), 2, 2);

@@ -6,6 +6,8 @@
 #include "benday/Dialect/Folding.h"
 
 #include "onnx/onnx_pb.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/xxhash.h"
 
 namespace benday {
 
@@ -17,6 +19,8 @@ void refuseChoice(llvm::StringRef attribute, llvm::StringRef value) {
 }
 
 Builder &Node::builder() const { return importer.builder; }
+bool Node::isTraining() const { return importer.options.training; }
+LastingState &Node::lastingState() const { return importer.state; }
 int64_t Node::inputCount() const { return proto.input_size(); }
 int64_t Node::outputCount() const { return proto.output_size(); }
 
@@ -178,6 +182,31 @@ std::optional<Ints> Node::intsFrom(llvm::StringRef attribute, int64_t index) {
 
 Tensors Node::importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments) {
   return importer.importSubgraph(read(attribute, AttributeProto::GRAPH).g(), arguments);
+}
+
+Tensors Node::scanOverGraph(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, ScanBody body) {
+  Tensors counted(sequences);
+  counted.push_back(iota(builder(), sequences.front().size(0)));
+  return scan(states, counted, false, [&](ArrayRef<Tensor> sofar, ArrayRef<Tensor> steps) {
+    importer.loopSteps.push_back(steps.back());
+    auto leave = llvm::make_scope_exit([&] { importer.loopSteps.pop_back(); });
+    return body(sofar, steps.drop_back());
+  });
+}
+
+Tensors Node::randomSources() {
+  // A name, unlike a position, stays the same whichever other nodes are imported.
+  std::string name = outputCount() > 0 ? proto.output(0) : "";
+  uint64_t stream = llvm::xxh3_64bits(text(name, "#", importer.draws[name]++));
+  if (has("seed"))
+    stream = find("seed")->type() == AttributeProto::INT
+                 ? static_cast<uint64_t>(attr<int64_t>("seed"))
+                 : std::bit_cast<uint64_t>(attr<double>("seed"));
+  Tensor generator = importer.state.generator(importer.function());
+  Tensors sources{pick(generator, 0, 0), pick(generator, 0, 1),
+                  full(builder(), DType::UInt64, {}, stream)};
+  llvm::append_range(sources, importer.loopSteps);
+  return sources;
 }
 
 void Node::requireAttributesSeen() const {

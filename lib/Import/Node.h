@@ -14,6 +14,7 @@ class NodeProto;
 namespace benday {
 
 class GraphImporter;
+class LastingState;
 
 /// Refuses the value of an attribute that chooses between modes.
 [[noreturn]] void refuseChoice(llvm::StringRef attribute, llvm::StringRef value);
@@ -27,6 +28,8 @@ public:
 
   int64_t opset() const { return version; }
   Builder &builder() const;
+  /// Whether the graph is imported for a training step.
+  bool isTraining() const;
 
   int64_t inputCount() const;
   int64_t outputCount() const;
@@ -83,6 +86,13 @@ public:
 
   /// Imports the graph in an attribute at the builder's position.
   Tensors importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments = {});
+  /// As `scan`, for a body that imports a graph, in which each step draws its own random numbers.
+  Tensors scanOverGraph(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, ScanBody body);
+
+  /// The initializers that nodes write. `tensorsWrittenBy` says which they are.
+  LastingState &lastingState() const;
+  /// Integer scalars that together tell this draw from every other. The first is a uint64.
+  Tensors randomSources();
 
   /// Says that an attribute cannot change the result. One that is neither read nor ignored is
   /// refused, so that no entry drops an attribute by oversight.

@@ -1,3 +1,4 @@
+#include "LastingState.h"
 #include "Operators.h"
 
 namespace benday {
@@ -10,23 +11,32 @@ static Tensor variance(Tensor x, IntsRef axes) {
   return mean(centred * centred, axes);
 }
 
-/// Statistics in float16 would overflow.
-static Tensor atLeastFloat32(Tensor x) {
-  return x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x;
-}
-
 /// Input `index`, which has one value for each channel of `x`, shaped to broadcast against it.
 static Tensor perChannel(Node &n, int64_t index, Tensor x) {
   requireShape(n.input(index), x.size(1), text("input ", index));
   return alongAxis(cast(n.input(index), x.dtype()), 1, x.rank());
 }
 
-static Tensors batchNormalization(Node &n) {
+/// Moves the running statistic in input `index` towards `batch`. A training step keeps the result.
+static Tensor updateStatistic(Node &n, int64_t index, Tensor batch) {
+  Tensor given = n.input(index);
+  LastingState &state = n.lastingState();
+  bool isKept = n.isTraining() && state.holds(given);
+  Tensor running = cast(detach(isKept ? state.next(given) : given), batch.dtype());
+  double momentum = n.attr("momentum", 0.9);
+  Tensor next = cast(running * momentum + batch * (1 - momentum), given.dtype());
+  if (isKept)
+    state.store(given, next);
+  return next;
+}
+
+static Tensors batchNormalization(Node &n, bool isUnbiased) {
+  requireRank(n.input(0), 1);
   Tensor x = atLeastFloat32(n.input(0));
   if (x.rank() == 1)
     x = unsqueeze(x, 1);
   double epsilon = n.attr("epsilon", 1e-5);
-  double momentum = n.attr("momentum", 0.9);
+  n.ignore("momentum");
   n.ignore("is_test");
   // Before opset 9, each activation may have statistics of its own.
   bool isSpatial = n.attr("spatial", 1) || n.input(1).rank() == 1;
@@ -49,11 +59,10 @@ static Tensors batchNormalization(Node &n) {
   }
   Tensor batchMean = mean(x, axes);
   Tensor batchVariance = variance(x, axes);
-  auto blend = [&](Tensor running, Tensor batch) {
-    return cast(running * momentum + batch * (1 - momentum), n.input(3).dtype());
-  };
+  Tensor count = countAlong(x, axes);
+  Tensor estimate = isUnbiased ? batchVariance * (count / max(count - 1, 1)) : batchVariance;
   return {affine(normalize(x, axes, epsilon), parameter(1), parameter(2)),
-          blend(runningMean, batchMean), blend(runningVariance, batchVariance),
+          updateStatistic(n, 3, batchMean), updateStatistic(n, 4, estimate),
           cast(batchMean, n.input(3).dtype()), cast(batchVariance, n.input(3).dtype())};
 }
 
@@ -90,14 +99,36 @@ static Tensor instanceNormalization(Node &n) {
   return cast(y + perChannel(n, 2, x), n.input(0).dtype());
 }
 
-static Tensor groupNormalization(Node &n) {
-  Tensor x = atLeastFloat32(n.input(0));
-  n.ignore("stash_type");
+/// `x` as [batch, group, channel of the group, ...]. If `isStrided`, the groups take turns.
+static Tensor groupChannels(Node &n, Tensor x, bool isStrided) {
   int64_t groups = n.attr<int64_t>("num_groups");
   requireFixed(x.size(1), "grouping channels");
   if (groups < 1 || x.size(1) % groups != 0)
     refuse(x.size(1), " channels do not divide into ", groups, " groups");
-  Tensor y = reshape(x, join({{x.size(0), groups, x.size(1) / groups}, x.shape().drop_front(2)}));
+  auto split = [&](int64_t outer) {
+    return reshape(x, join({{x.size(0), outer, x.size(1) / outer}, x.shape().drop_front(2)}));
+  };
+  return isStrided && x.size(1) > 0 ? moveAxis(split(x.size(1) / groups), 2, 1) : split(groups);
+}
+
+static Tensors groupNormalizationWithStatistics(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  DType dtype = n.input(0).dtype();
+  bool isStrided = n.attr("strided", 0);
+  double epsilon = n.attr("epsilon", 1e-5);
+  Tensor groups = groupChannels(n, x, isStrided);
+  Ints axes = axisRange(2, groups.rank());
+  Tensor y = normalize(groups, axes, epsilon);
+  y = reshape(isStrided ? moveAxis(y, 1, 2) : y, x.shape()) * perChannel(n, 1, x);
+  auto flat = [&](Tensor values) { return cast(reshape(values, product(values.shape())), dtype); };
+  return {cast(y + perChannel(n, 2, x), dtype), flat(mean(groups, axes)),
+          flat(1 / sqrt(variance(groups, axes) + epsilon))};
+}
+
+static Tensor groupNormalization(Node &n) {
+  Tensor x = atLeastFloat32(n.input(0));
+  n.ignore("stash_type");
+  Tensor y = groupChannels(n, x, /*isStrided=*/false);
   y = normalize(y, axisRange(2, y.rank()), n.attr("epsilon", 1e-5));
   // Before opset 21, the scale and the bias have one value for each group.
   if (n.opset() >= 21)
@@ -126,7 +157,8 @@ static Tensor localResponseNormalization(Node &n) {
 }
 
 void addNormalizationOperators(OperatorTable &ops) {
-  ops.add("BatchNormalization", 6, batchNormalization);
+  ops.add("BatchNormalization", 6,
+          [](Node &n) { return batchNormalization(n, /*isUnbiased=*/false); });
   ops.add("LayerNormalization", 1, layerNormalization);
   ops.add("RMSNormalization", 23, rmsNormalization);
   ops.add("InstanceNormalization", 6, instanceNormalization);
@@ -138,6 +170,10 @@ void addNormalizationOperators(OperatorTable &ops) {
     Ints axes = n.attr("axes", Ints{0, 2, 3});
     return (x - meanKeepingAxes(x, axes)) / unsqueeze(sqrt(variance(x, axes)) + 1e-9, axes);
   });
+
+  ops.addGraphcore("BatchNormalization",
+                   [](Node &n) { return batchNormalization(n, /*isUnbiased=*/true); });
+  ops.addGraphcore("GroupNormalization", groupNormalizationWithStatistics);
 }
 
 } // namespace benday

@@ -19,6 +19,12 @@ public:
     entries[name][since] = [entry](Node &node) { return Tensors{entry(node)}; };
   }
 
+  /// The same for an operator of PopART's own domain, which has one version.
+  template <typename Function>
+  void addGraphcore(llvm::StringRef name, Function entry) {
+    add(text("ai.graphcore.", name.str()), 1, entry);
+  }
+
   /// Null if there is none.
   const Entry *find(llvm::StringRef name, int64_t opset) const;
 

@@ -9,15 +9,20 @@ namespace benday {
 
 void addActivationOperators(OperatorTable &ops);
 void addArithmeticOperators(OperatorTable &ops);
+void addBoxOperators(OperatorTable &ops);
 void addConstantOperators(OperatorTable &ops);
 void addControlFlowOperators(OperatorTable &ops);
+void addCtcOperators(OperatorTable &ops);
 void addIndexingOperators(OperatorTable &ops);
 void addLossOperators(OperatorTable &ops);
 void addMatrixOperators(OperatorTable &ops);
 void addNormalizationOperators(OperatorTable &ops);
 void addQuantizationOperators(OperatorTable &ops);
+void addRandomOperators(OperatorTable &ops);
+void addRankingOperators(OperatorTable &ops);
 void addRecurrentOperators(OperatorTable &ops);
 void addReductionOperators(OperatorTable &ops);
+void addRegionOperators(OperatorTable &ops);
 void addResizeOperators(OperatorTable &ops);
 void addShapingOperators(OperatorTable &ops);
 void addSlicingOperators(OperatorTable &ops);
@@ -32,12 +37,32 @@ Tensor hardSigmoid(Tensor x, double alpha, double beta);
 Tensor softsign(Tensor x);
 Tensor softplus(Tensor x);
 
+// Arithmetic.cpp.
+
+/// For statistics and other sums, which would overflow in float16.
+Tensor atLeastFloat32(Tensor x);
+/// `factor * x`, for integers too.
+Tensor scaled(double factor, Tensor x);
+Tensor roundHalfAway(Tensor x);
+
 // Indexing.cpp.
 
 /// NumPy's `take`, for indices that are in range.
 Tensor take(Tensor data, Tensor indices, int64_t axis);
 /// The same for known indices, with views in place of a gather where they are regular.
 Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis);
+
+// Losses.cpp.
+
+/// Combines all of `losses` as the attribute "reduction" of a PopART loss says. For the mean,
+/// `count` may replace the number of elements.
+Tensor reduceLosses(Node &node, Tensor losses, Tensor count = {});
+
+// Ranking.cpp.
+
+/// The indices along `axis` of the `k` largest or smallest elements, best first. Ties go to the
+/// lower index.
+Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k);
 
 // Reductions.cpp.
 
@@ -51,6 +76,8 @@ Tensor alongAxis(Tensor values, int64_t axis, int64_t rank);
 /// Refuses a tensor that the operator cannot take. `what` names it.
 void requireShape(Tensor x, IntsRef shape, llvm::StringRef what);
 void requireRank(Tensor x, int64_t least, int64_t most = INT64_MAX);
+/// An input of `count` integers, as int64 of shape [count].
+Tensor integerVector(Tensor x, int64_t count, llvm::StringRef what);
 
 // Windows.cpp.
 

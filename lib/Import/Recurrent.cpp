@@ -215,12 +215,46 @@ static Tensors recurrentLayer(Node &n, const CellKind &kind) {
   return results;
 }
 
+/// PopART's LSTM. Its operands are put into ONNX's layout, so both round in the same way.
+static Tensors packedLstm(Node &n) {
+  Tensor x = n.input(0);
+  requireRank(x, 3, 3);
+  requireRank(n.input(1), 3, 3);
+  int64_t features = x.size(2), hidden = n.input(1).size(2);
+  requireFixed(std::min(features, hidden), "the size of a cell");
+  requireShape(n.input(1), {4, features + hidden, hidden}, "the input of weights");
+  // From forget, input, cell, output.
+  auto inOnnxOrder = [](Tensor gates) {
+    return concat({pick(gates, 0, 1), pick(gates, 0, 3), pick(gates, 0, 0), pick(gates, 0, 2)}, 0);
+  };
+  Tensor weights = transposeMatrices(n.input(1));
+  SmallVector<Activation> activations{static_cast<Tensor (*)(Tensor)>(sigmoid)};
+  activations.append(2, static_cast<Tensor (*)(Tensor)>(tanh));
+  Direction direction{.inputWeights = inOnnxOrder(narrow(weights, 2, 0, features)),
+                      .activations = activations};
+  direction.recurrentWeights = llvm::map_to_vector(
+      chunk(inOnnxOrder(narrow(weights, 2, features, hidden)), 0, 4), transposeMatrices);
+  Cell cell = lstmCell(n, direction);
+  if (n.hasInput(2)) {
+    requireShape(n.input(2), {4, hidden}, "the bias");
+    cell.bias = inOnnxOrder(n.input(2));
+  }
+
+  Ints stateShape{2, x.size(1), hidden};
+  Tensor start = n.hasInput(3) ? n.input(3) : full(n.builder(), x.dtype(), stateShape, 0);
+  requireShape(start, stateShape, "the initial state");
+  CellRun run = runCell(cell, x, {pick(start, 0, 0), pick(start, 0, 1)}, maskFromLengths(n, x),
+                        /*reverse=*/false);
+  return {n.attr("outputFullSequence", 1) ? run.outputs : run.lastStates[0], run.lastStates[1]};
+}
+
 void addRecurrentOperators(OperatorTable &ops) {
   ops.add("RNN", 1, [](Node &n) { return recurrentLayer(n, {1, 1, {"Tanh"}, simpleCell}); });
   ops.add("GRU", 1,
           [](Node &n) { return recurrentLayer(n, {3, 1, {"Sigmoid", "Tanh"}, gruCell}); });
   ops.add("LSTM", 1,
           [](Node &n) { return recurrentLayer(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstmCell}); });
+  ops.addGraphcore("LSTM", packedLstm);
 }
 
 } // namespace benday

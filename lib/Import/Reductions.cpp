@@ -1,4 +1,4 @@
-// Operators that combine, rank or accumulate the elements along axes.
+// Operators that combine or accumulate the elements along axes.
 
 #include "Operators.h"
 
@@ -53,32 +53,6 @@ static Tensor accumulate(Node &n, Combiner combiner) {
   return moveAxis(results[1], 0, axis);
 }
 
-/// Takes the best element that is left, k times over. Ties go to the lower index.
-static Tensors topK(Node &n) {
-  Tensor x = n.input(0);
-  int64_t axis = normalizeAxis(n.attr("axis", -1), x.rank());
-  int64_t k = n.opset() < 10 ? n.attr<int64_t>("k") : n.constantInt(1);
-  Combiner combiner = n.attr("largest", 1) ? Combiner::Max : Combiner::Min;
-  n.ignore("sorted");
-  requireFixed(x.size(axis), "ranking an axis");
-  if (k < 0 || k > x.size(axis))
-    refuse("k is ", k, ", but axis ", axis, " has ", x.size(axis), " elements");
-
-  Tensor none = full(n.builder(), DType::Bool, x.shape(), 0);
-  Tensors picks = scan(none, iota(n.builder(), k), false, [&](auto taken, auto) {
-    Tensor index = indexAlong(x, axis);
-    Tensor worst = identity(n.builder(), x.dtype(), combiner);
-    // NaN counts as the largest value, as in NumPy and PyTorch.
-    Tensor isLast = combiner == Combiner::Min ? taken[0] | isNaN(x) : taken[0];
-    Tensor left = select(isLast, worst, x);
-    Tensor isBest = equal(left, reduceKeepingAxes(combiner, left, axis)) | isNaN(left);
-    Tensor best = reduce(Combiner::Min, select(isBest & ~taken[0], index, INT64_MAX), axis);
-    return Tensors{taken[0] | equal(index, unsqueeze(best, axis)), best};
-  });
-  Tensor indices = moveAxis(picks[1], 0, axis);
-  return {gather(x, indices, axis), indices};
-}
-
 void addReductionOperators(OperatorTable &ops) {
   auto reduction = [&](llvm::StringRef name, Tensor (*formula)(Tensor, IntsRef)) {
     ops.add(name, 1, [formula](Node &n) {
@@ -106,7 +80,6 @@ void addReductionOperators(OperatorTable &ops) {
   ops.add("ArgMin", 1, [](Node &n) { return argExtreme(n, Combiner::Min); });
   ops.add("CumSum", 11, [](Node &n) { return accumulate(n, Combiner::Sum); });
   ops.add("CumProd", 26, [](Node &n) { return accumulate(n, Combiner::Product); });
-  ops.add("TopK", 1, topK);
 }
 
 } // namespace benday

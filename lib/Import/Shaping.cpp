@@ -23,6 +23,14 @@ void requireRank(Tensor x, int64_t least, int64_t most) {
            least == most ? "" : "at least ", least, " axes");
 }
 
+Tensor integerVector(Tensor x, int64_t count, llvm::StringRef what) {
+  if (x.isFloat())
+    refuse(what.str(), " is ", infoOf(x.dtype()).name, "; add a Cast to an integer type");
+  if (product(x.shape()) != count)
+    requireShape(x, count, what);
+  return cast(reshape(x, count), DType::Int64);
+}
+
 /// The size that the -1 in `shape` stands for.
 static int64_t inferSize(IntsRef from, IntsRef shape) {
   auto fixedCount = [](IntsRef sizes) {
@@ -137,6 +145,9 @@ void addShapingOperators(OperatorTable &ops) {
   ops.add("Concat", 4, [](Node &n) { return concat(n.inputs(), n.attr<int64_t>("axis")); });
   ops.add("DepthToSpace", 1, depthToSpace);
   ops.add("SpaceToDepth", 1, spaceToDepth);
+
+  ops.addGraphcore("Reshape", reshapeAsAsked);
+  ops.addGraphcore("DepthToSpace", depthToSpace);
 }
 
 } // namespace benday

@@ -172,6 +172,12 @@ void addSlicingOperators(OperatorTable &ops) {
   ops.add("Split", 2, split);
   ops.add("Pad", 2, padAsAsked);
   ops.add("CenterCropPad", 18, centerCropPad);
+
+  ops.addGraphcore("Slice", sliceAsAsked);
+  ops.addGraphcore("Subsample",
+                   [](Node &n) { return subsample(n.input(0), n.attr<Ints>("strides")); });
+  ops.addGraphcore("Reverse",
+                   [](Node &n) { return reverse(n.input(0), n.attr<Ints>("dimensions")); });
 }
 
 } // namespace benday

@@ -113,6 +113,47 @@ static Tensor convTranspose(Node &n) {
   return addChannelBias(transposedConv(x, n.input(1), geometry), n.optionalInput(2));
 }
 
+/// Several convolutions, with three inputs each. An attribute holds their lists one after another.
+static Tensors multiConv(Node &n) {
+  llvm::StringMap<size_t> used;
+  Tensors results;
+  for (int64_t first = 0; first < 3 * n.outputCount(); first += 3) {
+    Tensor x = n.input(first), weights = n.input(first + 1);
+    requireRank(x, 3);
+    requireRank(weights, x.rank(), x.rank());
+    size_t rank = x.rank() - 2;
+    auto next = [&](llvm::StringRef name, size_t count, int64_t fallback) {
+      if (!n.has(name))
+        return Ints(count, fallback);
+      Ints all = n.attr<Ints>(name);
+      size_t end = used[name] += count;
+      bool isLast = first + 3 == 3 * n.outputCount();
+      int64_t least = fallback == 1 ? 1 : -INT32_MAX;
+      if (all.size() < end || (isLast && all.size() > end) ||
+          llvm::any_of(all, [&](int64_t value) { return value < least || value > INT32_MAX; }))
+        refuse("the ", name.str(), " ", toString(all), " should hold ", count / rank,
+               " number(s) for each spatial axis", fallback == 1 ? ", all positive" : "");
+      return Ints(IntsRef(all).slice(end - count, count));
+    };
+    auto padded = [&](Tensor image, IntsRef pads) {
+      return padLastAxes(image, 0, pads.take_front(rank), pads.drop_front(rank));
+    };
+
+    Ints gaps{0, 0};
+    for (int64_t dilation : next("inDilations", rank, 1))
+      gaps.push_back(dilation - 1);
+    if (Ints none(x.rank(), 0); gaps != none)
+      x = pad(x, 0, none, none, gaps);
+    requireFixed(x.size(1), "grouping channels");
+    ConvGeometry geometry{next("strides", rank, 1), next("dilations", rank, 1), Ints(rank, 0),
+                          Ints(rank, 0), x.size(1) / std::max<int64_t>(weights.size(1), 1)};
+    Tensor y = conv(padded(x, next("pads", 2 * rank, 0)), weights, geometry);
+    results.push_back(
+        addChannelBias(padded(y, next("outPads", 2 * rank, 0)), n.optionalInput(first + 2)));
+  }
+  return results;
+}
+
 namespace {
 
 /// The window of a pool.
@@ -243,6 +284,7 @@ void addWindowOperators(OperatorTable &ops) {
     return addChannelBias(convolve(n, n.input(0), n.input(1)), n.optionalInput(2));
   });
   ops.add("ConvTranspose", 1, convTranspose);
+  ops.addGraphcore("MultiConv", multiConv);
 
   ops.add("AveragePool", 1, averagePool);
   ops.add("MaxPool", 1, maxPool);

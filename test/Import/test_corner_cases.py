@@ -172,6 +172,65 @@ def test_loop_that_may_stop_early(limit):
     assert benday.compile(source)(tensor(1), tensor(limit)) == [4 if limit == 3 else 32]
 
 
+@pytest.mark.parametrize("trips", ['""', "most", "count"])
+def test_loop_without_a_known_trip_count(trips):
+    source = parse(
+        f"""g (float x, float limit, int64 count) => (float y) {{
+            most = Constant<value_int = {MAX}>() go = Less(x, limit)
+            y = Loop({trips}, go, x) <body = b (int64 i, bool c, float s) => (bool more, float t) {{
+                step = Cast<to = 1>(i) grown = Add(s, x) t = Max(grown, step) more = Less(t, limit)
+            }}> }}"""
+    )
+    model = benday.compile(source, loss="y", wrt=["x"])
+    for limit, count in (0, 5), (7, 9), (7, 0), (140_000, 10**6), (1000, 300):
+        made = max(limit - 1, 0) // 2
+        made = min(made, count) if trips == "count" else made
+        assert model(tensor(2), tensor(limit), np.int64(count)) == [2 + 2 * made, 1 + made]
+
+
+def test_loop_that_never_ends_fails():
+    source = parse(
+        """g (bool go, float x) => (float y) { y = Loop("", go, x) <body =
+            b (int64 i, bool c, float s) => (bool more, float t) { t = Neg(s) more = Identity(c) }> }"""
+    )
+    with pytest.raises(benday.Error, match="has not ended after 16777216 trips"):
+        benday.compile(source)(np.True_, tensor(1))
+
+
+# Inside the image, partly outside, far larger than it, and smaller than an element.
+REGIONS = tensor([[1, 2, 11, 9], [-7, 5, 8, 25], [-150, -90, 170, 120], [4.2, 4.4, 4.6, 4.8]])
+
+
+@pytest.mark.parametrize("opset", [10, 16])
+@pytest.mark.parametrize("samples", [0, 2])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_roi_align(mode, samples, opset):
+    x, operands = randn(2, 3, 8, 7), (REGIONS, (1, 0, 1, 0))
+    options = {"mode": mode, "sampling_ratio": samples, "opset": opset, "spatial_scale": 0.5}
+    options |= {"output_height": 3, "output_width": 2}
+    expected = run_onnxruntime(node_model("RoiAlign", x, *operands, **options), x=x)
+    assert_close(run("RoiAlign", x, *operands, **options), expected)
+
+
+def test_max_roi_pool():
+    x, regions = randn(2, 3, 8, 7), np.hstack([tensor([[1], [0], [1], [0]]), REGIONS])
+    options = {"pooled_shape": [4, 2], "spatial_scale": 0.5}
+    expected = run_onnxruntime(node_model("MaxRoiPool", x, regions, **options), x=x)
+    assert_close(run("MaxRoiPool", x, regions, **options), expected)
+
+
+def test_gradient_of_roi_align_is_its_adjoint():
+    source = parse(
+        """g (float[2,1,4,3] x) => (float loss) {
+            y = RoiAlign<output_height = 2>(x, regions, images) loss = ReduceSum<keepdims = 0>(y) }""",
+        regions=REGIONS / 3,
+        images=np.array([1, 0, 1, 0]),
+    )
+    units = np.eye(24, dtype=np.float32).reshape(24, 2, 1, 4, 3)
+    expected = np.reshape([run_onnxruntime(source, x=unit) for unit in units], (2, 1, 4, 3))
+    assert_close(benday.compile(source, loss="loss", wrt=["x"])(units[0])[1:], [expected])
+
+
 def test_shape_arithmetic_follows_the_run_time_extent():
     source = parse(
         """g (float[n,6] x) => (float[n,2,3] y) {

@@ -1,0 +1,54 @@
+#include "LastingState.h"
+
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+static Value unwatched(Tensor tensor) {
+  auto watch = tensor.value().getDefiningOp<WatchOp>();
+  return watch ? watch.getInput() : tensor.value();
+}
+
+Tensor LastingState::promote(Tensor weight) {
+  auto op = weight.value().getDefiningOp<WeightOp>();
+  Value state =
+      builder.create<StateOp>(op.getType(), op.getNameAttr(), op.getNameAttr(), mlir::UnitAttr());
+  op.erase();
+  nextValues[state] = state;
+  return {builder, state};
+}
+
+bool LastingState::holds(Tensor tensor) const { return nextValues.contains(unwatched(tensor)); }
+
+Tensor LastingState::next(Tensor state) const {
+  return {builder, nextValues.lookup(unwatched(state))};
+}
+
+void LastingState::store(Tensor state, Tensor value) {
+  auto op = unwatched(state).getDefiningOp<StateOp>();
+  if (builder.getInsertionBlock() != op->getBlock())
+    refuse("it writes \"", op.getName().str(),
+           "\" from inside a loop or a branch, which is not supported; move the node out of it");
+  nextValues[op] = value.value();
+}
+
+Tensor LastingState::generator(mlir::func::FuncOp function) {
+  if (generatorState)
+    return generatorState;
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(&function.front());
+  auto type = mlir::RankedTensorType::get(2, typeOf(DType::UInt64, builder.getContext()));
+  generatorState = {builder, builder.create<StateOp>(type, "Random___state", mlir::StringAttr(),
+                                                     /*carried=*/false)};
+  return generatorState;
+}
+
+void LastingState::commit() {
+  for (auto [state, value] : nextValues)
+    builder.create<UpdateOp>(state, value);
+  if (generatorState)
+    builder.create<UpdateOp>(generatorState.value(),
+                             (generatorState + cast(iota(builder, 2), DType::UInt64)).value());
+}
+
+} // namespace benday

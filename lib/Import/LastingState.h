@@ -1,0 +1,36 @@
+// What operators keep from one call to the next.
+#pragma once
+
+#include "benday/Dialect/Tensor.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace benday {
+
+/// The initializers that nodes write, and the generator of random numbers.
+class LastingState {
+public:
+  explicit LastingState(Builder &builder) : builder(builder) {}
+
+  /// Replaces `weight`, which nothing uses yet, with a state that starts from it.
+  Tensor promote(Tensor weight);
+  /// Whether `tensor` came from `promote`.
+  bool holds(Tensor tensor) const;
+  /// What the next call will find in `state`, as far as the nodes so far have it.
+  Tensor next(Tensor state) const;
+  void store(Tensor state, Tensor value);
+
+  /// uint64[2]: the seed, and the count of calls.
+  Tensor generator(mlir::func::FuncOp function);
+
+  /// Builds the one update of each state.
+  void commit();
+
+private:
+  Builder &builder;
+  llvm::MapVector<Value, Value> nextValues;
+  Tensor generatorState;
+};
+
+} // namespace benday

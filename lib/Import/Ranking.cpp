@@ -1,0 +1,81 @@
+// Operators that put elements in order.
+
+#include "Operators.h"
+
+namespace benday {
+
+// Takes the best element that is left, k times over.
+Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k) {
+  axis = normalizeAxis(axis, x.rank());
+  requireFixed(x.size(axis), "ranking an axis");
+  if (k < 0 || k > x.size(axis))
+    refuse("k is ", k, ", but axis ", axis, " has ", x.size(axis), " elements");
+
+  Tensor none = full(x.builder(), DType::Bool, x.shape(), 0);
+  Tensors picks = scan(none, iota(x.builder(), k), false, [&](auto taken, auto) {
+    Tensor index = indexAlong(x, axis);
+    Tensor worst = identity(x.builder(), x.dtype(), combiner);
+    // NaN counts as the largest value, as in NumPy and PyTorch.
+    Tensor isLast = combiner == Combiner::Min ? taken[0] | isNaN(x) : taken[0];
+    Tensor left = select(isLast, worst, x);
+    Tensor isBest = equal(left, reduceKeepingAxes(combiner, left, axis)) | isNaN(left);
+    Tensor best = reduce(Combiner::Min, select(isBest & ~taken[0], index, INT64_MAX), axis);
+    return Tensors{taken[0] | equal(index, unsqueeze(best, axis)), best};
+  });
+  return moveAxis(picks[1], 0, axis);
+}
+
+static Tensors topK(Node &n) {
+  int64_t axis = n.attr("axis", -1);
+  int64_t k = n.opset() < 10 ? n.attr<int64_t>("k") : n.constantInt(1);
+  n.ignore("sorted");
+  Tensor indices =
+      indicesOfBest(n.attr("largest", 1) ? Combiner::Max : Combiner::Min, n.input(0), axis, k);
+  return {gather(n.input(0), indices, axis), indices};
+}
+
+static Tensors sortAlongAxis(Node &n) {
+  Tensor x = n.input(0);
+  int64_t axis = n.attr("axis", -1);
+  Tensor indices =
+      indicesOfBest(n.attr("descending", 0) ? Combiner::Max : Combiner::Min, x, axis, x.size(axis));
+  return {gather(x, indices, axis), cast(indices, DType::Int32)};
+}
+
+static Tensors lowerMedian(Node &n) {
+  Tensor x = n.input(0);
+  Ints axes = normalizeAxes(n.attr("axes", axisRange(0, x.rank())), x.rank());
+  int64_t count = product(permute(x.shape(), axes));
+  if (count == 0)
+    refuse("the axes are empty, so they have no median");
+  Tensor rows = reshape(transpose(x, join({dropAxes(axisRange(0, x.rank()), axes), axes})),
+                        join({dropAxes(x.shape(), axes), count}));
+  Tensor index = narrow(indicesOfBest(Combiner::Min, rows, -1, (count + 1) / 2), -1, -1, 1);
+  // As in every reduction, a NaN among the elements is the result.
+  if (x.isFloat())
+    index = select(reduceKeepingAxes(Combiner::Max, isNaN(rows), -1),
+                   indexOfExtreme(Combiner::Max, rows, -1), index);
+  Ints shape = n.attr("keepdims", 1) ? setAxes(x.shape(), axes, 1) : dropAxes(x.shape(), axes);
+  return {reshape(gather(rows, index, -1), shape), reshape(cast(index, DType::Int32), shape)};
+}
+
+static Tensor bucketize(Node &n) {
+  Tensor x = unsqueeze(n.input(0), -1), bounds = n.input(1);
+  requireRank(bounds, 1, 1);
+  if (x.dtype() != bounds.dtype()) {
+    x = cast(x, DType::Float64);
+    bounds = cast(bounds, DType::Float64);
+  }
+  // Negated, so that NaN passes every boundary.
+  Tensor isPassed = ~(n.attr("right", 0) ? x < bounds : x <= bounds);
+  return sum(cast(isPassed, DType::Int32), -1);
+}
+
+void addRankingOperators(OperatorTable &ops) {
+  ops.add("TopK", 1, topK);
+  ops.addGraphcore("Sort", sortAlongAxis);
+  ops.addGraphcore("ReduceMedian", lowerMedian);
+  ops.addGraphcore("Bucketize", bucketize);
+}
+
+} // namespace benday

@@ -1,0 +1,128 @@
+// Pooling over regions of interest. Both operators work on rows, then on columns.
+
+#include "Operators.h"
+
+namespace benday {
+
+namespace {
+
+/// The elements that each bin reads along one axis: [regions, bins, taps].
+struct Taps {
+  Tensor indices;
+  /// What a read element counts as, given the shape to view [regions, bins, taps] in.
+  std::function<Tensor(Tensor elements, IntsRef shape)> weigh;
+};
+
+} // namespace
+
+/// [regions, channels, bins of rows, bins of columns], from the images that `batch` names.
+static Tensor poolTaps(Combiner combiner, Tensor x, Tensor batch, const Taps &rows,
+                       const Taps &columns) {
+  int64_t channels = x.size(1), height = x.size(2), width = x.size(3);
+  Tensor allRows = reshape(moveAxis(x, 1, 0), {channels, product({x.size(0), height}), width});
+  Tensor first = alongAxis(checkedIndices(batch, x.size(0)), 0, 3) * height;
+  Tensor read = take(allRows, first + rows.indices, 1);
+  Tensor bands = reduce(combiner, rows.weigh(read, join({rows.indices.shape(), 1})), 3);
+
+  Ints view = join({{batch.size(0), 1}, columns.indices.shape().drop_front()});
+  Ints shape = join({bands.shape().drop_back(), columns.indices.shape().drop_front()});
+  read = gather(unsqueeze(bands, 3), broadcast(reshape(columns.indices, view), shape), 4);
+  return moveAxis(reduce(combiner, columns.weigh(read, view), 4), 0, 1);
+}
+
+/// Checks the images, and gives the regions, which have `count` numbers each.
+static Tensor readRegions(Node &n, int64_t count) {
+  requireRank(n.input(0), 4, 4);
+  for (int64_t size : n.input(0).shape())
+    requireFixed(size, "pooling regions");
+  requireShape(n.input(1), {n.input(1).size(0), count}, "the input \"rois\"");
+  return detach(atLeastFloat32(n.input(1)));
+}
+
+/// Two taps for each sample of a bilinear interpolation. `start` and `length` are [regions, 1, 1].
+static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, int64_t size, int64_t samples,
+                         bool isMean) {
+  auto indices = [&](int64_t count) { return iota(start.builder(), count); };
+  Tensor binSize = length / bins;
+  Tensor count = samples > 0 ? fullLike(length, samples) : max(-floor(-binSize), 1);
+  Tensor spacing = binSize / count;
+  Tensor origin = start + unsqueeze(cast(indices(bins), start.dtype()), 1) * binSize;
+  // The count may be any number, but then samples lie over half an element apart. So few of them
+  // meet the image, and the taps start just before it.
+  Tensor tap = indices(2 * (samples > 0 ? samples : 2 * size + 6));
+  Tensor sample = cast(tap / 2, start.dtype());
+  if (samples == 0)
+    sample = sample + select(count > 1, clamp(floor((-1 - origin) / spacing) - 1, 0, count - 1), 0);
+  Tensor place = origin + (min(sample, count - 1) + 0.5) * spacing;
+
+  Tensor inside = clamp(place, 0, size - 1);
+  Tensor below = floor(inside);
+  Tensor weights = select(equal(tap % 2, 0), 1 - (inside - below), inside - below);
+  weights = select((place < -1) | (place > size), 0, weights);
+  // The taps beyond the count repeat the last sample, which does not change a maximum.
+  if (isMean)
+    weights = select(sample < count, weights / count, 0);
+  return {
+      clamp(cast(below, DType::Int64) + tap % 2, 0, size - 1),
+      [weights](Tensor x, IntsRef shape) { return x * cast(reshape(weights, shape), x.dtype()); }};
+}
+
+static Tensor roiAlign(Node &n) {
+  Tensor corners = readRegions(n, 4) * n.attr("spatial_scale", 1.0);
+  Tensor x = atLeastFloat32(n.input(0));
+  auto combiner = n.choice<Combiner>("mode", {{"avg", Combiner::Sum}, {"max", Combiner::Max}});
+  bool isCentred =
+      n.opset() >= 16 && n.choice<bool>("coordinate_transformation_mode",
+                                        {{"half_pixel", true}, {"output_half_pixel", false}});
+  int64_t samples = n.attr("sampling_ratio", 0);
+  auto taps = [&](int64_t corner, llvm::StringRef attribute, int64_t size) {
+    int64_t bins = n.attr(attribute, 1);
+    if (bins < 1 || samples < 0 || samples > INT32_MAX)
+      refuse(attribute.str(), " should be positive, and sampling_ratio not negative");
+    Tensor start = alongAxis(pick(corners, 1, corner), 0, 3);
+    Tensor length = alongAxis(pick(corners, 1, corner + 2), 0, 3) - start;
+    return bilinearTaps(isCentred ? start - 0.5 : start, isCentred ? length : max(length, 1), bins,
+                        size, samples, combiner == Combiner::Sum);
+  };
+  Taps rows = taps(1, "output_height", x.size(2));
+  Taps columns = taps(0, "output_width", x.size(3));
+  Tensor batch = integerVector(n.input(2), corners.size(0), "the input \"batch_indices\"");
+  return cast(poolTaps(combiner, x, batch, rows, columns), n.input(0).dtype());
+}
+
+static Tensor maxRoiPool(Node &n) {
+  Tensor regions = readRegions(n, 5);
+  Tensor x = n.input(0);
+  Tensor corners = cast(roundHalfAway(regions * n.attr("spatial_scale", 1.0)), DType::Int64);
+  Ints bins = n.attr<Ints>("pooled_shape");
+  if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1)
+    refuse("the pooled_shape ", toString(bins), " should be two positive numbers");
+
+  // [regions, bins, size]: whether each element belongs to each bin.
+  auto members = [&](int64_t corner, int64_t count, int64_t size) {
+    Tensor start = alongAxis(pick(corners, 1, corner), 0, 3);
+    Tensor length = max(alongAxis(pick(corners, 1, corner + 2), 0, 3) - start + 1, 1);
+    Tensor bin = unsqueeze(iota(n.builder(), count), 1);
+    Tensor place = iota(n.builder(), size) - start;
+    return (place >= bin * length / count) & (place * count < (bin + 1) * length);
+  };
+  auto taps = [&](Tensor isMember) {
+    return Taps{broadcast(indexAlong(isMember, 2), isMember.shape()),
+                [isMember](Tensor read, IntsRef shape) {
+                  Tensor lowest = identity(read.builder(), read.dtype(), Combiner::Max);
+                  return select(reshape(isMember, shape), read, lowest);
+                }};
+  };
+  Tensor inRows = members(2, bins[0], x.size(2)), inColumns = members(1, bins[1], x.size(3));
+  Tensor y = poolTaps(Combiner::Max, x, cast(pick(regions, 1, 0), DType::Int64), taps(inRows),
+                      taps(inColumns));
+  Tensor hasRows = unsqueeze(reduce(Combiner::Max, inRows, 2), {1, 3});
+  return select(hasRows & unsqueeze(reduce(Combiner::Max, inColumns, 2), {1, 2}), y, 0);
+}
+
+void addRegionOperators(OperatorTable &ops) {
+  ops.add("RoiAlign", 10, roiAlign);
+  ops.add("MaxRoiPool", 1, maxRoiPool);
+}
+
+} // namespace benday

@@ -30,6 +30,12 @@ class RandomGraph:
         )
         self.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
+    def check(self, results):
+        for result, expected in zip(results, self.expected, strict=True):
+            assert result.shape == expected.shape
+            scale = np.abs(expected).max(initial=1)
+            np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4 * scale)
+
     def infos(self, names):
         return [
             helper.make_tensor_value_info(name, TensorProto.FLOAT, self.values[name].shape)
@@ -91,6 +97,34 @@ class RandomGraph:
         return self.node(op, operands, function(*(self.values[name] for name in operands)))
 
     add_another_binary = add_binary
+
+    def add_scale(self, x, value):
+        factor = self.choose([1, -1, 0.5])
+        return self.node("Mul", [x, self.constant(factor, np.float32)], value * factor)
+
+    def add_sum(self, x, value):
+        terms = [x, *(self.partner(value.shape) for _ in range(self.rng.integers(3)))]
+        return self.node("Sum", terms, sum(self.values[name] for name in terms))
+
+    def add_padded_halves(self, x, value):
+        """Side by side, or overlapping by one."""
+        if value.ndim != 1 or value.size == 0:
+            return None
+        rest = value.size - self.choose([0, 0, 1])
+        halves = [
+            self.node("Pad", [x, self.constant(pads)], np.pad(value, pads))
+            for pads in ((0, rest), (rest, 0))
+        ]
+        return self.node("Add", halves, sum(self.values[name] for name in halves))
+
+    def add_expand_and_cast(self, x, value):
+        if value.ndim > 3:
+            return None
+        shape = (2, *value.shape)
+        wide = self.node("Expand", [x, self.constant(shape)], np.broadcast_to(value, shape))
+        for to in TensorProto.DOUBLE, TensorProto.FLOAT:
+            wide = self.node("Cast", [wide], self.values[wide], to=to)
+        return wide
 
     def add_transpose(self, x, value):
         perm = self.rng.permutation(value.ndim).tolist()

@@ -5,7 +5,6 @@ BENDAY_RANDOM_GRAPHS sets how many run.
 
 import os
 
-import numpy as np
 import pytest
 
 import benday
@@ -17,8 +16,4 @@ COUNT = int(os.environ.get("BENDAY_RANDOM_GRAPHS", "150"))
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_matches_numpy(seed):
     graph = RandomGraph(seed)
-    results = benday.compile(graph.model, threads=1 + seed % 2).run(graph.inputs)
-    for result, expected in zip(results, graph.expected, strict=True):
-        assert result.shape == expected.shape
-        scale = np.abs(expected).max(initial=1)
-        np.testing.assert_allclose(result, expected, rtol=0, atol=1e-4 * scale)
+    graph.check(benday.compile(graph.model, threads=1 + seed % 2).run(graph.inputs))

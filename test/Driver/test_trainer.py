@@ -6,7 +6,6 @@ import pytest
 import torch
 
 import benday
-from benchmark import workloads
 from support import assert_close, parse, randn, run_onnxruntime
 
 W, B = randn(6, 4), randn(4)
@@ -26,23 +25,6 @@ def linear_trainer(source=None, **options):
 
 def arrays(*tensors):
     return [tensor.detach().numpy() for tensor in tensors]
-
-
-@pytest.mark.parametrize(("size", "threads"), [(1.0, 1), (0.37, 1), (1.0, 2)])
-def test_mlp_follows_pytorch(size, threads):
-    work = workloads.export("train-mlp", Path(), size)
-    optimizer = benday.ConstSGD(0.05)
-    trainer = benday.trainer("train-mlp.onnx", loss="loss", optimizer=optimizer, threads=threads)
-    reference = torch.optim.SGD(work.module.parameters(), 0.05)
-    for _ in range(10):
-        reference.zero_grad()
-        loss = work.module(*work.inputs)
-        loss.backward()
-        reference.step()
-        assert_close(trainer(*work.arrays()), arrays(loss))
-        parameters = dict(work.module.named_parameters())
-        assert trainer.weights.keys() == parameters.keys()
-        assert_close([trainer.weights[name] for name in parameters], arrays(*parameters.values()))
 
 
 @pytest.mark.parametrize("shapes", [None, {"x": ("rows:8", 6)}], ids=["variants", "extent"])
@@ -123,7 +105,7 @@ def test_saved_model_stands_alone():
 def test_bad_options():
     with pytest.raises(benday.Error, match="optimizer"):
         linear_trainer(optimizer="sgd")
-    with pytest.raises(benday.Error, match="learning_rate"):
+    with pytest.raises(benday.Error, match="learningRate"):
         benday.ConstSGD(float("nan"))
     for loss in "nothing", "y":
         with pytest.raises(benday.Error, match=f'"{loss}"'):

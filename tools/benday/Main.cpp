@@ -38,6 +38,9 @@ static cl::list<std::string> carryFlag("carry", cl::value_desc("OUTPUT=INPUT"),
                                        cl::desc("Keep this output as that input of the next call"));
 static cl::opt<int> threadsFlag("threads", cl::value_desc("N"), cl::init(1), cl::sub(everyCommand),
                                 cl::desc("Split the work for this many threads (default: 1)"));
+static cl::list<std::string>
+    patternsFlag("patterns", cl::value_desc("NAME,..."), cl::CommaSeparated, cl::sub(everyCommand),
+                 cl::desc("Run only these named rewrites (default: the default level)"));
 
 static cl::opt<std::string> outFlag("o", cl::value_desc("OUT"), cl::sub(compileCommand),
                                     cl::sub(runCommand), cl::desc("The file to write"));
@@ -105,6 +108,11 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
   }
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
+  if (!patternsFlag.empty())
+    options.patterns = PatternSet(PatternSet::Level::NoPatterns);
+  for (const std::string &name : patternsFlag)
+    if (!name.empty())
+      options.patterns.enable(name, true);
   if (!constFlag.empty())
     addConstants(model, options);
   return options;

@@ -1,164 +1,46 @@
 #include "benday/Formats/Builder.h"
 
+#include "GraphDraft.h"
 #include "TensorData.h"
 #include "benday/Support/Error.h"
 
 #include "onnx/defs/attr_proto_util.h"
-#include "onnx/defs/tensor_proto_util.h"
-#include "onnx/shape_inference/implementation.h"
+
+#include <ranges>
 
 namespace benday {
 
-/// Values that decide shapes are short. Longer ones are kept out of shape inference.
-constexpr std::int64_t kMaxShapeOperand = 64;
-
-struct Builder::Draft {
-  onnx::ModelProto model;
-  std::map<std::string, onnx::TypeProto> types;
-  std::map<std::string, onnx::TensorProto> shortValues;
-  /// What inference has worked out of arithmetic on shapes.
-  onnx::shape_inference::DataValueMap shapeValues;
-
-  const onnx::TypeProto &typeOf(const std::string &id) const {
-    auto found = types.find(id);
-    if (found == types.end())
-      refuse("there is no tensor \"", id, "\"; pass an id that this builder has returned");
-    return found->second;
-  }
-
-  void declare(onnx::ValueInfoProto &value, const std::string &id) const {
-    value.set_name(id);
-    *value.mutable_type() = typeOf(id);
-  }
-
-  void rememberValue(const std::string &id, const onnx::TensorProto &value) {
-    if (elementCount(Shape(value.dims().begin(), value.dims().end())) <= kMaxShapeOperand)
-      (shortValues[id] = value).set_name(id);
-  }
-
-  /// Notes the value of a Constant, and of a Cast that widens a short list of sizes.
-  void rememberValue(const onnx::NodeProto &node) {
-    if (node.attribute_size() != 1 || node.output_size() != 1)
-      return;
-    if (node.op_type() == "Constant" && node.attribute(0).has_t())
-      rememberValue(node.output(0), node.attribute(0).t());
-    if (node.op_type() != "Cast" || node.attribute(0).i() != onnx::TensorProto::INT64)
-      return;
-    auto source = shortValues.find(node.input(0));
-    if (source == shortValues.end() || source->second.data_type() != onnx::TensorProto::INT32)
-      return;
-    onnx::TensorProto wide;
-    wide.set_data_type(onnx::TensorProto::INT64);
-    *wide.mutable_dims() = source->second.dims();
-    for (std::int32_t element : onnx::ParseData<std::int32_t>(&source->second))
-      wide.add_int64_data(element);
-    rememberValue(node.output(0), wide);
-  }
-
-  /// Checks `node` and records the types of its outputs, through a model of that node alone.
-  void infer(const onnx::NodeProto &node) {
-    onnx::ModelProto single;
-    single.set_ir_version(model.ir_version());
-    *single.mutable_opset_import() = model.opset_import();
-    onnx::GraphProto &graph = *single.mutable_graph();
-    *graph.add_node() = node;
-    bool isTyped = true;
-    for (const std::string &id : std::set(node.input().begin(), node.input().end())) {
-      if (id.empty())
-        continue;
-      declare(*graph.add_input(), id);
-      isTyped &= typeOf(id).value_case() != onnx::TypeProto::VALUE_NOT_SET;
-      if (auto value = shortValues.find(id); value != shortValues.end())
-        *graph.add_initializer() = value->second;
-    }
-    if (isTyped)
-      onnx::shape_inference::InferShapes(single, onnx::OpSchemaRegistry::Instance(),
-                                         onnx::ShapeInferenceOptions(/*check_type_val=*/false,
-                                                                     /*strict_mode_val=*/1,
-                                                                     /*data_prop_val=*/true),
-                                         &shapeValues);
-    for (const std::string &id : node.output())
-      types[id] = {};
-    for (onnx::ValueInfoProto &value : *graph.mutable_value_info())
-      types[value.name()] = withoutInventedNames(value.type());
-  }
-
-  /// Inference numbers unknown sizes afresh for each node, which would make unequal ones look
-  /// equal.
-  static onnx::TypeProto withoutInventedNames(onnx::TypeProto type) {
-    if (type.tensor_type().has_shape())
-      for (auto &axis : *type.mutable_tensor_type()->mutable_shape()->mutable_dim())
-        if (axis.dim_param().starts_with("unk__"))
-          axis.clear_dim_param();
-    return type;
-  }
+struct Builder::Request {
+  onnx::NodeProto node;
+  /// A node of a model that is being extended already means what ONNX says.
+  bool isStandard = false;
+  /// The number of the first node that was written for it.
+  int firstNode = 0;
 };
 
-static onnx::TypeProto tensorType(int elementType, const Shape &shape) {
-  onnx::TypeProto type;
-  type.mutable_tensor_type()->set_elem_type(elementType);
-  onnx::TensorShapeProto &axes = *type.mutable_tensor_type()->mutable_shape();
-  for (std::int64_t size : shape) {
-    if (size < kOpen)
-      refuse("no tensor can have the shape ", toString(shape), "; -1 leaves an axis open");
-    if (auto *axis = axes.add_dim(); size != kOpen)
-      axis->set_dim_value(size);
-  }
-  return type;
-}
+Builder::Builder(std::shared_ptr<GraphDraft> draft) : draft(std::move(draft)) {}
 
-Builder::Builder() : draft(std::make_unique<Draft>()) {
-  draft->model.set_producer_name("benday");
-  graph().set_name("main");
-}
+Builder::Builder(OutputFinder findOutputs)
+    : Builder(std::make_shared<GraphDraft>(std::move(findOutputs))) {}
 
-Builder::Builder(const ModelFile &file) : draft(std::make_unique<Draft>()) {
-  std::ignore = draft->model.ParseFromString(file.serialize()); // Which takes in external data.
-  for (const auto &node : graph().node()) {
-    for (const std::string &id : node.output())
-      draft->types[id] = {};
-    draft->rememberValue(node);
-  }
-  for (const auto &tensor : graph().initializer()) {
-    draft->types[tensor.name()] =
-        tensorType(tensor.data_type(), {tensor.dims().begin(), tensor.dims().end()});
-    draft->rememberValue(tensor.name(), tensor);
-  }
-  try {
-    onnx::shape_inference::InferShapes(draft->model);
-  } catch (const std::runtime_error &error) {
-    refuse(file.label(), ": ", error.what());
-  }
-  for (const auto *values : {&graph().input(), &graph().value_info(), &graph().output()})
-    for (const auto &value : *values)
-      draft->types[value.name()] = value.type();
+Builder::Builder(const ModelFile &file, OutputFinder findOutputs)
+    : Builder(std::make_shared<GraphDraft>(file, std::move(findOutputs))) {
+  for (const onnx::NodeProto &node : draft->graph.node())
+    requests.push_back({.node = node, .isStandard = true});
+  if (!requests.empty())
+    rewriteFrom(requests.begin());
 }
 
 Builder::Builder(Builder &&) noexcept = default;
 Builder &Builder::operator=(Builder &&) noexcept = default;
 Builder::~Builder() = default;
 
-onnx::GraphProto &Builder::graph() const { return *draft->model.mutable_graph(); }
+Builder Builder::createChild() { return Builder(std::make_shared<GraphDraft>(draft)); }
 
-static std::optional<int> standardOpset(const onnx::ModelProto &model) {
-  for (const auto &opset : model.opset_import())
-    if (opset.domain().empty() || opset.domain() == "ai.onnx")
-      return opset.version();
-  return std::nullopt;
-}
-
-/// Declares `version` with the oldest file format that goes with it, which most runtimes can read.
-static void importOpset(onnx::ModelProto &model, int version) {
-  constexpr std::array kLastOpsetOfFormat = {18, 20, 22, 23, 24};
-  model.set_ir_version(
-      8 + std::ranges::count_if(kLastOpsetOfFormat, [&](int last) { return last < version; }));
-  model.add_opset_import()->set_version(version);
-}
-
-int Builder::opset() const { return standardOpset(draft->model).value_or(kDefaultOpset); }
+int Builder::opset() const { return draft->opset(); }
 
 void Builder::useOpset(int version) {
-  if (standardOpset(draft->model)) {
+  if (draft->fixedOpset()) {
     if (version != opset())
       refuse("this builder uses opset ", opset(), ", so it cannot also use opset ", version,
              "; a model has one");
@@ -166,18 +48,14 @@ void Builder::useOpset(int version) {
   }
   if (version < 6 || version > newestOpset())
     refuse("there is no opset ", version, " to build with; choose from 6 to ", newestOpset());
-  importOpset(draft->model, version);
+  draft->importOpset("", version);
 }
 
 std::string Builder::freshId(const std::string &name) const {
-  std::string stem;
+  std::string prefix;
   for (const std::string &scope : scopes)
-    stem += scope + "/";
-  stem += name;
-  std::string id = stem;
-  for (int i = 1; draft->types.contains(id); ++i)
-    id = stem + "/" + std::to_string(i);
-  return id;
+    prefix += scope + "/";
+  return draft->freshId(prefix + name);
 }
 
 void Builder::popNameScope() {
@@ -185,79 +63,155 @@ void Builder::popNameScope() {
     scopes.pop_back();
 }
 
-void Builder::setGraphName(const std::string &name) { graph().set_name(name); }
+void Builder::setGraphName(const std::string &name) { draft->graph.set_name(name); }
 
 std::string Builder::addInput(const std::string &name, DType dtype, const Shape &shape) {
   std::string id = freshId(name.empty() ? "input" : name);
-  draft->types[id] = tensorType(static_cast<int>(dtype), shape);
-  draft->declare(*graph().add_input(), id);
+  draft->addInput(id, tensorType(static_cast<int>(dtype), shape));
   return id;
+}
+
+std::string Builder::addUntypedInput(const std::string &name) {
+  if (!draft->parent)
+    refuse("only a subgraph can have an untyped input; give this one a type and a shape");
+  std::string id = freshId(name.empty() ? "input" : name);
+  draft->addInput(id, {});
+  return id;
+}
+
+void Builder::addInputFromParent(const std::string &id) {
+  if (!draft->parent)
+    refuse("the main graph has no parent to take \"", id, "\" from; use a subgraph's builder");
+  if (draft->defines(id))
+    refuse("this subgraph already has a tensor \"", id, "\"; add each input once");
+  draft->addInput(id, draft->parent->typeOf(id));
 }
 
 std::string Builder::addInitializer(const std::string &name, const Array &value) {
-  std::string id = addInput(name.empty() ? "init_input" : name, value.dtype, value.shape);
-  onnx::TensorProto &tensor = *graph().add_initializer();
+  std::string id = freshId(name.empty() ? "init_input" : name);
+  // The inputs of a subgraph are bound by position, so a weight cannot be among them.
+  if (!draft->parent)
+    draft->addInput(id, tensorType(static_cast<int>(value.dtype), value.shape));
+  onnx::TensorProto tensor;
   tensor.set_name(id);
   writeTensor(tensor, value);
-  draft->rememberValue(id, tensor);
+  draft->addInitializer(std::move(tensor));
   return id;
 }
 
-static onnx::AttributeProto makeAttribute(const std::string &name, const AttributeValue &value) {
-  return std::visit(
-      [&]<typename Value>(const Value &held) {
-        if constexpr (std::is_same_v<Value, Array>) {
-          onnx::TensorProto tensor;
-          writeTensor(tensor, held);
-          return onnx::MakeAttribute(name, std::move(tensor));
-        } else {
-          return onnx::MakeAttribute(name, held);
-        }
-      },
-      value);
+/// Children of one builder may choose the same ids, which ONNX forbids once one runs inside the
+/// other. This puts `prefix` before those ids of `graph` that `outer` has too.
+static void renameClashes(onnx::GraphProto &graph, const GraphDraft &outer,
+                          const std::string &prefix, std::set<std::string> renamed = {}) {
+  auto follow = [&](std::string &id) { id.insert(0, renamed.contains(id) ? prefix : ""); };
+  for (const onnx::ValueInfoProto &input : graph.input())
+    renamed.erase(input.name());
+  for (onnx::NodeProto &node : *graph.mutable_node()) {
+    std::ranges::for_each(*node.mutable_input(), follow);
+    for (onnx::AttributeProto &attribute : *node.mutable_attribute())
+      if (attribute.has_g())
+        renameClashes(*attribute.mutable_g(), outer, prefix, renamed);
+    for (std::string &id : *node.mutable_output()) {
+      if (outer.sees(id))
+        renamed.insert(id);
+      follow(id);
+    }
+  }
+  for (onnx::ValueInfoProto &output : *graph.mutable_output())
+    follow(*output.mutable_name());
+}
+
+void Builder::write(Request &request) {
+  request.firstNode = draft->graph.node_size();
+  try {
+    if (request.isStandard)
+      draft->addNode(request.node);
+    else
+      addPopartNode(*draft, request.node);
+  } catch (const Error &) {
+    draft->removeNodesFrom(request.firstNode);
+    throw;
+  }
 }
 
 std::vector<std::string> Builder::addNode(const NodeSpec &spec) {
-  useOpset(opset());
+  if (spec.outputCount < 1)
+    refuse(spec.type, ": a node has at least one output, not ", spec.outputCount);
+  draft->importOpset(spec.domain, spec.domain.empty() ? kDefaultOpset : 1);
   const std::string &stem = spec.name.empty() ? spec.type : spec.name;
-  onnx::NodeProto node;
+  Request request;
+  onnx::NodeProto &node = request.node;
+  if (!spec.domain.empty())
+    node.set_domain(spec.domain);
   node.set_op_type(spec.type);
   node.mutable_input()->Assign(spec.inputs.begin(), spec.inputs.end());
   for (int i = 0; i < spec.outputCount; ++i)
     node.add_output(freshId(text(stem, ":", i)));
-  node.set_name(freshId(stem + ":0")); // Runtimes want node names to be distinct.
+  node.set_name(node.output(0)); // Runtimes want node names to be distinct.
   for (const auto &[name, value] : spec.attributes)
-    *node.add_attribute() = makeAttribute(name, value);
-
-  try {
-    const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(spec.type, opset());
-    if (!schema)
-      refuse("there is no such operator");
-    schema->Verify(node);
-    draft->infer(node);
-  } catch (const std::exception &error) {
-    refuse("node \"", node.name(), "\" (", spec.type, ", opset ", opset(), "): ", error.what());
+    setAttribute(node, name, value);
+  for (const auto &[name, child] : spec.graphs) {
+    onnx::GraphProto graph = child->draft->finishedGraph();
+    renameClashes(graph, *draft, node.name() + "/");
+    *node.add_attribute() = onnx::MakeAttribute(name, std::move(graph));
   }
-  draft->rememberValue(node);
-  *graph().add_node() = node;
-  return {node.output().begin(), node.output().end()};
+  write(request);
+  std::vector<std::string> outputs(node.output().begin(), node.output().end());
+  requests.push_back(std::move(request));
+  return outputs;
 }
 
 void Builder::addOutput(const std::string &id) {
-  onnx::ValueInfoProto output;
-  draft->declare(output, id);
-  *graph().add_output() = std::move(output);
+  std::ignore = draft->typeOf(id);
+  // ONNX wants a graph's outputs to be its own tensors.
+  std::string own = draft->defines(id) ? id : addNode({.type = "Identity", .inputs = {id}}).front();
+  draft->graph.add_output()->set_name(own);
 }
 
-std::optional<DType> Builder::dtypeOf(const std::string &id) const {
-  const DTypeInfo *info = findDType(draft->typeOf(id).tensor_type().elem_type());
-  return info ? std::optional(info->dtype) : std::nullopt;
+std::vector<Builder::Request>::iterator Builder::findRequest(const std::set<std::string> &outputs) {
+  auto found = std::ranges::find(requests, outputs, [](const Request &request) {
+    return std::set(request.node.output().begin(), request.node.output().end());
+  });
+  if (found == requests.end()) {
+    std::string ids;
+    for (const std::string &id : outputs)
+      ids += text(ids.empty() ? "" : ", ", '"', id, '"');
+    refuse("no node has the outputs {", ids, "}; pass the set of all the outputs of one node");
+  }
+  return found;
 }
 
-std::optional<Shape> Builder::shapeOf(const std::string &id) const {
-  const onnx::TypeProto &type = draft->typeOf(id);
-  return type.tensor_type().has_shape() ? std::optional(declaredShape(type)) : std::nullopt;
+void Builder::rewriteFrom(std::vector<Request>::iterator first) {
+  draft->removeNodesFrom(first->firstNode);
+  for (Request &request : std::ranges::subrange(first, requests.end())) {
+    try {
+      write(request);
+    } catch (const Error &) {
+      draft->addUncheckedNode(request.node);
+    }
+  }
 }
+
+void Builder::addAttribute(const std::set<std::string> &outputs, const std::string &name,
+                           const AttributeValue &value) {
+  auto request = findRequest(outputs);
+  if (findAttribute(request->node, name))
+    refuse("node \"", request->node.name(), "\" already has the attribute \"", name,
+           "\"; remove it first");
+  setAttribute(request->node, name, value);
+  rewriteFrom(request);
+}
+
+void Builder::removeAttribute(const std::set<std::string> &outputs, const std::string &name) {
+  auto request = findRequest(outputs);
+  if (!findAttribute(request->node, name))
+    refuse("node \"", request->node.name(), "\" has no attribute \"", name, "\" to remove");
+  eraseAttribute(request->node, name);
+  rewriteFrom(request);
+}
+
+std::optional<DType> Builder::dtypeOf(const std::string &id) const { return draft->dtypeOf(id); }
+std::optional<Shape> Builder::shapeOf(const std::string &id) const { return draft->shapeOf(id); }
 
 template <typename Field>
 static std::vector<std::string> namesIn(const Field &field) {
@@ -267,23 +221,21 @@ static std::vector<std::string> namesIn(const Field &field) {
   return names;
 }
 
-std::vector<std::string> Builder::inputIds() const { return namesIn(graph().input()); }
-std::vector<std::string> Builder::outputIds() const { return namesIn(graph().output()); }
-std::vector<std::string> Builder::initializerIds() const { return namesIn(graph().initializer()); }
+std::vector<std::string> Builder::inputIds() const { return namesIn(draft->graph.input()); }
+std::vector<std::string> Builder::outputIds() const { return namesIn(draft->graph.output()); }
+std::vector<std::string> Builder::initializerIds() const {
+  return namesIn(draft->graph.initializer());
+}
 
 std::vector<std::string> Builder::valueIds() const {
   std::vector<std::string> ids;
-  for (const auto &node : graph().node())
-    std::ranges::remove_copy(node.output(), std::back_inserter(ids), "");
+  for (const Request &request : requests)
+    std::ranges::remove_copy(request.node.output(), std::back_inserter(ids), "");
   return ids;
 }
 
 std::string Builder::serialize() const {
-  if (standardOpset(draft->model))
-    return draft->model.SerializeAsString();
-  onnx::ModelProto model = draft->model;
-  importOpset(model, kDefaultOpset);
-  return model.SerializeAsString();
+  return draft->modelOf(draft->finishedGraph()).SerializeAsString();
 }
 
 } // namespace benday

@@ -1,5 +1,6 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 benday_station(Formats
-  SOURCES Builder.cpp ModelFile.cpp Npz.cpp Operators.cpp PopartNodes.cpp TensorData.cpp
+  SOURCES Builder.cpp GraphDraft.cpp ModelFile.cpp Npz.cpp Operators.cpp PopartNodes.cpp
+          TensorData.cpp
   LINKS LLVM ONNX::onnx ${ZIP_LIBRARY})

@@ -26,7 +26,7 @@ static std::optional<AttributeValue> valueOf(const onnx::AttributeProto &attribu
   }
 }
 
-static InputSchema describeInput(const onnx::OpSchema::FormalParameter &input) {
+static InputSchema describeOperand(const onnx::OpSchema::FormalParameter &input) {
   InputSchema result{input.GetName(), input.GetOption() == onnx::OpSchema::Optional, {}};
   for (onnx::DataType type : input.GetTypes())
     result.types.insert(*type);
@@ -34,8 +34,9 @@ static InputSchema describeInput(const onnx::OpSchema::FormalParameter &input) {
 }
 
 static OperatorSchema describeOperator(const onnx::OpSchema &schema) {
-  OperatorSchema result{.type = schema.Name()};
-  std::ranges::transform(schema.inputs(), std::back_inserter(result.inputs), describeInput);
+  OperatorSchema result{.type = schema.Name(), .version = schema.since_version()};
+  std::ranges::transform(schema.inputs(), std::back_inserter(result.inputs), describeOperand);
+  std::ranges::transform(schema.outputs(), std::back_inserter(result.outputs), describeOperand);
   for (const auto &[name, attribute] : schema.attributes())
     result.attributes.push_back({name, onnx::AttributeProto::AttributeType_Name(attribute.type),
                                  attribute.required, valueOf(attribute.default_value)});

@@ -4,7 +4,7 @@ import contextlib
 import math
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._compile import Source, read_model
+from ._graphcore import AiGraphcore
 from ._native import Error
 from ._operators import Opset, opset_class, to_dtype
 
@@ -58,6 +59,25 @@ class TensorInfo:
         return f"TensorInfo({self.data_type()!r}, {self._shape})"
 
 
+def _plain_attribute(name: str, value: object) -> object:
+    """`value` in Python's own types, which decide the kind of attribute."""
+    if isinstance(value, np.ndarray | str):
+        return value
+    if isinstance(value, list | tuple):
+        items = [_plain_attribute(name, item) for item in value]
+        if all(isinstance(i, int | float) for i in items) or all(isinstance(i, str) for i in items):
+            return items
+    elif isinstance(value, SupportsIndex | np.bool_):
+        return int(value)
+    elif isinstance(value, float | np.floating):
+        return float(value)
+    raise Error(f'the attribute "{name}" takes numbers, strings or an array, not {value!r}')
+
+
+def _id_set(ids: Iterable[str]) -> set[str]:
+    return {ids} if isinstance(ids, str) else set(ids)
+
+
 class Builder:
     """Builds an ONNX model one operator at a time. Tensors are named by string ids.
 
@@ -83,7 +103,59 @@ class Builder:
     @property
     def aiOnnx(self) -> Opset:
         """The operators of the builder's opset."""
-        return opset_class(self._graph.opset())(self._graph)
+        return opset_class(self._graph.opset())(self)
+
+    @property
+    def aiGraphcore(self) -> AiGraphcore:
+        """The operators that PopART adds to ONNX's."""
+        return AiGraphcore(self)
+
+    aiGraphcoreOpset1 = aiGraphcore
+
+    def _add_node(
+        self,
+        domain: str,
+        op_type: str,
+        inputs: Sequence[str],
+        num_outputs: SupportsIndex,
+        attributes: Mapping[str, object],
+        debugContext: str = "",
+    ) -> list[str]:
+        """Adds an operator, and returns its outputs' ids. An attribute of None is left out."""
+        if not isinstance(inputs, list | tuple) or not all(isinstance(i, str) for i in inputs):
+            raise Error(f"{op_type}: args takes a list of tensor ids, not {inputs!r}")
+        given = {
+            name: value._graph if isinstance(value, Builder) else _plain_attribute(name, value)
+            for name, value in attributes.items()
+            if value is not None
+        }
+        domain = "" if domain == "ai.onnx" else domain
+        count = operator.index(num_outputs)
+        return self._graph.add_node(domain, op_type, inputs, count, given, debugContext)
+
+    def createSubgraphBuilder(self) -> "Builder":
+        """A builder for a branch, a loop's body or a callee. It may use this one's tensors."""
+        child = Builder()
+        child._graph = self._graph.create_child()
+        return child
+
+    def addUntypedInputTensor(self, debugContext: str = "") -> str:
+        """Adds an input to a subgraph, and leaves its type to the node that runs the subgraph."""
+        return self._graph.add_untyped_input(debugContext)
+
+    def addInputTensorFromParentGraph(self, tensorId: str) -> None:
+        """Adds an input to a subgraph, with the id and type of an enclosing tensor."""
+        self._graph.add_input_from_parent(tensorId)
+
+    def addNodeAttribute(
+        self, attributeName: str, attributeValue: object, nodeOutputNames: Iterable[str]
+    ) -> None:
+        """Gives a new attribute to the node that has these outputs."""
+        value = _plain_attribute(attributeName, attributeValue)
+        self._graph.add_attribute(_id_set(nodeOutputNames), attributeName, value)
+
+    def removeNodeAttribute(self, attributeName: str, nodeOutputNames: Iterable[str]) -> None:
+        self._graph.remove_attribute(_id_set(nodeOutputNames), attributeName)
 
     if TYPE_CHECKING:
 
@@ -176,7 +248,7 @@ class Builder:
 
 def _opset_property(version: int) -> property:
     def operators(builder: Builder) -> Opset:
-        return opset_class(version)(builder._graph)
+        return opset_class(version)(builder)
 
     return property(operators, doc=f"The operators of opset {version}.")
 

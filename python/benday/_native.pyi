@@ -94,10 +94,13 @@ class AttributeSchema:
 class InputSchema:
     name: str
     optional: bool
+    types: set[str]
 
 class OperatorSchema:
     type: str
+    version: int
     inputs: list[InputSchema]
+    outputs: list[InputSchema]
     attributes: list[AttributeSchema]
     output_count: int | None
 
@@ -116,13 +119,19 @@ class Builder:
     def add_initializer(self, name: str, value: NDArray[Any], /) -> str: ...
     def add_node(
         self,
+        domain: str,
         type: str,
         inputs: Sequence[str],
-        attributes: dict[str, object],
         output_count: int,
+        attributes: dict[str, object],
         name: str,
         /,
     ) -> list[str]: ...
+    def create_child(self) -> Builder: ...
+    def add_untyped_input(self, name: str, /) -> str: ...
+    def add_input_from_parent(self, id: str, /) -> None: ...
+    def add_attribute(self, outputs: set[str], name: str, value: object, /) -> None: ...
+    def remove_attribute(self, outputs: set[str], name: str, /) -> None: ...
     def add_output(self, id: str, /) -> None: ...
     def push_name_scope(self, name: str, /) -> None: ...
     def pop_name_scope(self) -> None: ...

@@ -12,6 +12,9 @@ from numpy.typing import DTypeLike
 from . import _native
 from ._native import AttributeSchema, Error, OperatorSchema
 
+if TYPE_CHECKING:
+    from ._builder import Builder
+
 _LOGICAL_OPERATORS = {"And", "Or", "Not", "Xor", "If"}
 # PopART has no parameter for the first two, and Split's `num_outputs` is the method's own.
 _HIDDEN_ATTRIBUTES = {"auto_pad", "consumed_inputs", "num_outputs"}
@@ -22,6 +25,7 @@ _SCALAR_KINDS: dict[str, Callable[[Any], object]] = {
     "FLOAT": float,
     "STRING": str,
     "TENSOR": np.asarray,
+    "GRAPH": lambda builder: builder,
 }
 
 
@@ -40,8 +44,8 @@ class Opset:
 
     version: int
 
-    def __init__(self, builder: _native.Builder) -> None:
-        builder.use_opset(self.version)
+    def __init__(self, builder: "Builder") -> None:
+        builder._graph.use_opset(self.version)
         self._builder = builder
 
     if TYPE_CHECKING:
@@ -80,7 +84,7 @@ def _signature(schema: OperatorSchema, version: int) -> Signature:
 
 
 def _attribute_value(schema: OperatorSchema, attribute: AttributeSchema, value: Any) -> object:
-    if (schema.type, attribute.name) == ("Cast", "to") and isinstance(value, str):
+    if attribute.name in {"to", "dtype"} and isinstance(value, str):
         return _native.onnx_type_code(to_dtype(value))
     if schema.type == "ConstantOfShape":
         return np.reshape(value, -1)
@@ -105,6 +109,8 @@ def _attributes(schema: OperatorSchema, given: dict[str, Any]) -> dict[str, obje
         value = _attribute_value(schema, attribute, given[attribute.name])
         if isinstance(value, np.ndarray) or value != _default(schema, attribute):
             attributes[attribute.name] = value
+    if schema.type == "AveragePool" and schema.version >= 7:
+        attributes.setdefault("count_include_pad", 0)
     return attributes
 
 
@@ -117,13 +123,11 @@ def _method(schema: OperatorSchema, version: int) -> Callable[..., str | list[st
             keywords[label] = keywords.pop("debugPrefix")
         given = signature.bind(self, *args, **keywords).arguments
         inputs = given.get("args", [])
-        if not isinstance(inputs, list | tuple) or not all(isinstance(i, str) for i in inputs):
-            raise Error(f"{schema.type}: args takes a list of tensor ids, not {inputs!r}")
         if given.get("is_value_sparse"):
             raise Error("Constant: sparse values are not supported; pass a dense array")
         count = schema.output_count or operator.index(given["num_outputs"])
-        outputs = self._builder.add_node(
-            schema.type, inputs, _attributes(schema, given), count, given.get(label, "")
+        outputs = self._builder._add_node(
+            "", schema.type, inputs, count, _attributes(schema, given), given.get(label, "")
         )
         return outputs[0] if schema.output_count == 1 else outputs
 

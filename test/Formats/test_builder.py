@@ -127,7 +127,7 @@ def test_popart_meanings_in_standard_nodes():
         np.argsort(-x)[:, :2].astype(np.int32),
         x.argmax(1).astype(np.int32),
         np.abs(x),
-        np.fmod(x, np.float32(0.3)),
+        np.mod(x, np.float32(0.3)),
         x.astype(np.float64),
     ]
     assert_close(run_onnxruntime(model, x=x), expected)

@@ -29,7 +29,10 @@ struct InputSchema {
 
 struct OperatorSchema {
   std::string type;
+  /// The opset that last changed it.
+  int version = 0;
   std::vector<InputSchema> inputs;
+  std::vector<InputSchema> outputs;
   /// In alphabetical order.
   std::vector<AttributeSchema> attributes;
   /// Unset where a node chooses how many outputs it has.

@@ -2,5 +2,5 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 
 benday_station(Formats
   SOURCES Builder.cpp GraphDraft.cpp ModelFile.cpp Npz.cpp Operators.cpp PopartNodes.cpp
-          TensorData.cpp
+          SessionModel.cpp TensorData.cpp
   LINKS LLVM ONNX::onnx ${ZIP_LIBRARY})

@@ -3,7 +3,32 @@
 from ._arrays import Port
 from ._builder import Builder, TensorInfo, defaultAiOnnxOpset
 from ._compile import compile, trainer
+from ._dataflow import (
+    AnchorReturnType,
+    DataFlow,
+    InputShapeInfo,
+    PyStepIO,
+    PyWeightsIO,
+    reservedAccl1Prefix,
+    reservedAccl2Prefix,
+    reservedAccl3Prefix,
+    reservedAcclPrefix,
+    reservedAccumPrefix,
+    reservedGradientPrefix,
+    reservedStepPrefix,
+    reservedUpdatedVarPrefix,
+)
+from ._devices import (
+    DeviceConnectionType,
+    DeviceInfo,
+    DeviceManager,
+    DeviceSelectionCriterion,
+    DeviceType,
+    SyncPattern,
+    getLogger,
+)
 from ._graphcore import DataType, InitType, ReductionType, ScatterReduction
+from ._hints import ExchangeStrategy, InputSettings, TileSet
 from ._native import Error, Model, Stream, Trainer, __version__
 from ._optimizers import (
     SGD,
@@ -17,6 +42,26 @@ from ._optimizers import (
     WeightDecayMode,
 )
 from ._patterns import Patterns, PatternsLevel
+from ._session import (
+    InferenceSession,
+    IrSerializationFormat,
+    OutOfMemoryException,
+    Session,
+    TrainingSession,
+    popart_internal_exception,
+    popart_runtime_error,
+)
+from ._session_options import (
+    MeanReductionStrategy,
+    MergeVarUpdateType,
+    RecomputationType,
+    RecomputeType,
+    SessionOptions,
+    SubgraphCopyingStrategy,
+    SyntheticDataMode,
+    VirtualGraphMode,
+)
+from ._supported import OperatorIdentifier, getSupportedOperations, getSupportedOperationsDefinition
 
 popart_exception = Error
 
@@ -26,26 +71,67 @@ __all__ = [
     "AdamMode",
     "Adaptive",
     "AdaptiveMode",
+    "AnchorReturnType",
     "Builder",
     "ClipNormSettings",
     "ConstSGD",
+    "DataFlow",
     "DataType",
+    "DeviceConnectionType",
+    "DeviceInfo",
+    "DeviceManager",
+    "DeviceSelectionCriterion",
+    "DeviceType",
     "Error",
+    "ExchangeStrategy",
+    "InferenceSession",
     "InitType",
+    "InputSettings",
+    "InputShapeInfo",
+    "IrSerializationFormat",
+    "MeanReductionStrategy",
+    "MergeVarUpdateType",
     "Model",
+    "OperatorIdentifier",
     "Optimizer",
+    "OutOfMemoryException",
     "Patterns",
     "PatternsLevel",
     "Port",
+    "PyStepIO",
+    "PyWeightsIO",
+    "RecomputationType",
+    "RecomputeType",
     "ReductionType",
     "ScatterReduction",
+    "Session",
+    "SessionOptions",
     "Stream",
+    "SubgraphCopyingStrategy",
+    "SyncPattern",
+    "SyntheticDataMode",
     "TensorInfo",
+    "TileSet",
     "Trainer",
+    "TrainingSession",
+    "VirtualGraphMode",
     "WeightDecayMode",
     "__version__",
     "compile",
     "defaultAiOnnxOpset",
+    "getLogger",
+    "getSupportedOperations",
+    "getSupportedOperationsDefinition",
     "popart_exception",
+    "popart_internal_exception",
+    "popart_runtime_error",
+    "reservedAccl1Prefix",
+    "reservedAccl2Prefix",
+    "reservedAccl3Prefix",
+    "reservedAcclPrefix",
+    "reservedAccumPrefix",
+    "reservedGradientPrefix",
+    "reservedStepPrefix",
+    "reservedUpdatedVarPrefix",
     "trainer",
 ]

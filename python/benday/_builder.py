@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._compile import Source, read_model
 from ._graphcore import AiGraphcore
+from ._hints import IgnoredHints, InputSettings
 from ._native import Error
 from ._operators import Opset, opset_class, to_dtype
 
@@ -28,7 +29,10 @@ class TensorInfo:
                 raise Error(f"TensorInfo takes an array, or a type and a shape, not {dtype!r}")
             dtype, shape = dtype.dtype, dtype.shape
         self._dtype = to_dtype(dtype)
-        self._shape = [operator.index(size) for size in shape]
+        try:
+            self._shape = [operator.index(size) for size in shape]
+        except TypeError:
+            raise Error(f"a shape is a list of integers, not {shape!r}") from None
 
     def shape(self) -> list[int]:
         return list(self._shape)
@@ -78,7 +82,7 @@ def _id_set(ids: Iterable[str]) -> set[str]:
     return {ids} if isinstance(ids, str) else set(ids)
 
 
-class Builder:
+class Builder(IgnoredHints):
     """Builds an ONNX model one operator at a time. Tensors are named by string ids.
 
     Args:
@@ -124,6 +128,8 @@ class Builder:
         """Adds an operator, and returns its outputs' ids. An attribute of None is left out."""
         if not isinstance(inputs, list | tuple) or not all(isinstance(i, str) for i in inputs):
             raise Error(f"{op_type}: args takes a list of tensor ids, not {inputs!r}")
+        if not isinstance(debugContext, str):
+            raise Error(f"{op_type}: debugContext takes a string, not {debugContext!r}")
         given = {
             name: value._graph if isinstance(value, Builder) else _plain_attribute(name, value)
             for name, value in attributes.items()
@@ -161,23 +167,33 @@ class Builder:
 
         def __getattr__(self, name: str) -> Opset: ...
 
-    def addInputTensor(
-        self,
-        tensorInfo: Any,
-        shape: Sequence[SupportsIndex] | str | None = None,
-        debugContext: str = "",
-    ) -> str:
-        """Adds an input, from `(tensorInfo, debugContext)` or `(dtype, shape, debugContext)`.
+    def addInputTensor(self, *description: Any, **named: Any) -> str:
+        """Adds an input, from `(tensorInfo, debugContext)` or `(dataType, shape, debugContext)`.
 
-        A size of -1 leaves that axis open.
+        A size of -1 leaves that axis open. An `InputSettings` is ignored.
         """
-        sizes, name = (None, shape) if isinstance(shape, str) else (shape, debugContext)
-        info = tensorInfo if isinstance(tensorInfo, TensorInfo) else TensorInfo(tensorInfo, sizes)
-        return self._graph.add_input(name, np.dtype(info.data_type_lcase()), info.shape())
+        given = [part for part in description if not isinstance(part, InputSettings)]
+        named.pop("settings", None)
+        if "tensorInfo" in named or (given and isinstance(given[0], TensorInfo)):
+            return self._add_input(*given, **named)
+        return self._add_input_of_type(*given, **named)
 
-    def addInitializedInputTensor(self, initVal: ArrayLike, debugContext: str = "") -> str:
+    def _add_input(
+        self, tensorInfo: TensorInfo, debugContext: str = "", *, debugPrefix: str = ""
+    ) -> str:
+        dtype = np.dtype(tensorInfo.data_type_lcase())
+        return self._graph.add_input(debugContext or debugPrefix, dtype, tensorInfo.shape())
+
+    def _add_input_of_type(
+        self, dataType: Any, shape: Sequence[SupportsIndex] | None = None, *name: str, **named: str
+    ) -> str:
+        return self._add_input(TensorInfo(dataType, shape), *name, **named)
+
+    def addInitializedInputTensor(
+        self, initVal: ArrayLike, debugContext: str = "", *, debugPrefix: str = ""
+    ) -> str:
         """Adds a weight, with a copy of the array."""
-        return self._graph.add_initializer(debugContext, np.asarray(initVal))
+        return self._graph.add_initializer(debugContext or debugPrefix, np.asarray(initVal))
 
     def addOutputTensor(self, outputName: str) -> None:
         self._graph.add_output(outputName)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from numbers import Integral
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from numpy.typing import ArrayLike
 
@@ -192,8 +192,8 @@ def trainer(
     return _native.trainer(_native.compile(file, options))
 
 
-def session_stream(
-    source: Source,
+def session_options(
+    file: _native.ModelFile,
     *,
     shapes: Mapping[str, Sequence[Axis]] | None,
     anchors: Iterable[str],
@@ -203,13 +203,17 @@ def session_stream(
     accumulation: int = 1,
     mean_accumulation: bool = False,
     constant_weights: bool = True,
-) -> Trainer:
-    """One micro-batch of a PopART session, from the inputs that it needs to `anchors`."""
-    file = read_model(source)
+) -> _native.Options:
     options = _options(file, shapes=shapes, loss=loss, patterns=patterns)
     options.anchors = _names("anchors", anchors)
     if loss:
         _set_optimizer(options, optimizer)
         options.accumulate(accumulation, mean_accumulation)
     options.variable_weights = bool(loss) or not constant_weights
-    return _native.trainer(_native.compile(file, options))
+    return options
+
+
+def session_stream(source: Source | _native.ModelFile, **settings: Any) -> Trainer:
+    """One micro-batch of a PopART session, from the inputs that it needs to its anchors."""
+    file = source if isinstance(source, _native.ModelFile) else read_model(source)
+    return _native.trainer(_native.compile(file, session_options(file, **settings)))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
+from ._graphcore import DataType
 from ._native import AttributeSchema, Error, OperatorSchema
 
 if TYPE_CHECKING:
@@ -29,8 +30,9 @@ _SCALAR_KINDS: dict[str, Callable[[Any], object]] = {
 }
 
 
-def to_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+def to_dtype(dtype: DTypeLike | DataType) -> np.dtype[Any]:
     """Reads a NumPy type, or ONNX's name for one, such as "FLOAT"."""
+    dtype = dtype.name if isinstance(dtype, DataType) else dtype
     name = _ONNX_TYPE_NAMES.get(dtype.lower(), dtype.lower()) if isinstance(dtype, str) else dtype
     try:
         result: np.dtype[Any] = np.dtype(name)
@@ -107,7 +109,10 @@ def _attributes(schema: OperatorSchema, given: dict[str, Any]) -> dict[str, obje
         if attribute.name == "num_outputs" and len(given["args"]) > 1:
             continue  # The sizes of the parts are an input.
         value = _attribute_value(schema, attribute, given[attribute.name])
-        if isinstance(value, np.ndarray) or value != _default(schema, attribute):
+        unset = [_default(schema, attribute)]
+        if not attribute.required and not schema.type.startswith("Reduce"):
+            unset.append([])
+        if isinstance(value, np.ndarray) or value not in unset:
             attributes[attribute.name] = value
     if schema.type == "AveragePool" and schema.version >= 7:
         attributes.setdefault("count_include_pad", 0)

@@ -13,6 +13,7 @@ namespace py = pybind11;
 void bindOptions(py::module_ &module);
 void bindModel(py::module_ &module);
 void bindBuilder(py::module_ &module);
+void bindSession(py::module_ &module);
 
 const py::dtype &toNumpy(DType dtype);
 /// Refuses the types that benday lacks.

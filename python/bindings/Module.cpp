@@ -77,4 +77,5 @@ PYBIND11_MODULE(_native, module) {
   bindOptions(module);
   bindModel(module);
   bindBuilder(module);
+  bindSession(module);
 }

@@ -1,0 +1,16 @@
+// The ops of the dialect by name, for programs that look at a graph without reading MLIR.
+#pragma once
+
+#include "benday/Driver/Compiler.h"
+
+namespace benday {
+
+/// The ops that compute in the model once its patterns have run and its gradients are written out.
+/// There is a list for each graph: the main one, then each branch and each loop's body.
+std::vector<std::vector<std::string>> listOperations(const ModelFile &model,
+                                                     const CompileOptions &options);
+
+/// Every op of the dialect.
+std::vector<std::string> dialectOperations();
+
+} // namespace benday

@@ -53,6 +53,15 @@ static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::s
 static cl::opt<std::string>
     cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
             cl::desc("The LLVM CPU name (default: this host's, or the target's baseline)"));
+static cl::opt<std::string> lossFlag("loss", cl::value_desc("NAME"), cl::sub(compileCommand),
+                                     cl::desc("A scalar tensor, or mse or cross-entropy"));
+static cl::opt<Optimizer::Rule>
+    optimizerFlag("optimizer", cl::sub(compileCommand), cl::desc("Make each call a training step"),
+                  cl::values(clEnumValN(Optimizer::Rule::SGD, "sgd", "Gradient descent"),
+                             clEnumValN(Optimizer::Rule::Adam, "adam", "Adam")));
+static cl::opt<double> learningRateFlag("learning-rate", cl::value_desc("R"),
+                                        cl::sub(compileCommand),
+                                        cl::desc("The optimizer's learning rate"));
 static cl::opt<Stage>
     emitFlag("emit", cl::sub(compileCommand), cl::desc("Write this stage as text; -o - is stdout"),
              cl::values(clEnumValN(Stage::Benday, "benday", "The graph as imported"),
@@ -108,6 +117,12 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
   }
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
+  options.loss = lossFlag;
+  if (optimizerFlag.getNumOccurrences() != learningRateFlag.getNumOccurrences())
+    refuse("--optimizer and --learning-rate go together; give both");
+  if (optimizerFlag.getNumOccurrences() > 0)
+    options.optimizer.emplace(optimizerFlag)
+        .set("learningRate", {learningRateFlag, /*isConstant=*/false});
   if (!patternsFlag.empty())
     options.patterns = PatternSet(PatternSet::Level::NoPatterns);
   for (const std::string &name : patternsFlag)

@@ -14,3 +14,4 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(tests)
 config.test_exec_root = str(tests.parent / "build" / "test")
 config.environment["PATH"] = os.environ["PATH"]
+config.environment["BENDAY_VERIFY"] = "1"

@@ -7,6 +7,7 @@
 #include "onnx/defs/parser.h"
 #include "onnx/inliner/inliner.h"
 #include "onnx/shape_inference/implementation.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <filesystem>
 #include <set>
@@ -66,8 +67,9 @@ ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::stri
 
 ModelFile ModelFile::read(const std::string &path) {
   std::string bytes = readFile(path);
-  ModelFile file(path.ends_with(".onnxtxt") && !bytes.empty() ? parseText(bytes, path)
-                                                              : parseBinary(bytes, path),
+  ModelFile file(llvm::StringRef(path).ends_with_insensitive(".onnxtxt") && !bytes.empty()
+                     ? parseText(bytes, path)
+                     : parseBinary(bytes, path),
                  path);
   file.folder = std::filesystem::absolute(path).parent_path();
   return file;

@@ -28,8 +28,8 @@ def save_with_external_data(folder):
 def test_every_kind_of_source():
     model = product()
     onnx.save(model, "net.onnx")
-    Path("net.onnxtxt").write_text(onnx.printer.to_text(model))
-    for source in "net.onnx", Path("net.onnx"), "net.onnxtxt", model, model.SerializeToString():
+    Path("NET.ONNXTXT").write_text(onnx.printer.to_text(model))
+    for source in "net.onnx", Path("net.onnx"), "NET.ONNXTXT", model, model.SerializeToString():
         assert_close(benday.compile(source)(X), [X @ W])
 
 

@@ -98,7 +98,7 @@ static Tensor isInfinite(Node &n) {
 }
 
 static Tensor bitShift(Node &n) {
-  std::string direction = n.attr<std::string>("direction");
+  auto direction = n.attr<std::string>("direction");
   if (direction != "LEFT" && direction != "RIGHT")
     refuseChoice("direction", direction);
   return direction == "LEFT" ? n.input(0) << n.input(1) : n.input(0) >> n.input(1);

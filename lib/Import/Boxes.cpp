@@ -25,7 +25,7 @@ private:
 
 Box::Box(Node &n) : whole(n.input(0)), axes(n.attr<Ints>("axes")), shape(whole.shape()) {
   normalizeAxes(axes, whole.rank());
-  Ints sizes = n.attr<Ints>("sizes");
+  auto sizes = n.attr<Ints>("sizes");
   if (sizes.size() != axes.size())
     refuse("the sizes ", toString(sizes), " should have an entry for each of the axes ",
            toString(axes));
@@ -112,8 +112,8 @@ static Tensor unpackRuns(Tensor rows, Tensor offsets, Tensor lengths, int64_t lo
 }
 
 static Tensor packedDataBlock(Node &n) {
-  Ints longest = n.attr<Ints>("maxSequenceLengths");
-  int64_t batch = n.attr<int64_t>("callbackBatchSize");
+  auto longest = n.attr<Ints>("maxSequenceLengths");
+  auto batch = n.attr<int64_t>("callbackBatchSize");
   int64_t last = 3 * std::ssize(longest);
   if (longest.empty() || n.inputCount() != last + 2)
     refuse("it should have three inputs for each of maxSequenceLengths, and two for the result");

@@ -13,6 +13,7 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   LastingState.cpp
   Losses.cpp
   Matrices.cpp
+  Ngrams.cpp
   Node.cpp
   Normalization.cpp
   OperatorTable.cpp

@@ -7,9 +7,9 @@
 
 namespace benday {
 
-constexpr int64_t kDigitBase = 256;
-constexpr int kDigitCount = 3;
-constexpr int64_t kMostTrips = kDigitBase * kDigitBase * kDigitBase;
+constexpr int64_t kDigitBase = 64;
+constexpr int kDigitCount = 4;
+constexpr int64_t kMostTrips = kDigitBase * kDigitBase * kDigitBase * kDigitBase;
 
 static Tensors branch(Node &n) {
   n.ignore("then_branch");
@@ -141,20 +141,34 @@ static Ints perSequence(Node &n, llvm::StringRef name, size_t count) {
   return values;
 }
 
-static Tensors scanGraph(Node &n, ArrayRef<Tensor> inputs, llvm::StringRef directions) {
-  int64_t count = n.attr<int64_t>("num_scan_inputs");
+/// After `length` steps, if that is given, the states stay as they are and the outputs are zeros.
+static Tensors scanGraph(Node &n, ArrayRef<Tensor> inputs, llvm::StringRef directions,
+                         Tensor length = {}) {
+  auto count = n.attr<int64_t>("num_scan_inputs");
   if (count < 1 || count > std::ssize(inputs))
     refuse("num_scan_inputs should lie between 1 and ", inputs.size());
   ArrayRef<Tensor> start = inputs.drop_back(count);
   Tensors sequences;
   for (auto [x, axis, isReversed] :
        llvm::zip(inputs.take_back(count), perSequence(n, "scan_input_axes", count),
-                 perSequence(n, directions, count)))
-    sequences.push_back(moveAxis(isReversed ? reverse(x, axis) : x, axis, 0));
+                 perSequence(n, directions, count))) {
+    Tensor steps = moveAxis(x, axis, 0);
+    if (isReversed)
+      steps = length ? take(steps, length - 1 - iota(n.builder(), steps.size(0)), 0)
+                     : reverse(steps, 0);
+    sequences.push_back(steps);
+  }
+  if (length)
+    sequences.push_back(iota(n.builder(), sequences.front().size(0)) < length);
 
   Tensors results = n.scanOverGraph(start, sequences, [&](ArrayRef<Tensor> states, auto steps) {
-    return n.importGraph("body",
-                         llvm::to_vector_of<Tensor>(llvm::concat<const Tensor>(states, steps)));
+    Tensors arguments(states);
+    llvm::append_range(arguments, steps.take_front(count));
+    Tensors next = n.importGraph("body", arguments);
+    if (length)
+      for (auto [index, y] : llvm::enumerate(next))
+        y = select(steps.back(), y, index < states.size() ? Operand(states[index]) : 0);
+    return next;
   });
   auto outputs = llvm::MutableArrayRef(results).drop_front(start.size());
   for (auto [y, axis, isReversed] :
@@ -166,12 +180,20 @@ static Tensors scanGraph(Node &n, ArrayRef<Tensor> inputs, llvm::StringRef direc
 
 /// In opset 8, every input and output of a Scan has a batch axis in front.
 static Tensors scanEachOfBatch(Node &n) {
-  if (n.hasInput(0))
-    refuse("the input \"sequence_lens\" is not supported; export the model with opset 9 or later");
   Tensors inputs{n.input(1)};
   llvm::append_range(inputs, n.inputs(2));
-  return n.scanOverGraph({}, inputs,
-                         [&](auto, auto row) { return scanGraph(n, row, "directions"); });
+  if (!n.hasInput(0))
+    return n.scanOverGraph({}, inputs,
+                           [&](auto, auto row) { return scanGraph(n, row, "directions"); });
+
+  int64_t steps = inputs.back().size(1);
+  requireFixed(steps, "scanning part of an axis");
+  Tensor lengths = integerVector(n.input(0), inputs.back().size(0), "the input sequence_lens");
+  check((lengths >= 0) & (lengths <= steps), "a sequence length is out of range");
+  inputs.push_back(lengths);
+  return n.scanOverGraph({}, inputs, [&](auto, auto row) {
+    return scanGraph(n, row.drop_back(), "directions", row.back());
+  });
 }
 
 static Tensors call(Node &n) {

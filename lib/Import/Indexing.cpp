@@ -162,7 +162,7 @@ static Tensor scatterReduce(Node &n) {
                                                    {"none", Combiner::Last}});
   Tensor values = n.input(0);
   int64_t rank = values.rank(), axis = normalizeAxis(n.attr("axis", -1), rank);
-  int64_t size = n.attr<int64_t>("axis_size");
+  auto size = n.attr<int64_t>("axis_size");
   if (size < 1)
     refuse("axis_size is ", size, " but should be positive");
   Ints shape = setAxes(values.shape(), axis, size);

@@ -22,7 +22,7 @@ static Tensor gemm(Node &n) {
 static Ints labelsOf(llvm::StringRef term, int64_t unnamed) {
   auto [before, after] = term.split("...");
   if (!llvm::all_of(before, llvm::isAlpha) || !llvm::all_of(after, llvm::isAlpha))
-    refuse("the term \"", term.str(), "\" should be letters, with at most one \"...\"");
+    refuse("the term \"", term.str(), R"(" should be letters, with at most one "...")");
   return join({llvm::to_vector_of<int64_t>(before),
                axisRange(term.contains("...") ? -unnamed : 0, 0),
                llvm::to_vector_of<int64_t>(after)});
@@ -49,7 +49,7 @@ static Tensor alignTo(Tensor x, Ints labels, IntsRef all) {
 }
 
 static Tensor einsum(Node &n) {
-  std::string equation = n.attr<std::string>("equation");
+  auto equation = n.attr<std::string>("equation");
   std::erase(equation, ' ');
   auto [left, right] = llvm::StringRef(equation).split("->");
   SmallVector<llvm::StringRef> terms(llvm::split(left, ','));

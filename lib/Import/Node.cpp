@@ -174,6 +174,14 @@ Tensor Node::attr(llvm::StringRef name) {
   return makeConstant(importer.model.arrayOf(read(name, AttributeProto::TENSOR).t()));
 }
 
+int64_t Node::attr(llvm::StringRef name, int fallback) { return attrOr<int64_t>(name, fallback); }
+double Node::attr(llvm::StringRef name, double fallback) { return attrOr(name, fallback); }
+Ints Node::attr(llvm::StringRef name, const Ints &fallback) { return attrOr(name, fallback); }
+
+std::string Node::attr(llvm::StringRef name, const char *fallback) {
+  return attrOr<std::string>(name, fallback);
+}
+
 std::optional<Ints> Node::intsFrom(llvm::StringRef attribute, int64_t index) {
   if (hasInput(index))
     return constantInts(index);

@@ -65,15 +65,13 @@ public:
   template <typename T>
   T attr(llvm::StringRef name);
   template <typename T>
-  T attrOr(llvm::StringRef name, T fallback) {
+  T attrOr(llvm::StringRef name, const T &fallback) {
     return has(name) ? attr<T>(name) : fallback;
   }
-  int64_t attr(llvm::StringRef name, int fallback) { return attrOr<int64_t>(name, fallback); }
-  double attr(llvm::StringRef name, double fallback) { return attrOr(name, fallback); }
-  std::string attr(llvm::StringRef name, const char *fallback) {
-    return attrOr<std::string>(name, fallback);
-  }
-  Ints attr(llvm::StringRef name, const Ints &fallback) { return attrOr(name, fallback); }
+  int64_t attr(llvm::StringRef name, int fallback);
+  double attr(llvm::StringRef name, double fallback);
+  std::string attr(llvm::StringRef name, const char *fallback);
+  Ints attr(llvm::StringRef name, const Ints &fallback);
   /// What a string attribute stands for. The first of `options` is the default.
   template <typename T>
   T choice(llvm::StringRef name, std::initializer_list<std::pair<const char *, T>> options) {
@@ -109,5 +107,20 @@ private:
   int64_t version;
   llvm::StringSet<> seen;
 };
+
+template <>
+int64_t Node::attr(llvm::StringRef name);
+template <>
+double Node::attr(llvm::StringRef name);
+template <>
+std::string Node::attr(llvm::StringRef name);
+template <>
+Ints Node::attr(llvm::StringRef name);
+template <>
+SmallVector<double> Node::attr(llvm::StringRef name);
+template <>
+SmallVector<std::string> Node::attr(llvm::StringRef name);
+template <>
+Tensor Node::attr(llvm::StringRef name);
 
 } // namespace benday

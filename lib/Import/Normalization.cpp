@@ -101,7 +101,7 @@ static Tensor instanceNormalization(Node &n) {
 
 /// `x` as [batch, group, channel of the group, ...]. If `isStrided`, the groups take turns.
 static Tensor groupChannels(Node &n, Tensor x, bool isStrided) {
-  int64_t groups = n.attr<int64_t>("num_groups");
+  auto groups = n.attr<int64_t>("num_groups");
   requireFixed(x.size(1), "grouping channels");
   if (groups < 1 || x.size(1) % groups != 0)
     refuse(x.size(1), " channels do not divide into ", groups, " groups");
@@ -149,7 +149,7 @@ static Tensor lpNormalization(Node &n) {
 
 static Tensor localResponseNormalization(Node &n) {
   Tensor x = n.input(0);
-  int64_t size = n.attr<int64_t>("size");
+  auto size = n.attr<int64_t>("size");
   Tensor squares = padLastAxes(moveAxis(x * x, 1, -1), 0, (size - 1) / 2, size / 2);
   Tensor total = moveAxis(pool(Combiner::Sum, squares, size, 1, 1), -1, 1);
   double alpha = n.attr("alpha", 1e-4) / static_cast<double>(size);

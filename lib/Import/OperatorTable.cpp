@@ -16,6 +16,7 @@ const OperatorTable &OperatorTable::instance() {
     addIndexingOperators(ops);
     addLossOperators(ops);
     addMatrixOperators(ops);
+    addNgramOperators(ops);
     addNormalizationOperators(ops);
     addQuantizationOperators(ops);
     addRandomOperators(ops);

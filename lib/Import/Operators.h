@@ -16,6 +16,7 @@ void addCtcOperators(OperatorTable &ops);
 void addIndexingOperators(OperatorTable &ops);
 void addLossOperators(OperatorTable &ops);
 void addMatrixOperators(OperatorTable &ops);
+void addNgramOperators(OperatorTable &ops);
 void addNormalizationOperators(OperatorTable &ops);
 void addQuantizationOperators(OperatorTable &ops);
 void addRandomOperators(OperatorTable &ops);

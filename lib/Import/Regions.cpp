@@ -94,7 +94,7 @@ static Tensor maxRoiPool(Node &n) {
   Tensor regions = readRegions(n, 5);
   Tensor x = n.input(0);
   Tensor corners = cast(roundHalfAway(regions * n.attr("spatial_scale", 1.0)), DType::Int64);
-  Ints bins = n.attr<Ints>("pooled_shape");
+  auto bins = n.attr<Ints>("pooled_shape");
   if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1)
     refuse("the pooled_shape ", toString(bins), " should be two positive numbers");
 

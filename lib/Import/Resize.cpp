@@ -238,7 +238,7 @@ static Tensor resize(Node &n) {
     return n.hasInput(input) && product(n.input(input).shape()) != 0;
   };
   if (isGiven(2) == isGiven(3))
-    refuse("exactly one of the inputs \"scales\" and \"sizes\" should be given");
+    refuse(R"(exactly one of the inputs "scales" and "sizes" should be given)");
   SmallVector<ResizedAxis> resized = isGiven(2)
                                          ? axesByScales(x, axes, n.constantFloats(2))
                                          : axesBySizes(x, axes, n.constantSizes(3), commonScale);

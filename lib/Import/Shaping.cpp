@@ -100,7 +100,7 @@ static int64_t blockSize(Node &n, IntsRef divided, int power) {
   requireRank(x, 4, 4);
   for (int64_t size : x.shape().drop_front())
     requireFixed(size, "moving blocks of an image");
-  int64_t block = n.attr<int64_t>("blocksize");
+  auto block = n.attr<int64_t>("blocksize");
   if (block < 1 ||
       llvm::any_of(
           divided, [&](int64_t axis) { return x.size(axis) % product(Ints(power, block)) != 0; }))

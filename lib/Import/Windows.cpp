@@ -125,7 +125,7 @@ static Tensors multiConv(Node &n) {
     auto next = [&](llvm::StringRef name, size_t count, int64_t fallback) {
       if (!n.has(name))
         return Ints(count, fallback);
-      Ints all = n.attr<Ints>(name);
+      auto all = n.attr<Ints>(name);
       size_t end = used[name] += count;
       bool isLast = first + 3 == 3 * n.outputCount();
       int64_t least = fallback == 1 ? 1 : -INT32_MAX;

@@ -191,10 +191,36 @@ def test_loop_without_a_known_trip_count(trips):
 def test_loop_that_never_ends_fails():
     source = parse(
         """g (bool go, float x) => (float y) { y = Loop("", go, x) <body =
-            b (int64 i, bool c, float s) => (bool more, float t) { t = Neg(s) more = Identity(c) }> }"""
+            b (int64 i, bool c, float s) => (bool more, float t) {
+                t = Neg(s) more = Identity(c) }> }"""
     )
     with pytest.raises(benday.Error, match="has not ended after 16777216 trips"):
         benday.compile(source)(np.True_, tensor(1))
+
+
+def test_scan_of_opset_8_stops_at_each_length():
+    source = parse(
+        """g (int64[2] lengths, float[2,1] start, float[2,3,1] x)
+            => (float[2,1] last, float[2,3,1] y) {
+            last, y = Scan(lengths, start, x) <num_scan_inputs = 1, directions = [1], body =
+                b (float[1] s, float[1] v) => (float[1] t, float[1] u) {
+                    t = Add(s, v) u = Identity(t) }> }"""
+    )
+    source.opset_import[0].version = 8
+    x = tensor([[[1], [2], [3]], [[4], [5], [6]]])
+    last, y = benday.compile(source)(tensor((3, 2)), ones(2, 1), x)
+    assert (last.ravel().tolist(), y.ravel().tolist()) == ([7, 10], [4, 6, 7, 6, 10, 0])
+
+
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_weighted_ngrams(mode):
+    x = np.array([[1, 2, 1, 2, 3], [3, 1, 3, 2, 2]])
+    options = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1, "mode": mode}
+    options |= {"pool_int64s": [1, 3, 1, 2, 3, 2], "ngram_counts": [0, 2]}
+    options |= {"ngram_indexes": [2, 0, 3, 1], "weights": [0.5, 2.0, 3.0, 7.0]}
+    source = node_model("TfIdfVectorizer", x, **options)
+    source.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    assert_close(benday.compile(source)(x), run_onnxruntime(source, x=x))
 
 
 # Inside the image, partly outside, far larger than it, and smaller than an element.
@@ -222,7 +248,8 @@ def test_max_roi_pool():
 def test_gradient_of_roi_align_is_its_adjoint():
     source = parse(
         """g (float[2,1,4,3] x) => (float loss) {
-            y = RoiAlign<output_height = 2>(x, regions, images) loss = ReduceSum<keepdims = 0>(y) }""",
+            y = RoiAlign<output_height = 2>(x, regions, images)
+            loss = ReduceSum<keepdims = 0>(y) }""",
         regions=REGIONS / 3,
         images=np.array([1, 0, 1, 0]),
     )

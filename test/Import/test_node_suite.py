@@ -1,5 +1,6 @@
-"""ONNX's own operator tests. Each must give the right values or be refused."""
+"""ONNX's own operator tests. Each must give the right values, unless refused.txt rules it out."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,25 @@ import benday
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = "node", "pytorch-converted", "pytorch-operator"
 CASES = sorted(case for suite in SUITES for case in (DATA / suite).iterdir())
-# What benday lacks by design or so far: a type, an operator, or shapes that depend on data.
-LACKS = "not supported|decides a shape|trip count|not a tensor|only dense"
+LINES = Path(__file__).with_name("refused.txt").read_text().splitlines()
+REFUSED = {line for line in LINES if line and not line.startswith("#")}
+
+
+def names_in(graph):
+    """The operators, domains and types that a graph uses."""
+    type_name = onnx.TensorProto.DataType.Name
+    for value in *graph.input, *graph.output:
+        yield from (value.type.WhichOneof("value"), type_name(value.type.tensor_type.elem_type))
+    for node in graph.node:
+        yield from (node.op_type, node.domain)
+        for attribute in node.attribute:
+            yield type_name(attribute.i if attribute.name == "to" else attribute.t.data_type)
+            yield from names_in(attribute.g)
+
+
+@functools.cache
+def refused_parts(case):
+    return REFUSED & {case.name, *names_in(onnx.load(case / "model.onnx").graph)}
 
 
 def read_tensors(case, kind):
@@ -22,23 +40,34 @@ def read_tensors(case, kind):
     return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
-def run_or_skip(case):
-    try:
-        model = benday.compile(case / "model.onnx")
-        return model(*read_tensors(case, "input"))
-    except benday.Error as error:
-        if not any(phrase in str(error) for phrase in LACKS.split("|")):
-            raise
-        pytest.skip(str(error).partition("model.onnx: ")[2])
+def run(case):
+    model = benday.compile(case / "model.onnx")
+    return model(*read_tensors(case, "input"))
+
+
+def is_random(case):
+    """Such a case holds one draw of NumPy's. test_training_mode.py checks the distributions."""
+    name = case.name
+    return name.startswith(("test_bernoulli", "test_training_dropout")) and "zero_ratio" not in name
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case):
-    for actual, expected in zip(run_or_skip(case), read_tensors(case, "output"), strict=True):
+    if refused_parts(case):
+        with pytest.raises(benday.Error, match=r"not supported|not a tensor|decides a shape"):
+            run(case)
+        return
+    for actual, expected in zip(run(case), read_tensors(case, "output"), strict=True):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if is_random(case):
+            continue
         if expected.dtype.kind != "f":
             np.testing.assert_array_equal(actual, expected)
             continue
         # ONNX's tolerances, except that float16 results are only good to their last place.
         step = 2 * np.finfo(expected.dtype).eps
         np.testing.assert_allclose(actual, expected, rtol=max(1e-3, step), atol=max(1e-6, step))
+
+
+def test_everything_listed_as_refused_is_in_some_case():
+    assert set().union(*map(refused_parts, CASES)) == REFUSED

@@ -27,19 +27,14 @@ def assert_share(mask, share):
     assert abs(np.mean(mask) - share) < 5 * np.sqrt(share * (1 - share) / np.size(mask))
 
 
+OPERANDS = "(x, scale, bias, mean, var)"
 NORMS = {
-    "old": (9, "y, a, b, c, d = BatchNormalization<momentum = 0.75>(x, scale, bias, mean, var)"),
-    "new": (
-        15,
-        "y, a, b = BatchNormalization<momentum = 0.75, training_mode = 1>(x, scale, bias, mean, var)",
-    ),
-    "unbiased": (
-        9,
-        "y, a, b, c, d = ai.graphcore.BatchNormalization<momentum = 0.75>(x, scale, bias, mean, var)",
-    ),
+    "old": (9, f"y, a, b, c, d = BatchNormalization<momentum = 0.75>{OPERANDS}"),
+    "new": (15, f"y, a, b = BatchNormalization<momentum = 0.75, training_mode = 1>{OPERANDS}"),
+    "unbiased": (9, f"y, a, b, c, d = ai.graphcore.BatchNormalization<momentum = 0.75>{OPERANDS}"),
     "called": (
         9,
-        """y = ai.graphcore.Call(x, mean) <callee = f (float[4,3,2] z, float[3] m) => (float[4,3,2] r) {
+        """y = ai.graphcore.Call(x, mean) <callee = f (float[4,3,2] z, float[3] m) => (r) {
             r, a, b, c, d = BatchNormalization<momentum = 0.75>(z, scale, bias, m, var) }>""",
     ),
 }
@@ -118,7 +113,8 @@ def test_shaped_dropout_broadcasts_its_mask():
 
 
 def test_dropout_follows_its_inputs():
-    graph = "g (float[n,100] x, float r, bool on) => (float[n,100] y, bool[n,100] mask) { y, mask = Dropout(x, r, on) }"
+    graph = """g (float[n,100] x, float r, bool on) => (float[n,100] y, bool[n,100] mask) {
+        y, mask = Dropout(x, r, on) }"""
     stream = benday.compile(parse(graph), shapes={"x": ("rows:512", 100)}).stream()
     x = randn(400, 100)
     y, mask = stream(x, np.float32(0.9), np.True_)
@@ -153,7 +149,8 @@ def test_each_step_of_a_loop_draws_anew_and_its_gradient_sees_the_same():
 
 
 def test_distributions():
-    graph = f"""g (double[{COUNT}] p, float[2,3] scores) => (float[n] u, double[n] v, float[n] z, double[n] b, int32[2,n] m) {{
+    graph = f"""g (double[{COUNT}] p, float[2,3] scores)
+        => (float[n] u, double[n] v, float[n] z, double[n] b, int32[2,n] m) {{
         u = RandomUniform<shape = [{COUNT}], low = -1.0, high = 3.0>() v = RandomUniformLike(p)
         z = RandomNormal<shape = [{COUNT}], mean = 2.0, scale = 3.0>()
         b = Bernoulli(p) m = Multinomial<sample_size = {COUNT}>(scores) }}"""
@@ -178,7 +175,8 @@ def test_distributions():
 
 def test_draws_follow_from_the_seed_and_the_count_of_calls():
     graph = """g (float[64] x) => (float[64] a, float[64] b, float[64] c) {
-        a = RandomNormalLike<seed = 1.0>(x) b = RandomNormalLike<seed = 1.0>(x) c = RandomNormalLike(x) }"""
+        a = RandomNormalLike<seed = 1.0>(x) b = RandomNormalLike<seed = 1.0>(x)
+        c = RandomNormalLike(x) }"""
     model, x = benday.compile(parse(graph)), randn(64)
     stream = model.stream()
     (a, b, c), later = stream(x), stream(x)

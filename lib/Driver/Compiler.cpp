@@ -66,7 +66,7 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
   if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))
-    refuse("gradients need a loss; name a scalar tensor, \"mse\" or \"cross-entropy\"");
+    refuse(R"(gradients need a loss; name a scalar tensor, "mse" or "cross-entropy")");
   if (!options.loss.empty() && !isBuiltInLoss(options.loss))
     import.alsoNeeded.push_back(options.loss);
   if (options.anchors)

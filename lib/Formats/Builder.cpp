@@ -137,7 +137,8 @@ void Builder::write(Request &request) {
 std::vector<std::string> Builder::addNode(const NodeSpec &spec) {
   if (spec.outputCount < 1)
     refuse(spec.type, ": a node has at least one output, not ", spec.outputCount);
-  draft->importOpset(spec.domain, spec.domain.empty() ? kDefaultOpset : 1);
+  if (!spec.domain.empty())
+    draft->importOpset(spec.domain, 1);
   const std::string &stem = spec.name.empty() ? spec.type : spec.name;
   Request request;
   onnx::NodeProto &node = request.node;

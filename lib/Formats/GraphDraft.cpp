@@ -267,7 +267,8 @@ GraphDraft::Types GraphDraft::inferWithOnnx(const onnx::NodeProto &node) {
   for (onnx::ValueInfoProto &value : *single.mutable_graph()->mutable_value_info()) {
     // Unknown sizes are numbered afresh for each node, which would make unequal ones look equal.
     if (value.type().tensor_type().has_shape())
-      for (auto &axis : *value.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
+      for (auto &axis :
+           *value.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim())
         if (axis.dim_param().starts_with("unk__"))
           axis.clear_dim_param();
     if (auto found = std::ranges::find(node.output(), value.name()); found != node.output().end())

@@ -151,25 +151,35 @@ void Translation::reduceNoAxes() {
 /// Resize-10 reads element ceil(i / scale) of an axis that shrinks, and PopART floor(i / scale).
 /// So those axes are gathered, and the node is left with the others.
 void Translation::shrinkByFloor() {
+  std::optional<Shape> given = inputShape(0);
+  auto refuseOpen = [&] {
+    refuse("node \"", node.name(), "\" (Resize, opset 10): the scales, the rank of \"",
+           node.input(0), "\" and each size that shrinks must be known; fix them, or use opset 11");
+  };
+  if (!given)
+    return refuseOpen();
+  // Resizing a stand-in of fixed sizes tells which axes shrink.
+  Shape from = *given;
+  std::ranges::replace(from, kOpen, 1);
   int mark = draft.graph.node_size();
-  draft.addNode(node);
-  std::optional<Shape> from = inputShape(0);
-  std::optional<Shape> to = draft.shapeOf(node.output(0));
+  Id standIn = add("ConstantOfShape", {constant(DType::Int64, {std::ssize(from)}, from.data())});
+  std::optional<Shape> to = draft.fixedShapeOf(add("Resize", {standIn, node.input(1)}));
   draft.removeNodesFrom(mark);
-  if (!from || !to)
-    refuse("node \"", node.name(), "\" (Resize, opset 10): the shape of \"", node.input(0),
-           "\" must be known; give the subgraph's inputs types, or use opset 11");
+  if (!to)
+    return refuseOpen();
 
   Id scales = node.input(1);
   for (std::int64_t axis = 0; axis < std::ssize(*to); ++axis) {
     std::int64_t size = (*to)[axis];
-    if (size == kOpen || size >= (*from)[axis])
+    if (size >= from[axis])
       continue;
+    if ((*given)[axis] == kOpen)
+      refuseOpen();
     std::vector<float> places(size);
     std::iota(places.begin(), places.end(), 0.0F); // NOLINT(modernize-use-ranges): it is C++23.
     Id scale = add("Gather", {scales, constant(DType::Int64, {}, &axis)});
-    Id indices = cast(add("Div", {constant(DType::Float32, {size}, places.data()), scale}),
-                      DType::Int64);
+    Id indices =
+        cast(add("Div", {constant(DType::Float32, {size}, places.data()), scale}), DType::Int64);
     node.set_input(0, add("Gather", {node.input(0), indices}, {{"axis", axis}}));
     float one = 1;
     node.set_input(1, add("Scatter", {node.input(1), constant(DType::Int64, {1}, &axis),

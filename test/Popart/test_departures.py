@@ -111,6 +111,17 @@ def test_nearest_resize_rounds_down(check, opset, dtype):
     check(opset, add, [x], [y])
 
 
+def test_nearest_resize_10_does_not_shrink_an_open_axis():
+    builder = popart.Builder()
+    ops, x = builder.aiOnnx, builder.addInputTensor("FLOAT", [-1, 4])
+    y = ops.resize([x, ops.constant(np.float32([2, 0.75]))])
+    data = randn(3, 4)
+    (actual,) = popart.compile(builder.getModelProto(), outputs=[y])(data)
+    assert np.array_equal(actual, data.repeat(2, 0)[:, :3])
+    with pytest.raises(popart.popart_exception, match="each size that shrinks"):
+        ops.resize([x, ops.constant(np.float32([0.75, 1]))])
+
+
 def test_resize_to_sizes_without_scales(check):
     def add(builder, x):
         return builder.aiOnnx.resize([x, "", "", builder.aiOnnx.constant(np.int32([2, 6]))])

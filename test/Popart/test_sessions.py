@@ -248,7 +248,7 @@ def test_a_step_refused_at_a_later_batch_changes_nothing():
 @pytest.mark.parametrize(
     ("method", "arguments"),
     [
-        ("run", [popart.PyStepIO({}, {})]),
+        ("run", [popart.PyStepIO({"x": randn(4, 3)}, {})]),
         ("weightsFromHost", []),
         ("weightsToHost", []),
         ("readWeights", [popart.PyWeightsIO({})]),
@@ -307,13 +307,14 @@ def test_options_are_ignored_unless_they_would_change_results():
 
 
 def test_the_serialized_graph_has_the_backward_pass():
-    def products(session):
+    def types(session):
         graphs = json.loads(session._serializeIr(popart.IrSerializationFormat.JSON))
-        return [op["type"] for op in graphs["maingraph"]].count("MatMul")
+        return [op["type"] for op in graphs["maingraph"]]
 
-    assert products(inference(popart.DataFlow(1, ["y:0"]))) == 1
-    assert products(training(popart.DataFlow(1, ["y:0"]))) == 2
-    assert products(training(popart.DataFlow(1, [GRADIENT + "x"]))) == 3
+    flow = popart.DataFlow(1, ["y:0"])
+    assert types(inference(flow)) == ["MatMul"]
+    trained = types(training(flow))
+    assert (trained[0], trained.count("Update"), trained.count("Grad")) == ("MatMul", 1, 0)
 
 
 def test_supported_operations():

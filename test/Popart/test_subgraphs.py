@@ -43,7 +43,14 @@ def test_if(op_tester, condition):
 
     y, slope = (A * B, B) if condition else (A, np.ones_like(A))
     op_tester.run(build, lambda _: [y, slope / 6], "train")
+    op_tester.run(lambda builder: build(builder)[:1], lambda _: [y])
     assert_close(run_onnxruntime(op_tester.model, **op_tester.feeds), [y])
+
+
+def test_a_branch_without_operators_leaves_the_opset_open():
+    builder = popart.Builder()
+    builder.createSubgraphBuilder().addOutputTensor(builder.addInputTensor("FLOAT", [1]))
+    assert builder.aiOnnxOpset11.version == builder.aiOnnx.version == 11
 
 
 def test_loop_with_untyped_inputs(op_tester):

@@ -133,7 +133,9 @@ FORMULAS = {
     **{
         f"sequenceslice-{zero}": (
             op("sequenceslice", zero),
-            lambda a, b, *_, kept=1 - zero: torch.cat([a[4:], kept * b[1:3], a[:2]]),
+            lambda a, b, *_, zero=zero: torch.cat(
+                [a[4:], torch.zeros(2, 2) if zero else b[1:3], a[:2]]
+            ),
             *(randn(5, 2), randn(5, 2, seed=1), u32(2, 0, 1), u32(0, 9, 4), u32(3, 9, 0)),
         )
         for zero in (0, 1)

@@ -77,7 +77,7 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
     return idle;
   }();
   if (!signature().states.empty())
-    context.reset();
+    context.restart();
   runIn(context, arguments, outputs);
   std::scoped_lock lock(idleMutex);
   idleContexts.push_back(std::move(context));

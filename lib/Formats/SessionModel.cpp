@@ -22,7 +22,7 @@ std::string serializeWithFloatData(const ModelFile &file,
     if (tensor.data_type() != onnx::TensorProto::FLOAT || bytes.empty())
       continue;
     int count = static_cast<int>(bytes.size() / sizeof(float));
-    tensor.mutable_float_data()->Resize(count, 0);
+    tensor.mutable_float_data()->resize(count, 0);
     std::memcpy(tensor.mutable_float_data()->mutable_data(), bytes.data(), count * sizeof(float));
     tensor.clear_raw_data();
   }

@@ -69,9 +69,13 @@ Context::Context(const Executable &executable)
   if (!memory)
     refuse("cannot allocate the ", signature.contextBytes,
            " bytes that a call needs; use smaller shapes or a lower bound");
-  checkStatus(executable.init(memory.get()), signature);
-  if (signature.threads > 1)
-    executable.setParallelFor(memory.get(), parallelFor, nullptr);
+  restart();
+}
+
+void Context::restart() {
+  checkStatus(executable->init(memory.get()), executable->signature());
+  if (executable->signature().threads > 1)
+    executable->setParallelFor(memory.get(), parallelFor, nullptr);
 }
 
 void Context::run(std::int64_t extent, void *const *tensors) {

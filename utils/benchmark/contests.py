@@ -1,8 +1,10 @@
 """For each network: benday's call, checked against a reference, and its peers' calls."""
 
 import copy
+import os
 import re
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import torch
+import torch._inductor.config
 from torch.utils.flop_counter import FlopCounterMode
 
 import benday
@@ -115,7 +118,18 @@ def _pytorch_step(
     return step
 
 
+def _let_torch_compile(folder: Path) -> None:
+    """Makes up for two things that torch.compile expects of a toolchain, and ours lacks."""
+    # Its clang adds linker flags to every command, and then refuses to precompile a header.
+    torch._inductor.config.cpp_cache_precompile_headers = False
+    # It has OpenMP's library, but not under the name that -lgomp looks for.
+    if not (link := folder / "libgomp.so").exists():
+        link.symlink_to(Path(sys.prefix) / "lib" / "libgomp.so.1")
+    os.environ["LIBRARY_PATH"] = str(folder)
+
+
 def training(name: str, folder: Path, size: float, threads: int) -> Contest:
+    _let_torch_compile(folder)
     work = workloads.export(name, folder, size)
     optimizer = benday.Adam(
         {"defaultLearningRate": (LEARNING_RATE, False), "defaultEps": (EPSILON, True)}
@@ -129,7 +143,8 @@ def training(name: str, folder: Path, size: float, threads: int) -> Contest:
     step, reference = partial(trainer, *work.arrays()), _pytorch_step(work, fused=False)
     for _ in range(10):
         assert_close(step(), [reference().detach().numpy()])
-    with FlopCounterMode(display=False) as counter:
+    # The counter does not see into oneDNN's LSTM.
+    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
         reference()
     peers: dict[str, list[Call]] = {
         "PyTorch": [reference, _pytorch_step(work, fused=True)],

@@ -33,6 +33,8 @@ public:
 
   /// `tensors` are the inputs, then the outputs. Refuses with the message of a check that fails.
   void run(std::int64_t extent, void *const *tensors);
+  /// Restores all state, as in a new context.
+  void restart();
   /// Restores the carried state.
   void reset() { executable->reset(memory.get()); }
 

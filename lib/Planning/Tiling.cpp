@@ -295,7 +295,10 @@ void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
   int64_t room = kernel.termOps > std::ssize(kernel.reductions) ? kLatency : kBusyAccumulators;
   schedule.chains = std::clamp<int64_t>(std::min(room, unit.registers / 2) / sums, 1,
                                         std::max<int64_t>(steps / 2, 1));
-  schedule.tile[axis] = step * (steps <= kShort ? std::max<int64_t>(steps, 1) : schedule.chains);
+  // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
+  // large tile has none to spare for that.
+  bool unrollsWhole = steps <= kShort && sums <= unit.registers / 2;
+  schedule.tile[axis] = step * (unrollsWhole ? std::max<int64_t>(steps, 1) : schedule.chains);
 }
 
 void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {

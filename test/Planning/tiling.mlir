@@ -62,3 +62,17 @@ func.func @transpose_in_squares(%x: tensor<64x32xf32>) -> tensor<32x64xf32> {
   %y = benday.transpose %x [1, 0] : tensor<64x32xf32> -> tensor<32x64xf32>
   return %y : tensor<32x64xf32>
 }
+
+// -----
+
+// A short sum is unrolled only where the tile leaves registers to spare.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.tile = array<i64: 6, 16, 1>
+// CHECK: benday.tile = array<i64: 16, 3>
+// WIDE-LABEL: func.func @prepare(
+func.func @short_sum(%many: tensor<120x3xf32>, %one: tensor<1x3xf32>) -> (tensor<120x16xf32>, tensor<1x16xf32>) {
+  %w = benday.weight "w" : tensor<3x16xf32>
+  %a = benday.matmul %many, %w : (tensor<120x3xf32>, tensor<3x16xf32>) -> tensor<120x16xf32>
+  %b = benday.matmul %one, %w : (tensor<1x3xf32>, tensor<3x16xf32>) -> tensor<1x16xf32>
+  return %a, %b : tensor<120x16xf32>, tensor<1x16xf32>
+}

@@ -1,5 +1,5 @@
 // The upstream headers that most of the compiler includes. Parsing them takes ten times as long as
-// compiling a typical pass. Keep benday's own headers out, so that editing one does not rebuild this.
+// compiling a typical pass. benday's own stay out, so that editing one does not rebuild this.
 #pragma once
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -6,6 +6,7 @@ dependencies:
   - lld=21.1
   - clangxx=21.1
   - clang-tools=21.1
+  - compiler-rt=21.1
   - libstdcxx-devel_linux-64=12
   - libgcc-devel_linux-64=12
   - sysroot_linux-64=2.28
@@ -39,3 +40,5 @@ dependencies:
   - keras
   - h5py
   - scikit-learn
+  - pip:
+      - ncnn

@@ -1,6 +1,6 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 benday_station(Formats
-  SOURCES Builder.cpp GraphDraft.cpp ModelFile.cpp Npz.cpp Operators.cpp PopartNodes.cpp
-          SessionModel.cpp TensorData.cpp
+  SOURCES Builder.cpp GraphDraft.cpp GraphWriter.cpp ModelFile.cpp Npz.cpp Operators.cpp
+          PopartNodes.cpp SessionModel.cpp TensorData.cpp
   LINKS LLVM ONNX::onnx ${ZIP_LIBRARY})

@@ -1,0 +1,104 @@
+#include "GraphWriter.h"
+
+#include "GraphDraft.h"
+#include "TensorData.h"
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+static void declare(onnx::ValueInfoProto &value, const std::string &name, DType dtype,
+                    const std::optional<Shape> &shape) {
+  value.set_name(name);
+  *value.mutable_type() = tensorType(static_cast<int>(dtype), shape.value_or(Shape()));
+  if (!shape)
+    value.mutable_type()->mutable_tensor_type()->clear_shape();
+}
+
+GraphWriter::GraphWriter() {
+  model.set_producer_name("benday");
+  model.set_ir_version(onnx::IR_VERSION_2023_5_5);
+  model.add_opset_import()->set_version(kOpset);
+  model.mutable_graph()->set_name("main");
+}
+
+std::string GraphWriter::freshName(std::string_view stem) {
+  std::string name = text(layer, "/", stem);
+  while (!taken.insert(name).second)
+    name = text(name, "_", taken.size());
+  return name;
+}
+
+void GraphWriter::input(const std::string &name, DType dtype, const std::optional<Shape> &shape,
+                        const std::vector<std::string> &axisNames) {
+  reserve(name);
+  onnx::ValueInfoProto &value = *model.mutable_graph()->add_input();
+  declare(value, name, dtype, shape);
+  for (int axis = 0; shape && axis < std::min(std::ssize(*shape), std::ssize(axisNames)); ++axis)
+    if ((*shape)[axis] == kOpen && !axisNames[axis].empty())
+      value.mutable_type()
+          ->mutable_tensor_type()
+          ->mutable_shape()
+          ->mutable_dim(axis)
+          ->set_dim_param(axisNames[axis]);
+}
+
+void GraphWriter::output(const std::string &name, DType dtype, const std::optional<Shape> &shape) {
+  declare(*model.mutable_graph()->add_output(), name, dtype, shape);
+}
+
+void GraphWriter::alias(const std::string &tensor, const std::string &name) {
+  if (tensor == name)
+    return;
+  node("Identity", {tensor});
+  model.mutable_graph()->mutable_node()->rbegin()->set_output(0, name);
+}
+
+std::string GraphWriter::weight(const std::string &role, const Array &array) {
+  onnx::TensorProto &tensor = *model.mutable_graph()->add_initializer();
+  writeTensor(tensor, array);
+  tensor.set_name(freshName(role));
+  return tensor.name();
+}
+
+std::string GraphWriter::constant(const Array &array) {
+  return node("Constant", {}, {{"value", array}});
+}
+
+std::string GraphWriter::scalar(float value) {
+  return constant(Array::copyOf(DType::Float32, {}, &value));
+}
+
+std::string GraphWriter::ints(const std::vector<std::int64_t> &values) {
+  return constant(Array::copyOf(DType::Int64, {std::ssize(values)}, values.data()));
+}
+
+std::string GraphWriter::node(std::string_view type, const std::vector<std::string> &inputs,
+                              const Attributes &attributes) {
+  return nodeWithOutputs(1, type, inputs, attributes).front();
+}
+
+std::vector<std::string> GraphWriter::nodeWithOutputs(int count, std::string_view type,
+                                                      const std::vector<std::string> &inputs,
+                                                      const Attributes &attributes) {
+  onnx::NodeProto &added = *model.mutable_graph()->add_node();
+  if (std::size_t dot = type.rfind('.'); dot != std::string_view::npos) {
+    added.set_domain(type.substr(0, dot));
+    type.remove_prefix(dot + 1);
+    if (!std::ranges::count(model.opset_import(), added.domain(),
+                            &onnx::OperatorSetIdProto::domain)) {
+      onnx::OperatorSetIdProto &opset = *model.add_opset_import();
+      opset.set_domain(added.domain());
+      opset.set_version(1);
+    }
+  }
+  added.set_op_type(type);
+  added.mutable_input()->Assign(inputs.begin(), inputs.end());
+  for (const auto &[name, value] : attributes)
+    setAttribute(added, name, value);
+  for (int index = 0; index < count; ++index)
+    added.add_output(freshName(type));
+  added.set_name(added.output(0));
+  return {added.output().begin(), added.output().end()};
+}
+
+} // namespace benday

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "benday/Formats/Operators.h"
+
+#include "onnx/onnx_pb.h"
+
+#include <unordered_set>
+
+namespace benday {
+
+using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
+
+/// Writes the ONNX graph that a file of another format is translated into. Tensors are their names.
+class GraphWriter {
+public:
+  static constexpr int kOpset = 20;
+
+  GraphWriter();
+
+  /// What follows is named after this layer of the file, so that messages point to it.
+  void beginLayer(std::string name) { layer = std::move(name); }
+  /// Keeps `name` from the tensors that get a name of the writer's choosing.
+  void reserve(const std::string &name) { taken.insert(name); }
+
+  /// Without a shape, even the rank is open. `axisNames` are for the axes that are `kOpen`.
+  void input(const std::string &name, DType dtype, const std::optional<Shape> &shape,
+             const std::vector<std::string> &axisNames = {});
+  /// Only `name` and the type are declared, and the rank if `shape` is given.
+  void output(const std::string &name, DType dtype, const std::optional<Shape> &shape = {});
+  /// Makes `tensor` known as `name`, which has been reserved.
+  void alias(const std::string &tensor, const std::string &name);
+
+  /// An initializer, named "LAYER/role". A trainer changes it.
+  std::string weight(const std::string &role, const Array &array);
+  /// A Constant node. A trainer leaves it alone.
+  std::string constant(const Array &array);
+  std::string scalar(float value);
+  std::string ints(const std::vector<std::int64_t> &values);
+
+  /// `type` is a standard operator, or as "ai.benday.LSTM". An empty input is one left out.
+  std::string node(std::string_view type, const std::vector<std::string> &inputs,
+                   const Attributes &attributes = {});
+  std::vector<std::string> nodeWithOutputs(int count, std::string_view type,
+                                           const std::vector<std::string> &inputs,
+                                           const Attributes &attributes = {});
+
+  onnx::ModelProto finish() && { return std::move(model); }
+
+private:
+  std::string freshName(std::string_view stem);
+
+  onnx::ModelProto model;
+  std::string layer;
+  std::unordered_set<std::string> taken;
+};
+
+} // namespace benday

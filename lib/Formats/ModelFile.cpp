@@ -7,7 +7,7 @@
 #include "onnx/defs/parser.h"
 #include "onnx/inliner/inliner.h"
 #include "onnx/shape_inference/implementation.h"
-#include "llvm/ADT/StringRef.h"
+#include "llvm/Support/Path.h"
 
 #include <filesystem>
 #include <set>
@@ -65,12 +65,18 @@ ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::stri
   model = std::move(inlined);
 }
 
-ModelFile ModelFile::read(const std::string &path) {
+/// Chooses the reader by the extension, which is in lower case.
+static std::shared_ptr<onnx::ModelProto> readModel(const std::string &path,
+                                                   const std::string &extension) {
   std::string bytes = readFile(path);
-  ModelFile file(llvm::StringRef(path).ends_with_insensitive(".onnxtxt") && !bytes.empty()
-                     ? parseText(bytes, path)
-                     : parseBinary(bytes, path),
-                 path);
+  if (extension == ".onnxtxt" && !bytes.empty())
+    return parseText(bytes, path);
+  return parseBinary(bytes, path);
+}
+
+ModelFile ModelFile::read(const std::string &path) {
+  std::string extension = llvm::sys::path::extension(path).lower();
+  ModelFile file(readModel(path, extension), path);
   file.folder = std::filesystem::absolute(path).parent_path();
   return file;
 }

@@ -5,7 +5,7 @@ import pytest
 # The tests run side by side, so the peers' own pools would only fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("BENDAY_VERIFY", "1")
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "recurrent_reference")
 
 
 @pytest.fixture(scope="session")

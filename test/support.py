@@ -21,7 +21,8 @@ def randn(*shape, seed=0):
 
 def parse(graph, **weights):
     """An opset 17 model from ONNX's text syntax, with `weights` as its initializers."""
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "my": 1]> {graph}')
+    opsets = '["": 17, "my": 1, "ai.benday": 1]'
+    model = onnx.parser.parse_model(f"<ir_version: 8, opset_import: {opsets}> {graph}")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in weights.items())
     return model
 

@@ -107,8 +107,8 @@ void addMovementRules(RuleTable &rules);
 SmallVector<Value> capturedBy(Operation *op);
 /// The adjoint of `window`: adds each element of `windows` to its place in a tensor of `shape`.
 Tensor overlapAdd(Tensor windows, IntsRef shape, IntsRef strides, IntsRef dilations);
-/// The sum over all rows, in all leading axes, of the outer product of a row of `a` and of `b`.
-Tensor sumOfOuterProducts(Tensor a, Tensor b);
+/// Multiplies `product` out, and adds it to the gradient of its matrix.
+void addMatrixGradient(const Backward::Product &product, Backward &back);
 
 inline Tensor zeroToOne(Tensor x) { return select(equal(x, 0), 1, x); }
 /// A product without its factor `x`, from the product of the factors that are not 0 and the number

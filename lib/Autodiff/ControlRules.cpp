@@ -1,5 +1,5 @@
-// Gradients of branches and loops. The backward region computes the forward one again, so all that
-// a loop stores is its states.
+// Gradients of branches and loops. The backward region computes the forward one again, except for
+// the costly values of a loop's steps, which are recorded. Planning drops those that no rule needs.
 
 #include "Backward.h"
 
@@ -8,8 +8,9 @@
 namespace benday {
 
 /// Copies `body` to the builder's place, and sends the gradients of what it yields back through it.
-static void replayBackwards(mlir::Block &body, mlir::ValueRange arguments, ArrayRef<Tensor> seeds,
-                            Backward &inner) {
+/// Returns the copy of each value.
+static mlir::IRMapping replayBackwards(mlir::Block &body, mlir::ValueRange arguments,
+                                       ArrayRef<Tensor> seeds, Backward &inner) {
   mlir::IRMapping mapping;
   mapping.map(body.getArguments(), arguments);
   SmallVector<Operation *> copies;
@@ -19,6 +20,7 @@ static void replayBackwards(mlir::Block &body, mlir::ValueRange arguments, Array
   auto yields = llvm::map_to_vector(body.getTerminator()->getOperands(),
                                     [&](Value value) { return mapping.lookupOrDefault(value); });
   inner.run(copies, yields, seeds);
+  return mapping;
 }
 
 static SmallVector<Value> neededCaptures(Operation *op, const Backward &back) {
@@ -40,35 +42,50 @@ static void ifRule(IfOp op, Backward &back) {
     back.add(value, share);
 }
 
-/// Replaces `op` with a scan whose last results are the states before each step.
-static ScanOp recordStates(ScanOp op, Backward &back) {
-  SmallVector<mlir::Type> types(op.getResultTypes());
-  auto states = op.getBody()->getArguments().take_front(op.getStates().size());
-  Operation *yield = op.getBody()->getTerminator();
-  for (Value state : states) {
-    yield->insertOperands(yield->getNumOperands(), state);
-    types.push_back(
-        mlir::RankedTensorType::get(join({op.getLength(), shapeOf(state)}), elementTypeOf(state)));
+/// The values of a step that are cheaper to store than to compute again.
+static SmallVector<Value> costlyValues(ScanOp op) {
+  llvm::DenseSet<Value> varying(llvm::from_range, op.getBody()->getArguments());
+  llvm::SetVector<Value> costly;
+  for (Operation &inner : op.getBody()->without_terminator()) {
+    if (llvm::none_of(inner.getOperands(), [&](Value value) { return varying.contains(value); }))
+      continue;
+    varying.insert_range(inner.getResults());
+    if (mlir::isa<MatMulOp, ConvOp, SigmoidOp, TanhOp, ExpOp, Expm1Op, ErfOp, PowOp>(inner) ||
+        (mlir::isa<SliceOp>(inner) && costly.contains(inner.getOperand(0))))
+      costly.insert(inner.getResult(0));
   }
-  auto recording = mlir::OpBuilder(op).create<ScanOp>(op.getLoc(), types, op.getStates(),
-                                                      op.getSequences(), op.getReverse());
-  recording.getRegion().takeBody(op.getRegion());
+  return costly.takeVector();
+}
+
+/// Replaces `op` with a scan that also outputs `values` of each step.
+static ScanOp record(ScanOp op, mlir::ValueRange values, Backward &back) {
+  Operation *yield = op.getBody()->getTerminator();
+  yield->insertOperands(yield->getNumOperands(), values);
+  ScanOp recording = op.rebuild(op.getStates(), op.getSequences());
   back.replace(op, recording);
   return recording;
 }
 
+/// Sums over many steps need more precision than float16 has.
+static DType sumType(Tensor x) { return x.dtype() == DType::Float16 ? DType::Float32 : x.dtype(); }
+
 static void scanRule(ScanOp op, Backward &back) {
   size_t stateCount = op.getStates().size();
   size_t resultCount = op.getNumResults();
+  size_t argumentCount = op.getBody()->getNumArguments();
   SmallVector<Value> captures = neededCaptures(op, back);
-  op = recordStates(op, back);
+  SmallVector<Value> costly = costlyValues(op);
+  SmallVector<Value> recorded(op.getBody()->getArguments().take_front(stateCount));
+  llvm::append_range(recorded, costly);
+  op = record(op, recorded, back);
 
-  // The reverse scan carries the gradients of the float states. Each step reads the arguments of
-  // the forward step, then the gradients of its outputs.
+  // The reverse scan carries the gradients of the float states, and sums those of the captures.
+  // A step reads the forward step's arguments, its costly values, and its outputs' gradients.
   SmallVector<size_t> carried, seeded;
   Tensors start;
   Tensors sequences = tensorsOf(back.builder, op.getResults().drop_front(resultCount));
-  llvm::append_range(sequences, tensorsOf(back.builder, op.getSequences()));
+  Tensors inputs = tensorsOf(back.builder, op.getSequences());
+  sequences.insert(sequences.begin() + stateCount, inputs.begin(), inputs.end());
   for (auto [index, y] : llvm::enumerate(op.getResults().take_front(resultCount))) {
     if (index < stateCount && back.tensor(y).isFloat()) {
       carried.push_back(index);
@@ -78,11 +95,15 @@ static void scanRule(ScanOp op, Backward &back) {
       sequences.push_back(back.gradientOf(y));
     }
   }
+  for (Tensor capture : tensorsOf(back.builder, captures))
+    start.push_back(full(back.builder, sumType(capture), capture.shape(), 0));
 
-  // What each group of the reverse scan's outputs is for.
-  SmallVector<Value> stepped, summed, multiplied;
-  Tensors results = scan(start, sequences, !op.getReverse(), [&](auto dStates, auto steps) {
-    SmallVector<Value> arguments = valuesOf(steps.drop_back(seeded.size()));
+  // What the reverse scan's results are for.
+  llvm::BitVector isSummed(captures.size());
+  SmallVector<Value> stepped;
+  SmallVector<Backward::Product> products;
+  auto body = [&](ArrayRef<Tensor> dStates, ArrayRef<Tensor> steps) {
+    SmallVector<Value> arguments = valuesOf(steps.take_front(argumentCount));
     Tensors seeds(resultCount);
     for (auto [index, seed] : llvm::zip(carried, dStates))
       seeds[index] = seed;
@@ -94,38 +115,54 @@ static void scanRule(ScanOp op, Backward &back) {
         wrt.push_back(argument);
     Backward inner(back.builder, wrt);
     inner.postponed.emplace();
-    replayBackwards(*op.getBody(), arguments, seeds, inner);
+    mlir::IRMapping copies = replayBackwards(*op.getBody(), arguments, seeds, inner);
 
     Tensors yields;
     for (size_t index : carried)
       yields.push_back(inner.gradientOrZeros(arguments[index]));
-    auto yieldShares = [&](mlir::ValueRange inside, mlir::ValueRange outside, auto &group) {
-      for (auto [local, value] : llvm::zip(inside, outside)) {
-        if (!inner.gradientOf(local))
-          continue;
-        group.push_back(value);
-        yields.push_back(inner.gradientOf(local));
-      }
-    };
-    yieldShares(ArrayRef(arguments).drop_front(stateCount), op.getSequences(), stepped);
-    yieldShares(captures, captures, summed);
-    for (const Backward::Product &product : *inner.postponed) {
-      multiplied.push_back(product.matrix);
-      yields.append({product.input, product.dy});
+    for (auto [index, capture, total] :
+         llvm::enumerate(captures, dStates.drop_front(carried.size()))) {
+      Tensor share = inner.gradientOf(capture);
+      isSummed[index] = bool(share);
+      yields.push_back(share ? total + cast(share, total.dtype()) : total);
     }
+    for (auto [step, sequence] :
+         llvm::zip(llvm::drop_begin(arguments, stateCount), op.getSequences())) {
+      if (!inner.gradientOf(step))
+        continue;
+      stepped.push_back(sequence);
+      yields.push_back(inner.gradientOf(step));
+    }
+    for (auto [matrix, input, dy] : *inner.postponed) {
+      // An input that is a whole sequence already need not be copied. But the padding of a ragged
+      // one may hold anything, while that of a record is zero.
+      size_t index = llvm::find(arguments, input.value()) - arguments.begin();
+      bool isAtHand = index < (op.getLengths() ? stateCount : argumentCount);
+      products.push_back({matrix, isAtHand ? sequences[index] : Tensor(), {}});
+      if (!isAtHand)
+        yields.push_back(input);
+      yields.push_back(dy);
+    }
+    for (auto [value, step] : llvm::zip(costly, steps.drop_front(argumentCount)))
+      copies.lookup(value).replaceAllUsesWith(step.value());
     return yields;
-  });
+  };
+  Tensors results =
+      scan(start, sequences, !op.getReverse(), body,
+           {back.tensor(op.getLengths()), back.tensor(op.getStarts()), captures.size()});
 
   const Tensor *next = results.begin();
   for (size_t index : carried)
     back.add(op.getStates()[index], *next++);
+  for (auto [index, capture] : llvm::enumerate(captures))
+    if (Tensor total = *next++; isSummed[index])
+      back.add(capture, cast(total, back.tensor(capture).dtype()));
   for (Value sequence : stepped)
     back.add(sequence, *next++);
-  for (Value capture : summed)
-    back.add(capture, sum(*next++, 0));
-  for (Value matrix : multiplied) {
-    back.add(matrix, sumOfOuterProducts(next[0], next[1]));
-    next += 2;
+  for (Backward::Product &product : products) {
+    product.input = product.input ? product.input : *next++;
+    product.dy = *next++;
+    addMatrixGradient(product, back);
   }
 }
 

@@ -22,8 +22,18 @@ static Tensor unreduce(ReduceOp op, Tensor dy, Tensor x) {
   return select(wins, dy / count(wins), 0);
 }
 
-Tensor sumOfOuterProducts(Tensor a, Tensor b) {
+/// The sum over all rows, in all leading axes, of the outer product of a row of `a` and of `b`.
+static Tensor sumOfOuterProducts(Tensor a, Tensor b) {
   return contract(unsqueeze(a, -1), unsqueeze(b, -2), axisRange(0, a.rank() - 1), -1);
+}
+
+void addMatrixGradient(const Backward::Product &product, Backward &back) {
+  auto [matrix, input, dy] = product;
+  // In the layout that the weights have, the update fuses with the product.
+  if (auto flip = matrix.getDefiningOp<TransposeOp>();
+      flip && back.maySkip(matrix) && flip.getPerm()[0] == 1)
+    return back.add(flip.getInput(), sumOfOuterProducts(dy, input));
+  back.add(matrix, sumOfOuterProducts(input, dy));
 }
 
 static void matMulRule(MatMulOp op, Backward &back) {
@@ -42,10 +52,7 @@ static void matMulRule(MatMulOp op, Backward &back) {
     return back.add(b, matMul(transposeMatrices(a), dy));
   if (back.postponed && b.getParentBlock() != op->getBlock() && !a.value().getDefiningOp<ScanOp>())
     return back.postponed->push_back({b, a, dy});
-  // In the layout that the weights have, the update fuses with the product.
-  if (auto flip = b.getDefiningOp<TransposeOp>(); flip && back.maySkip(b) && flip.getPerm()[0] == 1)
-    return back.add(flip.getInput(), sumOfOuterProducts(dy, a));
-  back.add(b, sumOfOuterProducts(a, dy));
+  addMatrixGradient({b, a, dy}, back);
 }
 
 static Tensor convInputGradient(Tensor dy, Tensor x, Tensor weights, ConvGeometry geometry) {

@@ -78,12 +78,35 @@ private:
     if (!fixed || *fixed >= schedule.tile[axis])
       carried =
           loop(axis, first, apply<arith::MinSIOp>(last, edge), schedule.tile[axis], carried, inner);
-    // What is left over is one smaller tile, or where only run time knows how much, single steps.
-    int64_t rest =
-        fixed ? *fixed % schedule.tile[axis] : std::min<int64_t>(schedule.tile[axis] - 1, 1);
-    if (rest > 0)
-      carried = loop(axis, apply<arith::MaxSIOp>(first, edge), last, rest, carried, inner);
+    first = apply<arith::MaxSIOp>(first, edge);
+    // What is left over is one smaller tile, or where only run time knows how much, several.
+    if (fixed) {
+      int64_t rest = *fixed % schedule.tile[axis];
+      return rest == 0 ? carried : loop(axis, first, last, rest, carried, inner);
+    }
+    last = apply<arith::MaxSIOp>(first, last);
+    for (int64_t count : smallerTiles(axis)) {
+      Value beyond = apply<arith::RemUIOp>(apply<arith::SubIOp>(last, first), index(count));
+      Value stop = apply<arith::SubIOp>(last, beyond);
+      carried = loop(axis, first, stop, count, carried, inner);
+      first = stop;
+    }
     return carried;
+  }
+
+  /// Each tile of a sum reads all that its rows share, such as the weights, so few tiles are worth
+  /// their code. Elsewhere single steps will do.
+  Ints smallerTiles(int64_t axis) const {
+    int64_t whole = schedule.tile[axis];
+    Ints counts;
+    if (axis == schedule.lanes && nest.reduction && whole > schedule.width)
+      counts.push_back(schedule.width);
+    if (axis != schedule.lanes && nest.reduction && axis < nest.outerCount())
+      for (int64_t count = (whole + 1) / 2; count > 1; count = (count + 1) / 2)
+        counts.push_back(count);
+    if (whole > 1)
+      counts.push_back(1);
+    return counts;
   }
 
   Values loop(int64_t axis, Value first, Value last, int64_t count, const Values &carried,

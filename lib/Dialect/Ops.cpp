@@ -20,7 +20,37 @@ void BendayDialect::initialize() {
       >();
 }
 
-int64_t ScanOp::getLength() { return shapeOf(getSequences().front()).front(); }
+int64_t ScanOp::getLength() { return getOuterShape().front(); }
+
+IntsRef ScanOp::getOuterShape() {
+  return shapeOf(getSequences().front()).take_front(getLengths() && !getStarts() ? 2 : 1);
+}
+
+mlir::RankedTensorType ScanOp::getStepType(Value sequence) {
+  Ints shape(getLengths() ? 1 : 0, kExtent);
+  llvm::append_range(shape, shapeOf(sequence).drop_front(getOuterShape().size()));
+  return mlir::RankedTensorType::get(shape, elementTypeOf(sequence));
+}
+
+mlir::RankedTensorType ScanOp::getSequenceType(Value step) {
+  Ints shape(getOuterShape());
+  llvm::append_range(shape, shapeOf(step).drop_front(getLengths() ? 1 : 0));
+  return mlir::RankedTensorType::get(shape, elementTypeOf(step));
+}
+
+bool ScanOp::hasRows(size_t index) {
+  return getLengths() && shapeOf(getBody()->getArgument(index)).take_front() == IntsRef(kExtent);
+}
+
+ScanOp ScanOp::rebuild(mlir::ValueRange states, mlir::ValueRange sequences) {
+  SmallVector<mlir::Type> types(states.getTypes());
+  for (Value step : getBody()->getTerminator()->getOperands().drop_front(types.size()))
+    types.push_back(getSequenceType(step));
+  auto op = mlir::OpBuilder(*this).create<ScanOp>(getLoc(), types, states, sequences, getLengths(),
+                                                  getStarts(), getReverse());
+  op.getRegion().takeBody(getRegion());
+  return op;
+}
 
 mlir::Type typeOf(DType dtype, mlir::MLIRContext *context) {
   mlir::Builder builder(context);

@@ -139,7 +139,9 @@ void checkGather(IntsRef data, IntsRef indices, int64_t axis) {
     refuseShapes(data, indices, "differ in rank");
   axis = normalizeAxis(axis, std::ssize(data));
   checkBroadcast(dropAxes(data, axis), dropAxes(indices, axis));
-  requireFixed(data[axis], "indexing an axis");
+  // The extent may be 0, and then nothing must be read.
+  if (!llvm::is_contained(indices, kExtent))
+    requireFixed(data[axis], "indexing an axis");
   if (data[axis] == 0 && !llvm::is_contained(indices, 0))
     refuse("an axis of size 0 has no element to index");
 }
@@ -164,7 +166,8 @@ Ints subsampleShape(IntsRef input, IntsRef strides) {
   return result;
 }
 
-Ints windowShape(IntsRef input, IntsRef sizes, IntsRef strides, IntsRef dilations) {
+static Ints placesAndSizes(IntsRef input, IntsRef sizes, IntsRef strides, IntsRef dilations,
+                           bool mayFindNoPlace) {
   if (sizes.size() > input.size())
     refuse("a window of ", toString(sizes), " has more axes than its input ", toString(input));
   requireAtLeast(sizes, 1, sizes.size(), "window sizes");
@@ -179,13 +182,17 @@ Ints windowShape(IntsRef input, IntsRef sizes, IntsRef strides, IntsRef dilation
     }
     requireFixed(whole, "sliding a window along an axis");
     int64_t reach = (size - 1) * dilation + 1;
-    if (reach > whole)
+    if (reach > whole + (mayFindNoPlace ? stride : 0))
       refuse("a window that spans ", reach, " elements does not fit the padded input ",
              toString(input), "; give a larger input");
-    result.push_back((whole - reach) / stride + 1);
+    result.push_back((whole + stride - reach) / stride);
   }
   llvm::append_range(result, sizes);
   return result;
+}
+
+Ints windowShape(IntsRef input, IntsRef sizes, IntsRef strides, IntsRef dilations) {
+  return placesAndSizes(input, sizes, strides, dilations, /*mayFindNoPlace=*/false);
 }
 
 Ints padShape(IntsRef input, IntsRef low, IntsRef high, IntsRef between) {
@@ -236,10 +243,17 @@ Ints convShape(IntsRef input, IntsRef weights, const ConvGeometry &geometry) {
       input[1] / groups != weights[1] || weights[0] % groups != 0)
     refuseShapes(input, weights,
                  text("do not form a convolution in ", groups, " group(s)").c_str());
-  IntsRef sizes = weights.drop_front(2);
-  Ints padded = padShape(input.drop_front(2), geometry.low, geometry.high, Ints(sizes.size(), 0));
+  Ints sizes(weights.drop_front(2)), low = geometry.low, high = geometry.high;
+  // Padding that keeps the run-time extent as it is counts as a window of one element.
+  for (auto [whole, size, dilation, before, after] :
+       llvm::zip(input.drop_front(2), sizes, geometry.dilations, low, high))
+    if (whole == kExtent && llvm::count(input, kExtent) == 1 && std::min(before, after) >= 0 &&
+        before + after == (size - 1) * dilation)
+      std::tie(size, before, after) = std::tuple(1, 0, 0);
+  Ints padded = padShape(input.drop_front(2), low, high, Ints(sizes.size(), 0));
   Ints result{input[0], weights[0]};
-  llvm::append_range(result, windowShape(padded, sizes, geometry.strides, geometry.dilations));
+  llvm::append_range(result, placesAndSizes(padded, sizes, geometry.strides, geometry.dilations,
+                                            /*mayFindNoPlace=*/true));
   result.pop_back_n(sizes.size());
   return result;
 }

@@ -50,39 +50,37 @@ static std::string describeType(Tensor x) {
   return text(infoOf(x.dtype()).name, " ", toString(x.shape()));
 }
 
-Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body) {
+Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body,
+             const Raggedness &ragged) {
   Builder &builder = sequences.front().builder();
   int64_t length = sequences.front().size(0);
-  SmallVector<mlir::Type> types(mlir::ValueRange(valuesOf(states)).getTypes());
-  SmallVector<mlir::Type> arguments(types);
   for (Tensor sequence : sequences) {
     if (sequence.size(0) != length) {
       requireFixed(std::min(sequence.size(0), length), "a loop over several sequences");
       refuse("the sequences have ", length, " and ", sequence.size(0), " steps; make them equal");
     }
-    arguments.push_back(mlir::RankedTensorType::get(sequence.shape().drop_front(),
-                                                    elementTypeOf(sequence.value())));
   }
 
   // The result types follow from the body, so the op is made first and remade around it. Until
   // then the body sits in the function, where the importer can evaluate its constants.
-  auto draft = builder.create<ScanOp>(types, valuesOf(states), valuesOf(sequences), reverse);
-  Tensors yields = fillRegion(builder, draft.getRegion(), arguments, [&](ArrayRef<Tensor> all) {
+  SmallVector<mlir::Type> types(mlir::ValueRange(valuesOf(states)).getTypes());
+  auto draft = builder.create<ScanOp>(types, valuesOf(states), valuesOf(sequences),
+                                      ragged.lengths.value(), ragged.starts.value(), reverse);
+  if (ragged.lengths)
+    for (auto [type, state] : llvm::zip(types, states.drop_back(ragged.sharedStates)))
+      type = mlir::cast<mlir::ShapedType>(type).clone(setAxes(state.shape(), 0, kExtent));
+  for (Tensor sequence : sequences)
+    types.push_back(draft.getStepType(sequence.value()));
+  Tensors yields = fillRegion(builder, draft.getRegion(), types, [&](ArrayRef<Tensor> all) {
     return body(all.take_front(states.size()), all.drop_front(states.size()));
   });
   if (yields.size() < states.size())
     refuse("the loop's body gives ", yields.size(), " results for ", states.size(), " states");
-  for (auto [state, next] : llvm::zip(states, yields))
-    if (state.value().getType() != next.value().getType())
+  for (auto [state, type, next] : llvm::zip(states, types, yields))
+    if (type != next.value().getType())
       refuse("a state of the loop changes from ", describeType(state), " to ", describeType(next),
              "; keep its type and shape fixed");
-  for (Tensor output : ArrayRef(yields).drop_front(states.size())) {
-    Ints shape{length};
-    llvm::append_range(shape, output.shape());
-    types.push_back(mlir::RankedTensorType::get(shape, elementTypeOf(output.value())));
-  }
-  auto op = builder.create<ScanOp>(types, valuesOf(states), valuesOf(sequences), reverse);
-  op.getRegion().takeBody(draft.getRegion());
+  ScanOp op = draft.rebuild(draft.getStates(), draft.getSequences());
   draft.erase();
   return tensorsOf(builder, op.getResults());
 }

@@ -140,14 +140,26 @@ LogicalResult ScanOp::verifyRegions() {
       getResults().take_front(stateCount).getTypes() != getStates().getTypes())
     return emitOpError("should have the types of its states as its first results");
 
-  SmallVector<mlir::Type> arguments(getStates().getTypes());
+  if (getBody()->getNumArguments() < stateCount)
+    return emitOpError("should have a body that takes its states");
+  if (getStarts() && (!getLengths() || getStarts().getType() != getLengths().getType()))
+    return emitOpError("should have as many lengths as starts");
+  if (getLengths() && !getStarts() && getOuterShape().drop_front() != shapeOf(getLengths()))
+    return emitOpError("should have a length for each row");
+
+  SmallVector<mlir::Type> arguments;
+  for (auto [index, state] : llvm::enumerate(getStates())) {
+    Ints shape(shapeOf(state));
+    if (hasRows(index) && IntsRef(shape).take_front() == shapeOf(getLengths()))
+      shape.front() = kExtent;
+    arguments.push_back(mlir::RankedTensorType::get(shape, elementTypeOf(state)));
+  }
   SmallVector<mlir::Type> yields(arguments);
   auto addSteps = [&](mlir::ValueRange sequences, SmallVector<mlir::Type> &steps) {
     for (Value sequence : sequences) {
-      IntsRef shape = shapeOf(sequence);
-      if (shape.empty() || shape.front() != getLength())
+      if (shapeOf(sequence).take_front(getOuterShape().size()) != getOuterShape())
         return false;
-      steps.push_back(mlir::RankedTensorType::get(shape.drop_front(), elementTypeOf(sequence)));
+      steps.push_back(getStepType(sequence));
     }
     return true;
   };

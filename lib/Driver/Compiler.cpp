@@ -63,6 +63,8 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
                        .watched = options.wrt,
                        .keepWeights = options.optimizer || options.variableWeights,
                        .training = options.optimizer.has_value(),
+                       .carryAll = options.carryAll,
+                       .hasLoss = !options.loss.empty(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
   if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))
@@ -105,7 +107,35 @@ static auto withGraph(const ModelFile &model, const CompileOptions &options, Wor
   }
 }
 
+void checkStreaming(const ModelFile &model, const CompileOptions &options) {
+  // An axis of one step would hide what mixes the steps. This size has many divisors, for strides.
+  constexpr int64_t kTrialSize = 720;
+  CompileOptions trial = options;
+  trial.extent.reset();
+  bool differs = false;
+  for (const TensorInfo &input : model.inputs()) {
+    if (model.lacksRank(input.name) || options.constants.contains(input.name))
+      continue;
+    Shape &shape = trial.shapes.try_emplace(input.name, input.shape).first->second;
+    for (auto [size, declared] : llvm::zip(shape, input.shape)) {
+      if (declared == kOpen && size <= 1) {
+        size = kTrialSize;
+        differs = true;
+      }
+    }
+  }
+  if (!options.carryAll || !differs)
+    return;
+  try {
+    outline(model, trial);
+  } catch (const CannotStream &) {
+    throw;
+  } catch (const Error &) { // NOLINT(bugprone-empty-catch): the real sizes may fare better.
+  }
+}
+
 CompiledObject compile(const ModelFile &model, const CompileOptions &options) {
+  checkStreaming(model, options);
   return withGraph(model, options, [&](ImportedGraph &graph) {
     return runPipeline(*graph.module, graph.weights, options);
   });

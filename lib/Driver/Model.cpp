@@ -79,6 +79,7 @@ Model::Model(ModelFile file, CompileOptions chosen)
   } catch (const NeedsValues &) {      // NOLINT(bugprone-empty-catch): a call will bring them.
   } catch (const NeedsFixedExtent &) { // NOLINT(bugprone-empty-catch): likewise.
   }
+  checkStreaming(source, options);
   // Chosen outputs may well stop short of the unsupported operators.
   if (auto lines = unsupportedOperators(source); !lines.empty() && options.outputs.empty())
     refuse(source.label(),

@@ -1,11 +1,17 @@
 #include "benday/Driver/Stream.h"
 
 #include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace benday {
+
+/// A checkpoint is an .npz of the state by name, and of its format's version under this key.
+constexpr const char *kVersionKey = "benday.checkpoint_version";
+constexpr std::int64_t kCheckpointVersion = 1;
 
 Stream::Stream(std::shared_ptr<const Model> model) : shared(std::move(model)) {
   if (const Variant *variant = shared->onlyVariant())
@@ -72,8 +78,15 @@ NamedArrays Stream::state() const {
 
 void Stream::checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const {
   std::map<std::string, TensorInfo> slots;
+  // A stream that has just been reset may have no carried state at all.
+  auto isGiven = [&](const StateSlot &slot) {
+    return slot.carried && arrays.contains(slot.tensor.name);
+  };
+  bool wasReset =
+      !model().onlyVariant() && std::ranges::none_of(variant.signature().states, isGiven);
   for (const StateSlot &slot : variant.signature().states)
-    slots[slot.tensor.name] = slot.tensor;
+    if (!slot.carried || !wasReset)
+      slots[slot.tensor.name] = slot.tensor;
   const std::string &label = model().file().label();
   const char *remedy = "; give the state of this model and optimizer";
   for (const auto &[name, array] : arrays) {
@@ -94,6 +107,8 @@ void Stream::setState(const NamedArrays &arrays, bool isWhole) {
   std::scoped_lock lock(mutex);
   if (current) {
     checkFit(arrays, isWhole, *current);
+    if (isWhole)
+      currentContext->reset();
     for (const auto &[name, array] : arrays)
       std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
     return;
@@ -103,6 +118,33 @@ void Stream::setState(const NamedArrays &arrays, bool isWhole) {
   waitingIsWhole |= isWhole;
   for (const auto &[name, array] : arrays)
     waiting[name] = Array::copyOf(array.dtype, array.shape, array.bytes.data());
+}
+
+void Stream::saveCheckpoint(const std::string &path) const {
+  if (!hasStarted())
+    refuse(path, ": there is no state before the first call, since that decides its shapes; "
+                 "make a call first, or give shapes=");
+  NamedArrays arrays = state();
+  arrays[kVersionKey] = Array::copyOf(DType::Int64, {}, &kCheckpointVersion);
+  writeFiles({{path, serializeNpz({arrays.begin(), arrays.end()})}});
+}
+
+void Stream::loadCheckpoint(const std::string &path) {
+  NamedArrays arrays = readNpz(path);
+  auto entry = arrays.extract(kVersionKey);
+  std::int64_t version = 0;
+  if (!entry || entry.mapped().dtype != DType::Int64 || !entry.mapped().shape.empty())
+    refuse(path, ": this is no checkpoint of benday's; give a file that save_checkpoint wrote");
+  std::memcpy(&version, entry.mapped().bytes.data(), sizeof version);
+  if (version != kCheckpointVersion)
+    refuse(path, ": the checkpoint is of format ", version, ", and this benday reads format ",
+           kCheckpointVersion, "; upgrade benday");
+  try {
+    setState(arrays, /*isWhole=*/true);
+  } catch (Error &error) {
+    error.prepend(path);
+    throw;
+  }
 }
 
 } // namespace benday

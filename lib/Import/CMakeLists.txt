@@ -21,10 +21,13 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Random.cpp
   Ranking.cpp
   Recurrent.cpp
+  RecurrentCells.cpp
   RecurrentLoop.cpp
   Reductions.cpp
   Regions.cpp
   Resize.cpp
   Shaping.cpp
   Slicing.cpp
+  Streaming.cpp
+  TimeAxes.cpp
   Windows.cpp)

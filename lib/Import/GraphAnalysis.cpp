@@ -88,7 +88,8 @@ int64_t opsetOf(const onnx::NodeProto &node, const ModelFile &model) {
 }
 
 std::string nodeName(const onnx::NodeProto &node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+  auto output = llvm::find_if(node.output(), [](const std::string &name) { return !name.empty(); });
+  return node.name().empty() && output != node.output().end() ? *output : node.name();
 }
 
 std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile &model) {

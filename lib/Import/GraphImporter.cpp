@@ -1,8 +1,10 @@
 #include "GraphImporter.h"
 
+#include "Evaluation.h"
 #include "FunctionBodies.h"
 #include "GraphAnalysis.h"
 #include "OperatorTable.h"
+#include "Streaming.h"
 
 #include "benday/Dialect/Folding.h"
 
@@ -62,7 +64,47 @@ Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, 
   return {builder, builder.create<WeightOp>(type, unique)};
 }
 
-Tensor GraphImporter::lookup(const std::string &name) {
+std::pair<Tensor, Tensor> GraphImporter::carry(llvm::StringRef role, Tensor initial) {
+  for (int64_t size : initial.shape())
+    requireFixed(size, "carrying state between calls");
+  auto node = mlir::cast<mlir::NameLoc>(mlir::cast<mlir::NameLoc>(builder.getLoc()).getChildLoc());
+  std::string name = text(node.getName().str(), "/", role.str());
+  mlir::Type type = initial.value().getType();
+  Ancestry ancestry(initial.value());
+  if (!ancestry.isConstant())
+    throw CannotStream("its initial state comes from an input of the graph; name that input with "
+                       "carry={output: input} or --carry");
+
+  mlir::TypedAttr splat = splatOf(initial.value());
+  if (options.keepWeights && !splat) {
+    // The initial state may be trained, so it is read where it is until the stream has started.
+    Tensor started =
+        state.addCarried(name + "/started", mlir::RankedTensorType::get({}, builder.getI1Type()));
+    state.store(started, fullLike(started, 1));
+    Tensor kept = state.addCarried(name, type);
+    return {kept, select(started, kept, initial)};
+  }
+  Tensor start;
+  if (splat != builder.getZeroAttr(elementTypeOf(initial.value())))
+    start = makeConstant(ancestry.evaluate(name, options, weights()), name + "/initial",
+                         /*keepAsWeight=*/true);
+  Tensor kept = state.addCarried(name, type, start);
+  return {kept, kept};
+}
+
+std::optional<Overhang> GraphImporter::overhangOf(const std::string &name) const {
+  for (const Scope &scope : llvm::reverse(scopes)) {
+    if (scope.overhangs.contains(name))
+      return scope.overhangs.lookup(name);
+    if (scope.tensors.contains(name) || scope.initializers.contains(name))
+      break;
+  }
+  return std::nullopt;
+}
+
+Tensor GraphImporter::lookup(const std::string &name, bool withOverhang) {
+  if (!withOverhang && overhangOf(name))
+    requireFixed(kExtent, text("padding an axis, as in \"", name, "\","));
   for (Scope &scope : llvm::reverse(scopes)) {
     if (const onnx::TensorProto *initializer = scope.initializers.lookup(name);
         initializer && !scope.tensors.contains(name)) {
@@ -115,7 +157,7 @@ Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t 
   for (const onnx::NodeProto &inner : body.node())
     importNode(inner);
   return llvm::map_to_vector(body.output(), [&](const std::string &name) {
-    return Tensor(builder, scopes.back().tensors.lookup(name));
+    return scopes.back().tensors.contains(name) ? lookup(name) : Tensor();
   });
 }
 
@@ -126,6 +168,8 @@ Tensors GraphImporter::applyOperator(const onnx::NodeProto &proto) {
     Node node(*this, proto, opset);
     Tensors outputs = (*entry)(node);
     node.requireAttributesSeen();
+    if (node.overhang && node.hasOutput(0))
+      scopes.back().overhangs[proto.output(0)] = *node.overhang;
     return outputs;
   }
   if (!hasFunctionBody(proto, opset))
@@ -150,7 +194,8 @@ void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes) {
   for (const onnx::NodeProto *node : nodes) {
     std::string description = text("node \"", nodeName(*node), "\" (", node->op_type(), ", opset ",
                                    opsetOf(*node, model), ")");
-    builder.setLoc(mlir::NameLoc::get(builder.getStringAttr(description)));
+    builder.setLoc(mlir::NameLoc::get(builder.getStringAttr(description),
+                                      mlir::NameLoc::get(builder.getStringAttr(nodeName(*node)))));
     try {
       importNode(*node);
     } catch (Error &error) {
@@ -199,6 +244,11 @@ ImportedGraph GraphImporter::run() && {
   importNodes(nodes);
   SmallVector<Value> values =
       llvm::map_to_vector(needed, [&](const std::string &name) { return lookup(name).value(); });
+  mlir::Location location = builder.getLoc();
+  if (options.carryAll)
+    carryHistories(*this, values);
+  result.function.walk([&](ConvOp op) { unrollAlongExtent(builder, op); });
+  builder.setLoc(location);
   values.truncate(outputs.size());
   state.commit();
   builder.create<mlir::func::ReturnOp>(values);

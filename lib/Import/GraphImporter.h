@@ -1,6 +1,7 @@
 #pragma once
 
 #include "LastingState.h"
+#include "Node.h"
 
 #include "benday/Dialect/Tensor.h"
 #include "benday/Import/Import.h"
@@ -22,10 +23,14 @@ public:
   ImportedGraph run() &&;
 
   /// The tensor of that name in the graph being imported, or in one around it.
-  Tensor lookup(const std::string &name);
+  Tensor lookup(const std::string &name, bool withOverhang = false);
+  /// What the tensor of that name lacks, if anything.
+  std::optional<Overhang> overhangOf(const std::string &name) const;
   Tensors importSubgraph(const onnx::GraphProto &graph, ArrayRef<Tensor> arguments);
   /// A small constant is written into the IR. Any other becomes a weight, named after `name`.
   Tensor makeConstant(const Array &array, const std::string &name, bool keepAsWeight = false);
+  /// As `Node::carry`, for the node at the builder's location.
+  std::pair<Tensor, Tensor> carry(llvm::StringRef role, Tensor initial);
 
   const WeightStore &weights() const { return result.weights; }
   mlir::func::FuncOp function() const { return result.function; }
@@ -42,6 +47,7 @@ public:
 private:
   struct Scope {
     llvm::StringMap<Value> tensors;
+    llvm::StringMap<Overhang> overhangs;
     /// Imported on first use: a model may hold more than the chosen outputs need.
     llvm::StringMap<const onnx::TensorProto *> initializers;
   };

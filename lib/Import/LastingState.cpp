@@ -1,6 +1,6 @@
 #include "LastingState.h"
 
-#include "benday/Support/Error.h"
+#include "benday/Import/Import.h"
 
 namespace benday {
 
@@ -14,6 +14,20 @@ Tensor LastingState::promote(Tensor weight) {
   Value state =
       builder.create<StateOp>(op.getType(), op.getNameAttr(), op.getNameAttr(), mlir::UnitAttr());
   op.erase();
+  nextValues[state] = state;
+  return {builder, state};
+}
+
+Tensor LastingState::addCarried(const std::string &name, mlir::Type type, Tensor initial) {
+  if (!mlir::isa<mlir::func::FuncOp>(builder.getInsertionBlock()->getParentOp()))
+    throw CannotStream("its state cannot be carried from inside a loop or a branch; name the "
+                       "state with carry={output: input} or --carry");
+  // ONNX does not ask that the names of nodes differ.
+  int64_t count = ++namesakes[name];
+  Value state = builder.create<StateOp>(
+      type, count == 1 ? name : text(name, count),
+      initial ? initial.value().getDefiningOp<WeightOp>().getNameAttr() : mlir::StringAttr(),
+      /*carried=*/true);
   nextValues[state] = state;
   return {builder, state};
 }

@@ -8,13 +8,15 @@
 
 namespace benday {
 
-/// The initializers that nodes write, and the generator of random numbers.
+/// The initializers that nodes write, what a stream carries, and the generator of random numbers.
 class LastingState {
 public:
   explicit LastingState(Builder &builder) : builder(builder) {}
 
   /// Replaces `weight`, which nothing uses yet, with a state that starts from it.
   Tensor promote(Tensor weight);
+  /// A state that a reset restores: to `initial`, which is a weight, or else to zeros.
+  Tensor addCarried(const std::string &name, mlir::Type type, Tensor initial = {});
   /// Whether `tensor` came from `promote`.
   bool holds(Tensor tensor) const;
   /// What the next call will find in `state`, as far as the nodes so far have it.
@@ -27,9 +29,13 @@ public:
   /// Builds the one update of each state.
   void commit();
 
+  /// The loops of the recurrent layers, if all state is carried.
+  SmallVector<ScanOp> loops;
+
 private:
   Builder &builder;
   llvm::MapVector<Value, Value> nextValues;
+  llvm::StringMap<int64_t> namesakes;
   Tensor generatorState;
 };
 

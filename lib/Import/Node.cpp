@@ -20,6 +20,7 @@ void refuseChoice(llvm::StringRef attribute, llvm::StringRef value) {
 
 Builder &Node::builder() const { return importer.builder; }
 bool Node::isTraining() const { return importer.options.training; }
+bool Node::streams() const { return importer.options.carryAll; }
 LastingState &Node::lastingState() const { return importer.state; }
 int64_t Node::inputCount() const { return proto.input_size(); }
 int64_t Node::outputCount() const { return proto.output_size(); }
@@ -35,7 +36,13 @@ bool Node::hasOutput(int64_t index) const {
 Tensor Node::input(int64_t index) const {
   if (!hasInput(index))
     refuse("input ", index, " is missing, and the operator needs it");
-  return importer.lookup(proto.input(static_cast<int>(index)));
+  return importer.lookup(proto.input(static_cast<int>(index)), index == 0 && acceptsOverhang);
+}
+
+std::optional<Overhang> Node::acceptOverhang(Overhang::Kind kind) {
+  std::optional<Overhang> found = hasInput(0) ? importer.overhangOf(proto.input(0)) : std::nullopt;
+  acceptsOverhang = found && found->kind == kind;
+  return acceptsOverhang ? found : std::nullopt;
 }
 
 Tensor Node::optionalInput(int64_t index) const {
@@ -200,6 +207,10 @@ Tensors Node::scanOverGraph(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences,
     auto leave = llvm::make_scope_exit([&] { importer.loopSteps.pop_back(); });
     return body(sofar, steps.drop_back());
   });
+}
+
+std::pair<Tensor, Tensor> Node::carry(llvm::StringRef role, Tensor initial) const {
+  return importer.carry(role, initial);
 }
 
 Tensors Node::randomSources() {

@@ -19,6 +19,16 @@ class LastingState;
 /// Refuses the value of an attribute that chooses between modes.
 [[noreturn]] void refuseChoice(llvm::StringRef attribute, llvm::StringRef value);
 
+/// Steps at the ends of the run-time extent, which a type has no way to count. A node may leave
+/// them out of its output, for a reader that makes up for it. Any other reader needs a fixed size.
+struct Overhang {
+  enum class Kind : std::uint8_t { Zeros, Unknown };
+  Kind kind = Kind::Zeros;
+  int64_t axis = 0;
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
 /// An ONNX node, as an operator's entry sees it. Refusals thrown from an entry get the node's
 /// name put in front, so they need only give the cause and the remedy.
 class Node {
@@ -30,6 +40,8 @@ public:
   Builder &builder() const;
   /// Whether the graph is imported for a training step.
   bool isTraining() const;
+  /// Whether the state of every layer is to be carried.
+  bool streams() const;
 
   int64_t inputCount() const;
   int64_t outputCount() const;
@@ -41,6 +53,10 @@ public:
   Tensor optionalInput(int64_t index) const;
   /// The inputs from `first` on.
   Tensors inputs(int64_t first = 0) const;
+  /// What the first input lacks, if it is of that kind. The entry must then make up for it.
+  std::optional<Overhang> acceptOverhang(Overhang::Kind kind);
+  /// What the first output lacks.
+  std::optional<Overhang> overhang;
 
   /// The values of an input that decides a shape, and so must be known while compiling.
   Ints constantInts(int64_t index) const;
@@ -89,6 +105,9 @@ public:
 
   /// The initializers that nodes write. `tensorsWrittenBy` says which they are.
   LastingState &lastingState() const;
+  /// Adds the carried state "NODE/role", which starts as the constant `initial`. Gives the state,
+  /// to store to, and its value in this call.
+  std::pair<Tensor, Tensor> carry(llvm::StringRef role, Tensor initial) const;
   /// Integer scalars that together tell this draw from every other. The first is a uint64.
   Tensors randomSources();
 
@@ -106,6 +125,7 @@ private:
   const onnx::NodeProto &proto;
   int64_t version;
   llvm::StringSet<> seen;
+  bool acceptsOverhang = false;
 };
 
 template <>

@@ -1,96 +1,28 @@
-// RNN, GRU and LSTM: their cells, and ONNX's way of packing their operands.
-//
-// A step has one product for each gate, all from the same state, and not one wide product. Planning
-// then makes a single kernel of them and of the formulas that follow.
+// The recurrent operators: how each packs the operands of its cell.
 
+#include "LastingState.h"
 #include "Operators.h"
 #include "RecurrentLoop.h"
+
+#include "benday/Dialect/Folding.h"
+#include "benday/Import/Import.h"
 
 namespace benday {
 
 namespace {
 
-using Activation = std::function<Tensor(Tensor)>;
-
-/// The operands of one direction. Those that are vectors or matrices are cut into gates.
-struct Direction {
-  int64_t index = 0;
-  Tensor inputWeights;
-  /// [H, H], transposed so that the state multiplies from the left.
-  Tensors recurrentWeights;
-  /// [G * H], or null.
-  Tensor inputBias, recurrentBias;
-  ArrayRef<Activation> activations;
-  std::optional<double> clip;
-
-  /// Applies an activation to a gate's input.
-  Tensor gate(size_t activation, Tensor x) const {
-    return activations[activation](clip ? clamp(x, -*clip, *clip) : x);
-  }
-  Tensor bothBiases() const { return inputBias ? inputBias + recurrentBias : Tensor(); }
-};
-
-struct CellKind {
+/// What tells RNN, GRU and LSTM apart.
+struct LayerKind {
   int64_t gateCount;
-  int64_t stateCount;
+  SmallVector<const char *> stateNames;
   SmallVector<std::string> defaultActivations;
-  Cell (*describe)(Node &, const Direction &);
+  Cell (*describe)(Node &, const CellOperands &, int64_t direction, Tensor projection);
+  /// Where the operator of our own domain has its further inputs.
+  int64_t maskInput;
+  std::optional<int64_t> projectionInput;
 };
 
 } // namespace
-
-static Cell simpleCell(Node &, const Direction &d) {
-  return {d.inputWeights, d.bothBiases(), 1, [d](ArrayRef<Tensor> states, ArrayRef<Tensor> x) {
-            return Tensors{d.gate(0, matMul(states[0], d.recurrentWeights[0]) + x[0])};
-          }};
-}
-
-/// The gates are z, r, h.
-static Cell gruCell(Node &n, const Direction &d) {
-  bool resetsAfter = n.attr("linear_before_reset", 0);
-  Tensor bias = d.bothBiases();
-  Tensor innerBias;
-  if (resetsAfter && bias) {
-    Tensors parts = chunk(bias, 0, 3);
-    bias = concat({parts[0], parts[1], chunk(d.inputBias, 0, 3)[2]}, 0);
-    innerBias = chunk(d.recurrentBias, 0, 3)[2];
-  }
-  auto step = [=](ArrayRef<Tensor> states, ArrayRef<Tensor> x) {
-    Tensor h = states[0];
-    Tensor z = d.gate(0, matMul(h, d.recurrentWeights[0]) + x[0]);
-    Tensor r = d.gate(0, matMul(h, d.recurrentWeights[1]) + x[1]);
-    Tensor recalled = matMul(resetsAfter ? h : r * h, d.recurrentWeights[2]);
-    if (resetsAfter)
-      recalled = r * (innerBias ? recalled + innerBias : recalled);
-    Tensor candidate = d.gate(1, recalled + x[2]);
-    return Tensors{candidate + z * (h - candidate)};
-  };
-  return {d.inputWeights, bias, 3, step};
-}
-
-/// The gates are i, o, f, c.
-static Cell lstmCell(Node &n, const Direction &d) {
-  bool isCoupled = n.attr("input_forget", 0);
-  Tensors peepholes;
-  if (n.hasInput(7)) {
-    requireShape(n.input(7), {n.input(1).size(0), 3 * n.input(2).size(2)}, "the input P");
-    peepholes = chunk(pick(n.input(7), 0, d.index), 0, 3);
-  }
-  auto step = [=](ArrayRef<Tensor> states, ArrayRef<Tensor> x) {
-    auto net = [&](size_t gate, Tensor c) {
-      Tensor total = matMul(states[0], d.recurrentWeights[gate]) + x[gate];
-      return gate < peepholes.size() ? total + peepholes[gate] * c : total;
-    };
-    Tensor c = states[1];
-    Tensor i = d.gate(0, net(0, c));
-    Tensor f = isCoupled ? 1 - i : d.gate(0, net(2, c));
-    Tensor candidate = d.gate(1, net(3, c));
-    c = f * c + i * candidate;
-    Tensor o = d.gate(0, net(1, c));
-    return Tensors{o * d.activations[2](c), c};
-  };
-  return {d.inputWeights, d.bothBiases(), 4, step};
-}
 
 /// `alpha` and `beta` give the next value of their list, or the default passed to them.
 static Activation activationNamed(const std::string &name, llvm::function_ref<double(double)> alpha,
@@ -118,7 +50,7 @@ static Activation activationNamed(const std::string &name, llvm::function_ref<do
   refuseChoice("activations", name);
 }
 
-static SmallVector<Activation> readActivations(Node &n, const CellKind &kind, int64_t directions) {
+static SmallVector<Activation> readActivations(Node &n, const LayerKind &kind, int64_t directions) {
   SmallVector<std::string> defaults;
   for (int64_t direction = 0; direction < directions; ++direction)
     llvm::append_range(defaults, kind.defaultActivations);
@@ -141,81 +73,155 @@ static SmallVector<Activation> readActivations(Node &n, const CellKind &kind, in
   return activations;
 }
 
-/// Whether each step of each row of `x` counts; null if they all do.
-static Tensor maskFromLengths(Node &n, Tensor x) {
+static Activation plainActivation(const std::string &name) {
+  return activationNamed(name, std::identity(), std::identity());
+}
+
+/// The lengths of the sequences in `x`; null if none is shorter than `x`.
+static Tensor readLengths(Node &n, Tensor x) {
   if (!n.hasInput(4))
     return {};
   requireShape(n.input(4), x.size(1), "the input sequence_lens");
+  std::optional<Ints> known = traceSizes(n.input(4).value());
+  if (known && llvm::count(*known, x.size(0)) == x.size(1))
+    return {};
+  requireFixed(x.size(2), "the number of features");
   Tensor lengths = cast(n.input(4), DType::Int64);
   check((lengths >= 0) & (lengths <= sizesTensor(n.builder(), x.size(0))),
         "a sequence length is negative, or more than the input has steps");
-  return unsqueeze(iota(n.builder(), x.size(0)), 1) < lengths;
+  return lengths;
 }
 
-static Direction readDirection(Node &n, int64_t index, int64_t gateCount) {
-  Direction d{.index = index, .inputWeights = pick(n.input(1), 0, index)};
-  d.recurrentWeights =
-      llvm::map_to_vector(chunk(pick(n.input(2), 0, index), 0, gateCount), transposeMatrices);
+static CellOperands readDirection(Node &n, int64_t direction) {
+  CellOperands cell{.inputWeights = pick(n.input(1), 0, direction),
+                    .recurrentWeights = transposeMatrices(pick(n.input(2), 0, direction))};
   if (n.hasInput(3)) {
-    Tensors halves = chunk(pick(n.input(3), 0, index), 0, 2);
-    d.inputBias = halves[0];
-    d.recurrentBias = halves[1];
+    Tensors halves = chunk(pick(n.input(3), 0, direction), 0, 2);
+    cell.inputBias = halves[0];
+    cell.recurrentBias = halves[1];
   }
   if (n.has("clip"))
-    d.clip = n.attr<double>("clip");
-  return d;
+    cell.clip = n.attr<double>("clip");
+  return cell;
 }
 
-static Tensors recurrentLayer(Node &n, const CellKind &kind) {
+static Cell describeLstm(Node &n, const CellOperands &cell, int64_t direction, Tensor projection) {
+  LstmOptions options{.isCoupled = n.attr("input_forget", 0) != 0};
+  if (n.hasInput(7)) {
+    requireShape(n.input(7), {n.input(1).size(0), 3 * (n.input(1).size(1) / 4)}, "the input P");
+    options.peepholes = chunk(pick(n.input(7), 0, direction), 0, 3);
+  }
+  if (projection)
+    options.projection = transposeMatrices(pick(projection, 0, direction));
+  return lstmCell(cell, options);
+}
+
+/// Checks the weights against `x`, and returns the hidden size.
+static int64_t checkWeights(Node &n, const LayerKind &kind, int64_t directions, Tensor x,
+                            Tensor projection) {
+  requireRank(n.input(2), 3, 3);
+  int64_t width = n.input(2).size(2), hidden = width;
+  if (projection) {
+    requireRank(projection, 3, 3);
+    hidden = projection.size(2);
+    requireShape(projection, {directions, width, hidden}, "the input Wr");
+  }
+  requireFixed(std::min(width, hidden), "the hidden size");
+  if (n.attrOr("hidden_size", hidden) != hidden)
+    refuse("hidden_size contradicts the input ", projection ? "Wr" : "R", ", which has ", hidden,
+           " columns");
+  int64_t rows = kind.gateCount * hidden;
+  requireShape(n.input(1), {directions, rows, x.size(2)}, "the input W");
+  requireShape(n.input(2), {directions, rows, width}, "the input R");
+  if (n.hasInput(3))
+    requireShape(n.input(3), {directions, 2 * rows}, "the input B");
+  return hidden;
+}
+
+/// ONNX's operators, and with `isOurs` those of the domain ai.benday, which add to them.
+static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
   n.ignore("output_sequence");
   auto reversals = n.choice<SmallVector<bool>>(
       "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
   int64_t directions = std::ssize(reversals);
   int64_t batchAxis = n.attr("layout", 0) ? 0 : 1;
   requireRank(n.input(0), 3, 3);
-  requireRank(n.input(2), 3, 3);
   Tensor x = moveAxis(n.input(0), batchAxis, 1);
-  int64_t hidden = n.input(2).size(2);
-  requireFixed(hidden, "the hidden size");
-  if (n.attrOr("hidden_size", hidden) != hidden)
-    refuse("hidden_size contradicts the input R, which has ", hidden, " columns");
-  int64_t rows = kind.gateCount * hidden;
-  requireShape(n.input(1), {directions, rows, x.size(2)}, "the input W");
-  requireShape(n.input(2), {directions, rows, hidden}, "the input R");
-  if (n.hasInput(3))
-    requireShape(n.input(3), {directions, 2 * rows}, "the input B");
+  Tensor projection =
+      isOurs && kind.projectionInput ? n.optionalInput(*kind.projectionInput) : Tensor();
+  int64_t hidden = checkWeights(n, kind, directions, x, projection);
 
-  auto initialState = [&](int64_t input, int64_t direction) {
-    if (!n.hasInput(input))
-      return full(n.builder(), x.dtype(), {x.size(1), hidden}, 0);
-    Tensor all = moveAxis(n.input(input), batchAxis, 1);
-    requireShape(all, {directions, x.size(1), hidden}, "an initial state");
-    return pick(all, 0, direction);
+  Steps steps{.ragged = {.lengths = readLengths(n, x)}};
+  if (isOurs && n.hasInput(kind.maskInput)) {
+    requireShape(n.input(kind.maskInput), n.input(0).shape().drop_back(), "the mask");
+    steps.mask = moveAxis(cast(n.input(kind.maskInput), DType::Bool), batchAxis, 1);
+  }
+  steps.repeatsOutput =
+      isOurs && n.choice<bool>("masked_output", {{"zero", false}, {"last", true}}) && steps.mask;
+
+  // The states are kept as the operator takes and gives them, with all directions in one tensor.
+  bool isStateful = isOurs && n.attr("stateful", 0);
+  if (n.streams() && !isStateful && directions == 2)
+    throw CannotStream("it is bidirectional, so each output needs both the earlier and the later "
+                       "chunks; run the whole sequence in one call");
+  Tensors initial, carried;
+  auto addState = [&](const char *name, int64_t width, Tensor given, bool lasts) {
+    Ints shape{directions, x.size(1), width};
+    std::swap(shape[batchAxis], shape[1]);
+    if (given)
+      requireShape(given, shape, "an initial state");
+    initial.push_back(given ? given : full(n.builder(), x.dtype(), shape, 0));
+    if (lasts)
+      std::tie(carried.emplace_back(), initial.back()) = n.carry(name, initial.back());
   };
+  int64_t width = n.input(2).size(2);
+  for (auto [index, name] : llvm::enumerate(kind.stateNames))
+    addState(name, index == 0 ? width : hidden, n.optionalInput(5 + static_cast<int64_t>(index)),
+             isStateful || n.streams());
+  if (steps.repeatsOutput)
+    addState("y", width, {}, n.streams() && !isStateful);
+
   SmallVector<Activation> activations = readActivations(n, kind, directions);
   size_t activationCount = kind.defaultActivations.size();
-  Tensor mask = maskFromLengths(n, x);
-
-  Tensors outputs;
-  SmallVector<Tensors> lastStates(kind.stateCount);
-  for (int64_t index : llvm::seq(directions)) {
-    Direction direction = readDirection(n, index, kind.gateCount);
-    direction.activations = ArrayRef(activations).slice(index * activationCount, activationCount);
+  SmallVector<CellRun, 2> runs;
+  for (int64_t direction : llvm::seq(directions)) {
+    CellOperands cell = readDirection(n, direction);
+    llvm::append_range(cell.activations,
+                       ArrayRef(activations).slice(direction * activationCount, activationCount));
     Tensors states = llvm::map_to_vector(
-        llvm::seq(kind.stateCount), [&](int64_t state) { return initialState(5 + state, index); });
-    CellRun run = runCell(kind.describe(n, direction), x, states, mask, reversals[index]);
-    outputs.push_back(run.outputs);
-    for (auto [all, last] : llvm::zip(lastStates, run.lastStates))
-      all.push_back(last);
+        initial, [&](Tensor all) { return pick(all, 1 - batchAxis, direction); });
+    steps.reverse = reversals[direction];
+    runs.push_back(runCell(kind.describe(n, cell, direction, projection), x, states, steps));
+    if (n.streams())
+      n.lastingState().loops.push_back(runs.back().outputs[0].value().getDefiningOp<ScanOp>());
   }
 
-  Tensors results{batchAxis == 0 ? moveAxis(stack(outputs, 1), 2, 0) : stack(outputs, 1)};
-  for (const Tensors &all : lastStates)
-    results.push_back(stack(all, 1 - batchAxis));
+  Tensor y = stack(llvm::map_to_vector(runs, [](CellRun &run) { return run.outputs[0]; }), 1);
+  Tensors results{batchAxis == 0 ? moveAxis(y, 2, 0) : y};
+  for (size_t state : llvm::seq(initial.size()))
+    results.push_back(
+        stack(llvm::map_to_vector(runs, [&](CellRun &run) { return run.lastStates[state]; }),
+              1 - batchAxis));
+  for (auto [state, last] : llvm::zip(carried, llvm::drop_begin(results)))
+    n.lastingState().store(state, last);
+  results.truncate(1 + kind.stateNames.size());
   return results;
 }
 
-/// PopART's LSTM. Its operands are put into ONNX's layout, so both round in the same way.
+/// Runs an LSTM of one direction, whose states last between the calls of a stream if all do.
+static CellRun runLstm(Node &n, const Cell &cell, Tensor x, Tensors states, const Steps &steps) {
+  if (!n.streams())
+    return runCell(cell, x, states, steps);
+  auto [h, firstH] = n.carry("h", states[0]);
+  auto [c, firstC] = n.carry("c", states[1]);
+  CellRun run = runCell(cell, x, {firstH, firstC}, steps);
+  n.lastingState().store(h, run.lastStates[0]);
+  n.lastingState().store(c, run.lastStates[1]);
+  n.lastingState().loops.push_back(run.outputs[0].value().getDefiningOp<ScanOp>());
+  return run;
+}
+
+/// PopART's LSTM. Its gates are forget, input, cell, output.
 static Tensors packedLstm(Node &n) {
   Tensor x = n.input(0);
   requireRank(x, 3, 3);
@@ -223,37 +229,103 @@ static Tensors packedLstm(Node &n) {
   int64_t features = x.size(2), hidden = n.input(1).size(2);
   requireFixed(std::min(features, hidden), "the size of a cell");
   requireShape(n.input(1), {4, features + hidden, hidden}, "the input of weights");
-  // From forget, input, cell, output.
-  auto inOnnxOrder = [](Tensor gates) {
-    return concat({pick(gates, 0, 1), pick(gates, 0, 3), pick(gates, 0, 0), pick(gates, 0, 2)}, 0);
-  };
-  Tensor weights = transposeMatrices(n.input(1));
-  SmallVector<Activation> activations{static_cast<Tensor (*)(Tensor)>(sigmoid)};
-  activations.append(2, static_cast<Tensor (*)(Tensor)>(tanh));
-  Direction direction{.inputWeights = inOnnxOrder(narrow(weights, 2, 0, features)),
-                      .activations = activations};
-  direction.recurrentWeights = llvm::map_to_vector(
-      chunk(inOnnxOrder(narrow(weights, 2, features, hidden)), 0, 4), transposeMatrices);
-  Cell cell = lstmCell(n, direction);
+  Tensor weights = reshape(transposeMatrices(n.input(1)), {4 * hidden, features + hidden});
+  CellOperands cell{.inputWeights = narrow(weights, 1, 0, features),
+                    .recurrentWeights = transposeMatrices(narrow(weights, 1, features, hidden))};
+  for (const char *name : {"sigmoid", "tanh", "tanh"})
+    cell.activations.push_back(plainActivation(name));
   if (n.hasInput(2)) {
     requireShape(n.input(2), {4, hidden}, "the bias");
-    cell.bias = inOnnxOrder(n.input(2));
+    cell.inputBias = reshape(n.input(2), 4 * hidden);
   }
 
   Ints stateShape{2, x.size(1), hidden};
   Tensor start = n.hasInput(3) ? n.input(3) : full(n.builder(), x.dtype(), stateShape, 0);
   requireShape(start, stateShape, "the initial state");
-  CellRun run = runCell(cell, x, {pick(start, 0, 0), pick(start, 0, 1)}, maskFromLengths(n, x),
-                        /*reverse=*/false);
-  return {n.attr("outputFullSequence", 1) ? run.outputs : run.lastStates[0], run.lastStates[1]};
+  CellRun run =
+      runLstm(n, lstmCell(cell, {.places = {1, 3, 0, 2}}), x,
+              {pick(start, 0, 0), pick(start, 0, 1)}, {.ragged = {.lengths = readLengths(n, x)}});
+  return {n.attr("outputFullSequence", 1) ? run.outputs[0] : run.lastStates[0], run.lastStates[1]};
+}
+
+static Activation paddleActivation(Node &n, llvm::StringRef attribute, const char *fallback) {
+  std::string name = n.attr(attribute, fallback);
+  if (name == "identity")
+    return std::identity();
+  if (!llvm::is_contained({"sigmoid", "sigmoid_v2", "tanh", "tanh_v2", "relu"}, name))
+    refuse("the attribute \"", attribute.str(), "\" cannot be \"", name,
+           "\"; use sigmoid, tanh, relu or identity");
+  return plainActivation(name.substr(0, name.find('_')));
+}
+
+static Raggedness readOffsets(Tensor offsets, int64_t rows) {
+  requireRank(offsets, 1, 1);
+  requireFixed(offsets.size(0), "the number of sequences");
+  int64_t count = offsets.size(0) - 1;
+  if (offsets.isFloat() || count < 0)
+    refuse("Offsets should be integers, one more than there are sequences");
+  offsets = cast(offsets, DType::Int64);
+  Tensor starts = narrow(offsets, 0, 0, count), ends = narrow(offsets, 0, 1, count);
+  check(starts <= ends, "the offsets fall; each must be at least the one before it");
+  check(equal(pick(offsets, 0, 0), 0) &
+            equal(pick(offsets, 0, count), sizesTensor(offsets.builder(), rows)),
+        "the offsets must start at 0 and end at the number of rows of Input");
+  return {ends - starts, starts};
+}
+
+/// Paddle's LSTM, for sequences that lie back to back. Its gates are cell, input, forget, output.
+static Tensors lodLstm(Node &n) {
+  Tensor x = n.input(0), weights = n.input(2);
+  requireRank(x, 2, 2);
+  requireRank(weights, 2, 2);
+  int64_t hidden = weights.size(0);
+  requireFixed(hidden, "the hidden size");
+  requireShape(weights, {hidden, 4 * hidden}, "Weight");
+  requireShape(x, {x.size(0), 4 * hidden}, "Input");
+  int64_t parts = n.attr("use_peepholes", 0) ? 7 : 4;
+  requireShape(n.input(3), {1, parts * hidden}, "Bias");
+  Tensor bias = squeeze(n.input(3), 0);
+
+  CellOperands cell{.recurrentWeights = weights,
+                    .inputBias = narrow(bias, 0, 0, 4 * hidden),
+                    .activations = {paddleActivation(n, "gate_activation", "sigmoid"),
+                                    paddleActivation(n, "candidate_activation", "tanh"),
+                                    paddleActivation(n, "cell_activation", "tanh")}};
+  LstmOptions options{.places = {1, 3, 2, 0}};
+  if (parts == 7)
+    for (int64_t part : {4, 6, 5})
+      options.peepholes.push_back(narrow(bias, 0, part * hidden, hidden));
+
+  Steps steps{.reverse = n.attr("is_reverse", 0) != 0,
+              .ragged = readOffsets(n.input(1), x.size(0)),
+              .outputsAllStates = true};
+  if (n.hasInput(4) && !n.hasInput(5))
+    refuse("it has H0 but no C0; give both");
+  Ints shape{steps.ragged.lengths.size(0), hidden};
+  Tensors states;
+  for (int64_t input : {4, 5}) {
+    states.push_back(n.hasInput(input) ? n.input(input) : full(n.builder(), x.dtype(), shape, 0));
+    requireShape(states.back(), shape, input == 4 ? "H0" : "C0");
+  }
+  return runLstm(n, lstmCell(cell, options), x, states, steps).outputs;
 }
 
 void addRecurrentOperators(OperatorTable &ops) {
-  ops.add("RNN", 1, [](Node &n) { return recurrentLayer(n, {1, 1, {"Tanh"}, simpleCell}); });
-  ops.add("GRU", 1,
-          [](Node &n) { return recurrentLayer(n, {3, 1, {"Sigmoid", "Tanh"}, gruCell}); });
-  ops.add("LSTM", 1,
-          [](Node &n) { return recurrentLayer(n, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstmCell}); });
+  auto addLayer = [&](const std::string &name, const LayerKind &kind) {
+    ops.add(name, 1, [kind](Node &n) { return recurrentLayer(n, kind, /*isOurs=*/false); });
+    ops.add("ai.benday." + name, 1,
+            [kind](Node &n) { return recurrentLayer(n, kind, /*isOurs=*/true); });
+  };
+  auto describeRnn = [](Node &, const CellOperands &cell, int64_t, Tensor) {
+    return simpleCell(cell);
+  };
+  auto describeGru = [](Node &n, const CellOperands &cell, int64_t, Tensor) {
+    return gruCell(cell, n.attr("linear_before_reset", 0));
+  };
+  addLayer("RNN", {1, {"h"}, {"Tanh"}, describeRnn, 6, {}});
+  addLayer("GRU", {3, {"h"}, {"Sigmoid", "Tanh"}, describeGru, 6, {}});
+  addLayer("LSTM", {4, {"h", "c"}, {"Sigmoid", "Tanh", "Tanh"}, describeLstm, 8, 9});
+  ops.add("ai.benday.LodLSTM", 1, lodLstm);
   ops.addGraphcore("LSTM", packedLstm);
 }
 

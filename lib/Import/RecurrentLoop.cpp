@@ -4,26 +4,41 @@
 
 namespace benday {
 
-CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, Tensor mask, bool reverse) {
-  // The input's share does not wait for earlier steps, so it is one large product.
-  Tensor projected = matMul(x, transposeMatrices(cell.inputWeights));
-  Tensors sequences{cell.bias ? projected + cell.bias : projected};
-  if (mask)
-    sequences.push_back(unsqueeze(mask, -1));
+/// The input's share of the gates does not wait for earlier steps, so it is best one large product.
+/// But that would take in the padding too, and a step with this many rows is efficient by itself.
+static bool projectsAtEachStep(const Cell &cell, Tensor x, const Steps &steps) {
+  constexpr int64_t kEnoughRows = 3;
+  return steps.ragged.lengths &&
+         (!cell.inputWeights || x.size(1) == kExtent || x.size(1) >= kEnoughRows);
+}
 
-  Tensors results = scan(states, sequences, reverse, [&](auto previous, auto steps) {
-    Tensors next = cell.step(previous, chunk(steps[0], -1, cell.gateCount));
-    Tensor output = next.front();
-    if (mask) {
-      output = select(steps[1], output, 0);
+CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps &steps) {
+  Tensor weights = cell.inputWeights ? transposeMatrices(cell.inputWeights) : Tensor();
+  auto project = [&](Tensor input) {
+    Tensor share = weights ? matMul(input, weights) : input;
+    return cell.bias ? share + cell.bias : share;
+  };
+  bool isLate = projectsAtEachStep(cell, x, steps);
+  Tensors sequences{isLate ? x : project(x)};
+  if (steps.mask)
+    sequences.push_back(unsqueeze(steps.mask, -1));
+
+  auto body = [&](ArrayRef<Tensor> previous, ArrayRef<Tensor> step) {
+    Tensors next = cell.step(previous, isLate ? project(step[0]) : step[0]);
+    Tensors outputs(ArrayRef(next).take_front(steps.outputsAllStates ? next.size() : 1));
+    if (steps.mask) {
+      outputs[0] = select(step[1], outputs[0], steps.repeatsOutput ? Operand(previous.back()) : 0);
       for (auto [state, old] : llvm::zip(next, previous))
-        state = select(steps[1], state, old);
+        state = select(step[1], state, old);
     }
-    next.push_back(output);
+    if (steps.repeatsOutput)
+      next.push_back(outputs[0]);
+    next.append(outputs);
     return next;
-  });
-  Tensor outputs = results.pop_back_val();
-  return {outputs, results};
+  };
+  Tensors results = scan(states, sequences, steps.reverse, body, steps.ragged);
+  return {Tensors(ArrayRef(results).take_front(states.size())),
+          Tensors(ArrayRef(results).drop_front(states.size()))};
 }
 
 } // namespace benday

@@ -1,29 +1,30 @@
 // The loop that every recurrent layer shares.
 #pragma once
 
-#include "benday/Dialect/Tensor.h"
+#include "RecurrentCells.h"
 
 namespace benday {
 
-/// One direction of a recurrent layer, with G gates of H units, for inputs of I features.
-struct Cell {
-  /// [G * H, I], and [G * H] or null: what the input adds to the gates.
-  Tensor inputWeights;
-  Tensor bias;
-  int64_t gateCount = 1;
-  /// The next states from the states and the input's share of each gate, all [batch, H]. The
-  /// first state is the step's output.
-  std::function<Tensors(ArrayRef<Tensor> states, ArrayRef<Tensor> gates)> step;
+/// Which steps of its input a cell takes, and in which direction.
+struct Steps {
+  bool reverse = false;
+  /// The lengths of the sequences, if they differ, and their starts if they lie back to back.
+  Raggedness ragged;
+  /// [steps, batch], or null. Where it is false, the states pass through and the output is zero.
+  Tensor mask;
+  /// Makes a masked step repeat the output before it, which is then one more state.
+  bool repeatsOutput = false;
+  /// Gives the values of every state as outputs, and not only of the first.
+  bool outputsAllStates = false;
 };
 
 struct CellRun {
-  /// [steps, batch, H], in the order of the input.
-  Tensor outputs;
   Tensors lastStates;
+  /// In the order of the input.
+  Tensors outputs;
 };
 
-/// Runs `cell` over `x`, which is [steps, batch, I]. Where `mask` ([steps, batch], or null) is
-/// false, the states pass through and the output is zero.
-CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, Tensor mask, bool reverse);
+/// Runs `cell` over `x`, which is [steps, batch, I], or with starts [all steps, I].
+CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps &steps);
 
 } // namespace benday

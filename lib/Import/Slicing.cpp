@@ -55,6 +55,7 @@ static Ints axesFor(Tensor x, const std::optional<Ints> &given, int64_t count) {
 }
 
 static Tensor sliceAsAsked(Node &n) {
+  std::optional<Overhang> surplus = n.acceptOverhang(Overhang::Kind::Unknown);
   Tensor x = n.input(0);
   Ints starts = n.opset() < 10 ? n.attr<Ints>("starts") : n.constantSizes(1);
   Ints ends = n.opset() < 10 ? n.attr<Ints>("ends") : n.constantSizes(2);
@@ -65,11 +66,18 @@ static Tensor sliceAsAsked(Node &n) {
 
   Ints firsts(x.rank(), 0), strides(x.rank(), 1), sizes(x.shape());
   for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps)) {
+    if (surplus && axis == surplus->axis && start == 0 && step == 1 &&
+        (end == -surplus->high || end == kExtent)) {
+      surplus.reset();
+      continue;
+    }
     Stretch stretch = stretchOf(x.size(axis), start, end, step);
     firsts[axis] = stretch.start;
     strides[axis] = stretch.step;
     sizes[axis] = stretch.size;
   }
+  if (surplus)
+    requireFixed(kExtent, "slicing part of an axis");
   return slice(x, firsts, strides, sizes);
 }
 
@@ -145,8 +153,19 @@ static Tensor padAsAsked(Node &n) {
   }
   Operand value = n.hasInput(2) ? Operand(n.input(2)) : n.attr("value", 0.0);
   std::string mode = n.attr("mode", "constant");
-  if (mode == "constant")
+  if (mode == "constant") {
+    // Zeros along the run-time extent are left to the convolution that follows.
+    int64_t axis = llvm::find(x.shape(), kExtent) - x.shape().begin();
+    mlir::TypedAttr splat = splatOf(value.resolve(n.builder(), x.dtype()).value());
+    if (axis >= 2 && axis < x.rank() && (low[axis] != 0 || high[axis] != 0) &&
+        std::min(low[axis], high[axis]) >= 0 && std::max(low[axis], high[axis]) <= INT32_MAX &&
+        splat == n.builder().getZeroAttr(elementTypeOf(x.value()))) {
+      n.overhang = {Overhang::Kind::Zeros, axis, std::exchange(low[axis], 0),
+                    std::exchange(high[axis], 0)};
+      return padLastAxes(x, 0, low, high);
+    }
     return pad(x, value, low, high);
+  }
   if (mode != "edge" && mode != "reflect" && mode != "wrap")
     refuseChoice("mode", mode);
   return padFromItself(n, mode, low, high);

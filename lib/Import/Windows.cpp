@@ -77,8 +77,39 @@ static IntsRef kernelSizes(Node &n, Tensor weights) {
   return sizes;
 }
 
+/// An empty chunk of a stream leaves the window no place. Anywhere else that is a mistake.
+static Tensor checkedConv(Node &n, Tensor x, Tensor weights, const ConvGeometry &geometry) {
+  Tensor y = conv(x, weights, geometry);
+  if (!n.streams() && llvm::is_contained(y.shape().drop_front(2), 0))
+    refuse("a window of ", toString(weights.shape().drop_front(2)), " does not fit the input ",
+           toString(x.shape()), " and its padding; give a larger input");
+  return y;
+}
+
 Tensor convolve(Node &n, Tensor x, Tensor weights) {
-  return conv(x, weights, slidingGeometry(n, kernelSizes(n, weights)));
+  return checkedConv(n, x, weights, slidingGeometry(n, kernelSizes(n, weights)));
+}
+
+/// Along the run-time extent, Conv takes its zeros from a Pad before it, and leaves to a Slice
+/// after it what would make the result longer than the input. Causal layers are exported in both
+/// ways.
+static Tensor convolveWithOverhang(Node &n) {
+  std::optional<Overhang> zeros = n.acceptOverhang(Overhang::Kind::Zeros);
+  IntsRef sizes = kernelSizes(n, n.input(1));
+  ConvGeometry geometry = slidingGeometry(n, sizes);
+  if (zeros) {
+    geometry.low[zeros->axis - 2] += zeros->low;
+    geometry.high[zeros->axis - 2] += zeros->high;
+  }
+  IntsRef places = n.input(0).shape().drop_front(2);
+  if (size_t axis = llvm::find(places, kExtent) - places.begin(); axis < places.size()) {
+    int64_t surplus = geometry.low[axis] + geometry.high[axis] + 1 - reachOf(geometry, sizes, axis);
+    if (surplus > 0 && surplus <= geometry.high[axis]) {
+      geometry.high[axis] -= surplus;
+      n.overhang = {Overhang::Kind::Unknown, static_cast<int64_t>(axis) + 2, 0, surplus};
+    }
+  }
+  return checkedConv(n, n.input(0), n.input(1), geometry);
 }
 
 Tensor addChannelBias(Tensor y, Tensor bias) {
@@ -280,9 +311,8 @@ static Tensor poolNorm(Node &n, llvm::function_ref<Tensor(Tensor)> total) {
 static Ints imageAxes(Node &n) { return axisRange(2, n.input(0).rank()); }
 
 void addWindowOperators(OperatorTable &ops) {
-  ops.add("Conv", 1, [](Node &n) {
-    return addChannelBias(convolve(n, n.input(0), n.input(1)), n.optionalInput(2));
-  });
+  ops.add("Conv", 1,
+          [](Node &n) { return addChannelBias(convolveWithOverhang(n), n.optionalInput(2)); });
   ops.add("ConvTranspose", 1, convTranspose);
   ops.addGraphcore("MultiConv", multiConv);
 

@@ -28,11 +28,26 @@ static std::optional<int64_t> onlyPaddedAxis(PadOp op) {
   return axes.size() == 1 ? std::optional(axes.front()) : std::nullopt;
 }
 
+/// The terms of a sum, through the sums that nothing else uses. One that is no padding is null.
+static SmallVector<PadOp> paddedTerms(Operation *sum) {
+  constexpr size_t kMostTerms = 64;
+  SmallVector<Value> pending(sum->getOperands());
+  SmallVector<PadOp> terms;
+  while (!pending.empty() && (terms.empty() || terms.back())) {
+    Value term = pending.pop_back_val();
+    auto inner = term.getDefiningOp<AddOp>();
+    if (inner && inner->hasOneUse() && pending.size() + terms.size() < kMostTerms)
+      llvm::append_range(pending, inner->getOperands());
+    else
+      terms.push_back(term.getDefiningOp<PadOp>());
+  }
+  return terms;
+}
+
 /// Before: pad(a, after 3) + pad(b, before 2)    After: concat(a, b), padded if anything is left
 template <typename Op>
 static mlir::LogicalResult joinPaddedTerms(Op op, mlir::PatternRewriter &rewriter) {
-  auto terms =
-      llvm::map_to_vector(op->getOperands(), [](Value x) { return x.getDefiningOp<PadOp>(); });
+  SmallVector<PadOp> terms = paddedTerms(op);
   std::optional<int64_t> axis = onlyPaddedAxis(terms.front());
   if (terms.size() < 2 || !axis ||
       llvm::any_of(terms, [&](PadOp term) { return onlyPaddedAxis(term) != axis; }))

@@ -11,6 +11,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   PlanMemory.cpp
   Program.cpp
   Prune.cpp
+  ScanLoops.cpp
   SinkViews.cpp
   Tiling.cpp
   View.cpp)

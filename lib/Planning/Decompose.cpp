@@ -36,6 +36,35 @@ static Tensor decomposeMatMul(Tensor a, Tensor b) {
   return result;
 }
 
+/// Before: slice(a * b), for equal blocks of columns    After: a * slice(b), for each block
+///
+/// The products then fuse with each other and with what combines them, as the gates of a cell do.
+static void distributeOverSlices(MatMulOp op) {
+  constexpr size_t kMostBlocks = 4;
+  auto users = llvm::to_vector(op->getUsers());
+  llvm::SmallDenseSet<int64_t> blocks;
+  for (Operation *user : users) {
+    auto part = mlir::dyn_cast<SliceOp>(user);
+    if (!part || users.size() > kMostBlocks || part->getBlock() != op->getBlock() ||
+        part.getType() != users.front()->getResultTypes().front() || shapeOf(op).back() == kExtent)
+      return;
+    int64_t width = shapeOf(part).back(), start = part.getStarts().back();
+    if (shapeOf(part).drop_back() != shapeOf(op).drop_back() || width == 0 || start % width != 0 ||
+        llvm::count(part.getSteps(), 1) != std::ssize(part.getSteps()) ||
+        !blocks.insert(start).second)
+      return;
+  }
+  for (Operation *part : users) {
+    Builder builder(op.getLoc(), part);
+    Tensor columns =
+        narrow({builder, op.getRhs()}, -1, mlir::cast<SliceOp>(part).getStarts().back(),
+               shapeOf(part->getResult(0)).back());
+    part->getResult(0).replaceAllUsesWith(matMul({builder, op.getLhs()}, columns).value());
+    part->erase();
+  }
+  op.erase();
+}
+
 static Tensor splitAxis(Tensor x, int64_t axis, int64_t groups) {
   Ints shape = setAxes(x.shape(), axis, x.size(axis) / groups);
   shape.insert(shape.begin() + axis, groups);
@@ -134,7 +163,11 @@ static Tensor decompose(Builder &builder, Operation *op) {
                                [](Tensor a, Tensor b) { return a + b; });
       })
       .Case([&](MatMulOp) { return decomposeMatMul(x, operands[1]); })
-      .Case([&](ConvOp conv) { return decomposeConv(x, operands[1], ConvGeometry::of(conv)); })
+      .Case([&](ConvOp conv) {
+        return llvm::is_contained(shapeOf(conv), 0)
+                   ? full(builder, x.dtype(), shapeOf(conv), 0)
+                   : decomposeConv(x, operands[1], ConvGeometry::of(conv));
+      })
       .Case([&](PoolOp pool) {
         Tensor windows = window(x, pool.getSizes(), pool.getStrides(), pool.getDilations());
         return reduce(pool.getCombiner(), windows, axisRange(x.rank(), windows.rank()));
@@ -158,6 +191,9 @@ namespace {
 
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
+    SmallVector<MatMulOp> products;
+    getOperation().walk([&](MatMulOp op) { products.push_back(op); });
+    llvm::for_each(products, distributeOverSlices);
     // The second sweep meets the reductions that the first one makes.
     if (mlir::failed(sweep()) || mlir::failed(sweep()))
       signalPassFailure();
@@ -179,7 +215,7 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
   static void rewrite(Operation *op) {
     Builder builder(op->getLoc(), op);
     Tensors results;
-    if (auto scan = mlir::dyn_cast<ScanOp>(op); scan && scan.getLength() == 1)
+    if (auto scan = mlir::dyn_cast<ScanOp>(op); scan && scan.getLength() == 1 && !scan.getLengths())
       results = inlineSingleStep(builder, scan);
     else if (Tensor result = decompose(builder, op))
       results = {result};

@@ -1,4 +1,4 @@
-#include "KernelPlanner.h"
+#include "ScanLoops.h"
 
 #include "benday/Dialect/Scalar.h"
 #include "benday/Planning/Passes.h"
@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace benday {
@@ -105,32 +106,17 @@ private:
       planner.copy(lookup(value), place);
   }
 
-  /// Builds a loop of `@run`, with `body` inside it.
-  void loop(int64_t count, llvm::function_ref<void(Value)> body) {
-    auto op = builder.create<scf::ForOp>(program.sizeValue(0), program.sizeValue(count),
-                                         program.sizeValue(1));
-    mlir::OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPointToStart(op.getBody());
-    body(op.getInductionVar());
-  }
-
-  /// `view` at `index` along its first axis.
-  View row(const View &view, Value index) {
-    return program.shifted(view, index, view.strides.front())
-        .with(IntsRef(view.shape).drop_front(), IntsRef(view.strides).drop_front());
-  }
-
   /// Copies between our memory and the caller's, one row of the axes before the extent at a time.
   void copyByRows(const View &ours, const View &callers, bool toCaller) {
     if (!innerExtentAxis(ours.shape))
       return toCaller ? planner.copy(ours, callers) : planner.copy(callers, ours);
-    loop(ours.shape.front(), [&](Value index) {
+    program.loop(program.sizeValue(ours.shape.front()), [&](Value index) {
       Value start = index;
       for (int64_t size : IntsRef(ours.shape).drop_front())
         start = builder.createOrFold<arith::MulIOp>(start, program.sizeValue(size));
       View dense = program.shifted(callers, start, 1);
       dense = dense.with(IntsRef(dense.shape).drop_front(), IntsRef(dense.strides).drop_front());
-      copyByRows(row(ours, index), dense, toCaller);
+      copyByRows(program.row(ours, index), dense, toCaller);
     });
   }
 
@@ -275,48 +261,39 @@ private:
     }
   }
 
-  /// Each state has two slots. A step reads one and writes the other, so its kernels may run in
-  /// any order and on any threads.
   void lower(ScanOp op) {
-    SmallVector<View> slots;
-    for (Value state : op.getStates()) {
-      Ints shape{2};
-      llvm::append_range(shape, shapeOf(state));
-      slots.push_back(program.allocate(elementTypeOf(state), shape, {}, /*isConstant=*/false));
-      planner.copy(lookup(state), row(slots.back(), program.sizeValue(0)));
-    }
-    SmallVector<View> sequences;
+    ScanViews operands;
+    for (Value state : op.getStates())
+      operands.states.push_back(steppable(state));
     for (Value sequence : op.getSequences())
-      sequences.push_back(lookup(sequence, /*inMemory=*/lookup(sequence).strides.front() != 0));
-    auto outputs = op.getResults().drop_front(slots.size());
-    for (Value output : outputs)
-      views[output] = placement.homeOf(output);
+      operands.sequences.push_back(steppable(sequence));
+    for (Value output : op.getResults().drop_front(op.getStates().size()))
+      views[output] = operands.outputs.emplace_back(placement.homeOf(output));
+    if (op.getLengths()) {
+      operands.lengths = lookup(op.getLengths(), /*inMemory=*/true);
+      mlir::visitUsedValuesDefinedAbove(op.getRegion(), [&](mlir::OpOperand *use) {
+        View view = lookup(use->get());
+        for (auto [size, stride] : llvm::zip(view.shape, view.strides))
+          if (size == kExtent && stride != 0)
+            refuse("a ragged scan uses a value from outside that varies along '?'");
+      });
+    }
+    if (op.getStarts())
+      operands.starts = lookup(op.getStarts(), /*inMemory=*/true);
 
-    Value one = program.sizeValue(1);
-    Value length = program.sizeValue(op.getLength());
-    loop(op.getLength(), [&](Value count) {
-      Value step = count;
-      if (op.getReverse())
-        step =
-            builder.create<arith::SubIOp>(builder.createOrFold<arith::SubIOp>(length, one), count);
-      Value current = builder.create<arith::AndIOp>(count, one);
-      Value next = builder.create<arith::XOrIOp>(current, one);
-      SmallVector<View> arguments;
-      SmallVector<View> places;
-      for (const View &pair : slots) {
-        arguments.push_back(row(pair, current));
-        places.push_back(row(pair, next));
-      }
-      for (const View &sequence : sequences)
-        arguments.push_back(row(sequence, step));
-      for (Value output : outputs)
-        places.push_back(row(lookup(output), step));
+    auto lowerStep = [&](ArrayRef<View> arguments, ArrayRef<View> places) {
       for (auto [argument, view] : llvm::zip(op.getBody()->getArguments(), arguments))
         views[argument] = view;
       lowerRegion(*op.getBody(), places);
-    });
-    for (auto [result, pair] : llvm::zip(op.getResults(), slots))
-      views[result] = row(pair, builder.createOrFold<arith::AndIOp>(length, one));
+    };
+    SmallVector<View> lastStates = lowerScan(op, operands, program, planner, lowerStep);
+    for (auto [result, view] : llvm::zip(op.getResults(), lastStates))
+      views[result] = view;
+  }
+
+  /// A view that a loop can move through, and that means the same within a ragged step.
+  View steppable(Value value) {
+    return lookup(value, /*inMemory=*/lookup(value).source != View::Source::Splat);
   }
 
   /// Whether `kernel` may overwrite the state: no check can fail after it, nothing reads the old

@@ -78,7 +78,7 @@ private:
     auto extend = [&](int64_t size, int64_t stride) {
       (stride < 0 ? range.first : range.second) += (size - 1) * stride;
     };
-    extend(access.tableSize, access.tableStride);
+    extend(atBound(access.tableSize, program.bound()).front(), access.tableStride);
     for (int64_t axis : axisRange(0, kernel.axisCount())) {
       int64_t size = kernel.axes[axis].size;
       if (isPanelAxis(access, axis)) {
@@ -102,7 +102,7 @@ private:
   SmallVector<Value> collectArguments() {
     bool needsExtent = llvm::any_of(kernel.axes, [](Axis axis) { return axis.perExtent != 0; });
     for (const Access &access : kernel.accesses) {
-      needsExtent |= access.view.source == View::Source::Extent;
+      needsExtent |= access.view.source == View::Source::Extent || access.tableSize == kExtent;
       if (!access.view.inMemory())
         continue;
       auto [first, last] = rangeOf(access);
@@ -248,7 +248,10 @@ private:
                        [&](const Access &access) { return access.value == result; });
     Value entry = builder.create<arith::IndexCastOp>(builder.getIndexType(), scalarOf(indices));
     entry = builder.create<arith::MaxSIOp>(entry, index(0));
-    entry = builder.create<arith::MinSIOp>(entry, index(table.tableSize - 1));
+    Value size =
+        table.tableSize == kExtent ? function.getArguments().back() : index(table.tableSize);
+    entry =
+        builder.create<arith::MinSIOp>(entry, builder.createOrFold<arith::SubIOp>(size, index(1)));
     size_t span = spanOf(table);
     Value start = position(table, table.view.offset - spans[span].first);
     entry = builder.createOrFold<arith::MulIOp>(entry, index(table.tableStride));

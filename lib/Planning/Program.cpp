@@ -8,6 +8,7 @@
 #include "benday/Support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace benday {
 
@@ -37,6 +38,7 @@ Program::Program(mlir::ModuleOp module, func::FuncOp source)
   run = at.create<func::FuncOp>(kRunFunction, at.getFunctionType(arguments, {}));
   beginBody(prepare, prepareBuilder);
   beginBody(run, runBuilder);
+  extentValue = run.getArgument(0);
 }
 
 void Program::setLocation(mlir::Location location) {
@@ -126,6 +128,11 @@ View Program::shifted(View view, Value index, int64_t stride) {
   return view;
 }
 
+View Program::row(const View &view, Value index) {
+  return shifted(view, index, view.strides.front())
+      .with(IntsRef(view.shape).drop_front(), IntsRef(view.strides).drop_front());
+}
+
 Value Program::memrefOf(Builder &at, const View &view, int64_t first, int64_t count) {
   Value memory = view.buffer.memory;
   if (memref::GlobalOp global = view.buffer.global)
@@ -139,6 +146,25 @@ Value Program::memrefOf(Builder &at, const View &view, int64_t first, int64_t co
   }
   return at.create<memref::ViewOp>(mlir::MemRefType::get(count, storageTypeOf(view.element)),
                                    memory, start, mlir::ValueRange());
+}
+
+void Program::loop(Value count, llvm::function_ref<void(Value)> body) {
+  auto op = runBuilder.create<mlir::scf::ForOp>(sizeValue(0), count, sizeValue(1));
+  mlir::OpBuilder::InsertionGuard guard(runBuilder);
+  runBuilder.setInsertionPointToStart(op.getBody());
+  body(op.getInductionVar());
+}
+
+Value Program::loadIndex(const View &vector, Value at) {
+  Value element = memrefOf(runBuilder, row(vector, at), vector.offset, 1);
+  return runBuilder.create<arith::IndexCastOp>(
+      runBuilder.getIndexType(), runBuilder.create<memref::LoadOp>(element, sizeValue(0)));
+}
+
+void Program::storeIndex(Value index, const View &vector, Value at) {
+  runBuilder.create<memref::StoreOp>(runBuilder.create<arith::IndexCastOp>(vector.element, index),
+                                     memrefOf(runBuilder, row(vector, at), vector.offset, 1),
+                                     sizeValue(0));
 }
 
 func::FuncOp Program::addKernel(func::FuncOp kernel) {

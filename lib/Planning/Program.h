@@ -5,6 +5,7 @@
 #include "benday/Dialect/Tensor.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace benday {
 
@@ -18,7 +19,17 @@ public:
   void setLocation(mlir::Location location);
 
   int64_t bound() const { return extentBound; }
-  Value extent() { return run.getArgument(0); }
+  Value extent() const { return extentValue; }
+  /// While it lives, `?` stands for another number: the rows of a step of a ragged scan.
+  class ExtentScope {
+  public:
+    ExtentScope(Program &program, Value extent, int64_t bound)
+        : extent(program.extentValue, extent), bound(program.extentBound, bound) {}
+
+  private:
+    llvm::SaveAndRestore<Value> extent;
+    llvm::SaveAndRestore<int64_t> bound;
+  };
   /// A size of a tensor, as an index in `@run`.
   Value sizeValue(int64_t size);
 
@@ -32,8 +43,16 @@ public:
 
   /// `view`, moved on by `index * stride` elements.
   View shifted(View view, Value index, int64_t stride);
+  /// `view` at `index` along its first axis.
+  View row(const View &view, Value index);
   /// `count` elements of the view's buffer, from `view.shift + first` on, as a memref.
   Value memrefOf(Builder &at, const View &view, int64_t first, int64_t count);
+
+  /// Builds a loop of `@run`, with `body` inside it.
+  void loop(Value count, llvm::function_ref<void(Value)> body);
+  /// An element of a vector of int64 in memory, as an index in `@run`.
+  Value loadIndex(const View &vector, Value at);
+  void storeIndex(Value index, const View &vector, Value at);
 
   /// Adds `kernel` to the module, or destroys it and returns an equal one that is there already.
   mlir::func::FuncOp addKernel(mlir::func::FuncOp kernel);
@@ -46,6 +65,7 @@ private:
 
   mlir::ModuleOp module;
   int64_t extentBound = 1;
+  Value extentValue;
   mlir::func::FuncOp prepare;
   mlir::func::FuncOp run;
   Builder prepareBuilder;

@@ -16,6 +16,7 @@ from ._graphcore import AiGraphcore
 from ._hints import IgnoredHints, InputSettings
 from ._native import Error
 from ._operators import Opset, opset_class, to_dtype
+from ._recurrent import AiBenday
 
 defaultAiOnnxOpset = _native.DEFAULT_OPSET
 
@@ -101,7 +102,7 @@ class Builder(IgnoredHints):
         for domain, version in (opsets or {}).items():
             if domain == "ai.onnx":
                 self._graph.use_opset(version)
-            elif (domain, version) != ("ai.graphcore", 1):
+            elif (domain, version) not in [("ai.graphcore", 1), ("ai.benday", 1)]:
                 raise Error(f'there is no opset {version} of "{domain}"; use "ai.onnx"')
 
     @property
@@ -115,6 +116,11 @@ class Builder(IgnoredHints):
         return AiGraphcore(self)
 
     aiGraphcoreOpset1 = aiGraphcore
+
+    @property
+    def aiBenday(self) -> AiBenday:
+        """The operators that benday adds to ONNX's."""
+        return AiBenday(self)
 
     def _add_node(
         self,

@@ -67,9 +67,7 @@ def _options(
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None,
 ) -> _native.Options:
-    if carry is True:
-        raise Error("carry=True is not supported yet; name the state with carry={output: input}")
-    carried = carry or {}
+    carried = {} if carry is True else carry or {}
     for option, entries in ("shapes", shapes), ("constants", constants), ("carry", carried):
         _by_name(option, entries)
     if not isinstance(threads, Integral) or not 1 <= threads <= _MAX_THREADS:
@@ -86,6 +84,7 @@ def _options(
         options.set_constant(file, name, value)
     options.outputs = _names("outputs", outputs)
     options.carry = dict(zip(carried, _names("carry", carried.values()), strict=True))
+    options.carry_all = carry is True
     options.threads = threads
     options.loss = loss or ""
     options.wrt = _names("wrt", wrt)
@@ -125,6 +124,7 @@ def compile(
         constants: Inputs to fix. They leave the signature.
         outputs: Any tensors of the graph, to return in place of its outputs.
         carry: {output: input} pairs that a stream keeps between calls. They leave the signature.
+            True keeps the state of every recurrent layer and causal convolution.
         threads: How many threads work on one call.
         loss: A scalar tensor, or "mse" or "cross-entropy" of the first output against a new last
             input, `target`.

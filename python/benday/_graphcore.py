@@ -62,7 +62,7 @@ class DataType(enum.IntEnum):
     BFLOAT16 = 16
 
 
-class _Builder(Protocol):
+class NodeSink(Protocol):
     def _add_node(
         self,
         domain: str,
@@ -82,7 +82,7 @@ _Class = TypeVar("_Class", bound=type)
 _KEYWORD_ALIASES = {"debugPrefix": "debugContext", "lambda": "lambda_"}
 
 
-def _with_popart_keywords(cls: _Class) -> _Class:
+def with_popart_keywords(cls: _Class) -> _Class:
     """Lets each public method take the aliases, and refuse an argument of the wrong kind."""
 
     def wrap(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -128,11 +128,11 @@ def _plain(op_type: str, doc: str) -> Callable[..., str]:
     return method
 
 
-@_with_popart_keywords
+@with_popart_keywords
 class AiGraphcore:
     """PopART's own operators, as methods that add a node and return its tensor ids."""
 
-    def __init__(self, builder: _Builder) -> None:
+    def __init__(self, builder: NodeSink) -> None:
         self._builder = builder
 
     def _many(

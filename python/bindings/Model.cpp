@@ -72,12 +72,32 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
           "The name, shape and dtype of each array that a call returns.");
 }
 
-void bindModel(py::module_ &module) {
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
-  constexpr const char *kResetDoc = "Returns the carried tensors to their initial state.";
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
-  bindCallee<Stream>(module, "Stream", "Calls of a model that carry state from one to the next.")
-      .def("reset", &Stream::reset, WithoutGil(), kResetDoc);
+/// Binds what streams and trainers have in common.
+template <typename Callee>
+static auto bindStream(py::module_ &module, const char *name, const char *doc) {
+  return bindCallee<Callee>(module, name, doc)
+      .def("reset", &Callee::reset, WithoutGil(),
+           "Returns the carried tensors to their initial state.")
+      .def_property_readonly(
+          "state", &Callee::state,
+          "A copy of the carried tensors, and of a trainer's weights and optimizer state.")
+      .def(
+          "set_state", [](Callee &self, const NamedArrays &arrays) { self.setState(arrays); },
+          py::arg("arrays"), "Replaces the named parts of `state`.")
+      .def(
+          "save_checkpoint",
+          [](const Callee &self, const std::filesystem::path &path) { self.saveCheckpoint(path); },
+          py::arg("path"), WithoutGil(), "Writes all of `state`, so that a run can be resumed.")
+      .def(
+          "load_checkpoint",
+          [](Callee &self, const std::filesystem::path &path) { self.loadCheckpoint(path); },
+          py::arg("path"), WithoutGil(), "Goes on from where `save_checkpoint` was called.");
+}
+
+void bindModel(py::module_ &module) {
+  bindStream<Stream>(module, "Stream", "Calls of a model that carry state from one to the next.");
 
   bindCallee<Model>(module, "Model",
                     "A compiled network. Call it with its inputs in order, from any thread, for a "
@@ -85,12 +105,11 @@ void bindModel(py::module_ &module) {
       .def(
           "stream",
           [](const std::shared_ptr<Model> &self) { return std::make_shared<Stream>(self); },
-          "A new stream, whose carried tensors start from zeros.");
+          "A new stream, whose carried tensors are in their initial state.");
 
-  bindCallee<Trainer>(
+  bindStream<Trainer>(
       module, "Trainer",
       "A call is one training step, and returns the outputs from before the update.")
-      .def("reset", &Trainer::reset, WithoutGil(), kResetDoc)
       .def_property_readonly(
           "weights",
           [](const Trainer &self) {
@@ -103,22 +122,8 @@ void bindModel(py::module_ &module) {
       .def(
           "save", [](const Trainer &self, const std::filesystem::path &path) { self.save(path); },
           py::arg("path"), WithoutGil(), "Writes the model as ONNX, with the trained weights.")
-      .def_property_readonly(
-          "state", &Trainer::state,
-          "A copy of the weights, the optimizer's state and the carried tensors.")
-      .def(
-          "set_state", [](Trainer &self, const NamedArrays &arrays) { self.setState(arrays); },
-          py::arg("arrays"), "Replaces the named parts of `state`.")
       .def("set_optimizer", &Trainer::setOptimizer, py::arg("optimizer"), WithoutGil(),
-           "Takes over the values of `optimizer` that are not constant, without a compile.")
-      .def(
-          "save_checkpoint",
-          [](const Trainer &self, const std::filesystem::path &path) { self.saveCheckpoint(path); },
-          py::arg("path"), WithoutGil(), "Writes all of `state`, so that a run can be resumed.")
-      .def(
-          "load_checkpoint",
-          [](Trainer &self, const std::filesystem::path &path) { self.loadCheckpoint(path); },
-          py::arg("path"), WithoutGil(), "Goes on from where `save_checkpoint` was called.");
+           "Takes over the values of `optimizer` that are not constant, without a compile.");
 
   module.def(
       "compile",

@@ -76,6 +76,7 @@ void bindOptions(py::module_ &module) {
       .def("set_constant", setConstant)
       .def_readwrite("outputs", &CompileOptions::outputs)
       .def_readwrite("carry", &CompileOptions::carry)
+      .def_readwrite("carry_all", &CompileOptions::carryAll)
       .def_readwrite("loss", &CompileOptions::loss)
       .def_readwrite("wrt", &CompileOptions::wrt)
       .def_readwrite("optimizer", &CompileOptions::optimizer)

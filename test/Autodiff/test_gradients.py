@@ -15,7 +15,7 @@ def ints(**lists):
 
 def compile_with_gradients(body, arrays):
     """The loss weighs each element of `y` differently, so that a misplaced gradient shows."""
-    names = list("abcd"[: len(arrays)])
+    names = list("abcdefg"[: len(arrays)])
     ports = ", ".join(
         f"double{list(x.shape)} {name}" for name, x in zip(names, arrays, strict=True)
     )
@@ -72,6 +72,18 @@ CASES = [
     ("y = LSTM<hidden_size = 2>(a, b, c, d)", (4, 2, 3), (1, 8, 3), (1, 8, 2), (1, 16)),
     ("y = GRU<linear_before_reset = 1>(a, b, c, d)", (4, 2, 3), (1, 6, 3), (1, 6, 2), (1, 12)),
     ('u, y = RNN<direction = "bidirectional">(a, b, c)', (4, 2, 3), (2, 2, 3), (2, 2, 2)),
+    (
+        ints(n=[1, 4, 0]) + 'y = LSTM<direction = "reverse">(a, b, c, d, n, e, f, g)',
+        *[(4, 3, 1), (1, 8, 1), (1, 8, 2), (1, 16), (1, 3, 2), (1, 3, 2), (1, 6)],
+    ),
+    (
+        ints(n=[3, 2]) + 'u, y = GRU<activations = ["Softsign", "Softplus"]>(a, b, c, d, n, e)',
+        *[(4, 2, 3), (1, 6, 3), (1, 6, 2), (1, 12), (1, 2, 2)],
+    ),
+    (
+        ints(n=[0, 2, 5, 6]) + "u, y = ai.benday.LodLSTM<use_peepholes = 1>(a, n, b, c, d, e)",
+        *[(6, 8), (2, 8), (1, 14), (3, 2), (3, 2)],
+    ),
 ]
 
 

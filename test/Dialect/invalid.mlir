@@ -144,9 +144,9 @@ func.func @matmul(%a: tensor<2x3xf32>) {
 
 // -----
 
-func.func @conv_groups(%x: tensor<1x4x3xf32>, %w: tensor<2x2x4xf32>) {
+func.func @conv_groups(%x: tensor<1x4x3xf32>, %w: tensor<2x2x5xf32>) {
   // expected-error @+1 {{in 3 group(s)}}
-  benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 3 : (tensor<1x4x3xf32>, tensor<2x2x4xf32>) -> tensor<1x2x1xf32>
+  benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 3 : (tensor<1x4x3xf32>, tensor<2x2x5xf32>) -> tensor<1x2x1xf32>
   return
 }
 
@@ -200,6 +200,17 @@ func.func @scan_types(%a: tensor<2x3xf32>) {
   benday.scan states(%a) sequences(%a) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32> {
   ^bb0(%p: tensor<2xf32>):
     benday.yield %p : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @ragged_rows(%xs: tensor<5x3xf32>, %lengths: tensor<2xi64>) {
+  // expected-error @+1 {{a length for each row}}
+  benday.scan states() sequences(%xs) lengths(%lengths) : (tensor<5x3xf32>, tensor<2xi64>) -> () {
+  ^bb0(%x: tensor<?xf32>):
+    benday.yield
   }
   return
 }

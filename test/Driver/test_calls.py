@@ -134,7 +134,7 @@ def test_constants_and_chosen_outputs():
         ({"constants": {"c": 1}}, 'no input "c"'),
         ({"carry": {"sum": "c"}}, 'no input "c"'),
         ({"carry": {"total": "a"}}, '"total"'),
-        ({"carry": True}, "carry=True"),
+        ({"carry": True}, "no recurrent layer"),
         ({"outputs": "sum"}, "list of names"),
         ({"threads": 0}, "threads"),
         ({"wrt": ["a"]}, "needs a loss"),

@@ -60,6 +60,26 @@ func.func @sum_over_a_batch_of_products(%a: tensor<5x2x3xf32>, %b: tensor<5x3x4x
   return %y : tensor<2x4xf32>
 }
 
+// CHECK-LABEL: @gates(
+// CHECK-COUNT-2: benday.reduce sum {{.*}} -> tensor<2x4xf32>
+func.func @gates(%h: tensor<2x3xf32>, %w: tensor<3x8xf32>) -> tensor<2x4xf32> {
+  %both = benday.matmul %h, %w : (tensor<2x3xf32>, tensor<3x8xf32>) -> tensor<2x8xf32>
+  %a = benday.slice %both starts [0, 0] steps [1, 1] : tensor<2x8xf32> -> tensor<2x4xf32>
+  %b = benday.slice %both starts [0, 4] steps [1, 1] : tensor<2x8xf32> -> tensor<2x4xf32>
+  %y = benday.mul %a, %b : tensor<2x4xf32>
+  return %y : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @negative_overlapping_slices(
+// CHECK: benday.reduce sum {{.*}} -> tensor<2x8xf32>
+func.func @negative_overlapping_slices(%h: tensor<2x3xf32>, %w: tensor<3x8xf32>) -> tensor<2x7xf32> {
+  %both = benday.matmul %h, %w : (tensor<2x3xf32>, tensor<3x8xf32>) -> tensor<2x8xf32>
+  %a = benday.slice %both starts [0, 0] steps [1, 1] : tensor<2x8xf32> -> tensor<2x7xf32>
+  %b = benday.slice %both starts [0, 1] steps [1, 1] : tensor<2x8xf32> -> tensor<2x7xf32>
+  %y = benday.mul %a, %b : tensor<2x7xf32>
+  return %y : tensor<2x7xf32>
+}
+
 // CHECK-LABEL: @scan_of_one_step(
 // CHECK-NOT: benday.scan
 // CHECK: benday.add

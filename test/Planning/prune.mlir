@@ -22,6 +22,21 @@ func.func @unused_output_of_a_scan(%h: tensor<4xf32>, %xs: tensor<2x4xf32>) -> t
   return %last : tensor<4xf32>
 }
 
+// An idle state, an unread sequence and a second copy of an output.
+// CHECK-LABEL: @idle_operands_of_a_scan(
+// CHECK-NEXT: %[[Y:.*]] = benday.scan states() sequences(%arg2) :
+// CHECK: return %[[Y]], %[[Y]]
+func.func @idle_operands_of_a_scan(%h: tensor<f32>, %as: tensor<2xf32>, %bs: tensor<2xf32>)
+    -> (tensor<2xf32>, tensor<2xf32>) {
+  %r:3 = benday.scan states(%h) sequences(%as, %bs)
+      : (tensor<f32>, tensor<2xf32>, tensor<2xf32>) -> (tensor<f32>, tensor<2xf32>, tensor<2xf32>) {
+  ^bb0(%state: tensor<f32>, %a: tensor<f32>, %b: tensor<f32>):
+    %y = benday.exp %b : tensor<f32>
+    benday.yield %state, %y, %y : tensor<f32>, tensor<f32>, tensor<f32>
+  }
+  return %r#1, %r#2 : tensor<2xf32>, tensor<2xf32>
+}
+
 // CHECK-LABEL: @negative_condition_of_a_check(
 // CHECK-NEXT: benday.less
 // CHECK-NEXT: benday.check

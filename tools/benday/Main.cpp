@@ -36,6 +36,9 @@ static cl::list<std::string> outputFlag("output", cl::value_desc("TENSOR"), cl::
 static cl::list<std::string> carryFlag("carry", cl::value_desc("OUTPUT=INPUT"),
                                        cl::sub(everyCommand),
                                        cl::desc("Keep this output as that input of the next call"));
+static cl::opt<bool>
+    carryAllFlag("carry-all", cl::sub(everyCommand),
+                 cl::desc("Keep the state of every recurrent layer and causal convolution"));
 static cl::opt<int> threadsFlag("threads", cl::value_desc("N"), cl::init(1), cl::sub(everyCommand),
                                 cl::desc("Split the work for this many threads (default: 1)"));
 static cl::list<std::string>
@@ -115,6 +118,7 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
     auto [name, axes] = splitAssignment(shapeFlag, assignment);
     setShape(options, name, splitList(axes));
   }
+  options.carryAll = carryAllFlag;
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
   options.loss = lossFlag;

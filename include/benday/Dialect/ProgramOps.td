@@ -86,18 +86,37 @@ def Benday_ScanOp : Benday_Op<"scan", [RecursiveMemoryEffects, AttrSizedOperandS
     may use values from outside. The results are the last states, then the outputs. A `reverse`
     scan goes from the last step to the first, and stores each output at its own step.
 
+    With `lengths` the scan is ragged: a batch of N rows, each with its own number of steps.
+    Sequences and outputs are [steps, N, ...], or with `starts` they are [all steps, ...] and row n
+    begins at `starts[n]`. Outputs are zero where no row has a step. A step works only on the rows
+    that have it, in some order, and *within the body `?` is their number*. A state that the body
+    sees with `?` first is [N, ...] outside; any other is shared by the rows.
+
     (C1) There is a sequence, and all are equally long. (C2) The types agree as described.
+    (C3) The steps of the rows exist and do not overlap, which a `benday.check` must see to.
   }];
   let arguments = (ins Variadic<Benday_Tensor>:$states, Variadic<Benday_Tensor>:$sequences,
+                       Optional<1DTensorOf<[I64]>>:$lengths, Optional<1DTensorOf<[I64]>>:$starts,
                        UnitAttr:$reverse);
   let results = (outs Variadic<Benday_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    (`reverse` $reverse^)? `states` `(` $states `)` `sequences` `(` $sequences `)` attr-dict-with-keyword
+    (`reverse` $reverse^)? `states` `(` $states `)` `sequences` `(` $sequences `)`
+    (`lengths` `(` $lengths^ `)`)? (`starts` `(` $starts^ `)`)? attr-dict-with-keyword
     `:` functional-type(operands, results) $region
   }];
   let extraClassDeclaration = [{
+    /// The size of the sequences' first axis.
     int64_t getLength();
+    /// The axes that a sequence has in place of the `?` of a ragged step, or before a plain one.
+    ::llvm::ArrayRef<int64_t> getOuterShape();
+    ::mlir::RankedTensorType getStepType(::mlir::Value sequence);
+    ::mlir::RankedTensorType getSequenceType(::mlir::Value step);
+    /// Whether the state at `index` has a part for each row of a ragged scan.
+    bool hasRows(size_t index);
+    /// Makes a scan like this one before it, which takes this one's body. Its outputs are whatever
+    /// the body now yields.
+    ScanOp rebuild(::mlir::ValueRange states, ::mlir::ValueRange sequences);
   }];
   let hasRegionVerifier = 1;
 }

@@ -169,8 +169,16 @@ Tensor checkedIndices(Tensor indices, int64_t size);
 
 /// Gives the next states, then this step's outputs.
 using ScanBody = llvm::function_ref<Tensors(ArrayRef<Tensor> states, ArrayRef<Tensor> steps)>;
+/// What makes a scan ragged, if `lengths` is there.
+struct Raggedness {
+  Tensor lengths;
+  Tensor starts;
+  /// How many of the last states have no part for each row.
+  size_t sharedStates = 0;
+};
 /// See `benday.scan`. Gives the last states, then the outputs.
-Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body);
+Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body,
+             const Raggedness &ragged = {});
 Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
                llvm::function_ref<Tensors()> elseBody);
 

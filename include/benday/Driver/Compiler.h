@@ -20,6 +20,8 @@ struct CompileOptions {
   std::vector<std::string> outputs;
   /// From an output to the input that takes its value in the next call. Both leave the signature.
   std::map<std::string, std::string> carry;
+  /// Carries the state of every recurrent layer, and the history of every causal convolution.
+  bool carryAll = false;
 
   /// A scalar tensor, or "mse" or "cross-entropy" of the first output.
   std::string loss;
@@ -69,6 +71,9 @@ struct Outline {
 };
 
 Outline outline(const ModelFile &model, const CompileOptions &options);
+
+/// With `carryAll`, refuses a model that cannot be streamed whatever sizes its open axes get.
+void checkStreaming(const ModelFile &model, const CompileOptions &options);
 
 /// One line for each operator of the model that benday lacks, with the nodes that use it.
 std::vector<std::string> unsupportedOperators(const ModelFile &model);

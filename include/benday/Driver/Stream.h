@@ -24,11 +24,13 @@ public:
   /// leave any out. A model that waits for a call to compile refuses in that call.
   void setState(const NamedArrays &arrays, bool isWhole = false);
 
-protected:
-  /// Whether the model has been compiled for it, so that `state` is whole.
-  bool hasStarted() const;
+  /// A checkpoint is all state, so a run goes on from it as if it had never stopped.
+  void saveCheckpoint(const std::string &path) const;
+  void loadCheckpoint(const std::string &path);
 
 private:
+  /// Whether the model has been compiled for it, so that `state` is whole.
+  bool hasStarted() const;
   void switchTo(const Variant &variant);
   void checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const;
 

@@ -16,10 +16,6 @@ public:
 
   /// Takes over the values of `next`, which may differ only in settings that are not constant.
   void setOptimizer(const Optimizer &next);
-
-  /// A checkpoint is all state, so a run goes on from it as if it had never stopped.
-  void saveCheckpoint(const std::string &path) const;
-  void loadCheckpoint(const std::string &path);
 };
 
 } // namespace benday

@@ -3,6 +3,7 @@
 
 #include "benday/Dialect/Ops.h"
 #include "benday/Formats/ModelFile.h"
+#include "benday/Support/Error.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -11,6 +12,12 @@ namespace benday {
 
 /// The data of each `benday.weight`, by its name.
 using WeightStore = llvm::StringMap<Array>;
+
+/// A refusal of `carryAll` that no choice of shapes would lift.
+class CannotStream : public Error {
+public:
+  using Error::Error;
+};
 
 struct ImportOptions {
   std::map<std::string, Shape> shapes;
@@ -29,6 +36,10 @@ struct ImportOptions {
   bool keepWeights = false;
   /// Imports a training step: Dropout drops, and running statistics become state.
   bool training = false;
+  /// Carries the state of every recurrent layer, and the history of every causal convolution.
+  bool carryAll = false;
+  /// A loss mixes the time steps of a chunk, which `carryAll` then allows.
+  bool hasLoss = false;
   /// Compiles and runs a module whose function has no arguments and one result. This is how a
   /// constant that decides a shape is found when folding does not reach it.
   std::function<Array(mlir::ModuleOp, const WeightStore &)> evaluate;

@@ -1,7 +1,7 @@
 include "mlir/Pass/PassBase.td"
 
 def PrunePass : Pass<"benday-prune", "mlir::func::FuncOp"> {
-  let summary = "Removes ops, and outputs of scans, that nothing uses";
+  let summary = "Removes ops, and operands and outputs of scans, that nothing uses";
   let description = [{
     An unused op would count as a reader of its operands, and so force them into memory.
   }];
@@ -13,7 +13,8 @@ def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
     A matrix product or a convolution becomes the sum of a product of two views, pooling a
     reduction of a window, and the norms their formulas. After this one kind of loop nest serves
     every layer. A scan of a single step becomes its body. Constant factors move from the operands
-    of a matrix product to its result, which changes rounding.
+    of a matrix product to its result, which changes rounding. A product that is only read in a few
+    blocks of columns, as the gates of a cell are, becomes a product for each block.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

@@ -1,0 +1,243 @@
+#include "TimeAxes.h"
+
+#include "benday/Dialect/Tensor.h"
+#include "benday/Import/Import.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace benday {
+
+void refuseStreaming(Operation *op, const std::string &cause) {
+  throw CannotStream(text(describeNode(op->getLoc()), ": it ", cause,
+                          ", so chunks would not give what one whole run gives; run whole "
+                          "sequences, or name the state with carry={output: input} or --carry"));
+}
+
+static int64_t rankOf(Value value) { return std::ssize(shapeOf(value)); }
+
+Sliding Sliding::of(Operation *op, int64_t axis) {
+  auto windowed = [&](auto windowOp, IntsRef sizes, IntsRef low, IntsRef high) {
+    int64_t at = axis - rankOf(op->getOperand(0)) + std::ssize(sizes);
+    if (at < 0)
+      return Sliding();
+    return Sliding{low.empty() ? 0 : low[at], high.empty() ? 0 : high[at],
+                   (sizes[at] - 1) * windowOp.getDilations()[at] + 1, windowOp.getStrides()[at]};
+  };
+  return llvm::TypeSwitch<Operation *, Sliding>(op)
+      .Case([&](ConvOp conv) {
+        return windowed(conv, shapeOf(conv.getWeights()).drop_front(2), conv.getLow(),
+                        conv.getHigh());
+      })
+      .Case<PoolOp, WindowOp>([&](auto pool) { return windowed(pool, pool.getSizes(), {}, {}); })
+      .Case([&](PadOp pad) { return Sliding{pad.getLow()[axis], pad.getHigh()[axis]}; })
+      .Case([&](SubsampleOp every) { return Sliding{.stride = every.getStrides()[axis]}; })
+      .Case([&](SliceOp slice) {
+        int64_t whole = shapeOf(slice.getInput())[axis], size = shapeOf(slice)[axis];
+        int64_t start = slice.getStarts()[axis], step = slice.getSteps()[axis];
+        if (whole == kExtent)
+          return Sliding();
+        return Sliding{-start, start + (size - 1) * step + 1 - whole, 1, size == 1 ? 1 : step};
+      })
+      .Default(Sliding());
+}
+
+/// A label for each axis of each operand and then each result, as in an einsum: an element of a
+/// result depends on those with the same index under the same label, or on a window around it.
+/// `kMixed` is for the axes along which that is not so.
+constexpr int64_t kMixed = -1;
+static SmallVector<Ints> labelAxes(Operation *op, bool isRecurrent) {
+  SmallVector<Ints> labels;
+  for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+    labels.push_back(axisRange(0, rankOf(value)));
+  auto mix = [&](size_t index, IntsRef axes) {
+    labels[index] = setAxes(labels[index], axes, kMixed);
+  };
+  auto mixAll = [&](IntsRef axes) {
+    for (size_t index : llvm::seq(labels.size()))
+      mix(index, axes);
+  };
+  auto mixWhere = [&](auto isMixed) { mixAll(llvm::filter_to_vector(labels.back(), isMixed)); };
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](TransposeOp transpose) { labels[1] = Ints(transpose.getPerm()); })
+      .Case([&](BroadcastOp spread) {
+        for (auto [label, size] : llvm::zip(labels[0], shapeOf(spread.getInput()))) {
+          label += rankOf(spread) - rankOf(spread.getInput());
+          label = size == shapeOf(spread)[label] ? label : kMixed;
+        }
+      })
+      .Case([&](SliceOp slice) {
+        mixWhere([&](int64_t axis) {
+          return shapeOf(slice.getInput())[axis] == kExtent
+                     ? slice.getStarts()[axis] != 0 || shapeOf(slice)[axis] != kExtent
+                     : Sliding::of(slice, axis).stride < 0;
+        });
+      })
+      .Case([&](PadOp pad) { mixWhere([&](int64_t axis) { return pad.getBetween()[axis] != 0; }); })
+      .Case<ConcatOp, ScatterOp>([&](auto each) { mixAll(each.getAxis()); })
+      .Case([&](GatherOp gather) {
+        for (auto [label, size] : llvm::zip(labels[0], shapeOf(gather.getData())))
+          if (std::cmp_equal(label, gather.getAxis()) || size != shapeOf(gather)[label])
+            label = kMixed;
+      })
+      .Case([&](ReduceOp reduce) {
+        labels[1] = dropAxes(labels[0], reduce.getAxes());
+        mix(0, reduce.getAxes());
+      })
+      .Case<SoftmaxOp, LogSoftmaxOp, NormalizeOp>([&](auto norm) { mixAll(norm.getAxes()); })
+      .Case([&](MatMulOp product) {
+        mix(0, rankOf(product) - 1);
+        mix(1, rankOf(product) - 2);
+      })
+      .Case([&](ConvOp) {
+        mixAll(1);
+        labels[1].assign(labels[1].size(), kMixed);
+      })
+      .Case<ScanOp, IfOp>([&](auto) {
+        for (Ints &each : labels)
+          each.assign(each.size(), kMixed);
+      });
+  if (isRecurrent) {
+    auto loop = mlir::cast<ScanOp>(op);
+    size_t states = loop.getStates().size();
+    for (size_t index : llvm::seq(states, states + loop.getSequences().size()))
+      labels[index].front() = 0;
+    for (Ints &output : llvm::drop_begin(labels, op->getNumOperands() + states))
+      output.front() = 0;
+  }
+  return labels;
+}
+
+TimeAxes::TimeAxes(mlir::Block &block, ArrayRef<ScanOp> loops, bool mayMix)
+    : loops(loops), mayMix(mayMix) {
+  seed(block);
+  // Breadth first, so that a refusal names the op that is nearest to a layer with state.
+  for (size_t next = 0; next < pending.size(); ++next) {
+    Value value = pending[next];
+    Place place = places.at(value);
+    if (auto result = mlir::dyn_cast<mlir::OpResult>(value))
+      spread(result.getOwner(), result.getOwner()->getNumOperands() + result.getResultNumber(),
+             place);
+    for (mlir::OpOperand &use : value.getUses()) {
+      if (use.getOwner()->getBlock() == &block)
+        spread(use.getOwner(), use.getOperandNumber(), place);
+      else
+        mixes(block.findAncestorOpInBlock(*use.getOwner()));
+    }
+  }
+}
+
+void TimeAxes::seed(mlir::Block &block) {
+  for (ScanOp loop : loops) {
+    lastSteps.insert_range(loop.getResults().take_front(loop.getStates().size()));
+    if (!loop.getStarts())
+      mark(loop.getResults().back(), {0, loop.getLength()}, loop);
+  }
+  if (llvm::any_of(loops, [](ScanOp loop) { return loop.getLength() != 1; }))
+    return;
+  // An axis of one step cannot be followed through a reshape. Then, and where there is no loop,
+  // time is any axis whose padding is causal.
+  for (Operation &op : block) {
+    if (!mlir::isa<ConvOp, PadOp>(op))
+      continue;
+    for (auto [axis, size] : llvm::enumerate(shapeOf(op.getOperand(0)))) {
+      Sliding sliding = Sliding::of(&op, static_cast<int64_t>(axis));
+      if (sliding.low > 0 && (sliding.high == 0 || sliding.low == sliding.reach - 1))
+        mark(op.getOperand(0), {static_cast<int64_t>(axis), size}, &op);
+    }
+  }
+}
+
+std::optional<int64_t> TimeAxes::axisOf(Value value) const {
+  auto found = places.find(value);
+  return found == places.end() ? std::nullopt : std::optional(found->second.axis);
+}
+
+void TimeAxes::mixes(Operation *op) const {
+  bool feedsCheck = op->hasOneUse() && mlir::isa<CheckOp>(*op->user_begin());
+  if (!mayMix && !feedsCheck)
+    refuseStreaming(op, "mixes time steps");
+}
+
+/// Whether `value` is a constant that is the same at every step, as a folded broadcast is.
+static bool isSteady(Value value, int64_t axis, int64_t steps, int64_t inner) {
+  if (splatOf(value))
+    return true;
+  auto constant = value.getDefiningOp<ConstantOp>();
+  if (!constant)
+    return false;
+  auto elements = constant.getValue().getValues<mlir::Attribute>();
+  int64_t stride = inner * product(shapeOf(value).drop_front(axis + 1));
+  return llvm::all_of(llvm::seq(constant.getValue().size()), [&](int64_t index) {
+    return elements[index] == elements[index - index / stride % steps * stride];
+  });
+}
+
+void TimeAxes::mark(Value value, Place place, Operation *reason) {
+  if (isSteady(value, place.axis, place.steps, place.inner))
+    return;
+  if (Operation *source = value.getDefiningOp(); source && source->getNumOperands() == 0) {
+    if (place.steps != 1 && place.steps != 0 && !mayMix)
+      refuseStreaming(reason, "depends on the position in time");
+    return;
+  }
+  auto [entry, isNew] = places.try_emplace(value, place);
+  if (isNew)
+    pending.push_back(value);
+  else if (entry->second != place)
+    mixes(reason);
+}
+
+void TimeAxes::spreadThroughReshape(ReshapeOp op, Value from, Value to, Place place) {
+  IntsRef shape = shapeOf(to);
+  if (place.steps == kExtent)
+    return mark(to, {llvm::find(shape, kExtent) - shape.begin(), kExtent}, op);
+  if (place.steps <= 1)
+    return;
+  for (int64_t size : shape)
+    requireFixed(size, "carrying state between calls");
+  int64_t within = place.inner * product(shapeOf(from).drop_front(place.axis + 1));
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    int64_t after = product(shape.drop_front(axis + 1));
+    if (within * after > 0 && within % after == 0 && size % (within / after * place.steps) == 0)
+      return mark(to, {static_cast<int64_t>(axis), place.steps, within / after}, op);
+  }
+  mixes(op);
+}
+
+static bool takesLastStep(Operation *op, int64_t axis) {
+  auto slice = mlir::dyn_cast<SliceOp>(op);
+  if (!slice || shapeOf(slice)[axis] != 1)
+    return false;
+  int64_t whole = shapeOf(slice.getInput())[axis];
+  return whole != 1 && slice.getStarts()[axis] == (whole == kExtent ? -1 : whole - 1);
+}
+
+void TimeAxes::spread(Operation *op, size_t index, Place place) {
+  auto values = llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults()));
+  if (auto reshape = mlir::dyn_cast<ReshapeOp>(op))
+    return spreadThroughReshape(reshape, values[index], values[1 - index], place);
+  if (takesLastStep(op, place.axis)) {
+    lastSteps.insert(values.back());
+    return;
+  }
+
+  SmallVector<Ints> labels = labelAxes(op, llvm::is_contained(loops, op));
+  int64_t label = labels[index][place.axis];
+  int64_t size = shapeOf(values[index])[place.axis];
+  // A single step that is broadcast becomes something other than time.
+  if (label == kMixed)
+    return size == 1 && mlir::isa<BroadcastOp, GatherOp>(op) ? void() : mixes(op);
+  // The elements of one window.
+  if (mlir::isa<WindowOp>(op) && label >= rankOf(values.front()))
+    return mixes(op);
+  bool slides = Sliding::of(op, label) != Sliding();
+  if (slides && size != place.steps)
+    return mixes(op);
+  for (auto [value, others] : llvm::zip(values, labels)) {
+    int64_t axis = llvm::find(others, label) - others.begin();
+    if (axis < std::ssize(others))
+      mark(value, {axis, slides ? shapeOf(value)[axis] : place.steps, place.inner}, op);
+  }
+}
+
+} // namespace benday

@@ -152,9 +152,9 @@ func.func @conv_groups(%x: tensor<1x4x3xf32>, %w: tensor<2x2x5xf32>) {
 
 // -----
 
-func.func @conv_fit(%x: tensor<1x4x3xf32>, %w: tensor<2x2x4xf32>) {
+func.func @conv_fit(%x: tensor<1x4x3xf32>, %w: tensor<2x2x5xf32>) {
   // expected-error @+1 {{does not fit}}
-  benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 2 : (tensor<1x4x3xf32>, tensor<2x2x4xf32>) -> tensor<1x2x1xf32>
+  benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 2 : (tensor<1x4x3xf32>, tensor<2x2x5xf32>) -> tensor<1x2x1xf32>
   return
 }
 

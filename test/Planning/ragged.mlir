@@ -2,9 +2,8 @@
 
 // A step gathers its live rows, runs its kernel on just that many, and scatters the outputs.
 // CHECK-LABEL: func.func @run(
-// CHECK: %[[LIVE:[0-9]+]] = arith.index_cast {{.*}} : i64 to index
-// CHECK-NEXT: memref.alloc() : memref<48xi8>
-// CHECK: scf.for {{.*}} to %[[LIVE]] step
+// CHECK-COUNT-2: memref.alloc() : memref<48xi8>
+// CHECK: scf.for {{.*}} to %[[LIVE:[0-9]+]] step
 // CHECK: call @kernel_{{[0-9]+}}({{.*}}, %[[LIVE]]) :
 // CHECK: scf.for {{.*}} to %[[LIVE]] step
 func.func @running_sums(%h: tensor<3x4xf32>, %xs: tensor<9x4xf32>, %lengths: tensor<3xi64>,

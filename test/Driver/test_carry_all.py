@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -210,6 +211,20 @@ def test_a_refused_call_leaves_the_state_alone():
         np.testing.assert_equal(stream.state, before)
 
 
+def test_a_stream_does_not_grow():
+    def resident_pages():
+        return int(Path("/proc/self/statm").read_text().split()[1])
+
+    shapes = {"x": (2, "steps:64", 4)}
+    stream = benday.compile(Net(STREAMABLE["causal"]).export(), carry=True, shapes=shapes).stream()
+    x = randn(2, 64, 4)
+    stream(x)
+    before = resident_pages()
+    for count in range(30_000):
+        stream(x[:, : count % 65])
+    assert resident_pages() - before < 64
+
+
 def test_many_streams_on_many_threads():
     net = Net(STREAMABLE["causal"])
     model = benday.compile(net.export(), carry=True, shapes={"x": (2, "steps:3", 4)})
@@ -242,6 +257,15 @@ def test_a_trainer_truncates_backpropagation(steps):
         optimizer.step()
         h = h.detach()
     assert_close([trainer.weights["h0"]], [net.h0.detach().numpy()])
+
+
+def test_code_does_not_grow_with_the_bound():
+    onnx.save(layer("LSTM", 8, 1, 2, 16).model(open_axes=OPEN_TIME), "net.onnx")
+    flags = "compile", "net.onnx", "--emit=asm", "-o", "-", "--shape"
+    short, long = (
+        execute("benday", *flags, f"X=steps:{n},2,8").count("\n") for n in (10**3, 10**6)
+    )
+    assert long < 1.1 * short
 
 
 def test_from_c():

@@ -13,7 +13,7 @@ import torch
 
 import benday
 
-from . import contests, real_models, workloads
+from . import contests, real_models, scaling, workloads
 from .timing import measure_peak, time_interleaved
 
 GROUPS = workloads.GROUPS | {"models": real_models.names()}
@@ -23,13 +23,17 @@ PEERS = ["ONNX Runtime", "PyTorch", "torch.compile"]
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("utils/bench", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"networks, or groups: {', '.join(GROUPS)}"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=f"networks, or groups: {', '.join(GROUPS)}, scaling",
     )
     parser.add_argument("--size", type=float, default=1.0, help="stretches the workloads' widths")
     parser.add_argument("--threads", type=int, default=1, help="for benday and its peers alike")
     parser.add_argument("--rounds", type=int, default=15, help="the turns that each one gets")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
+    known += ["scaling", *scaling.COMPARISONS]
     for name in arguments.names:
         if name not in known:
             parser.error(f"there is no {name}; choose from {', '.join(known)}")
@@ -66,6 +70,15 @@ def race(name: str, contest: contests.Contest, peak: float, arguments: argparse.
     return ratio
 
 
+def print_scaling(arguments: argparse.Namespace) -> None:
+    wanted = set(arguments.names or ["scaling"])
+    if names := [name for name in scaling.COMPARISONS if {name, "scaling"} & wanted]:
+        print_row("ns a step", "benday", "its baseline", "cost")
+    for name in names:
+        ours, baseline = scaling.nanoseconds_per_step(name, arguments.size, arguments.rounds)
+        print_row(name, f"{ours:,.1f}", f"{baseline:,.1f}", f"{ours / baseline:.2f}")
+
+
 def main(folder: Path) -> int:
     arguments = parse_arguments()
     torch.set_num_threads(arguments.threads)
@@ -94,6 +107,7 @@ def main(folder: Path) -> int:
                 f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, "
                 f"worst {ratios[worst]:.2f} ({worst})\n"
             )
+    print_scaling(arguments)
     if not GROUPS["models"]:
         print(f"models: skipped, since {real_models.SHARED} is absent; set BENDAY_SHARED")
     return 1 if failures else 0

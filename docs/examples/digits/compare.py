@@ -8,7 +8,7 @@ import onnxruntime
 import benday
 
 CALLS = 5000
-image = np.fromfile("test-images.bin", np.float32, count=64).reshape(1, 64)
+image = np.fromfile("test-images.bin", np.float32, count=64).reshape(1, 8, 8)
 feeds = {"image": image}
 
 model = benday.compile("digits.onnx")

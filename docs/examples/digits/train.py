@@ -1,4 +1,4 @@
-"""Builds a small network, trains it, and writes digits.onnx and the test set."""
+"""Builds an LSTM that reads a digit row by row, trains it, and writes digits.onnx and the test set."""
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -8,34 +8,38 @@ import benday
 
 EPOCHS = 40
 BATCH = 32
+HIDDEN = 48
 random = np.random.default_rng(0)
-
-
-def dense(builder: benday.Builder, x: str, width: int) -> str:
-    fan_in = builder.getTensorShape(x)[1]
-    weight = random.normal(0, np.sqrt(2 / fan_in), (fan_in, width)).astype(np.float32)
-    w = builder.addInitializedInputTensor(weight, "weight")
-    b = builder.addInitializedInputTensor(np.zeros(width, np.float32), "bias")
-    return builder.aiOnnx.gemm([x, w, b])
 
 
 def build_network() -> bytes:
     builder = benday.Builder()
-    image = builder.addInputTensor("FLOAT", [-1, 64], "image")  # Any number of 8x8 images.
-    with builder.nameScope("hidden"):
-        features = builder.aiOnnx.relu([dense(builder, image, 128)])
+    op = builder.aiOnnx
+
+    def weight(name: str, *shape: int) -> str:
+        values = random.normal(0, shape[-1] ** -0.5, shape).astype(np.float32)
+        return builder.addInitializedInputTensor(values, name)
+
+    image = builder.addInputTensor("FLOAT", [-1, 8, 8], "image")  # Any number of images.
+    rows = op.transpose([image], perm=[1, 0, 2])
+    with builder.nameScope("lstm"):
+        gates = 4 * HIDDEN
+        weights = weight("W", 1, gates, 8), weight("R", 1, gates, HIDDEN), weight("B", 1, 2 * gates)
+        _, last = op.lstm([rows, *weights], 2)
     with builder.nameScope("scores"):
-        builder.addOutputTensor(dense(builder, features, 10))
+        features = op.squeeze([last], axes=[0])
+        builder.addOutputTensor(op.gemm([features, weight("W", HIDDEN, 10), weight("B", 10)]))
     return builder.getModelProto()
 
 
 images, labels = load_digits(return_X_y=True)
-images = (images / 16).astype(np.float32)
+images = (images / 16).astype(np.float32).reshape(-1, 8, 8)
 train_images, test_images, train_labels, test_labels = train_test_split(
     images, labels, test_size=0.25, random_state=0
 )
 
-trainer = benday.trainer(build_network(), loss="cross-entropy", optimizer=benday.ConstSGD(0.2))
+adam = benday.Adam({"defaultLearningRate": (0.01, True)})
+trainer = benday.trainer(build_network(), loss="cross-entropy", optimizer=adam)
 for epoch in range(1, EPOCHS + 1):
     order = random.permutation(len(train_images))
     batches = order[: len(order) // BATCH * BATCH].reshape(-1, BATCH)

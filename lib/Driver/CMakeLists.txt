@@ -1,4 +1,4 @@
 benday_station(Driver USES_MLIR
-  SOURCES Anchors.cpp Compiler.cpp Header.cpp Link.cpp Listing.cpp Model.cpp Options.cpp Pipeline.cpp
+  SOURCES Anchors.cpp Compiler.cpp Header.cpp Link.cpp Listing.cpp Model.cpp Options.cpp Pipeline.cpp Profile.cpp
           Stream.cpp Trainer.cpp Variant.cpp
-  LINKS lldCommon lldELF ${CMAKE_DL_LIBS})
+  LINKS ONNX::onnx lldCommon lldELF ${CMAKE_DL_LIBS})

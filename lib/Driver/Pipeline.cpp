@@ -42,7 +42,8 @@ static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassM
     refuse(message);
 }
 
-static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit, int threads) {
+static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
+                              const CompileOptions &options) {
   // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
   // dropped before it.
   for (auto create : {createDecomposePass, createSinkViewsPass, createFusePass}) {
@@ -50,8 +51,8 @@ static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
     passes.addPass(createPrunePass());
     passes.addPass(create());
   }
-  passes.addPass(
-      createLowerToLinalgPass({unit.vectorBytes, unit.registers, unit.cacheBytes, threads}));
+  passes.addPass(createLowerToLinalgPass(
+      {unit.vectorBytes, unit.registers, unit.cacheBytes, options.threads, options.marksKernels}));
   passes.addPass(createPlanMemoryPass());
   passes.addPass(mlir::createCSEPass());
 }
@@ -76,6 +77,16 @@ Signature signatureOf(mlir::ModuleOp module, const CompileOptions &options) {
     signature.outputs.push_back(
         describe(output, function.getResultAttrOfType<mlir::StringAttr>(index, kNameAttr)));
   return signature;
+}
+
+static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
+  std::vector<KernelSite> sites;
+  module.walk([&](func::CallOp call) {
+    if (auto loops = call->getAttrOfType<mlir::StringAttr>(kLoopsAttr))
+      sites.push_back({describeNode(call.getLoc()), loops.str(),
+                       call->getAttrOfType<mlir::IntegerAttr>(kFlopsAttr).getInt()});
+  });
+  return sites;
 }
 
 static void runOnce(const CompiledObject &object, void *output) {
@@ -136,7 +147,7 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
       passes.addPass(createAutodiffPass());
       addPatternPasses(passes, options.patterns);
     }
-    addPlanningPasses(passes, target.unit, options.threads);
+    addPlanningPasses(passes, target.unit, options);
   });
   if (stage == Stage::Linalg)
     return {signature, textOf(module)};
@@ -146,6 +157,7 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
   signature.checks = checkMessages(module);
   for (const MemoryPlan::State &state : plan.states)
     signature.states.push_back(state.slot);
+  std::vector<KernelSite> sites = markedSites(module);
   mlir::OwningOpRef prepare = splitOffPrepare(module);
 
   runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createVectorizePass()); });
@@ -157,7 +169,7 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
                     : stage == Stage::Llvm ? ObjectForm::LlvmText
                                            : ObjectForm::Assembly;
   std::vector<std::byte> constants = prepareConstants(*prepare, plan, weights);
-  return {signature, buildObject(module, {signature, plan.states, constants, target, form})};
+  return {signature, buildObject(module, {signature, plan.states, constants, target, form}), sites};
 }
 
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {

@@ -1,10 +1,33 @@
 #include "Kernel.h"
 
+#include "benday/Support/Error.h"
+
 namespace benday {
 
 Ints Kernel::axesThat(bool reduce) const {
   return llvm::filter_to_vector<6>(axisRange(0, axisCount()),
                                    [&](int64_t axis) { return axes[axis].reduces == reduce; });
+}
+
+std::string Kernel::describe() const {
+  std::string result;
+  for (int64_t axis : axisRange(0, axisCount())) {
+    bool opensSum = axes[axis].reduces && (axis == 0 || !axes[axis - 1].reduces);
+    result += text(opensSum ? " sum " : " x ", axes[axis].size);
+    if (schedule.tile[axis] > 1)
+      result += text("/", schedule.tile[axis], axis == schedule.lanes ? "v" : "");
+  }
+  return text("[", llvm::StringRef(result).ltrim(" x").str(), "]");
+}
+
+int64_t Kernel::flops() const {
+  int64_t total =
+      2 * llvm::count_if(reductions, [](ReduceOp reduce) {
+        return reduce.getCombiner() == Combiner::Sum && reduce.getInput().getDefiningOp<MulOp>();
+      });
+  for (const Axis &axis : axes)
+    total *= axis.size;
+  return total;
 }
 
 void Kernel::addAxes(IntsRef shape, int64_t bound, bool reduce) {

@@ -62,6 +62,10 @@ struct Kernel {
   auto withRole(Access::Role role) const {
     return llvm::make_filter_range(accesses, [role](auto &each) { return each.role == role; });
   }
+  /// As "8/4 x 64/32v sum 100": each size and its tile, with "v" for the lanes.
+  std::string describe() const;
+  /// Of its sums of products.
+  int64_t flops() const;
 
   void addAxes(IntsRef shape, int64_t bound, bool reduce);
   /// Keeps the axes of `order`, in that order. Those left out must have size 1.

@@ -37,9 +37,11 @@ namespace {
 /// Walks the function in order, and gives each value a view.
 class Lowering {
 public:
-  Lowering(mlir::ModuleOp module, func::FuncOp source, const VectorUnit &unit, int64_t threads)
-      : source(source), isConstant(source), program(module, source), builder(program.builder()),
-        placement(program, isConstant), planner(program, placement, unit, threads) {}
+  Lowering(mlir::ModuleOp module, func::FuncOp source, const VectorUnit &unit, int64_t threads,
+           bool marksCalls)
+      : source(source), isConstant(source), program(module, source, marksCalls),
+        builder(program.builder()), placement(program, isConstant),
+        planner(program, placement, unit, threads) {}
 
   mlir::Location location() { return builder.getLoc(); }
 
@@ -77,6 +79,7 @@ public:
         store(output, place);
     }
     commitUpdates();
+    program.numberMarkedCalls();
   }
 
 private:
@@ -367,7 +370,8 @@ struct LowerToLinalgPass : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
     func::FuncOp source = *functions.begin();
     std::optional<Lowering> lowering;
     try {
-      lowering.emplace(module, source, VectorUnit{vectorBytes, registers, cacheBytes}, threads);
+      lowering.emplace(module, source, VectorUnit{vectorBytes, registers, cacheBytes}, threads,
+                       marksCalls);
       lowering->run();
     } catch (const Error &error) {
       mlir::emitError(lowering ? lowering->location() : source.getLoc(), error.what());

@@ -1,6 +1,7 @@
 #include "Outline.h"
 
 #include "benday/Dialect/Scalar.h"
+#include "benday/Support/Error.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -48,7 +49,9 @@ public:
     buildBody();
     builder.create<func::ReturnOp>();
     kernel.schedule.attachTo(*function.getOps<linalg::GenericOp>().begin());
-    caller.create<func::CallOp>(program.addKernel(function), arguments);
+    auto call = caller.create<func::CallOp>(program.addKernel(function), arguments);
+    if (!kernel.isConstant)
+      program.mark(call, text(call.getCallee().str(), " ", kernel.describe()), kernel.flops());
   }
 
 private:

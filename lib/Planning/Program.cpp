@@ -22,7 +22,7 @@ static void beginBody(func::FuncOp function, Builder &builder) {
   builder.setInsertionPoint(builder.create<func::ReturnOp>());
 }
 
-Program::Program(mlir::ModuleOp module, func::FuncOp source)
+Program::Program(mlir::ModuleOp module, func::FuncOp source, bool marksCalls)
     : module(module), prepareBuilder(source.getLoc(), source.getContext()),
       runBuilder(prepareBuilder) {
   if (auto attribute = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr))
@@ -39,6 +39,8 @@ Program::Program(mlir::ModuleOp module, func::FuncOp source)
   beginBody(prepare, prepareBuilder);
   beginBody(run, runBuilder);
   extentValue = run.getArgument(0);
+  if (marksCalls)
+    runningKernel = addState(kRunningKernelState, mlir::RankedTensorType::get(1, at.getI64Type()));
 }
 
 void Program::setLocation(mlir::Location location) {
@@ -106,12 +108,17 @@ View Program::weight(llvm::StringRef name, mlir::RankedTensorType type) {
   return entry->second;
 }
 
-View Program::viewOf(StateOp op) {
-  View view = addGlobal("state", elementTypeOf(op), shapeOf(op));
+View Program::addState(llvm::StringRef name, mlir::RankedTensorType type) {
+  View view = addGlobal("state", type.getElementType(), type.getShape());
   view.buffer.isConstant = false;
+  view.buffer.global->setAttr(kStateAttr, runBuilder.getStringAttr(name));
+  view.buffer.global->setAttr(kTypeAttr, mlir::TypeAttr::get(type));
+  return view;
+}
+
+View Program::viewOf(StateOp op) {
+  View view = addState(op.getName(), op.getType());
   memref::GlobalOp global = view.buffer.global;
-  global->setAttr(kStateAttr, op.getNameAttr());
-  global->setAttr(kTypeAttr, mlir::TypeAttr::get(op.getType()));
   if (op.getCarried())
     global->setAttr(kCarriedAttr, runBuilder.getUnitAttr());
   if (std::optional<llvm::StringRef> initial = op.getInitial())
@@ -179,6 +186,27 @@ func::FuncOp Program::addKernel(func::FuncOp kernel) {
   kernel.setName(text(kernel.getName().str(), "_", kernelsByText.size() - 1));
   module.push_back(kernel);
   return kernel;
+}
+
+void Program::mark(func::CallOp call, const std::string &loops, int64_t flops) {
+  if (!runningKernel)
+    return;
+  for (Operation *op = call; (op = op->getParentOfType<mlir::scf::ForOp>());) {
+    Value count = mlir::cast<mlir::scf::ForOp>(op).getUpperBound();
+    flops *= mlir::getConstantIntValue(count).value_or(count == run.getArgument(0) ? bound() : 0);
+  }
+  call->setAttr(kLoopsAttr, runBuilder.getStringAttr(loops));
+  call->setAttr(kFlopsAttr, runBuilder.getI64IntegerAttr(flops));
+}
+
+void Program::numberMarkedCalls() {
+  int64_t count = 0;
+  mlir::OpBuilder::InsertionGuard guard(runBuilder);
+  if (runningKernel)
+    run.walk([&](func::CallOp call) {
+      runBuilder.setInsertionPoint(call);
+      storeIndex(sizeValue(count++), *runningKernel, sizeValue(0));
+    });
 }
 
 } // namespace benday

@@ -12,7 +12,7 @@ namespace benday {
 /// The module under construction: `@run`, `@prepare`, their buffers and their kernels.
 class Program {
 public:
-  Program(mlir::ModuleOp module, mlir::func::FuncOp source);
+  Program(mlir::ModuleOp module, mlir::func::FuncOp source, bool marksCalls);
 
   /// The builder of `@prepare` for constant work, and of `@run` for the rest.
   Builder &builder(bool isConstant = false) { return isConstant ? prepareBuilder : runBuilder; }
@@ -56,11 +56,16 @@ public:
 
   /// Adds `kernel` to the module, or destroys it and returns an equal one that is there already.
   mlir::func::FuncOp addKernel(mlir::func::FuncOp kernel);
+  /// If calls are marked, does so for this one of `@run`, which does `flops` each time.
+  void mark(mlir::func::CallOp call, const std::string &loops, int64_t flops);
+  /// Comes last, since calls are not made in the order in which they run.
+  void numberMarkedCalls();
 
 private:
   mlir::MemRefType bytesType(mlir::Type element, IntsRef shape) const;
   View dense(Buffer buffer, mlir::Type element, IntsRef shape, IntsRef order = {}) const;
   View addGlobal(llvm::StringRef stem, mlir::Type element, IntsRef shape, IntsRef order = {});
+  View addState(llvm::StringRef name, mlir::RankedTensorType type);
   View weight(llvm::StringRef name, mlir::RankedTensorType type);
 
   mlir::ModuleOp module;
@@ -71,6 +76,7 @@ private:
   Builder prepareBuilder;
   Builder runBuilder;
   int64_t globalCount = 0;
+  std::optional<View> runningKernel;
   llvm::StringMap<View> weights;
   llvm::StringMap<mlir::func::FuncOp> kernelsByText;
 };

@@ -47,12 +47,27 @@ struct CompileOptions {
   /// An LLVM triple and CPU name. Both default to this host's.
   std::string target;
   std::string cpu;
+
+  /// Makes the code keep, as a state, the index of the `KernelSite` that is running.
+  bool marksKernels = false;
+};
+
+/// A place from which a kernel is called.
+struct KernelSite {
+  /// The source of its main op; may be empty.
+  std::string node;
+  /// The sizes of its loops, and of their tiles.
+  std::string loops;
+  /// Of its sums of products in one call of the model; 0 if only run time can tell.
+  std::int64_t flops = 0;
 };
 
 struct CompiledObject {
   Signature signature;
   /// A relocatable object file.
   std::string bytes;
+  /// With `marksKernels`.
+  std::vector<KernelSite> sites = {};
 };
 
 CompiledObject compile(const ModelFile &model, const CompileOptions &options);

@@ -18,6 +18,12 @@ inline constexpr llvm::StringLiteral kRunFunction = "run";
 /// `@prepare(constants)`.
 inline constexpr llvm::StringLiteral kPrepareFunction = "prepare";
 
+/// With --mark-calls, each call of a kernel first stores its number in this state. It has as
+/// attributes a description of its loops, and its FLOPs within one call of `@run`.
+inline constexpr llvm::StringLiteral kRunningKernelState = "Profile___kernel";
+inline constexpr llvm::StringLiteral kLoopsAttr = "benday.loops";
+inline constexpr llvm::StringLiteral kFlopsAttr = "benday.flops";
+
 /// A context begins with the `parallel_for` hook and its pool, on a cache line of their own.
 inline constexpr int64_t kContextHeaderBytes = 64;
 

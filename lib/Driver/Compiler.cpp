@@ -3,6 +3,7 @@
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
+#include "benday/Driver/Options.h"
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -43,6 +44,26 @@ static void carryState(ImportedGraph &graph, const std::string &output, const st
     exit->eraseOperand(to - signature.outputs.begin());
     (void)function.eraseResult(to - signature.outputs.begin());
   }
+}
+
+/// Makes `input` arrive as bytes, and converts it at once. Fusion moves that into its readers.
+static void takeAsBytes(ImportedGraph &graph, const std::string &input) {
+  mlir::func::FuncOp function = graph.function;
+  std::vector<TensorInfo> inputs = signatureOf(*graph.module, {}).inputs;
+  auto found = std::ranges::find(inputs, input, &TensorInfo::name);
+  if (found == inputs.end())
+    refuse("there is no input \"", input, "\" to take as uint8; a call passes ",
+           quotedNames(inputs));
+  if (found->dtype == DType::UInt8)
+    return;
+  Value argument = function.getArgument(found - inputs.begin());
+  auto builder = Builder::atBlockBegin(function.getLoc(), &function.front());
+  argument.setType(
+      mlir::RankedTensorType::get(found->shape, typeOf(DType::UInt8, builder.getContext())));
+  function.setType(
+      builder.getFunctionType(function.front().getArgumentTypes(), function.getResultTypes()));
+  Value converted = cast(Tensor(builder, argument), found->dtype).value();
+  argument.replaceAllUsesExcept(converted, converted.getDefiningOp());
 }
 
 static void promoteRemainingWeights(ImportedGraph &graph) {
@@ -87,15 +108,18 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
     returnAnchors(graph, *options.anchors);
   for (const auto &[output, input] : options.carry)
     carryState(graph, output, input);
+  for (const std::string &input : options.uint8)
+    takeAsBytes(graph, input);
   return graph;
 }
 
 /// Runs `work` on the model's graph, and puts the file's name before any refusal.
 template <typename Work>
 static auto withGraph(const ModelFile &model, const CompileOptions &options, Work work) {
+  ModelFile shaped = shapedFor(model, options);
   try {
     std::unique_ptr<mlir::MLIRContext> context = createContext();
-    ImportedGraph graph = buildGraph(model, options, *context);
+    ImportedGraph graph = buildGraph(shaped, options, *context);
     return work(graph);
   } catch (const VerbatimError &) {
     throw;

@@ -40,6 +40,7 @@ static void checkInputNames(const ModelFile &model, const CompileOptions &option
   check(llvm::make_first_range(options.shapes), "to give a shape");
   check(llvm::make_first_range(options.constants), "to make constant");
   check(llvm::make_second_range(options.carry), "to carry state into");
+  check(options.uint8, "to take as uint8");
 }
 
 /// Leaves to run time every open axis that has the same name in the file as one that the user has
@@ -89,6 +90,11 @@ Model::Model(ModelFile file, CompileOptions chosen)
   declareOutputs();
 }
 
+ModelFile Model::shapedFile() const {
+  const Node *node = newest;
+  return shapedFor(source, node ? node->options : options);
+}
+
 void Model::declareInputs() {
   // Only importing tells which inputs a session's anchors need.
   for (Port &input : toPorts(options.anchors ? outline(source, options).inputs : source.inputs())) {
@@ -99,6 +105,8 @@ void Model::declareInputs() {
       input.shape = given->second;
     else if (source.lacksRank(input.name))
       input.shape.reset();
+    if (llvm::is_contained(options.uint8, input.name))
+      input.dtype = DType::UInt8;
     inputPorts.push_back(std::move(input));
   }
   graphInputs = inputPorts.size();
@@ -243,7 +251,8 @@ const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
   std::vector<std::string> names;
   for (const Port &input : inputPorts)
     names.push_back(input.name);
-  std::unique_ptr<Node> node(new Node{Variant(source, variantOptions, names), newest});
+  std::unique_ptr<Node> node(
+      new Node{Variant(source, variantOptions, names), variantOptions, newest});
   for (const TensorInfo &input : node->variant.signature().inputs)
     if (portNamed(inputPorts, input.name).dtype != input.dtype)
       refuse(source.label(), ": input \"", input.name, "\" must be ", infoOf(input.dtype).name,

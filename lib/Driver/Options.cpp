@@ -30,4 +30,11 @@ void setShape(CompileOptions &options, const std::string &input,
   options.shapes[input] = std::move(shape);
 }
 
+ModelFile shapedFor(const ModelFile &model, const CompileOptions &options) {
+  std::map<std::string, Shape> shapes = options.shapes;
+  for (const auto &[name, array] : options.constants)
+    shapes[name] = array.shape;
+  return model.withShapes(shapes);
+}
+
 } // namespace benday

@@ -3,6 +3,8 @@
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
+#include "llvm/Support/Path.h"
+
 namespace benday {
 
 std::vector<std::pair<std::string, Array>> Trainer::weights() const {
@@ -15,7 +17,10 @@ std::vector<std::pair<std::string, Array>> Trainer::weights() const {
 }
 
 void Trainer::save(const std::string &path) const {
-  writeFiles({{path, model().file().serialize(state())}});
+  if (llvm::is_contained({".param", ".h5", ".hdf5", ".keras"},
+                         llvm::sys::path::extension(path).lower()))
+    refuse(path, ": a trainer writes ONNX; give a path that ends in .onnx");
+  writeFiles({{path, model().shapedFile().serialize(state())}});
 }
 
 void Trainer::setOptimizer(const Optimizer &next) {

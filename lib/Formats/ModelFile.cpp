@@ -1,5 +1,6 @@
 #include "benday/Formats/ModelFile.h"
 
+#include "Ncnn/Network.h"
 #include "TensorData.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
@@ -76,6 +77,15 @@ static std::shared_ptr<onnx::ModelProto> readModel(const std::string &path,
 
 ModelFile ModelFile::read(const std::string &path) {
   std::string extension = llvm::sys::path::extension(path).lower();
+  if (extension == ".param") {
+    auto network = std::make_shared<ncnn::Network>(path);
+    ModelFile file(std::make_shared<onnx::ModelProto>(network->outline()), path);
+    file.network = std::move(network);
+    return file;
+  }
+  std::string layers = std::filesystem::path(path).replace_extension(".param");
+  if (std::error_code absent; extension == ".bin" && std::filesystem::exists(layers, absent))
+    refuse(path, ": the file holds only the weights of an ncnn model; give ", layers);
   ModelFile file(readModel(path, extension), path);
   file.folder = std::filesystem::absolute(path).parent_path();
   return file;
@@ -84,6 +94,12 @@ ModelFile ModelFile::read(const std::string &path) {
 ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
   auto model = parseBinary(bytes, label);
   return {std::move(model), std::move(label)};
+}
+
+ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) const {
+  if (!awaitsShapes())
+    return *this;
+  return {std::make_shared<onnx::ModelProto>(network->translate(shapes)), fileLabel};
 }
 
 std::vector<TensorInfo> ModelFile::inputs() const {
@@ -194,7 +210,7 @@ static void collectTensors(NodeList &nodes, std::vector<onnx::TensorProto *> &te
 }
 
 std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
-  onnx::ModelProto copy = *original;
+  onnx::ModelProto copy = *withShapes({}).original;
   std::vector<onnx::TensorProto *> tensors;
   for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer()) {
     if (auto found = initializers.find(tensor.name()); found != initializers.end())
@@ -216,6 +232,8 @@ std::string ModelFile::serialize(const std::map<std::string, Array> &initializer
 
 ModelFile::Census ModelFile::census() const {
   Census census;
+  if (network)
+    census.operators = network->layerCounts();
   auto isStandard = [](const std::string &domain) { return domain.empty() || domain == "ai.onnx"; };
   for (const auto &opset : model->opset_import())
     if (isStandard(opset.domain()))

@@ -60,6 +60,7 @@ def _options(
     *,
     shapes: Mapping[str, Sequence[Axis]] | None,
     constants: Mapping[str, ArrayLike] | None = None,
+    uint8: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     carry: Mapping[str, str] | bool | None = None,
     threads: int = 1,
@@ -82,6 +83,7 @@ def _options(
         options.set_shape(name, ["-1" if axis is None else str(axis) for axis in shape])
     for name, value in (constants or {}).items():
         options.set_constant(file, name, value)
+    options.uint8 = _names("uint8", uint8)
     options.outputs = _names("outputs", outputs)
     options.carry = dict(zip(carried, _names("carry", carried.values()), strict=True))
     options.carry_all = carry is True
@@ -108,6 +110,7 @@ def compile(
     *,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    uint8: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     carry: Mapping[str, str] | bool | None = None,
     threads: int = 1,
@@ -122,6 +125,7 @@ def compile(
         shapes: Shapes of inputs. An axis such as "steps:512" is left to run time, up to that
             bound. Axes that neither this nor the file fixes come from each call.
         constants: Inputs to fix. They leave the signature.
+        uint8: Inputs that arrive as bytes. The code converts them, without scaling.
         outputs: Any tensors of the graph, to return in place of its outputs.
         carry: {output: input} pairs that a stream keeps between calls. They leave the signature.
             True keeps the state of every recurrent layer and causal convolution.
@@ -136,6 +140,7 @@ def compile(
         file,
         shapes=shapes,
         constants=constants,
+        uint8=uint8,
         outputs=outputs,
         carry=carry,
         threads=threads,
@@ -154,6 +159,7 @@ def trainer(
     freeze: Iterable[str] | None = None,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
+    uint8: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     carry: Mapping[str, str] | bool | None = None,
     threads: int = 1,
@@ -172,6 +178,7 @@ def trainer(
         file,
         shapes=shapes,
         constants=constants,
+        uint8=uint8,
         outputs=outputs,
         carry=carry,
         threads=threads,

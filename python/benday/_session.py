@@ -74,14 +74,15 @@ class Session:
         options._check()
 
         self.dataFlow = dataFlow
-        self._file = read_model(fnModel)
+        sizes = {id: info.shape() for id, info in shapes._infos.items()}
+        self._file = read_model(fnModel).with_shapes(sizes)
         if options.groupNormStridedChannelGrouping:
             self._file = read_model(_native.with_strided_groups(self._file))
         self._accumulation = options._accumulation()
         self._has_constant_weights = bool(options.constantWeights) and not training
         self._settings = dict(
             training,
-            shapes={id: info.shape() for id, info in shapes._infos.items()},
+            shapes=sizes,
             patterns=Patterns(patterns.enabled()) if isinstance(patterns, Patterns) else patterns,
             accumulation=self._accumulation,
             mean_accumulation=options.accumulationAndReplicationReductionType is ReductionType.Mean,

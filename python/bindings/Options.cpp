@@ -68,12 +68,14 @@ void bindOptions(py::module_ &module) {
   py::class_<ModelFile>(module, "ModelFile")
       .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
       .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); })
+      .def("with_shapes", &ModelFile::withShapes)
       .def("merged_initializers", &ModelFile::mergedInitializers);
 
   py::class_<CompileOptions>(module, "Options")
       .def(py::init())
       .def("set_shape", setShape)
       .def("set_constant", setConstant)
+      .def_readwrite("uint8", &CompileOptions::uint8)
       .def_readwrite("outputs", &CompileOptions::outputs)
       .def_readwrite("carry", &CompileOptions::carry)
       .def_readwrite("carry_all", &CompileOptions::carryAll)

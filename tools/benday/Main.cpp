@@ -31,6 +31,8 @@ static cl::list<std::string>
 static cl::list<std::string> constFlag("const", cl::value_desc("INPUT=VALUE"),
                                        cl::sub(everyCommand),
                                        cl::desc("Fix an input, and take it out of the signature"));
+static cl::list<std::string> uint8Flag("uint8", cl::value_desc("INPUT"), cl::sub(everyCommand),
+                                       cl::desc("Take this input as bytes, and convert it"));
 static cl::list<std::string> outputFlag("output", cl::value_desc("TENSOR"), cl::sub(everyCommand),
                                         cl::desc("Return this in place of the graph's outputs"));
 static cl::list<std::string> carryFlag("carry", cl::value_desc("OUTPUT=INPUT"),
@@ -110,7 +112,8 @@ static void addConstants(const ModelFile &model, CompileOptions &options) {
 static CompileOptions optionsFromFlags(const ModelFile &model) {
   if (threadsFlag < 1)
     refuse("--threads takes a count of at least 1, not ", threadsFlag.getValue());
-  CompileOptions options{.outputs = {outputFlag.begin(), outputFlag.end()},
+  CompileOptions options{.uint8 = {uint8Flag.begin(), uint8Flag.end()},
+                         .outputs = {outputFlag.begin(), outputFlag.end()},
                          .threads = threadsFlag,
                          .target = targetFlag,
                          .cpu = cpuFlag};
@@ -197,6 +200,8 @@ static void dispatch() {
     refuse("name the model's file");
   checkNotOverwritten(modelFlag, outFlag);
   ModelFile model = ModelFile::read(modelFlag);
+  if (model.awaitsShapes())
+    checkNotOverwritten(fs::path(modelFlag.getValue()).replace_extension(".bin"), outFlag);
   CompileOptions options = optionsFromFlags(model);
   if (compileCommand)
     compileModel(model, options);

@@ -16,6 +16,8 @@ struct CompileOptions {
   std::optional<Extent> extent;
   /// Inputs that are fixed, and leave the signature.
   std::map<std::string, Array> constants;
+  /// Inputs that arrive as bytes, which the code converts to the type that the model takes.
+  std::vector<std::string> uint8;
   /// Tensors to return in place of the graph's outputs.
   std::vector<std::string> outputs;
   /// From an output to the input that takes its value in the next call. Both leave the signature.

@@ -23,6 +23,8 @@ public:
   Model(ModelFile file, CompileOptions chosen);
 
   const ModelFile &file() const { return source; }
+  /// The file with its nodes, as they are for the latest variant.
+  ModelFile shapedFile() const;
   const std::optional<Extent> &extent() const { return options.extent; }
   const std::optional<Optimizer> &optimizer() const { return options.optimizer; }
   const std::vector<Port> &inputs() const { return inputPorts; }
@@ -60,6 +62,7 @@ private:
   /// The variants form a list that only grows, at its head, so that calls read it without a lock.
   struct Node {
     Variant variant;
+    CompileOptions options;
     const Node *older;
   };
   mutable std::atomic<const Node *> newest = nullptr;

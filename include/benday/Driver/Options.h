@@ -10,6 +10,9 @@ namespace benday {
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes);
 
+/// `model` with its nodes, for the shapes and constants of `options`.
+ModelFile shapedFor(const ModelFile &model, const CompileOptions &options);
+
 /// As `"a", "b"`, for messages.
 template <typename Tensors>
 std::string quotedNames(const Tensors &tensors) {

@@ -12,13 +12,24 @@ class TensorProto;
 
 namespace benday {
 
+namespace ncnn {
+class Network;
+} // namespace ncnn
+
 /// A network as an ONNX model, whichever format it came in. Copies share the model.
 class ModelFile {
 public:
-  /// Refuses a file that is missing, empty or damaged. A `.onnxtxt` file holds ONNX's text syntax.
+  /// Refuses a file that is missing, empty or damaged. The extension tells the format, in any
+  /// letter case; a `.onnxtxt` file holds ONNX's text syntax.
   static ModelFile read(const std::string &path);
   /// `label` stands for the file's name in messages.
   static ModelFile parse(std::string_view bytes, std::string label = "model");
+
+  /// Whether the model has no nodes yet, only inputs, outputs and weights. So it is with an ncnn
+  /// file, whose layers mean different things for different shapes.
+  bool awaitsShapes() const { return network != nullptr; }
+  /// The model with its nodes, for inputs of these shapes or else of those that the file suggests.
+  ModelFile withShapes(const std::map<std::string, Shape> &shapes) const;
 
   const std::string &label() const { return fileLabel; }
   /// The model, with its local functions inlined.
@@ -66,6 +77,7 @@ private:
   std::string folder;
   std::shared_ptr<const onnx::ModelProto> original;
   std::shared_ptr<const onnx::ModelProto> model;
+  std::shared_ptr<const ncnn::Network> network;
 };
 
 } // namespace benday

@@ -1,0 +1,89 @@
+#include "Layer.h"
+
+#include <cfloat>
+
+namespace benday::ncnn {
+
+static UnaryFormula plain(const char *type, const Attributes &attributes = {}) {
+  return [=](Graph &g, const Blob &x) { return g.apply(type, {x}, attributes); };
+}
+
+static UnaryFormula leakyRelu(float slope) {
+  return slope == 0 ? plain("Relu") : plain("LeakyRelu", {{"alpha", slope}});
+}
+
+static UnaryFormula clip(float low, float high) {
+  return [=](Graph &g, const Blob &x) { return g.apply("Clip", {x, low, high}); };
+}
+
+static UnaryFormula hardSigmoid(float alpha, float beta) {
+  return plain("HardSigmoid", {{"alpha", alpha}, {"beta", beta}});
+}
+
+static UnaryFormula gatedBy(const UnaryFormula &gate) {
+  return [=](Graph &g, const Blob &x) { return g.apply("Mul", {x, gate(g, x)}); };
+}
+
+UnaryFormula fusedActivation(Layer &layer) {
+  std::vector<float> arguments = layer.reals(10);
+  auto argument = [&](std::size_t index) {
+    if (index >= arguments.size())
+      refuse("parameter 10 has too few values for the activation in parameter 9");
+    return arguments[index];
+  };
+  switch (layer.choice(9, 7)) {
+  case 1:
+    return plain("Relu");
+  case 2:
+    return leakyRelu(argument(0));
+  case 3:
+    return clip(argument(0), argument(1));
+  case 4:
+    return plain("Sigmoid");
+  case 5:
+    return plain("Mish");
+  case 6:
+    return gatedBy(hardSigmoid(argument(0), argument(1)));
+  default:
+    return [](Graph &, const Blob &x) { return x; };
+  }
+}
+
+static Formula parametricRelu(Layer &layer) {
+  std::int64_t count = layer.size(0);
+  layer.raw("slope", {count});
+  return layer.unary([=](Graph &g, const Blob &x) {
+    Blob slope = g.weight("slope");
+    return g.apply("PRelu", {x, count == 1 ? slope : g.perChannel(slope, x)});
+  });
+}
+
+static Formula softmax(Layer &layer) {
+  std::int64_t axis = layer.integer(0);
+  if (!layer.flag(1) && axis != 0)
+    refuse("it lacks 1=1, so it is from a time when ncnn counted its axis in another way");
+  return layer.unary(
+      [=](Graph &g, const Blob &x) { return g.apply("Softmax", {x}, {{"axis", x.axis(axis)}}); });
+}
+
+void addActivationLayers(LayerTable &layers) {
+  layers["ReLU"] = [](Layer &l) { return l.unary(leakyRelu(l.real(0))); };
+  layers["PReLU"] = parametricRelu;
+  layers["Sigmoid"] = [](Layer &l) { return l.unary(plain("Sigmoid")); };
+  layers["TanH"] = [](Layer &l) { return l.unary(plain("Tanh")); };
+  layers["Swish"] = [](Layer &l) { return l.unary(gatedBy(plain("Sigmoid"))); };
+  layers["HardSigmoid"] = [](Layer &l) {
+    return l.unary(hardSigmoid(l.real(0, 0.2F), l.real(1, 0.5F)));
+  };
+  layers["HardSwish"] = [](Layer &l) {
+    return l.unary(gatedBy(hardSigmoid(l.real(0, 0.2F), l.real(1, 0.5F))));
+  };
+  layers["GELU"] = [](Layer &l) {
+    return l.unary(plain("Gelu", {{"approximate", l.flag(0) ? "tanh" : "none"}}));
+  };
+  layers["ELU"] = [](Layer &l) { return l.unary(plain("Elu", {{"alpha", l.real(0, 0.1F)}})); };
+  layers["Clip"] = [](Layer &l) { return l.unary(clip(l.real(0, -FLT_MAX), l.real(1, FLT_MAX))); };
+  layers["Softmax"] = softmax;
+}
+
+} // namespace benday::ncnn

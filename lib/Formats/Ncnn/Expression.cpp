@@ -1,0 +1,115 @@
+#include "Expression.h"
+
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <cmath>
+
+namespace benday::ncnn {
+
+struct Expression::Function {
+  Function(double (*unary)(double)) : unary(unary) {}
+  Function(double (*binary)(double, double)) : binary(binary) {}
+
+  double (*unary)(double) = nullptr;
+  double (*binary)(double, double) = nullptr;
+};
+
+static std::int64_t truncated(double value) {
+  if (!(std::abs(value) <= INT32_MAX))
+    refuse("an expression yields ", value, ", which is no size");
+  return static_cast<std::int64_t>(value);
+}
+
+template <typename Operation>
+static double bitwise(double a, double b) {
+  return static_cast<double>(Operation()(truncated(a), truncated(b)));
+}
+
+static const Expression::Function *functionNamed(const std::string &name) {
+  using Unary = double (*)(double);
+  using Binary = double (*)(double, double);
+  static const std::map<std::string, Expression::Function> functions{
+      {"+", +[](double a, double b) { return a + b; }},
+      {"-", +[](double a, double b) { return a - b; }},
+      {"*", +[](double a, double b) { return a * b; }},
+      {"/", +[](double a, double b) { return a / b; }},
+      {"//", +[](double a, double b) { return std::floor(a / b); }},
+      {"max", Binary(std::fmax)},
+      {"min", Binary(std::fmin)},
+      {"pow", Binary(std::pow)},
+      {"fmod", Binary(std::fmod)},
+      {"remainder", +[](double a, double b) { return a - b * std::floor(a / b); }},
+      {"and", bitwise<std::bit_and<>>},
+      {"or", bitwise<std::bit_or<>>},
+      {"xor", bitwise<std::bit_xor<>>},
+      {"lshift", +[](double a, double b) { return a * std::exp2(b); }},
+      {"rshift", +[](double a, double b) { return std::floor(a / std::exp2(b)); }},
+      {"abs", Unary(std::fabs)},
+      {"neg", +[](double a) { return -a; }},
+      {"sign", +[](double a) { return a == 0 ? 0 : std::copysign(1.0, a); }},
+      {"square", +[](double a) { return a * a; }},
+      {"sqrt", Unary(std::sqrt)},
+      {"reciprocal", +[](double a) { return 1 / a; }},
+      {"trunc", Unary(std::trunc)},
+      {"ceil", Unary(std::ceil)},
+      {"floor", Unary(std::floor)},
+      {"round", Unary(std::round)},
+  };
+  auto found = functions.find(name);
+  return found == functions.end() ? nullptr : &found->second;
+}
+
+Expression::Expression(const std::string &source, std::size_t inputCount) {
+  // Each function has a fixed count of arguments, so the punctuation adds nothing.
+  llvm::SmallVector<llvm::StringRef> words;
+  llvm::SplitString(source, words, "(), ");
+  std::size_t depth = 0;
+  for (llvm::StringRef word : llvm::reverse(words)) {
+    std::size_t input = 0;
+    double number = 0;
+    if (const Function *function = functionNamed(word.str())) {
+      std::size_t arguments = function->unary ? 1 : 2;
+      if (depth < arguments)
+        refuse("\"", word.str(), "\" lacks an argument in the expression \"", source, "\"");
+      depth -= arguments;
+      terms.emplace_back(function);
+    } else if (llvm::StringRef("whdc").contains(word.back()) &&
+               !word.drop_back().getAsInteger(10, input) && input < inputCount) {
+      terms.emplace_back(SizeOfInput{input, word.back()});
+    } else if (!word.getAsDouble(number)) {
+      terms.emplace_back(number);
+    } else {
+      refuse("\"", word.str(), "\" in the expression \"", source,
+             "\" is no number, size of an input or supported function");
+    }
+    ++depth;
+  }
+}
+
+Ints Expression::evaluate(const Blobs &inputs) const {
+  // ncnn keeps whole numbers exact and rounds all others to float32: *(10,0.7) is 7.
+  llvm::SmallVector<double> stack;
+  auto push = [&](double value) {
+    stack.push_back(value == std::trunc(value) ? value : static_cast<float>(value));
+  };
+  for (const auto &term : terms) {
+    if (const auto *number = std::get_if<double>(&term)) {
+      push(*number);
+    } else if (const auto *size = std::get_if<SizeOfInput>(&term)) {
+      push(static_cast<double>(fixed(inputs[size->input].namedSize(size->letter))));
+    } else {
+      const Function &function = *std::get<const Function *>(term);
+      double first = stack.pop_back_val();
+      push(function.unary ? function.unary(first) : function.binary(first, stack.pop_back_val()));
+    }
+  }
+  Ints sizes;
+  for (double value : llvm::reverse(stack))
+    sizes.push_back(truncated(value));
+  return sizes;
+}
+
+} // namespace benday::ncnn

@@ -1,0 +1,227 @@
+#include "Network.h"
+
+#include "benday/Support/Files.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace benday::ncnn {
+
+static const LayerTable &layerTable() {
+  static const LayerTable table = [] {
+    LayerTable layers;
+    for (auto add : {addActivationLayers, addArithmeticLayers, addConvolutionLayers, addInterpLayer,
+                     addMatrixLayers, addNormalizationLayers, addPoolingLayers, addRecurrentLayers,
+                     addShapingLayers, addSlicingLayers})
+      add(layers);
+    return layers;
+  }();
+  return table;
+}
+
+/// Empty if the layer gives none.
+static Shape hintedShape(Layer &input) {
+  input.requireInputs(0, 0);
+  if (input.outputCount() != 1)
+    refuse("it has ", input.outputCount(), " outputs but should have 1");
+  if (Shape shape = declaredSizes(input); !shape.empty())
+    return shape;
+  // The rank, then w, h, d and c. Older files have no d.
+  Ints hint = input.integers(30);
+  if (hint.size() == 4)
+    hint.insert(hint.begin() + 3, 1);
+  Shape shape;
+  if (hint.size() == 5 && hint[0] > 0)
+    for (char letter : axisLetters(hint[0])) {
+      std::int64_t size = hint[1 + std::string_view("whdc").find(letter)];
+      shape.push_back(size > 0 ? size : kOpen);
+    }
+  return shape;
+}
+
+Network::Network(const std::string &path) : path(path) {
+  std::string contents = readFile(path);
+  try {
+    for (LayerText &layer : parseParamFile(contents))
+      steps.push_back({.source = std::move(layer)});
+    defineLayers();
+    connectBlobs();
+    findIdBlobs();
+    readWeights();
+  } catch (Error &error) {
+    error.prepend(path);
+    throw;
+  }
+}
+
+void Network::defineLayers() {
+  std::string faults;
+  for (Step &step : steps) {
+    Layer layer(step.source);
+    try {
+      if (auto entry = layerTable().find(step.source.type); entry != layerTable().end())
+        step.formula = entry->second(layer);
+      else if (step.source.type != "Input")
+        refuse("benday has no such type of layer");
+      else if (Shape shape = hintedShape(layer); !shape.empty())
+        hints[step.source.outputs.front()] = shape;
+      step.records = std::move(layer).finish();
+    } catch (const Error &error) {
+      faults += text("\n  ", step.source.description(), ": ", error.what());
+    }
+  }
+  if (!faults.empty())
+    refuse("these layers are not supported; export the model in float32 or float16, and without "
+           "them:",
+           faults);
+}
+
+void Network::connectBlobs() {
+  std::map<std::string, bool> isRead;
+  for (const Step &step : steps) {
+    for (const std::string &name : step.source.inputs) {
+      if (!isRead.contains(name))
+        refuse(step.source.description(), ": no earlier layer writes the blob \"", name,
+               "\"; check the name, and the order of the layers");
+      isRead[name] = true;
+    }
+    for (const std::string &name : step.source.outputs) {
+      if (!isRead.try_emplace(name, false).second)
+        refuse(step.source.description(), ": the blob \"", name,
+               "\" is written twice; give each blob a name of its own");
+      withWeights.reserve(name);
+      outputs.push_back(name);
+      if (!step.formula)
+        inputs.push_back(name);
+    }
+  }
+  std::erase_if(outputs, [&](const std::string &name) { return isRead[name]; });
+  if (outputs.empty())
+    refuse("the model has no outputs; export it again");
+}
+
+void Network::findIdBlobs() {
+  auto onlyMoves = [](const LayerText &layer) {
+    return llvm::is_contained({"Concat", "ExpandDims", "Flatten", "Input", "Noop", "Permute",
+                               "Reshape", "Crop", "Slice", "Split", "Squeeze"},
+                              layer.type);
+  };
+  auto holdsIds = [&](const std::string &name) { return idBlobs.contains(name); };
+  // The further inputs of a Reshape or a Crop only lend their shapes.
+  auto dataOf = [](const LayerText &layer) {
+    bool lendsShapes = layer.type == "Reshape" || layer.type == "Crop";
+    return std::span(layer.inputs).first(lendsShapes ? 1 : layer.inputs.size());
+  };
+  for (const Step &step : llvm::reverse(steps))
+    if (step.source.type == "Embed" || llvm::any_of(step.source.outputs, holdsIds))
+      for (const std::string &name : dataOf(step.source))
+        idBlobs.insert(name);
+  for (const Step &step : steps) {
+    const LayerText &layer = step.source;
+    bool readsIds = llvm::any_of(dataOf(layer), holdsIds);
+    if (!onlyMoves(layer) &&
+        (llvm::any_of(layer.outputs, holdsIds) || (readsIds && layer.type != "Embed")))
+      refuse(layer.description(), ": it works on floats, but an Embed takes the same data as ",
+             "int32 ids; give the Embed an input of its own");
+    if (readsIds && onlyMoves(layer))
+      idBlobs.insert(layer.outputs.begin(), layer.outputs.end());
+  }
+}
+
+void Network::readWeights() {
+  WeightFile file(path);
+  for (Step &step : steps) {
+    withWeights.beginLayer(step.source.name);
+    try {
+      for (const Record &record : step.records)
+        step.weights[record.role] = {withWeights.weight(record.role, file.read(record)),
+                                     record.shape};
+    } catch (Error &error) {
+      error.prepend(step.source.description());
+      throw;
+    }
+  }
+  file.requireEnd();
+}
+
+DType Network::dtypeOf(const std::string &blob) const {
+  return idBlobs.contains(blob) ? DType::Int32 : DType::Float32;
+}
+
+std::map<std::string, std::int64_t> Network::layerCounts() const {
+  std::map<std::string, std::int64_t> counts;
+  for (const Step &step : steps)
+    ++counts[step.source.type];
+  return counts;
+}
+
+onnx::ModelProto Network::outline() const {
+  GraphWriter writer = withWeights;
+  for (const std::string &name : inputs)
+    writer.input(name, dtypeOf(name),
+                 hints.contains(name) ? std::optional(hints.at(name)) : std::nullopt);
+  for (const std::string &name : outputs)
+    writer.output(name, dtypeOf(name));
+  return std::move(writer).finish();
+}
+
+Shape Network::shapeOf(const std::string &input, const std::map<std::string, Shape> &shapes) const {
+  const auto &source = shapes.contains(input) ? shapes : hints;
+  auto found = source.find(input);
+  if (found == source.end() || llvm::is_contained(found->second, kOpen))
+    refuse(path, ": the file leaves the shape of input \"", input, "\" open; give it with --shape ",
+           input, "=... or shapes=, as c,h,w or the like with no batch axis");
+  const Shape &shape = found->second;
+  auto isValid = [](std::int64_t size) {
+    return size == kExtent || (size > 0 && size <= INT32_MAX);
+  };
+  if (shape.empty() || shape.size() > 4 || !llvm::all_of(shape, isValid))
+    refuse(path, ": input \"", input, "\" cannot have the shape ", toString(shape),
+           "; give 1 to 4 positive sizes, with no batch axis");
+  return shape;
+}
+
+static Shape withOpenExtent(Shape shape) {
+  std::ranges::replace(shape, kExtent, kOpen);
+  return shape;
+}
+
+onnx::ModelProto Network::translate(const std::map<std::string, Shape> &shapes) const {
+  for (const std::string &name : llvm::make_first_range(shapes))
+    if (!llvm::is_contained(inputs, name))
+      refuse(path, ": there is no input \"", name, "\"; the inputs are \"",
+             llvm::join(inputs, "\", \""), "\"");
+  GraphWriter writer = withWeights;
+  std::map<std::string, Blob> blobs;
+  for (const std::string &name : inputs) {
+    blobs[name] = {name, shapeOf(name, shapes)};
+    writer.input(name, dtypeOf(name), withOpenExtent(blobs[name].shape));
+  }
+  for (const auto &[layer, formula, records, weights] : steps) {
+    if (!formula)
+      continue;
+    Blobs operands;
+    for (const std::string &name : layer.inputs)
+      operands.push_back(blobs.at(name));
+    writer.beginLayer(layer.name);
+    Graph graph(writer, weights);
+    std::string place = text(path, ": ", layer.description(), ": ");
+    try {
+      Blobs results = formula(graph, operands);
+      for (auto [name, result] : llvm::zip(layer.outputs, results)) {
+        axisLetters(result.rank());
+        writer.alias(result.name, name);
+        blobs[name] = {name, result.shape};
+      }
+    } catch (const NeedsFixedExtent &error) {
+      throw NeedsFixedExtent(place + error.what() + "; give that axis a fixed size");
+    } catch (const Error &error) {
+      refuse(place, error.what(), "; check the shapes of the inputs, which have no batch axis");
+    }
+  }
+  for (const std::string &name : outputs)
+    writer.output(name, dtypeOf(name), withOpenExtent(blobs.at(name).shape));
+  return std::move(writer).finish();
+}
+
+} // namespace benday::ncnn

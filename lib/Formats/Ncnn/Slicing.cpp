@@ -1,0 +1,135 @@
+// Layers that join blobs, cut parts out of them, or put borders around them.
+
+#include "Expression.h"
+#include "Layer.h"
+
+namespace benday::ncnn {
+
+static Formula slice(Layer &layer) {
+  layer.requireInputs(1, 1);
+  Ints sizes = layer.integers(0), cuts = layer.integers(2);
+  std::int64_t axis = layer.integer(1);
+  auto count = static_cast<std::int64_t>(layer.outputCount());
+  if (cuts.empty() ? std::ssize(sizes) < count : std::ssize(cuts) < count - 1)
+    refuse("it has too few sizes or cut points for its ", count, " outputs");
+  return [=](Graph &g, const Blobs &in) {
+    std::int64_t whole = fixed(in[0].size(axis)), start = 0;
+    Blobs parts;
+    for (std::int64_t part = 0; part < count; ++part) {
+      std::int64_t end = whole;
+      if (cuts.empty())
+        end = start + (sizes[part] == kUnset ? (whole - start) / (count - part) : sizes[part]);
+      else if (part < count - 1)
+        end = cuts[part] < 0 ? whole + cuts[part] : cuts[part];
+      parts.push_back(g.slice(in[0], axis, start, end - start));
+      start = end;
+    }
+    return parts;
+  };
+}
+
+static Blob cropBetween(Graph &g, Blob x, const Ints &starts, const Ints &ends, const Ints &axes) {
+  std::size_t count = axes.empty() ? x.shape.size() : axes.size();
+  if (starts.size() < count || ends.size() < count)
+    refuse("it should have a start and an end for each of ", count, " axes");
+  for (std::size_t index = 0; index < count; ++index) {
+    std::int64_t axis = axes.empty() ? static_cast<std::int64_t>(index) : axes[index];
+    std::int64_t start = starts[index] == kUnset ? 0 : starts[index];
+    std::int64_t end = ends[index] == kUnset ? 0 : ends[index];
+    if (start == 0 && (end == 0 || end == INT32_MAX))
+      continue;
+    std::int64_t whole = fixed(x.size(axis));
+    start += start < 0 ? whole : 0;
+    x = g.slice(x, axis, start, std::min(whole, end > 0 ? end : whole + end) - start);
+  }
+  return x;
+}
+
+namespace {
+/// The older way to crop an axis.
+struct Margins {
+  std::int64_t before, size, after;
+};
+} // namespace
+
+/// `model`, if there is one, lends its sizes.
+static Blob cropMargins(Graph &g, Blob x, const std::map<char, Margins> &margins,
+                        const Blob &model) {
+  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+    char letter = axisLetters(x.rank())[axis];
+    auto [before, size, after] = margins.at(letter);
+    std::int64_t room = fixed(x.size(axis)) - before - after;
+    if (model && letter == 'c' && model.rank() != x.rank())
+      size = x.size(axis);
+    else if (model)
+      size = fixed(model.namedSize(letter));
+    else
+      size = size == kUnset ? room : std::min(size, room);
+    x = g.slice(x, axis, before, size);
+  }
+  return x;
+}
+
+static Formula crop(Layer &layer) {
+  std::map<char, Margins> margins;
+  bool hasSizes = false;
+  for (auto [letter, before, size, after] :
+       {std::tuple{'w', 0, 3, 6}, {'h', 1, 4, 7}, {'d', 13, 14, 15}, {'c', 2, 5, 8}}) {
+    margins[letter] = {layer.size(before, 0, 0), layer.integer(size), layer.size(after, 0, 0)};
+    hasSizes |= margins[letter].size != 0 || margins[letter].after != 0;
+  }
+  Ints starts = layer.integers(9), ends = layer.integers(10), axes = layer.integers(11);
+  auto expression = [&](int id) { return Expression(layer.string(id), layer.inputCount()); };
+  Expression startsOf = expression(19), endsOf = expression(20), axesOf = expression(21);
+
+  if (startsOf && endsOf)
+    return layer.merging(1, Layer::kAny, [=](Graph &g, const Blobs &in) {
+      return cropBetween(g, in[0], startsOf.evaluate(in), endsOf.evaluate(in), axesOf.evaluate(in));
+    });
+  if (!starts.empty() && !ends.empty())
+    return layer.unary(
+        [=](Graph &g, const Blob &x) { return cropBetween(g, x, starts, ends, axes); });
+  return layer.merging(hasSizes ? 1 : 2, hasSizes ? 1 : 2, [=](Graph &g, const Blobs &in) {
+    return cropMargins(g, in[0], margins, hasSizes ? Blob() : in[1]);
+  });
+}
+
+static Formula padding(Layer &layer) {
+  Ints before{layer.size(7, 0, 0), layer.size(0, 0, 0), layer.size(2, 0, 0)};
+  Ints after{layer.size(8, 0, 0), layer.size(1, 0, 0), layer.size(3, 0, 0)};
+  std::string mode = std::array{"constant", "edge", "reflect"}[layer.choice(4, 3)];
+  float value = layer.real(5);
+  if (std::int64_t count = layer.size(6, 0, 0); count > 0)
+    layer.raw("values", {count});
+  return layer.unary([=](Graph &g, const Blob &x) {
+    std::int64_t count = std::min<std::int64_t>(x.rank(), 3);
+    Ints low(before.end() - count, before.end()), high(after.end() - count, after.end());
+    for (std::int64_t axis = 0; axis < count; ++axis) {
+      std::int64_t widest = std::max(low[axis], high[axis]);
+      if (mode != "constant")
+        listable(widest);
+      if (mode == "reflect" && widest > 0 && widest >= fixed(x.size(axis - count)))
+        refuse("it cannot reflect ", widest, " elements of an axis of ", x.size(axis - count));
+    }
+    Blob y = g.pad(x, low, high, value, mode);
+    if (!g.weight("values") || mode != "constant" || x.rank() < 3 || y.shape == x.shape)
+      return y;
+    std::ranges::for_each(x.shape, fixed);
+    Blob border = g.pad(g.node("Expand", {0.F, g.ints(x.shape)}, x.shape), low, high, 1);
+    return g.apply("Where",
+                   {g.apply("Equal", {border, 1.F}), g.perChannel(g.weight("values"), y), y});
+  });
+}
+
+void addSlicingLayers(LayerTable &layers) {
+  layers["Concat"] = [](Layer &l) {
+    return l.merging(1, Layer::kAny, [axis = l.integer(0)](Graph &g, const Blobs &in) {
+      return g.concat(in, axis);
+    });
+  };
+  layers["Slice"] = slice;
+  layers["Crop"] = crop;
+  layers["Padding"] = padding;
+}
+
+} // namespace benday::ncnn

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "benday/Support/Array.h"
+
+#include <optional>
+
+namespace benday::ncnn {
+
+/// One tensor of a .bin file. The file has no names or sizes; those follow from the layers.
+struct Record {
+  std::string role;
+  Shape shape;
+  /// Whether it starts with a word that tells its encoding. If not, it is float32.
+  bool isFlagged = false;
+};
+
+/// Reads the .bin file beside a .param file, one record after another.
+class WeightFile {
+public:
+  explicit WeightFile(const std::string &paramPath);
+
+  /// As float32.
+  Array read(const Record &record);
+  /// Refuses a file with more in it, since it was then written for other layers.
+  void requireEnd() const;
+
+private:
+  std::string_view take(std::int64_t count, const Record &record);
+
+  std::string path;
+  /// Unset if there is no file, which is no fault until a layer has weights.
+  std::optional<std::string> contents;
+  std::size_t position = 0;
+};
+
+} // namespace benday::ncnn

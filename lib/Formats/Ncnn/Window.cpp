@@ -1,0 +1,63 @@
+#include "Window.h"
+
+namespace benday::ncnn {
+
+Ints Window::pads() const {
+  Ints both = low;
+  both.insert(both.end(), high.begin(), high.end());
+  return both;
+}
+
+void Window::sharePadding(std::int64_t axis, std::int64_t total, bool isOddAtEnd) {
+  low[axis] = isOddAtEnd ? total / 2 : total - total / 2;
+  high[axis] = total - low[axis];
+}
+
+void Window::padToSame(const Blob &x, bool isOddAtEnd) {
+  for (std::int64_t axis = 0; axis < rank(); ++axis) {
+    std::int64_t stride = strides[axis];
+    std::int64_t lastStep = stride == 1 ? 1 : (fixed(x.size(axis - rank())) - 1) % stride + 1;
+    sharePadding(axis, std::max<std::int64_t>(reach(axis) - lastStep, 0), isOddAtEnd);
+  }
+}
+
+Blob Window::takePadding(Graph &g, const Blob &x, float value) {
+  Blob padded = g.pad(x, low, high, value);
+  low = high = Ints(rank(), 0);
+  return padded;
+}
+
+Shape Window::resultShape(const Blob &x, std::int64_t channels) const {
+  Shape shape{1, channels};
+  for (std::int64_t axis = 0; axis < rank(); ++axis) {
+    std::int64_t size = x.size(2 + axis);
+    if (reach(axis) > 1 || strides[axis] > 1 || low[axis] + high[axis] > 0) {
+      std::int64_t room = fixed(size) + low[axis] + high[axis] - reach(axis);
+      if (room < 0)
+        refuse("its window spans ", reach(axis), " elements, and the padded axis has only ",
+               size + low[axis] + high[axis]);
+      size = room / strides[axis] + 1;
+    }
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+Ints readSizes(Layer &layer, std::int64_t rank, int widthId, int heightId, std::int64_t fallback,
+               std::int64_t least) {
+  std::int64_t width = layer.size(widthId, fallback, least);
+  return rank == 1 ? Ints{width} : Ints{layer.size(heightId, width, least), width};
+}
+
+void readPads(Layer &layer, Window &window, const std::array<int, 4> &ids) {
+  std::int64_t left = layer.integer(ids[0]);
+  window.low = {left};
+  window.high = {layer.integer(ids[1], left)};
+  if (window.rank() == 1)
+    return;
+  std::int64_t top = layer.integer(ids[2], left);
+  window.low.insert(window.low.begin(), top);
+  window.high.insert(window.high.begin(), layer.integer(ids[3], top));
+}
+
+} // namespace benday::ncnn

@@ -46,7 +46,9 @@ class Net:
         self.weights += b"".join(weights)
         for blob in bottoms:
             self.sources.pop(blob, None)
-        self.sources |= dict.fromkeys(tops, f"{layer} on {[np.shape(self.feeds.get(x)) for x in bottoms]}")
+        self.sources |= dict.fromkeys(
+            tops, f"{layer} on {[np.shape(self.feeds.get(x)) for x in bottoms]}"
+        )
         return tops[0] if outputs == 1 else tops
 
     def write(self, path="net.param"):
@@ -66,7 +68,9 @@ class Net:
     def check(self):
         results = benday.compile(self.write()).run(self.feeds)
         faults = []
-        for source, ours, theirs in zip(self.sources.values(), results, self.expected(), strict=True):
+        for source, ours, theirs in zip(
+            self.sources.values(), results, self.expected(), strict=True
+        ):
             try:
                 assert_close([ours], [theirs])
             except AssertionError as error:

@@ -81,7 +81,10 @@ Kernel KernelPlanner::describe(KernelOp op, Lookup lookup) const {
     bool isFma = reduce && reduce.getCombiner() == Combiner::Sum &&
                  reduce.getInput().getParentBlock() == op.getBody() &&
                  reduce.getInput().getDefiningOp<MulOp>();
-    (isTerm ? kernel.termOps : kernel.resultOps) += isFma ? 0 : instructionsOf(&inner);
+    // A term that is converted as it is loaded takes no registers beyond those of the load.
+    bool isLoad =
+        isTerm && mlir::isa<CastOp>(inner) && inner.getOperand(0).getParentBlock() != op.getBody();
+    (isTerm ? kernel.termOps : kernel.resultOps) += isFma || isLoad ? 0 : instructionsOf(&inner);
 
     size_t first = kernel.accesses.size();
     mlir::ValueRange operands = inner.getOperands();

@@ -32,6 +32,28 @@ static bool canSink(Operation *view) {
          (reshape && onlyMergesAxes(shapeOf(reshape.getInput()), shapeOf(reshape)));
 }
 
+/// Before: window(cast(bytes))    After: cast(window(bytes))
+/// Each reader of an input of bytes then converts what it loads, and no wider copy is stored.
+static void sinkConversion(CastOp conversion) {
+  SmallVector<CastOp> work{conversion};
+  while (!work.empty()) {
+    CastOp op = work.pop_back_val();
+    for (Operation *user : llvm::to_vector(op->getUsers())) {
+      if (!isView(user))
+        continue;
+      Builder builder(op.getLoc(), user);
+      Value viewed = user->getResult(0);
+      auto type = mlir::RankedTensorType::get(shapeOf(viewed), elementTypeOf(op->getOperand(0)));
+      Operation *view = mlir::clone(builder, user, type, op->getOperands());
+      work.push_back(mlir::clone(builder, op, viewed.getType(), view->getResults()));
+      viewed.replaceAllUsesWith(work.back());
+      user->erase();
+    }
+    if (op->use_empty())
+      op->erase();
+  }
+}
+
 namespace {
 
 /// Before: relu(transpose(conv))    After: transpose(relu(conv))
@@ -104,6 +126,12 @@ private:
 
 struct SinkViewsPass : impl::SinkViewsPassBase<SinkViewsPass> {
   void runOnOperation() override {
+    for (Value input : getOperation().getArguments())
+      if (elementTypeOf(input).isUnsignedInteger(8))
+        for (Operation *user : llvm::to_vector(input.getUsers()))
+          if (auto conversion = mlir::dyn_cast<CastOp>(user))
+            sinkConversion(conversion);
+
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) { ops.push_back(op); });
     ViewSinker sinker(getOperation());

@@ -17,8 +17,10 @@ from support import assert_close, execute, randn, refusal, run_onnxruntime
 
 def classifier():
     net = Net()
-    x = net.add("Convolution 0=4 1=3 5=1 6=72 9=2 -23310=1,0.25", (2, 5, 6), weights=[flagged(72), raw(4)])
-    x = net.add('Reshape 6="*(0w, 0h),0c"', x)
+    x = net.add(
+        "Convolution 0=4 1=3 5=1 6=72 9=2 -23310=1,0.25", (2, 5, 6), weights=[flagged(72), raw(4)]
+    )
+    x = net.add('Reshape 6="*(0w,0h),0c"', x)
     net.add("InnerProduct 0=3 2=144", x, weights=[flagged(144)])
     return net
 
@@ -34,6 +36,7 @@ SPELLINGS = {
     "tabs": lambda text: text.replace(b" ", b"\t"),
     "blank lines": lambda text: b"\n" + text.replace(b"\n", b" \n\n"),
     "no last line end": bytes.rstrip,
+    "spaces in quotes": lambda text: text.replace(b",0h),", b", 0h),\t"),
     "exponent": lambda text: text.replace(b"0.25", b"+2.5E-01"),
     "integer as a float": lambda text: text.replace(b"1=3", b"1=3.0"),
     "too many blobs": lambda text: text.replace(b"4 4\n", b"4 99\n"),
@@ -260,6 +263,7 @@ def test_unsupported_layers_come_in_one_list():
         ("net.param", lambda text: text.replace(b"1 in0 layer", b"1 x layer"), 'the blob "x"'),
         ("net.param", lambda text: text.replace(b"layer3.0", b"in0"), "written twice"),
         ("net.param", lambda text: text.replace(b"5=1", b"55=1"), '"55=1" is no parameter'),
+        ("net.param", lambda text: text.rstrip() + b' 9="1', "parameter 9"),
         # Counts that would take gigabytes if they were believed.
         ("net.param", lambda text: text.replace(b"4 4\n", b"2000000000 4\n"), "but holds 4"),
         ("net.param", lambda text: text.replace(b"layer3 1", b"layer3 2000000000"), "cut off"),

@@ -294,9 +294,12 @@ def test_reshape(net):
         *("ceil(/(0h,2)),-1", "-1,+(floor(sqrt(0w)),1)", "abs(-(1w,0w)),neg(1)", "pow(2,3),-1"),
         *("round(/(0h,2)),-1", "square(2),trunc(2.9),-1", "remainder(neg(0w),0h),-1"),
         *("fmod(0h,1w),lshift(1,2),-1", "and(0h,13),or(1h,3),-1", "xor(0h,5),rshift(0w,1),-1"),
-        "-1,neg(//(neg(0w),1h))",
+        "-1,neg(//(neg(0h),1h))",
     ]:
-        net.add(f'Reshape 6="{expression}"', *[IMAGE, (4, 5)][: 1 + ("1w" in expression or "1h" in expression)])
+        net.add(
+            f'Reshape 6="{expression}"',
+            *[IMAGE, (4, 5)][: 1 + ("1w" in expression or "1h" in expression)],
+        )
     net.add("Flatten", IMAGE)
     net.check()
 

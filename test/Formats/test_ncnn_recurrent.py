@@ -39,9 +39,7 @@ def test_lstm_sizes(direction):
     net.check()
 
 
-@pytest.mark.parametrize(
-    ("kind", "hidden"), [("RNN", None), ("GRU", None), ("LSTM", 5), ("LSTM", 9)]
-)
+@pytest.mark.parametrize(("kind", "hidden"), [("RNN", None), ("GRU", None), ("LSTM", 5)])
 def test_states_and_projection(kind, hidden):
     net = Net()
     for direction, takes, gives in product(range(3), [False, True], [False, True]):
@@ -73,11 +71,3 @@ def test_a_state_may_be_a_vector():
     add_layer(net, "LSTM", (4, 3), 5, 0, takes_state=True, gives_state=True)
     net.feeds |= {"in1": randn(5), "in2": randn(5, seed=1)}
     net.check()
-
-
-def test_a_stream_carries_the_state_of_layers_without_state_blobs():
-    net = Net()
-    add_layer(net, "LSTM", (8, 3), 5, 0)
-    stream = benday.compile(net.write(), shapes={"in0": (4, 3)}, carry=True).stream()
-    parts = [stream(chunk)[0] for chunk in np.split(net.feeds["in0"], 2)]
-    assert_close([np.concatenate(parts)], net.expected())

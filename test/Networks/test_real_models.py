@@ -9,7 +9,8 @@ from benchmark.accuracy import REAL_MODEL_TOLERANCE
 from support import assert_close, execute, randn, run_onnxruntime
 
 pytestmark = pytest.mark.usefixtures("shared")
-each_model = pytest.mark.parametrize("name", real_models.names() or ["absent"])
+NAMES = real_models.names() + real_models.names("ncnn")
+each_model = pytest.mark.parametrize("name", NAMES or ["absent"])
 
 
 @each_model

@@ -40,3 +40,23 @@ func.func @negative_view_of_an_input(%x: tensor<2x3xf32>) -> tensor<3x2xf32> {
   %y = benday.relu %turned : tensor<3x2xf32>
   return %y : tensor<3x2xf32>
 }
+
+// CHECK-LABEL: @bytes_are_converted_last(
+// CHECK-NEXT: benday.transpose %arg0
+// CHECK-NEXT: benday.cast
+// CHECK-NEXT: benday.reduce
+func.func @bytes_are_converted_last(%x: tensor<2x3xui8>) -> tensor<3xf32> {
+  %wide = benday.cast %x : tensor<2x3xui8> -> tensor<2x3xf32>
+  %turned = benday.transpose %wide [1, 0] : tensor<2x3xf32> -> tensor<3x2xf32>
+  %y = benday.reduce sum %turned [1] : tensor<3x2xf32> -> tensor<3xf32>
+  return %y : tensor<3xf32>
+}
+
+// CHECK-LABEL: @negative_wider_input(
+// CHECK-NEXT: benday.cast %arg0
+// CHECK-NEXT: benday.transpose
+func.func @negative_wider_input(%x: tensor<2x3xi64>) -> tensor<3x2xf32> {
+  %wide = benday.cast %x : tensor<2x3xi64> -> tensor<2x3xf32>
+  %y = benday.transpose %wide [1, 0] : tensor<2x3xf32> -> tensor<3x2xf32>
+  return %y : tensor<3x2xf32>
+}

@@ -13,11 +13,11 @@ import torch
 
 import benday
 
-from . import contests, real_models, scaling, workloads
+from . import contests, ncnn_models, real_models, scaling, workloads
 from .timing import measure_peak, time_interleaved
 
-GROUPS = workloads.GROUPS | {"models": real_models.names()}
-PEERS = ["ONNX Runtime", "PyTorch", "torch.compile"]
+GROUPS = workloads.GROUPS | {"models": real_models.names(), "ncnn": real_models.names("ncnn")}
+PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "ncnn"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,6 +47,8 @@ def print_row(name: str, *cells: str) -> None:
 def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) -> contests.Contest:
     if group == "models":
         return contests.real_model(name, arguments.threads)
+    if group == "ncnn":
+        return ncnn_models.contest(name, arguments.threads)
     make = contests.training if group == "train" else contests.inference
     return make(name, folder, arguments.size, arguments.threads)
 

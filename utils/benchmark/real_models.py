@@ -1,4 +1,4 @@
-"""Real ONNX files with reference outputs, which are kept outside the repository."""
+"""Real model files with reference outputs, which are kept outside the repository."""
 
 import json
 import os
@@ -20,12 +20,12 @@ class RealModel:
 def _index() -> dict[str, dict]:
     index = SHARED / "models" / "index.json"
     entries = json.loads(index.read_text()) if index.exists() else []
-    return {entry["name"]: entry for entry in entries if entry["format"] == "onnx"}
+    return {entry["name"]: entry for entry in entries}
 
 
-def names() -> list[str]:
+def names(format: str = "onnx") -> list[str]:
     """Empty where the shared folder is absent."""
-    return list(_index())
+    return [name for name, entry in _index().items() if entry["format"] == format]
 
 
 def load(name: str) -> RealModel:

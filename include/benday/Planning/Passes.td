@@ -22,7 +22,8 @@ def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
 def SinkViewsPass : Pass<"benday-sink-views", "mlir::func::FuncOp"> {
   let summary = "Moves reshapes and transposes past the elementwise ops that follow them";
   let description = [{
-    Such a view would keep an elementwise op from fusing with the op before the view.
+    Such a view would keep an elementwise op from fusing with the op before the view. The cast of
+    an input of bytes has no op before it, so it moves the other way, to fuse with its readers.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

@@ -23,6 +23,11 @@ static std::int64_t truncated(double value) {
   return static_cast<std::int64_t>(value);
 }
 
+/// ncnn divides integers as C does.
+static double divideWhole(double a, double b) {
+  return a == std::trunc(a) && b == std::trunc(b) ? std::trunc(a / b) : std::floor(a / b);
+}
+
 template <typename Operation>
 static double bitwise(double a, double b) {
   return static_cast<double>(Operation()(truncated(a), truncated(b)));
@@ -36,7 +41,7 @@ static const Expression::Function *functionNamed(const std::string &name) {
       {"-", +[](double a, double b) { return a - b; }},
       {"*", +[](double a, double b) { return a * b; }},
       {"/", +[](double a, double b) { return a / b; }},
-      {"//", +[](double a, double b) { return std::floor(a / b); }},
+      {"//", divideWhole},
       {"max", Binary(std::fmax)},
       {"min", Binary(std::fmin)},
       {"pow", Binary(std::pow)},
@@ -65,7 +70,7 @@ static const Expression::Function *functionNamed(const std::string &name) {
 Expression::Expression(const std::string &source, std::size_t inputCount) {
   // Each function has a fixed count of arguments, so the punctuation adds nothing.
   llvm::SmallVector<llvm::StringRef> words;
-  llvm::SplitString(source, words, "(), ");
+  llvm::SplitString(source, words, "(), \t");
   std::size_t depth = 0;
   for (llvm::StringRef word : llvm::reverse(words)) {
     std::size_t input = 0;

@@ -70,13 +70,13 @@ Blob Resizing::resizeAxis(Graph &g, const Blob &x, std::int64_t axis, std::int64
   Shape shape = x.shape;
   shape[2 + axis] = to;
   usesScale &= !alignsCorners;
-  return g.node("Resize",
-                {x, Blob(), usesScale ? g.floats({scales[axis]}) : Blob(),
-                 usesScale ? Blob() : g.ints({to})},
-                shape,
-                {{"axes", Ints{2 + axis}},
-                 {"mode", mode == Linear ? "linear" : "cubic"},
-                 {"coordinate_transformation_mode", alignsCorners ? "align_corners" : "half_pixel"}});
+  return g.node(
+      "Resize",
+      {x, Blob(), usesScale ? g.floats({scales[axis]}) : Blob(), usesScale ? Blob() : g.ints({to})},
+      shape,
+      {{"axes", Ints{2 + axis}},
+       {"mode", mode == Linear ? "linear" : "cubic"},
+       {"coordinate_transformation_mode", alignsCorners ? "align_corners" : "half_pixel"}});
 }
 
 Blob Resizing::operator()(Graph &g, const Blobs &in) const {

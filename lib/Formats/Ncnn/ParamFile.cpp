@@ -26,7 +26,8 @@ public:
     std::size_t quote = word.find("=\"");
     if (quote == StringRef::npos || word.drop_front(quote + 2).contains('"'))
       return word;
-    return start.take_front(start.find_first_of("\"\n", quote + 2) + 1);
+    std::size_t end = start.find_first_of("\"\n", quote + 2);
+    return end == StringRef::npos || start[end] == '\n' ? word : start.take_front(end + 1);
   }
 
   StringRef next(const char *what) {

@@ -74,8 +74,9 @@ static Formula recurrent(Layer &layer, const CellKind &kind) {
         g.nodes(hidden == width ? kind.type : "ai.benday.LSTM", operands, shapes, attributes);
     results[0] = g.reshape(results[0], {steps, directions * width});
     for (std::size_t index = 1; index < results.size(); ++index)
-      results[index] = g.reshape(
-          results[index], in.size() > 1 ? in[index].shape : Shape{directions, stateSizes[index - 1]});
+      results[index] =
+          g.reshape(results[index],
+                    in.size() > 1 ? in[index].shape : Shape{directions, stateSizes[index - 1]});
     return results;
   };
 }

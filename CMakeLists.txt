@@ -30,3 +30,8 @@ include(cmake/Benday.cmake)
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)
+
+# A wheel has a layout of its own.
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()

@@ -39,7 +39,9 @@ def test_lstm_sizes(direction):
     net.check()
 
 
-@pytest.mark.parametrize(("kind", "hidden"), [("RNN", None), ("GRU", None), ("LSTM", 5)])
+@pytest.mark.parametrize(
+    ("kind", "hidden"), [("RNN", None), ("GRU", None), ("LSTM", 5), ("LSTM", 9)]
+)
 def test_states_and_projection(kind, hidden):
     net = Net()
     for direction, takes, gives in product(range(3), [False, True], [False, True]):
@@ -71,3 +73,22 @@ def test_a_state_may_be_a_vector():
     add_layer(net, "LSTM", (4, 3), 5, 0, takes_state=True, gives_state=True)
     net.feeds |= {"in1": randn(5), "in2": randn(5, seed=1)}
     net.check()
+
+
+def test_a_stream_carries_the_state_of_layers_without_state_blobs():
+    net = Net()
+    add_layer(net, "LSTM", (8, 3), 5, 0)
+    stream = benday.compile(net.write(), shapes={"in0": (4, 3)}, carry=True).stream()
+    parts = [stream(chunk)[0] for chunk in np.split(net.feeds["in0"], 2)]
+    assert_close([np.concatenate(parts)], net.expected())
+
+
+@pytest.mark.parametrize("shapes", [None, {"in0": (2, "steps:8")}])
+def test_a_stream_of_a_causal_convolution_and_a_gru(shapes):
+    net = Net()
+    x = net.add("Convolution1D 0=3 1=3 4=2 15=0 6=18 9=1", (2, 9), weights=[flagged(18)])
+    weights = [flagged(45), flagged(20), flagged(75)]
+    net.add("GRU 0=5 1=45", net.add("Permute 0=1", x), weights=weights)
+    stream = benday.compile(net.write(), shapes=shapes, carry=True).stream()
+    parts = [stream(chunk)[0] for chunk in np.split(net.feeds["in0"], [4, 5], axis=1)]
+    assert_close([np.concatenate(parts)], net.expected())

@@ -31,7 +31,7 @@ Shape Window::resultShape(const Blob &x, std::int64_t channels) const {
   Shape shape{1, channels};
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
     std::int64_t size = x.size(2 + axis);
-    if (reach(axis) > 1 || strides[axis] > 1 || low[axis] + high[axis] > 0) {
+    if (strides[axis] > 1 || low[axis] + high[axis] != reach(axis) - 1) {
       std::int64_t room = fixed(size) + low[axis] + high[axis] - reach(axis);
       if (room < 0)
         refuse("its window spans ", reach(axis), " elements, and the padded axis has only ",

@@ -1,0 +1,1 @@
+benday_station(Api SOURCES InputShapes.cpp Network.cpp Tensor.cpp LINKS LLVM)

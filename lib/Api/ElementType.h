@@ -1,0 +1,12 @@
+#pragma once
+
+#include "benday/Network.h"
+#include "benday/Support/Array.h"
+
+namespace benday {
+
+detail::ElementType elementTypeFor(DType dtype);
+/// As "float32".
+std::string nameOf(detail::ElementType type);
+
+} // namespace benday

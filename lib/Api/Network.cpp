@@ -1,0 +1,186 @@
+#include "benday/Network.h"
+
+#include "ElementType.h"
+#include "InputShapes.h"
+#include "benday/Driver/Options.h"
+#include "benday/Driver/Stream.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace benday {
+
+/// The position of an input or output, which is refused if there is none.
+template <typename Ports>
+static std::size_t locate(const ModelFile &file, const char *kind, const Ports &ports,
+                          std::size_t index) {
+  if (index >= ports.size())
+    refuse(file.label(), ": there is no ", kind, " ", index, "; counting from 0, the ", kind,
+           "s are ", quotedNames(ports));
+  return index;
+}
+
+template <typename Ports>
+static std::size_t locate(const ModelFile &file, const char *kind, const Ports &ports,
+                          const std::string &name) {
+  auto found = llvm::find_if(ports, [&](const auto &port) { return port.name == name; });
+  if (found == ports.end())
+    refuse(file.label(), ": there is no ", kind, " \"", name, "\"; the ", kind, "s are ",
+           quotedNames(ports));
+  return found - ports.begin();
+}
+
+template <typename Key>
+static TensorInfo fileInput(const ModelFile &file, const Key &key) {
+  std::vector<TensorInfo> inputs = file.inputs();
+  return inputs[locate(file, "input", inputs, key)];
+}
+
+struct Network::Settings {
+  ModelFile file;
+  CompileOptions options;
+};
+
+struct Network::Running {
+  explicit Running(const std::shared_ptr<const Model> &model) : model(model), stream(model) {
+    auto allocate = [&](const Port &port) {
+      return new Tensor(model->file().label(), port.name, port.shape.value_or(Shape()),
+                        elementTypeFor(port.dtype.value_or(DType::Float32)));
+    };
+    for (const Port &port : model->inputs()) {
+      const Tensor &input = *inputs.emplace_back(allocate(port));
+      arguments.push_back({input.shape(), input.untypedData()});
+    }
+    for (const Port &port : model->outputs())
+      results.push_back(outputs.emplace_back(allocate(port))->untypedData());
+  }
+
+  std::shared_ptr<const Model> model;
+  Stream stream;
+  std::vector<std::unique_ptr<Tensor>> inputs, outputs;
+  std::vector<Argument> arguments;
+  std::vector<void *> results;
+};
+
+Network::Network(std::unique_ptr<Settings> settings) : chosen(std::move(settings)) {}
+Network::Network(const std::filesystem::path &path)
+    : Network(std::make_unique<Settings>(Settings{.file = ModelFile::read(path)})) {}
+Network::Network(Network &&other) noexcept = default;
+Network &Network::operator=(Network &&other) noexcept = default;
+Network::~Network() = default;
+
+Network::Settings &Network::settings() const {
+  if (!chosen)
+    refuse("this benday::Network has been moved from; use the one that it was moved to");
+  return *chosen;
+}
+
+Network::Running &Network::running() const {
+  if (!compiled)
+    refuse(settings().file.label(), ": the network is not compiled yet; call compile() first");
+  return *compiled;
+}
+
+void Network::setInputUInt8(std::size_t index) {
+  setInputUInt8(fileInput(settings().file, index).name);
+}
+
+void Network::setInputUInt8(const std::string &name) {
+  settings().options.uint8.push_back(fileInput(settings().file, name).name);
+}
+
+void Network::setInputShape(std::size_t index, const Shape &shape) {
+  setInputShape(fileInput(settings().file, index).name, shape);
+}
+
+void Network::setInputShape(const std::string &name, const Shape &shape) {
+  auto &[file, options] = settings();
+  if (llvm::any_of(shape, [](std::int64_t size) { return size < 0; }))
+    refuse(file.label(), ": input \"", name, "\" cannot have the shape ", toString(shape),
+           "; give every size");
+  options.shapes[fileInput(file, name).name] = shape;
+}
+
+void Network::setConstant(const std::string &input, detail::ElementType type, const void *values,
+                          std::size_t count) {
+  auto &[file, options] = settings();
+  TensorInfo tensor = fileInput(file, input);
+  if (options.shapes.contains(input))
+    tensor.shape = options.shapes[input];
+  if (nameOf(type) != infoOf(tensor.dtype).name || llvm::is_contained(tensor.shape, kOpen) ||
+      std::cmp_not_equal(count, elementCount(tensor.shape)))
+    refuse(file.label(), ": input \"", input, "\" is ", infoOf(tensor.dtype).name, " ",
+           toString(tensor.shape), ", but its constant is ", count, " of ", nameOf(type),
+           "; give values that fit, after setInputShape if the shape is open");
+  options.constants[input] = Array::copyOf(tensor.dtype, tensor.shape, values);
+}
+
+void Network::setOutputs(const std::vector<std::string> &names) {
+  settings().options.outputs = names;
+}
+
+void Network::carry(const std::string &output, const std::string &input) {
+  settings().options.carry[output] = fileInput(settings().file, input).name;
+}
+
+void Network::carryAll() { settings().options.carryAll = true; }
+
+void Network::setThreads(int count) {
+  if (count < 1)
+    refuse(settings().file.label(), ": setThreads takes a count of at least 1, not ", count);
+  settings().options.threads = count;
+}
+
+void Network::compile() {
+  auto [file, options] = settings();
+  fixInputShapes(file, options);
+  auto model = std::make_shared<const Model>(file, options);
+  if (!model->onlyVariant()) {
+    // A model leaves it to a call to bring the values that decide a shape. Find out which they are.
+    try {
+      outline(file, options);
+    } catch (const NeedsValues &need) {
+      refuse(file.label(), ": a shape depends on the values of input \"",
+             llvm::join(need.inputs, "\", \""), "\"; fix them with setConstant");
+    }
+    refuse(file.label(),
+           ": its shapes do not follow from those of its inputs; call it from Python");
+  }
+  compiled = std::make_unique<Running>(model);
+}
+
+bool Network::isCompiled() const { return compiled != nullptr; }
+std::size_t Network::inputCount() const { return running().inputs.size(); }
+std::size_t Network::outputCount() const { return running().outputs.size(); }
+
+Tensor &Network::input(std::size_t index) const {
+  return *running().inputs[locate(settings().file, "input", running().model->inputs(), index)];
+}
+
+Tensor &Network::input(const std::string &name) const {
+  return input(locate(settings().file, "input", running().model->inputs(), name));
+}
+
+Tensor &Network::output(std::size_t index) const {
+  return *running().outputs[locate(settings().file, "output", running().model->outputs(), index)];
+}
+
+Tensor &Network::output(const std::string &name) const {
+  return output(locate(settings().file, "output", running().model->outputs(), name));
+}
+
+void Network::run() {
+  Running &state = running();
+  state.stream.run(*state.model->onlyVariant(), state.arguments, state.results);
+}
+
+void Network::reset() { running().stream.reset(); }
+
+Network Network::stream() const {
+  Network other(std::make_unique<Settings>(settings()));
+  other.compiled = std::make_unique<Running>(running().model);
+  return other;
+}
+
+} // namespace benday

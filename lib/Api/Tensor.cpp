@@ -1,0 +1,43 @@
+#include "ElementType.h"
+
+#include "benday/Support/Error.h"
+
+#include <cstring>
+
+namespace benday {
+
+/// The code needs no more than natural alignment, but is faster with that of a cache line.
+constexpr std::align_val_t kAlignment{64};
+
+detail::ElementType elementTypeFor(DType dtype) {
+  return {infoOf(dtype).kind, static_cast<std::size_t>(infoOf(dtype).bytes)};
+}
+
+std::string nameOf(detail::ElementType type) {
+  for (const DTypeInfo &info : allDTypes())
+    if (info.kind == type.kind && static_cast<std::size_t>(info.bytes) == type.bytes)
+      return std::string(info.name);
+  return text("a type of ", type.bytes, " bytes");
+}
+
+Tensor::Tensor(std::string label, std::string name, Shape shape, detail::ElementType element)
+    : label(std::move(label)), tensorName(std::move(name)), sizes(std::move(shape)),
+      element(element), count(elementCount(sizes)),
+      memory(operator new(count *element.bytes, kAlignment)) {
+  std::memset(memory, 0, count * element.bytes);
+}
+
+Tensor::~Tensor() { operator delete(memory, kAlignment); }
+
+std::string Tensor::type() const { return nameOf(element); }
+
+void Tensor::refuseType(detail::ElementType wanted) const {
+  refuse(label, ": \"", name(), "\" holds ", type(), ", not ", nameOf(wanted),
+         "; use data<T>() with that type");
+}
+
+void Tensor::refuseIndex(std::size_t index) const {
+  refuse(label, ": \"", name(), "\" has ", count, " elements, and so none at ", index);
+}
+
+} // namespace benday

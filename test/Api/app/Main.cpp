@@ -1,0 +1,118 @@
+// A user's program. It runs one scenario on one model, and prints what comes out.
+#include <benday/Network.h>
+
+#include <functional>
+#include <iostream>
+#include <map>
+#include <numeric>
+
+using benday::Network;
+
+static void print(const benday::Tensor &tensor) {
+  for (float value : tensor)
+    std::cout << value << ' ';
+}
+
+/// Fills the first input with 0, 1/8, 2/8 and so on.
+static void step(Network &net) {
+  for (std::size_t index = 0; index < net.input(0).size(); ++index)
+    net.input(0)[index] = static_cast<float>(index) / 8;
+  net.run();
+  print(net.output(0));
+}
+
+static void bytes(Network &net) {
+  net.setInputUInt8(0);
+  net.compile();
+  auto *pixels = net.input(0).data<std::uint8_t>();
+  std::iota(pixels, pixels + net.input(0).size(), 200);
+  net.run();
+  print(net.output(0));
+}
+
+static void streams(Network &net) {
+  net.compile();
+  step(net);
+  Network other = net.stream();
+  step(other);
+  step(net);
+  net.reset();
+  step(net);
+  net = std::move(other);
+  step(net);
+}
+
+static void carriedPair(Network &net) {
+  net.carry("next", "state");
+  streams(net);
+}
+
+static void carriedLayers(Network &net) {
+  net.setInputShape("in0", {2, 3});
+  net.carryAll();
+  streams(net);
+}
+
+static void settings(Network &net) {
+  net.setConstant<std::int64_t>("sizes", {-1, 2});
+  net.setOutputs({"y", "sum"});
+  net.setThreads(2);
+  for (std::int64_t batch : {0, 3}) {
+    if (batch > 0)
+      net.setInputShape(0, {batch, 4});
+    net.compile();
+    std::fill(net.input("z").begin(), net.input("z").end(), 1);
+    step(net);
+    std::cout << net.inputCount() << ' ' << net.outputCount() << ' ';
+    for (std::int64_t size : net.output("sum").shape())
+      std::cout << size << ' ';
+  }
+}
+
+static void report(const std::function<void()> &mistake) {
+  try {
+    mistake();
+    std::cout << "accepted\n";
+  } catch (const std::runtime_error &error) {
+    std::cout << error.what() << '\n';
+  }
+}
+
+static void mistakes(Network &net) {
+  report([] { Network("absent.onnx"); });
+  report([&] { net.run(); });
+  report([&] { net.setInputUInt8(7); });
+  report([&] { net.setInputShape("q", {1}); });
+  report([&] { net.setInputShape(0, {-1}); });
+  report([&] { net.setThreads(0); });
+  report([&] { net.setConstant<float>("sizes", {2}); });
+  report([&] { net.compile(); });
+  net.setInputShape("x", {1, 4});
+  report([&] { net.compile(); });
+  net.setConstant<std::int64_t>("sizes", {4});
+  net.compile();
+  report([&] { net.output(1); });
+  report([&] { net.input("sizes"); });
+  report([&] { net.input("index")[0] = 1; });
+  report([&] { net.input(0)[4] = 1; });
+  *net.input("index").data<std::int64_t>() = 4;
+  report([&] { net.run(); });
+  net.setOutputs({"absent"});
+  report([&] { net.compile(); });
+  Network moved = std::move(net);
+  report([&] { net.run(); });
+
+  *moved.input("index").data<std::int64_t>() = 3;
+  step(moved);
+}
+
+int main(int, char **argv) {
+  const std::map<std::string, void (*)(Network &)> scenarios{{"bytes", bytes},
+                                                             {"carried pair", carriedPair},
+                                                             {"carried layers", carriedLayers},
+                                                             {"settings", settings},
+                                                             {"mistakes", mistakes}};
+  std::cout.precision(9);
+  Network net(argv[2]);
+  scenarios.at(argv[1])(net);
+}

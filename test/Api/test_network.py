@@ -1,0 +1,104 @@
+"""The C++ interface, from a separate CMake project that finds an installed benday."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from ncnn_files import Net, flagged
+from support import ROOT, assert_close, execute, parse, randn, run_onnxruntime
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """It is moved after the install, as a package is."""
+    folder = tmp_path_factory.mktemp("installed")
+    execute("cmake", "--install", ROOT / "build", "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "prefix")
+
+
+@pytest.fixture(scope="module")
+def app(prefix):
+    # The system's compiler is older than the toolchain's, as a user's may be.
+    compiler = shutil.which("c++", path=os.defpath) or os.environ["CXX"]
+    build = prefix.parent / "build"
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}"]
+    execute("cmake", "-S", Path(__file__).parent / "app", "-B", build, *options)
+    execute("cmake", "--build", build)
+    return lambda *arguments: execute("env", "-i", build / "app", *arguments)
+
+
+def numbers(output):
+    return [np.array(output.split(), np.float32)]
+
+
+def save(graph, **weights):
+    onnx.save(parse(graph, **weights), "m.onnx")
+    return "m.onnx"
+
+
+def ramp(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape) / 8
+
+
+def test_what_is_installed(prefix):
+    assert [path.name for path in prefix.rglob("*.h")] == ["Network.h"]
+    assert execute("env", "-i", prefix / "bin" / "benday", "--version").startswith("benday ")
+
+
+def test_bytes_into_one_sample(app):
+    path = save("g (float[n,2,4,5] x) => (float y) { y = Conv(x, w) }", w=randn(3, 2, 3, 3))
+    (y,) = run_onnxruntime(path, x=200 + 8 * ramp(1, 2, 4, 5))
+    assert_close(numbers(app("bytes", path)), [y.ravel()])
+
+
+def test_streams_of_a_carried_pair(app):
+    path = save("""g (float[n,3] x, float[2,n,3] state) => (float y, float next) {
+        next = Add(state, x) y = Neg(next) }""")
+    once = -np.tile(ramp(3), 2)
+    expected = np.concatenate([once, once, 2 * once, once, 2 * once])
+    assert_close(numbers(app("carried pair", path)), [expected])
+
+
+def test_streams_of_a_recurrent_layer(app):
+    net = Net()
+    net.add("RNN 0=4 1=12", (2, 3), weights=[flagged(12), flagged(4), flagged(16)])
+    first, second = net.expected({"in0": np.tile(ramp(2, 3), (2, 1))})[0].reshape(2, -1)
+    expected = np.concatenate([first, first, second, first, second])
+    assert_close(numbers(app("carried layers", "net.param")), [expected])
+
+
+def test_settings_and_compiling_again(app):
+    path = save("""g (float[n,4] x, int64[2] sizes, float[n,4] z) => (float y) {
+        sum = Add(x, z) y = Reshape(sum, sizes) }""")
+    expected = [*ramp(4) + 1, 2, 2, 1, 4, *ramp(12) + 1, 2, 2, 3, 4]
+    assert_close(numbers(app("settings", path)), [np.array(expected, np.float32)])
+
+
+def test_mistakes_are_refused_and_leave_the_network_whole(app):
+    path = save("""g (float[n,m] x, int64[1] sizes, int64[1] index) => (float y) {
+        flat = Reshape(x, sizes) y = Gather(flat, index) }""")
+    causes = [
+        "absent.onnx: cannot read",
+        "call compile() first",
+        "no input 7",
+        'no input "q"',
+        "cannot have the shape [-1]",
+        "at least 1",
+        "is int64 [1], but its constant is 1 of float32",
+        '"x" open as [1, -1]; give it with setInputShape',
+        '"sizes"; fix them with setConstant',
+        "no output 1",
+        'no input "sizes"',
+        "holds int64, not float32",
+        "none at 4",
+        "out of range",
+        'no tensor "absent"',
+        "moved from",
+        "0.375",
+    ]
+    for line, cause in zip(app("mistakes", path).splitlines(), causes, strict=True):
+        assert cause in line

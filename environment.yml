@@ -40,5 +40,11 @@ dependencies:
   - keras
   - h5py
   - scikit-learn
+  - auditwheel
+  - patchelf
+  - mpi4py
+  - openmpi
+  - qemu-execve-aarch64
+  - sysroot_linux-aarch64=2.28
   - pip:
       - ncnn

@@ -50,7 +50,7 @@ void GraphWriter::alias(const std::string &tensor, const std::string &name) {
   if (tensor == name)
     return;
   node("Identity", {tensor});
-  model.mutable_graph()->mutable_node()->rbegin()->set_output(0, name);
+  lastNode().set_output(0, name);
 }
 
 std::string GraphWriter::weight(const std::string &role, const Array &array) {
@@ -99,6 +99,63 @@ std::vector<std::string> GraphWriter::nodeWithOutputs(int count, std::string_vie
     added.add_output(freshName(type));
   added.set_name(added.output(0));
   return {added.output().begin(), added.output().end()};
+}
+
+std::vector<std::string> GraphWriter::scan(const std::vector<std::string> &states,
+                                           const std::vector<std::string> &sequences,
+                                           bool isReversed, const Body &body) {
+  onnx::GraphProto step;
+  step.set_name(freshName("step"));
+  std::vector<std::string> inputs = states, arguments;
+  inputs.insert(inputs.end(), sequences.begin(), sequences.end());
+  while (arguments.size() < inputs.size())
+    step.add_input()->set_name(arguments.emplace_back(freshName("argument")));
+
+  // The body's nodes are written like any others, but to a list of their own.
+  model.mutable_graph()->mutable_node()->Swap(step.mutable_node());
+  // One tensor may be both a state and a result.
+  for (const std::string &result : body(arguments))
+    step.add_output()->set_name(node("Identity", {result}));
+  model.mutable_graph()->mutable_node()->Swap(step.mutable_node());
+
+  using Directions = std::vector<std::int64_t>;
+  std::vector<std::string> results = nodeWithOutputs(
+      step.output_size(), "Scan", inputs,
+      {{"num_scan_inputs", std::ssize(sequences)},
+       {"scan_input_directions", Directions(sequences.size(), isReversed)},
+       {"scan_output_directions", Directions(step.output_size() - states.size(), isReversed)}});
+  onnx::AttributeProto &attribute = *lastNode().add_attribute();
+  attribute.set_name("body");
+  attribute.set_type(onnx::AttributeProto::GRAPH);
+  *attribute.mutable_g() = std::move(step);
+  return results;
+}
+
+static void markInputs(const onnx::NodeProto &node, std::unordered_set<std::string> &used) {
+  used.insert(node.input().begin(), node.input().end());
+  for (const onnx::AttributeProto &attribute : node.attribute()) {
+    for (const onnx::NodeProto &inner : attribute.g().node())
+      markInputs(inner, used);
+    for (const onnx::ValueInfoProto &output : attribute.g().output())
+      used.insert(output.name());
+  }
+}
+
+void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kept) {
+  std::unordered_set<std::string> used(kept.begin(), kept.end());
+  for (const auto *values : {&graph.input(), &graph.output()})
+    for (const onnx::ValueInfoProto &value : *values)
+      used.insert(value.name());
+  auto isUsed = [&](const std::string &name) { return !name.empty() && used.contains(name); };
+  auto &nodes = *graph.mutable_node();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
+    if (std::ranges::any_of(node->output(), isUsed))
+      markInputs(*node, used);
+  auto eraseIf = [](auto &list, const auto &isDropped) {
+    list.erase(std::remove_if(list.begin(), list.end(), isDropped), list.end());
+  };
+  eraseIf(nodes, [&](const auto &node) { return std::ranges::none_of(node.output(), isUsed); });
+  eraseIf(*graph.mutable_initializer(), [&](const auto &tensor) { return !isUsed(tensor.name()); });
 }
 
 } // namespace benday

@@ -4,6 +4,7 @@
 
 #include "onnx/onnx_pb.h"
 
+#include <functional>
 #include <unordered_set>
 
 namespace benday {
@@ -44,6 +45,18 @@ public:
                                            const std::vector<std::string> &inputs,
                                            const Attributes &attributes = {});
 
+  /// Takes a node as it is. Its outputs' names have been reserved.
+  void append(onnx::NodeProto node) { *model.mutable_graph()->add_node() = std::move(node); }
+  onnx::NodeProto &lastNode() { return *model.mutable_graph()->mutable_node()->rbegin(); }
+
+  using Body = std::function<std::vector<std::string>(const std::vector<std::string> &)>;
+  /// A Scan along the first axis of the `sequences`, backwards if `isReversed`. `body` takes the
+  /// states and one step of each sequence, and writes the next states and then one step of each
+  /// further result. Returns the last states and those results.
+  std::vector<std::string> scan(const std::vector<std::string> &states,
+                                const std::vector<std::string> &sequences, bool isReversed,
+                                const Body &body);
+
   onnx::ModelProto finish() && { return std::move(model); }
 
 private:
@@ -53,5 +66,8 @@ private:
   std::string layer;
   std::unordered_set<std::string> taken;
 };
+
+/// Drops the nodes and initializers that neither the outputs nor the tensors in `kept` depend on.
+void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kept = {});
 
 } // namespace benday

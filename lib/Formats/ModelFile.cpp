@@ -1,5 +1,6 @@
 #include "benday/Formats/ModelFile.h"
 
+#include "Keras/Reader.h"
 #include "Ncnn/Network.h"
 #include "TensorData.h"
 #include "benday/Support/Error.h"
@@ -69,6 +70,9 @@ ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::stri
 /// Chooses the reader by the extension, which is in lower case.
 static std::shared_ptr<onnx::ModelProto> readModel(const std::string &path,
                                                    const std::string &extension) {
+  keras::refuseSavedModel(path);
+  if (extension == ".h5" || extension == ".hdf5" || extension == ".keras")
+    return std::make_shared<onnx::ModelProto>(keras::readModel(path));
   std::string bytes = readFile(path);
   if (extension == ".onnxtxt" && !bytes.empty())
     return parseText(bytes, path);

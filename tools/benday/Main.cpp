@@ -6,6 +6,7 @@
 #include "benday/Driver/Model.h"
 #include "benday/Driver/Options.h"
 #include "benday/Formats/Npz.h"
+#include "benday/Formats/StandardOnnx.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -22,11 +23,15 @@ static cl::SubCommand compileCommand("compile",
                                      "Write an object or shared library, and its header");
 static cl::SubCommand runCommand("run", "Run a model on the arrays of an .npz file");
 static cl::SubCommand inspectCommand("inspect", "Describe a model, and list what is unsupported");
+static cl::SubCommand convertCommand("convert", "Write a model as ONNX, in standard operators");
+/// Every one that compiles the model.
 static cl::SubCommandGroup everyCommand = {&compileCommand, &runCommand, &inspectCommand};
 
-static cl::opt<std::string> modelFlag(cl::Positional, cl::desc("MODEL"), cl::sub(everyCommand));
+static cl::opt<std::string> modelFlag(cl::Positional, cl::desc("MODEL"), cl::sub(everyCommand),
+                                      cl::sub(convertCommand));
 static cl::list<std::string>
     shapeFlag("shape", cl::value_desc("INPUT=1,3,224,224"), cl::sub(everyCommand),
+              cl::sub(convertCommand),
               cl::desc("An input's shape; an axis such as steps:512 is left to run time"));
 static cl::list<std::string> constFlag("const", cl::value_desc("INPUT=VALUE"),
                                        cl::sub(everyCommand),
@@ -48,7 +53,8 @@ static cl::list<std::string>
                  cl::desc("Run only these named rewrites (default: the default level)"));
 
 static cl::opt<std::string> outFlag("o", cl::value_desc("OUT"), cl::sub(compileCommand),
-                                    cl::sub(runCommand), cl::desc("The file to write"));
+                                    cl::sub(runCommand), cl::sub(convertCommand),
+                                    cl::desc("The file to write"));
 static cl::opt<std::string> inputsFlag("inputs", cl::value_desc("IN.npz"), cl::sub(runCommand),
                                        cl::desc("The inputs, by tensor name"));
 static cl::opt<std::string> nameFlag("name", cl::value_desc("NAME"), cl::sub(compileCommand),
@@ -193,9 +199,15 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
   writeFiles({{out, serializeNpz(results)}});
 }
 
+static void convertModel(const ModelFile &model, const CompileOptions &options) {
+  if (!llvm::StringRef(outFlag).ends_with_insensitive(".onnx"))
+    refuse("say what to write, with -o OUT.onnx");
+  writeFiles({{outFlag, serializeAsStandardOnnx(model, options.shapes)}});
+}
+
 static void dispatch() {
-  if (!compileCommand && !runCommand && !inspectCommand)
-    refuse("name a command: compile, run or inspect; see benday --help");
+  if (!compileCommand && !runCommand && !inspectCommand && !convertCommand)
+    refuse("name a command: compile, run, inspect or convert; see benday --help");
   if (modelFlag.empty())
     refuse("name the model's file");
   checkNotOverwritten(modelFlag, outFlag);
@@ -207,6 +219,8 @@ static void dispatch() {
     compileModel(model, options);
   else if (runCommand)
     runModel(model, options);
+  else if (convertCommand)
+    convertModel(model, options);
   else
     writeFiles({{"-", inspect(model, options)}});
 }

@@ -1,0 +1,155 @@
+#include "Call.h"
+
+#include "benday/Support/Error.h"
+
+#include <cmath>
+
+namespace benday::keras {
+
+static Attributes alpha(double value) { return {{"alpha", static_cast<float>(value)}}; }
+static Tensor relu(const Tensor &x) { return map("Relu", {x}); }
+static Tensor clip(const Tensor &x, double low, double high) { return map("Clip", {x, low, high}); }
+static Tensor above(const Tensor &x, double threshold) {
+  return where(compare("Greater", x, threshold), x, 0);
+}
+
+/// Softmax or LogSoftmax.
+static Tensor normalizeAlong(std::string_view type, const Tensor &x, std::int64_t axis) {
+  return map(type, {x}, {{"axis", x.order.empty() ? x.axis(axis) : x.order[x.axis(axis)]}});
+}
+
+Tensor softmax(const Tensor &x, const Ints &axes) {
+  if (axes.size() == 1)
+    return normalizeAlong("Softmax", x, axes.front());
+  Tensor powers = map("Exp", {x - reduce("ReduceMax", x, axes, true)});
+  return powers / reduce("ReduceSum", powers, axes, true);
+}
+
+static Tensor gatedLinearUnit(const Tensor &x) {
+  std::int64_t width = x.size(-1);
+  if (width == kOpen || width % 2 != 0)
+    refuse("glu needs a last axis of a fixed, even size, not ", toString(x.shape),
+           "; declare such an input");
+  return slice(x, -1, 0, width / 2) * map("Sigmoid", {slice(x, -1, width / 2, {})});
+}
+
+/// The projection onto the simplex. Its threshold is the largest of (sum of S - 1) / |S| over the
+/// sets S of all elements from some element upwards, which needs no sorting.
+static Tensor sparsemax(const Tensor &x) {
+  Tensor others = unsqueeze(x, {-2});
+  Tensor isInSet = compare("GreaterOrEqual", others, unsqueeze(x, {-1}));
+  Tensor thresholds = (reduce("ReduceSum", where(isInSet, others, 0), {-1}, false) - 1) /
+                      reduce("ReduceSum", cast(isInSet, x.dtype), {-1}, false);
+  return relu(x - reduce("ReduceMax", thresholds, {-1}, true));
+}
+
+using Formula = std::function<Tensor(const Tensor &)>;
+
+static const std::map<std::string, Formula> &formulas() {
+  auto plain = [](const char *type, const Attributes &attributes = {}) {
+    return [=](const Tensor &x) { return map(type, {x}, attributes); };
+  };
+  auto silu = [](const Tensor &x) { return x * map("Sigmoid", {x}); };
+  static const std::map<std::string, Formula> kFormulas = {
+      {"celu", plain("Celu")},
+      {"elu", plain("Elu")},
+      {"exponential", plain("Exp")},
+      {"gelu", plain("Gelu")},
+      {"glu", gatedLinearUnit},
+      {"hard_shrink", plain("Shrink", {{"lambd", 0.5F}})},
+      {"hard_silu", plain("HardSwish")},
+      {"hard_swish", plain("HardSwish")},
+      {"hard_tanh", [](const Tensor &x) { return clip(x, -1, 1); }},
+      {"leaky_relu", plain("LeakyRelu", alpha(0.2))},
+      {"linear", [](const Tensor &x) { return x; }},
+      {"log_sigmoid",
+       [](const Tensor &x) { return map("Neg", {map("Softplus", {map("Neg", {x})})}); }},
+      {"log_softmax", [](const Tensor &x) { return normalizeAlong("LogSoftmax", x, -1); }},
+      {"mish", plain("Mish")},
+      {"relu", relu},
+      {"relu6", [](const Tensor &x) { return clip(x, 0, 6); }},
+      {"selu", plain("Selu")},
+      {"sigmoid", plain("Sigmoid")},
+      {"silu", silu},
+      {"soft_shrink", plain("Shrink", {{"lambd", 0.5F}, {"bias", 0.5F}})},
+      {"softmax", [](const Tensor &x) { return softmax(x, {-1}); }},
+      {"softmax_v2", [](const Tensor &x) { return softmax(x, {-1}); }},
+      {"softplus", plain("Softplus")},
+      {"softsign", plain("Softsign")},
+      {"sparse_plus",
+       [](const Tensor &x) {
+         Tensor root = relu(x + 1) / 2;
+         return where(compare("Less", x, 1), root * root, x);
+       }},
+      {"sparse_sigmoid", plain("HardSigmoid", alpha(0.5))},
+      {"sparsemax", sparsemax},
+      {"squareplus", [](const Tensor &x) { return (x + map("Sqrt", {x * x + 4})) / 2; }},
+      {"swish", silu},
+      {"tanh", plain("Tanh")},
+      {"tanh_shrink", [](const Tensor &x) { return x - map("Tanh", {x}); }}};
+  return kFormulas;
+}
+
+bool isBuiltInActivation(const std::string &name) {
+  return name == "hard_sigmoid" || formulas().contains(name);
+}
+
+Tensor applyActivation(const std::string &name, const Tensor &x, const Version &version) {
+  if (name == "hard_sigmoid")
+    return map("HardSigmoid", {x}, alpha(hardSigmoidSlope(version)));
+  return formulas().at(name)(x);
+}
+
+static Tensor reluLayer(Call &call) {
+  Tensor x = call.input();
+  double slope = call.number("negative_slope", 0);
+  double threshold = call.number("threshold", 0);
+  double most = call.number("max_value", INFINITY);
+  if (threshold == 0 && most == INFINITY)
+    return slope == 0 ? relu(x) : map("LeakyRelu", {x}, alpha(slope));
+  Tensor y = threshold == 0 ? x : above(x, threshold);
+  if (most != INFINITY)
+    y = clip(y, 0, most);
+  return slope == 0 ? y : y - slope * relu(threshold - x);
+}
+
+static Tensor parametricRelu(Call &call) {
+  Tensor x = call.input();
+  requireRank(x, 2, x.rank());
+  Shape shape = x.shape;
+  for (std::int64_t axis : x.axes(call.integers("shared_axes", Ints())))
+    shape[axis] = 1;
+  return map("PRelu", {x, call.weight("alpha", {shape.begin() + 1, shape.end()})});
+}
+
+static Tensor softmaxLayer(Call &call) {
+  Tensor x = call.input();
+  Ints axes = x.axes(call.integers("axis", Ints{-1}));
+  Tensor mask = call.optionalTensor(1);
+  mask = mask ? mask : call.maskOf(x);
+  if (!mask || call.version().isStandalone)
+    return softmax(x, axes);
+  constexpr double kExcluded = -1e9;
+  if (call.version().major < 3)
+    return softmax(x + (1 - cast(mask, x.dtype)) * kExcluded, axes);
+  if (mask.dtype != DType::Bool)
+    mask = compare("Greater", cast(mask, x.dtype), 0.5);
+  return where(mask, softmax(where(mask, x, kExcluded), axes), 0);
+}
+
+void addActivationLayers(LayerTable &layers) {
+  layers.add("Activation", Masks::Passed, [](Call &call) { return call.activate(call.input()); });
+  layers.add("ELU", Masks::Passed,
+             [](Call &call) { return map("Elu", {call.input()}, alpha(call.number("alpha", 1))); });
+  layers.add("LeakyReLU", Masks::Passed, [](Call &call) {
+    return map("LeakyRelu", {call.input()},
+               alpha(call.number("negative_slope", call.number("alpha", 0.3))));
+  });
+  layers.add("PReLU", Masks::Passed, parametricRelu, [](Options &) { return Weights{{"alpha"}}; });
+  layers.add("ReLU", Masks::Passed, reluLayer);
+  layers.add("Softmax", Masks::Passed, softmaxLayer);
+  layers.add("ThresholdedReLU", Masks::Passed,
+             [](Call &call) { return above(call.input(), call.number("theta", 1)); });
+}
+
+} // namespace benday::keras

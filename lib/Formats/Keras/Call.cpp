@@ -1,0 +1,202 @@
+#include "Call.h"
+
+#include "../GraphWriter.h"
+#include "benday/Support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace benday::keras {
+
+/// Models that call each other twice at each level unfold to any size.
+constexpr std::int64_t kMaxCalls = 200'000;
+
+Arguments Arguments::of(const Tensors &tensors) {
+  Argument list;
+  for (const Tensor &tensor : tensors)
+    list.items.push_back({tensor});
+  return {{list}};
+}
+
+Call::Call(Translation &translation, const Layer &layer, const Arguments &arguments, bool isFrozen)
+    : Options(*layer.config, arguments.literalKeywords), translation(translation), layer(layer),
+      arguments(arguments), isFrozen(isFrozen || !layer.isTrainable) {
+  graph().beginLayer(layer.name);
+}
+
+const Argument *Call::argument(std::size_t position, std::initializer_list<const char *> keys) {
+  if (position < arguments.positional.size()) {
+    positionsRead.insert(position);
+    const Argument &given = arguments.positional[position];
+    return given.literal && given.literal->is_null() ? nullptr : &given;
+  }
+  for (const char *key : keys)
+    if (auto found = arguments.keywords.find(key);
+        found != arguments.keywords.end() && (has(key) || found->second.tensor))
+      return &found->second;
+  return nullptr;
+}
+
+static bool holdsTensor(const Argument &argument) {
+  return argument.tensor || std::ranges::any_of(argument.items, holdsTensor);
+}
+
+static void collectTensors(GraphWriter &graph, const Argument &argument, Tensors &tensors) {
+  if (argument.tensor)
+    tensors.push_back(argument.tensor);
+  else if (argument.literal && !holdsTensor(argument))
+    tensors.push_back(
+        argument.literal->is_null() ? Tensor() : constant(graph, arrayFromJson(*argument.literal)));
+  else
+    for (const Argument &item : argument.items)
+      collectTensors(graph, item, tensors);
+}
+
+Tensors Call::tensors(std::size_t position, std::initializer_list<const char *> keys) {
+  Tensors result;
+  if (const Argument *given = argument(position, keys))
+    collectTensors(graph(), *given, result);
+  if (!std::ranges::all_of(result, &Tensor::graph))
+    refuse("one of its inputs is None; build the model without optional inputs");
+  return result;
+}
+
+Tensor Call::optionalTensor(std::size_t position, std::initializer_list<const char *> keys) {
+  Tensors all = tensors(position, keys);
+  if (all.size() > 1)
+    refuse("it is given ", all.size(), " tensors in place of one; save the model again");
+  return all.empty() ? Tensor() : all.front();
+}
+
+Tensor Call::tensor(std::size_t position, std::initializer_list<const char *> keys) {
+  Tensor result = optionalTensor(position, keys);
+  if (!result)
+    refuse("its input ", position, " is missing; save the model again");
+  return result;
+}
+
+Tensors Call::inputs() {
+  Tensors all = tensors(0, {"inputs", "sequences", "x", "xs"});
+  if (all.empty())
+    refuse("it has no input; save the model again");
+  return all;
+}
+
+Tensor Call::rawInput() { return tensor(0, {"inputs", "x"}); }
+
+Tensor Call::maskOf(const Tensor &x) {
+  const Argument *given = argument(kByKeyword, {"mask"});
+  while (given && !given->items.empty())
+    given = &given->items.front();
+  if (given && !given->tensor && !given->literal->is_null())
+    refuseValue("mask");
+  return given && given->tensor ? given->tensor : x.maskOrNone();
+}
+
+bool Call::isChannelsFirst() {
+  std::string format = word("data_format", "channels_last");
+  if (format != "channels_first" && format != "channels_last")
+    refuseValue("data_format");
+  return format == "channels_first";
+}
+
+bool Call::hasWeight(const std::string &role) const {
+  return std::ranges::count(layer.weights, role, &Weight::role) > 0;
+}
+
+Tensor Call::weight(const std::string &role, const Shape &expected) {
+  auto found = std::ranges::find(layer.weights, role, &Weight::role);
+  if (found == layer.weights.end())
+    refuse("the file has no ", role, " for it; save the model again");
+  const Array &array = found->array;
+  if (!std::ranges::equal(array.shape, expected, [](std::int64_t size, std::int64_t wanted) {
+        return size > 0 && (wanted == kOpen || size == wanted);
+      }))
+    refuse("its ", role, " has the shape ", toString(array.shape), ", but its options and input ",
+           "call for ", toString(expected), "; save the model again");
+
+  // An .h5 file repeats the weights of a layer that lies in several models.
+  auto &written = translation.weights[text(layer.name, "/", role)];
+  for (const auto &[other, tensor] : written)
+    if (other.shape == array.shape &&
+        (other.owner == array.owner || std::ranges::equal(other.bytes, array.bytes)))
+      return tensor;
+  std::string name =
+      isFrozen || found->isStatistic ? graph().constant(array) : graph().weight(role, array);
+  return written.emplace_back(array, Tensor{&graph(), name, array.dtype, array.shape}).second;
+}
+
+Tensor Call::activate(const Tensor &x, const std::string &key, const std::string &fallback) {
+  if (key == "activation" && has(key) && !layer.activation.empty())
+    return callPart(layer.activation.front(), Arguments::of({x})).front();
+  return applyActivation(word(key, fallback), x, version());
+}
+
+Tensors Call::callPart(const Layer &part, const Arguments &partArguments) {
+  Tensors results = translate(translation, part, partArguments, isFrozen);
+  graph().beginLayer(layer.name);
+  return results;
+}
+
+Call Call::openPart(const Layer &part) const {
+  static const Arguments kNone;
+  return {translation, part, kNone, isFrozen};
+}
+
+/// Integer types are those of a layer's input, which old versions list under the same key.
+static void checkPolicy(Call &call) {
+  const Json *policy = call.find("dtype");
+  if (!policy || call.layer.className == "InputLayer" || call.layer.className.starts_with("ops."))
+    return;
+  std::string name = policy->is_object() ? Options(policy->at("config")).word("name", "quantized")
+                                         : call.word("dtype");
+  if (name != "float32" && name != "bool" && !name.starts_with("uint") &&
+      (!name.starts_with("int") || name.ends_with("float32") || name.ends_with("float16")))
+    refuse("it computes in ", name, ", and only float32 is supported; ",
+           "build the model in float32, load the weights and save it");
+}
+
+void Call::finish() {
+  checkPolicy(*this);
+  if (flag("training", false))
+    refuseValue("training", "call the layer without it");
+  // Keras passes a mask to layers that have no use for it. Those that do have read it.
+  ignore({"mask"});
+  refuseUnread();
+  for (std::size_t position = 0; position < arguments.positional.size(); ++position)
+    if (!positionsRead.contains(position) && argument(position))
+      refuse("its argument ", position, " is not supported by position; pass it by keyword");
+}
+
+Tensors translate(Translation &translation, const Layer &layer, const Arguments &arguments,
+                  bool isFrozen) {
+  if (++translation.callCount > kMaxCalls)
+    refuse("the model calls more than ", kMaxCalls, " layers; split it");
+  try {
+    Call call(translation, layer, arguments, isFrozen);
+    Tensors results = layer.kind->translate(call);
+    if (layer.kind->masks != Masks::SetByLayer) {
+      Tensor mask = layer.kind->masks == Masks::Passed ? call.maskOf(call.rawInput()) : Tensor();
+      for (Tensor &result : results)
+        result = result.withMask(mask);
+    }
+    call.finish();
+    return results;
+  } catch (Error &error) {
+    if (&layer != translation.root)
+      error.prepend(text("layer \"", layer.name, "\" (", layer.className, ")"));
+    throw;
+  }
+}
+
+std::function<Weights(Options &)> weightsWithBias(const std::vector<std::string> &roles) {
+  return [roles](Options &options) {
+    Weights weights;
+    for (const std::string &role : roles)
+      weights.push_back({role});
+    if (options.flag("use_bias", true))
+      weights.push_back({"bias"});
+    return weights;
+  };
+}
+
+} // namespace benday::keras

@@ -1,0 +1,159 @@
+// The layers that hold other layers, and the inputs and outputs of a model.
+
+#include "Models.h"
+
+#include "Functional.h"
+#include "benday/Support/Error.h"
+
+#include <nlohmann/json.hpp>
+
+namespace benday::keras {
+
+DType dtypeNamed(const std::string &name) {
+  auto info = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
+  if (info == allDTypes().end())
+    refuse("the type ", name, " is not supported; use float32 or an integer type");
+  return info->dtype;
+}
+
+static std::optional<TensorInfo> inputDeclaredBy(const Layer &layer, const std::string &shapeKey) {
+  Options options(*layer.config);
+  if (!options.has(shapeKey))
+    return std::nullopt;
+  Shape shape = options.integers(shapeKey);
+  if (shape.empty() || std::ranges::min(shape) < kOpen || std::ranges::count(shape, 0) > 0)
+    options.refuseValue(shapeKey, "save the model again");
+  const Json *type = options.find(options.has("input_dtype") ? "input_dtype" : "dtype");
+  return TensorInfo{layer.className == "InputLayer" ? layer.name : layer.name + "_input",
+                    type && type->is_string() ? dtypeNamed(*type) : DType::Float32, shape};
+}
+
+/// Whether it is a Merge of Keras 1 with a model for each of its inputs.
+static bool holdsBranches(const Layer &layer) {
+  return !layer.isModel() && layer.config->contains("layers");
+}
+
+static std::vector<TensorInfo> findInputs(const Layer &layer) {
+  for (const char *key : {"batch_shape", "batch_input_shape"})
+    if (auto input = inputDeclaredBy(layer, key))
+      return {*input};
+  std::vector<TensorInfo> inputs;
+  auto addInputsOf = [&](const Layer &part) {
+    std::ranges::copy(findInputs(part), std::back_inserter(inputs));
+  };
+  if (layer.className == "Functional") {
+    for (const Reference &reference : referencesIn(layer.config->at("input_layers")))
+      if (auto part = std::ranges::find(layer.parts, reference.layer, &Layer::name);
+          part != layer.parts.end())
+        addInputsOf(*part);
+  } else if (holdsBranches(layer)) {
+    std::ranges::for_each(layer.parts, addInputsOf);
+  } else if (layer.className == "Sequential" && !layer.parts.empty()) {
+    addInputsOf(layer.parts.front());
+    if (auto built = inputDeclaredBy(layer, "build_input_shape"); built && inputs.empty())
+      inputs.push_back({layer.parts.front().name + "_input", DType::Float32, built->shape});
+  }
+  return inputs;
+}
+
+std::vector<TensorInfo> declaredInputs(const Layer &model) {
+  std::vector<TensorInfo> inputs = findInputs(model);
+  if (inputs.empty())
+    refuse("the model does not tell the shape of its input; start it with keras.Input");
+  return inputs;
+}
+
+std::vector<std::string> outputLayers(const Layer &model) {
+  if (model.className == "Sequential")
+    return {model.parts.empty() ? model.name : model.parts.back().name};
+  std::vector<std::string> names;
+  for (const Reference &reference : referencesIn(model.config->at("output_layers")))
+    names.push_back(reference.layer);
+  return names;
+}
+
+static Tensors runBranches(Call &call, const Layer &merge, Tensors inputs) {
+  Tensors results;
+  for (const Layer &branch : merge.parts) {
+    auto end = inputs.begin() + std::min(declaredInputs(branch).size(), inputs.size());
+    results.push_back(call.callPart(branch, Arguments::of({inputs.begin(), end})).front());
+    inputs.erase(inputs.begin(), end);
+  }
+  return results;
+}
+
+static Tensors translateSequential(Call &call) {
+  call.ignore({"layers", "build_input_shape"});
+  Tensors tensors = call.inputs();
+  tensors.front() = tensors.front().withMask(call.maskOf(tensors.front()));
+  for (const Layer &layer : call.layer.parts) {
+    if (holdsBranches(layer))
+      tensors = runBranches(call, layer, tensors);
+    tensors = call.callPart(layer, Arguments::of(tensors));
+    publishResult(call, layer, tensors.front());
+  }
+  return tensors;
+}
+
+static Tensor inputLayer(Call &call) {
+  call.ignore({"batch_shape", "optional"});
+  for (const char *key : {"sparse", "ragged"})
+    if (call.flag(key, false))
+      call.refuseValue(key, "declare a dense input");
+  Tensor x = call.rawInput();
+  // Keras 3 converts what a nested model is given. Before that, only its layers did.
+  return call.version().major >= 3 ? cast(x, dtypeNamed(call.word("dtype", "float32"))) : x;
+}
+
+/// [B, T, ...] as [B * T, ...].
+static Tensor foldTime(const Tensor &x) {
+  Shape shape(x.shape.begin() + 1, x.shape.end());
+  shape[0] =
+      x.size(0) == kOpen || x.size(1) == kOpen ? kOpen : elementCount(std::span(x.shape).first(2));
+  Tensor sizes = concat({constantInts(*x.graph, {-1}), sizesOf(x, 2, x.rank())}, 0);
+  return node("Reshape", {x, sizes}, shape);
+}
+
+static Tensor unfoldTime(const Tensor &y, const Tensor &like) {
+  requireRank(y, 1, y.rank());
+  Shape shape = y.shape;
+  shape[0] = like.size(1);
+  shape.insert(shape.begin(), like.size(0));
+  return node("Reshape", {y, concat({sizesOf(like, 0, 2), sizesOf(y, 1, y.rank())}, 0)}, shape);
+}
+
+static Tensors timeDistributed(Call &call) {
+  call.ignore({"layer"});
+  const Layer &inner = call.layer.parts.front();
+  Tensors inputs = call.inputs();
+  Tensor first = inputs.front();
+  Tensor mask = call.maskOf(first);
+  inputs.front() = first.withMask(mask);
+  // Folding would cost the run-time extent, and a Dense acts on the last axis anyway.
+  if (inner.className == "Dense" && first.rank() > 2)
+    return call.callPart(inner, Arguments::of(inputs));
+
+  for (Tensor &x : inputs) {
+    requireRank(x, 2, x.rank());
+    x = foldTime(x).withMask(x.mask && x.mask->rank() > 2 ? foldTime(*x.mask) : Tensor());
+  }
+  Tensors results = call.callPart(inner, Arguments::of(inputs));
+  for (Tensor &y : results) {
+    Tensor kept = mask;
+    if (call.version().major < 3 && y.mask)
+      kept = unfoldTime(*y.mask, first);
+    else if (call.version().major < 3 && mask && mask.rank() > 2)
+      kept = reduce("ReduceMax", mask, axisRange(2, mask.rank()), false);
+    y = unfoldTime(y, first).withMask(kept);
+  }
+  return results;
+}
+
+void addModels(LayerTable &layers) {
+  layers.add("InputLayer", Masks::Passed, inputLayer);
+  layers.add("Sequential", Masks::SetByLayer, translateSequential);
+  layers.add("Functional", Masks::SetByLayer, translateFunctional);
+  layers.add("TimeDistributed", Masks::SetByLayer, timeDistributed);
+}
+
+} // namespace benday::keras

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "Layer.h"
+
+namespace benday::keras {
+
+/// The inputs of a model, with the names, types and shapes that its config declares.
+std::vector<TensorInfo> declaredInputs(const Layer &model);
+/// For each output of a model, the layer that gives it. A Sequential lists its last layer once.
+std::vector<std::string> outputLayers(const Layer &model);
+
+/// Refuses a name that is not of one of benday's types.
+DType dtypeNamed(const std::string &name);
+
+} // namespace benday::keras

@@ -1,0 +1,103 @@
+#include "Reader.h"
+
+#include "../GraphWriter.h"
+#include "Call.h"
+#include "Containers.h"
+#include "Models.h"
+#include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
+
+#include "llvm/ADT/StringRef.h"
+
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+
+namespace benday::keras {
+
+Version parseVersion(const std::string &number, const std::string &backend) {
+  Version version{.isTheano = backend == "theano"};
+  llvm::StringRef rest = number;
+  if (rest.consumeInteger(10, version.major) || !rest.consume_front(".") ||
+      rest.consumeInteger(10, version.minor) || version.major < 1 || version.major > 3)
+    refuse("its keras_version is \"", number, "\", and what some layers compute depends on that; ",
+           "save the model with Keras 1, 2 or 3");
+  version.isStandalone = !version.isAtLeast(2, 4) && !rest.contains("tf");
+  return version;
+}
+
+/// `name`, or if that is taken "name:1", "name:2" and so on.
+static std::string claimName(Translation &translation, const std::string &name) {
+  std::string unique = name;
+  for (int count = 1; !translation.publicNames.insert(unique).second; ++count)
+    unique = text(name, ":", count);
+  translation.graph.reserve(unique);
+  return unique;
+}
+
+static Tensor declareInput(Translation &translation, const TensorInfo &input) {
+  std::string name = claimName(translation, input.name);
+  std::vector<std::string> axisNames{"batch"};
+  while (axisNames.size() < input.shape.size())
+    axisNames.push_back(text(name, "_", axisNames.size()));
+  translation.graph.input(name, input.dtype, input.shape, axisNames);
+  return {&translation.graph, name, input.dtype, input.shape};
+}
+
+static onnx::ModelProto translateModel(const StoredModel &model) {
+  GraphWriter graph;
+  Translation translation{.graph = graph, .version = model.version, .root = &model.root};
+  for (const Layer &layer : model.root.parts)
+    graph.reserve(layer.name);
+  Tensors inputs;
+  for (const TensorInfo &input : declaredInputs(model.root))
+    inputs.push_back(declareInput(translation, input));
+  std::vector<std::string> names;
+  for (const std::string &layer : outputLayers(model.root))
+    names.push_back(claimName(translation, layer));
+
+  Tensors outputs = translate(translation, model.root, Arguments::of(inputs));
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    if (index == names.size())
+      names.push_back(claimName(translation, names.front()));
+    graph.alias(outputs[index].name(), names[index]);
+    graph.output(names[index], outputs[index].dtype, outputs[index].shape);
+  }
+  onnx::ModelProto result = std::move(graph).finish();
+  // Such as the masks that no layer asked for.
+  removeUnusedNodes(*result.mutable_graph(), translation.publicNames);
+  return result;
+}
+
+onnx::ModelProto readModel(const std::string &path) {
+  std::string bytes = readFile(path);
+  try {
+    if (bytes.empty())
+      refuse("the file is empty; save or copy the model again");
+    // Before version 2.12, Keras wrote HDF5 to a path that ended in .keras.
+    if (bytes.starts_with("PK"))
+      return translateModel(readArchivedModel(bytes));
+    if (!llvm::StringRef(bytes).contains("\x89HDF\r\n\x1a\n"))
+      refuse("the file is neither HDF5 nor a zip archive; write it with Keras's model.save");
+    return translateModel(readHdf5Model(bytes));
+  } catch (const Json::exception &error) {
+    refuse(path, ": the model's config is damaged: ",
+           llvm::StringRef(error.what()).split("] ").second.split("; last read").first.str(),
+           "; save the model again");
+  } catch (Error &error) {
+    error.prepend(path);
+    throw;
+  }
+}
+
+void refuseSavedModel(const std::string &path) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  for (const char *name : {"saved_model.pb", "saved_model.pbtxt"})
+    if (fs::exists(fs::path(path).filename() == name ? fs::path(path) : fs::path(path) / name,
+                   absent))
+      refuse(path, ": this is a TensorFlow SavedModel, which holds a TensorFlow program rather ",
+             "than layers; load it with Keras, and save it as a .keras or .h5 file");
+}
+
+} // namespace benday::keras

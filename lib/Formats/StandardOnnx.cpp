@@ -83,7 +83,7 @@ static void inferOutputs(onnx::ModelProto &model, int firstState) {
   onnx::GraphProto &graph = *model.mutable_graph();
   auto known = graph.value_info();
   onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
-                                     {/*check_type=*/true, /*error_mode=*/1, /*data_prop=*/true});
+                                     onnx::ShapeInferenceOptions(/*check_type_val=*/true, /*strict_mode_val=*/1));
   *graph.mutable_value_info() = std::move(known);
   for (int input = firstState; input < graph.input_size(); ++input) {
     const onnx::ValueInfoProto &next =

@@ -111,7 +111,7 @@ private:
     };
     struct Known {
       const char *type;
-      std::optional<float> alpha, beta;
+      std::optional<float> alpha = std::nullopt, beta = std::nullopt;
     };
     static const Known kKnown[] = {{"Relu"},
                                    {"Tanh"},

@@ -33,14 +33,19 @@ static Tensor gatedLinearUnit(const Tensor &x) {
   return slice(x, -1, 0, width / 2) * map("Sigmoid", {slice(x, -1, width / 2, {})});
 }
 
-/// The projection onto the simplex. Its threshold is the largest of (sum of S - 1) / |S| over the
-/// sets S of all elements from some element upwards, which needs no sorting.
+/// As Keras has it: the threshold comes from the total of the support's running sums, where the
+/// paper takes only the last. Comparing all pairs gives those sums without sorting.
 static Tensor sparsemax(const Tensor &x) {
-  Tensor others = unsqueeze(x, {-2});
-  Tensor isInSet = compare("GreaterOrEqual", others, unsqueeze(x, {-1}));
-  Tensor thresholds = (reduce("ReduceSum", where(isInSet, others, 0), {-1}, false) - 1) /
-                      reduce("ReduceSum", cast(isInSet, x.dtype), {-1}, false);
-  return relu(x - reduce("ReduceMax", thresholds, {-1}, true));
+  auto total = [](const Tensor &terms, bool keepsAxis) {
+    return reduce("ReduceSum", cast(terms, DType::Float32), {-1}, keepsAxis);
+  };
+  Tensor others = unsqueeze(x, {-2}), own = unsqueeze(x, {-1});
+  Tensor isAhead = compare("GreaterOrEqual", others, own);
+  Tensor sums = total(where(isAhead, others, 0), false);
+  Tensor isInSupport = compare("Greater", x, (sums - 1) / total(isAhead, false));
+  // Equal elements get the mean of the running sums at their places.
+  sums = sums - x * (total(compare("Equal", others, own), false) - 1) / 2;
+  return relu(x - (total(where(isInSupport, sums, 0), true) - 1) / total(isInSupport, true));
 }
 
 using Formula = std::function<Tensor(const Tensor &)>;

@@ -5,19 +5,9 @@ import warnings
 
 import h5py
 import numpy as np
-import onnx
 
 import benday
-from support import assert_close, execute, randn, run_onnxruntime
-
-
-def converted(path, *flags):
-    """The result of `benday convert`, which must pass the full check in standard operators."""
-    execute("benday", "convert", path, "-o", "converted.onnx", *flags)
-    model = onnx.load("converted.onnx")
-    onnx.checker.check_model(model, full_check=True)
-    assert [opset.domain for opset in model.opset_import] == [""]
-    return model
+from support import assert_close, converted, randn, run_onnxruntime
 
 
 def assert_matches(path, inputs, expected):
@@ -80,7 +70,7 @@ def functional(layers, inputs, outputs, name="model", inbound=None):
 def write_h5(config, weights, version, backend="tensorflow", path="model.h5"):
     """A file as Keras 1 and 2 wrote it with h5py 2. `weights` has a list for each outer layer."""
     with h5py.File(path, "w") as file:
-        file.attrs["model_config"] = np.bytes_(json.dumps(config))
+        file.attrs["model_config"] = json.dumps(config).encode()
         file.attrs["keras_version"] = np.bytes_(version)
         if not version.startswith("1"):
             file.attrs["backend"] = np.bytes_(backend)

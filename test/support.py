@@ -42,6 +42,15 @@ def execute(*command):
     return result.stdout
 
 
+def converted(path, *flags):
+    """The result of `benday convert`, which must pass the full check in standard operators."""
+    execute("benday", "convert", path, "-o", "converted.onnx", *flags)
+    model = onnx.load("converted.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    assert "ai.benday" not in [opset.domain for opset in model.opset_import]
+    return model
+
+
 def refusal(*arguments):
     """Runs a `benday` command that must be refused and change no file, and returns its message."""
 

@@ -82,8 +82,9 @@ static void collectForeignOperators(const onnx::GraphProto &graph, std::set<std:
 static void inferOutputs(onnx::ModelProto &model, int firstState) {
   onnx::GraphProto &graph = *model.mutable_graph();
   auto known = graph.value_info();
-  onnx::shape_inference::InferShapes(model, onnx::OpSchemaRegistry::Instance(),
-                                     onnx::ShapeInferenceOptions(/*check_type_val=*/true, /*strict_mode_val=*/1));
+  onnx::shape_inference::InferShapes(
+      model, onnx::OpSchemaRegistry::Instance(),
+      onnx::ShapeInferenceOptions(/*check_type_val=*/true, /*strict_mode_val=*/1));
   *graph.mutable_value_info() = std::move(known);
   for (int input = firstState; input < graph.input_size(); ++input) {
     const onnx::ValueInfoProto &next =

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from keras import layers, ops
 
-from keras_support import assert_matches, check_against_keras, converted, predict, randomize
-from support import randn
+from keras_support import assert_matches, check_against_keras, predict, randomize
+from support import converted, randn
 
 each_format = pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
 
@@ -250,6 +250,19 @@ def test_bytes_as_input():
     x = keras.Input((4, 4, 3), dtype="uint8")
     model = keras.Model(x, layers.Conv2D(2, 3)(layers.Rescaling(1 / 255)(x)))
     check_against_keras(model, np.arange(0, 240, 5, np.uint8).reshape(1, 4, 4, 3))
+
+
+def test_integers_stay_integers_and_other_floats_become_float32():
+    ids, wide = keras.Input((3,), dtype="int32"), keras.Input((2, 2), dtype="float64")
+    outputs = [layers.Concatenate()([ids, layers.Add()([ids, ids])]), layers.Flatten()(wide)]
+    inputs = np.int32([[1, 2**24 + 1, -3]]), randn(1, 2, 2).astype(np.float64)
+    check_against_keras(keras.Model([ids, wide], outputs), *inputs)
+
+
+def test_softmax_with_a_mask():
+    x, mask = keras.Input((3, 4)), keras.Input((3, 4), dtype="bool")
+    model = keras.Model([x, mask], layers.Softmax()(x, mask=mask))
+    check_against_keras(model, randn(4, 3, 4), randn(4, 3, 4, seed=1) > 0.5)
 
 
 def test_a_chain_of_convolutions_is_transposed_only_at_its_ends():

@@ -58,7 +58,9 @@ def test_names_and_dicts():
     assert_close(inside.run(feeds), predict(keras.Model(inputs["a"], hidden), feeds["a"]))
 
 
-@pytest.mark.parametrize(("saved", "name"), [("keras", "M.KERAS"), ("h5", "m.HDF5"), ("h5", "m.keras")])
+@pytest.mark.parametrize(
+    ("saved", "name"), [("keras", "M.KERAS"), ("h5", "m.HDF5"), ("h5", "m.keras")]
+)
 def test_extensions(saved, name):
     model = randomize(block("model"))
     model.save(f"model.{saved}")

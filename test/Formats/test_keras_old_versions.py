@@ -55,7 +55,9 @@ def gru(x, w, u, b, gate, inner_bias=None):
     return h
 
 
-@pytest.mark.parametrize(("version", "expected"), [("1.2.2", 0.7), ("2.15.0", 0.7), ("3.0.0", 2 / 3)])
+@pytest.mark.parametrize(
+    ("version", "expected"), [("1.2.2", 0.7), ("2.15.0", 0.7), ("3.0.0", 2 / 3)]
+)
 def test_hard_sigmoid_goes_by_the_version(version, expected):
     config = sequential(first("Activation", "a", [1], activation="hard_sigmoid"))
     model = benday.compile(write_h5(config, {"a": []}, version))
@@ -72,7 +74,9 @@ def test_keras_1_convolutions():
         layer("BatchNormalization", "norm", mode=0, axis=-1, epsilon=0.01, momentum=0.9),
         layer("ZeroPadding2D", "pad", padding=[1, 0, 0, 2], dim_ordering="tf"),
         layer("Reshape", "rows", target_shape=[42, 4]),
-        layer("Convolution1D", "line", nb_filter=5, filter_length=2, subsample_length=2, bias=False),
+        layer(
+            "Convolution1D", "line", nb_filter=5, filter_length=2, subsample_length=2, bias=False
+        ),
         layer("MaxPooling1D", "pool", pool_length=3, stride=3, border_mode="valid"),
         layer("Dropout", "drop", p=0.5),
         layer("ThresholdedReLU", "above", theta=0.5),
@@ -124,7 +128,9 @@ def test_keras_1_merge_of_branches():
 
 def test_theano_flips_kernels():
     x, kernel = randn(1, 5, 5, 2), randn(3, 2, 2, 3)
-    config = sequential(first("Conv2D", "c", [5, 5, 2], filters=3, kernel_size=[3, 2], use_bias=False))
+    config = sequential(
+        first("Conv2D", "c", [5, 5, 2], filters=3, kernel_size=[3, 2], use_bias=False)
+    )
     path = write_h5(config, {"c": [kernel]}, "2.0.8", backend="theano")
     assert_matches(path, [x], [correlate(x, kernel[::-1, ::-1])])
 
@@ -147,7 +153,8 @@ def test_cudnn_layers():
 
 
 @pytest.mark.parametrize(
-    ("version", "expected"), [("2.2.4", [[1, 4], [1, 3], [4, 3]]), ("2.8.0", [[1, 4], [0, 0], [4, 3]])]
+    ("version", "expected"),
+    [("2.2.4", [[1, 4], [1, 3], [4, 3]]), ("2.8.0", [[1, 4], [0, 0], [4, 3]])],
 )
 def test_masked_steps_of_a_bidirectional(version, expected):
     """The cell adds up its inputs."""
@@ -181,15 +188,21 @@ def test_time_major():
     assert_matches(path, [x], [lstm(x.swapaxes(0, 1), *weights, sigmoid)])
 
 
-@pytest.mark.parametrize(("version", "expected"), [("2.2.4", [0, 2, 4, 4]), ("2.6.0", [0, 1, 3, 4])])
+@pytest.mark.parametrize(
+    ("version", "expected"), [("2.2.4", [0, 2, 4, 4]), ("2.6.0", [0, 1, 3, 4])]
+)
 def test_bilinear_upsampling(version, expected):
-    config = sequential(first("UpSampling2D", "up", [1, 2, 1], size=[1, 2], interpolation="bilinear"))
+    config = sequential(
+        first("UpSampling2D", "up", [1, 2, 1], size=[1, 2], interpolation="bilinear")
+    )
     x, y = np.float32([0, 4]).reshape(1, 1, 2, 1), np.float32(expected).reshape(1, 1, 4, 1)
     assert_matches(write_h5(config, {}, version), [x], [y])
 
 
 def test_average_pooling_leaves_uneven_padding_out():
-    config = sequential(first("AveragePooling1D", "p", [4, 1], pool_size=[3], strides=[2], padding="same"))
+    config = sequential(
+        first("AveragePooling1D", "p", [4, 1], pool_size=[3], strides=[2], padding="same")
+    )
     x, y = np.float32([[[1], [2], [6], [10]]]), np.float32([[[3], [8]]])
     assert_matches(write_h5(config, {}, "2.6.0"), [x], [y])
 
@@ -229,7 +242,9 @@ def test_operations_of_tensorflow():
         operation("both", "concat", [["rest", 0, 0, {"axis": 1}], ["x", 0, 0, {"axis": 1}]]),
         layer("SlicingOpLambda", "cut", [["both", 0, 0, {"slice_spec": spec}]], function="getitem"),
         operation("mean", "math.reduce_mean", ["cut", 0, 0, {"axis": -1, "keepdims": True}]),
-        layer("TensorFlowOpLayer", "op", [[["mean", 0, 0, {}]]], node_def=product, constants={"0": 3}),
+        layer(
+            "TensorFlowOpLayer", "op", [[["mean", 0, 0, {}]]], node_def=product, constants={"0": 3}
+        ),
     ]
     x = randn(2, 3)
     expected = 3 * np.hstack([1 - 1.5 * x, x])[:, 1:].mean(-1, keepdims=True)
@@ -252,8 +267,14 @@ def test_long_lists_half_precision_and_special_numbers():
 @pytest.mark.parametrize(
     ("version", "groups"),
     [
-        ("2.13.1", ["_layer_checkpoint_dependencies/dense", "_layer_checkpoint_dependencies/dense_2"]),
-        ("2.14.0", ["_layer_checkpoint_dependencies/dense", "_layer_checkpoint_dependencies/dense_1"]),
+        (
+            "2.13.1",
+            ["_layer_checkpoint_dependencies/dense", "_layer_checkpoint_dependencies/dense_2"],
+        ),
+        (
+            "2.14.0",
+            ["_layer_checkpoint_dependencies/dense", "_layer_checkpoint_dependencies/dense_1"],
+        ),
         ("2.15.0", ["layers/dense", "layers/dense_1"]),
         ("2.15.0", ["layers\\dense", "layers\\dense_1"]),
     ],

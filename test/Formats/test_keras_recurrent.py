@@ -6,8 +6,8 @@ import pytest
 from keras import layers
 
 import benday
-from keras_support import assert_matches, check_against_keras, converted, predict, randomize
-from support import assert_close, randn, run_onnxruntime
+from keras_support import assert_matches, check_against_keras, predict, randomize
+from support import assert_close, converted, randn, run_onnxruntime
 
 each_kind = pytest.mark.parametrize("kind", [layers.SimpleRNN, layers.GRU, layers.LSTM])
 SEQUENCES = {"return_sequences": True}
@@ -104,13 +104,25 @@ def test_masks_pass_through_layers_as_in_keras():
         layers.Maximum()([x, e]),
         layers.Concatenate()([x, e]),
         layers.Concatenate(axis=1)([x, a]),
-        layers.MultiHeadAttention(2, 2)(x, e),
+        layers.MultiHeadAttention(2, 2)(layers.Dense(2)(x), layers.Dense(2)(e)),
     ]
     outputs = [layers.SimpleRNN(2, **SEQUENCES)(source) for source in sources]
     model = model_of([a, b], x, outputs, sources[5:7], layers.GlobalAveragePooling1D()(x))
     values = randn(3, 5, 3)
     values[0, 2:4] = values[1, 0] = values[2, 4] = values[2, 1, 0] = -1
     check_against_keras(model, values, IDS.astype(np.float32), formats=["keras"])
+
+
+def test_attention_takes_the_masks_off_its_inputs():
+    """So the second block sees every step, while the pool is given its mask by keyword."""
+    ids = keras.Input((5,), dtype="int32")
+    x = layers.Embedding(6, 4, mask_zero=True)(ids)
+    for _ in range(2):
+        dropped = layers.Dropout(0.1)(x)
+        x = layers.LayerNormalization()(
+            layers.Add()([x, layers.MultiHeadAttention(2, 2)(dropped, dropped)])
+        )
+    check_against_keras(keras.Model(ids, [x, layers.GlobalAveragePooling1D()(x)]), IDS[:2])
 
 
 def test_time_distributed():

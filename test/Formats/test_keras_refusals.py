@@ -12,11 +12,13 @@ from keras import layers
 
 import benday
 from keras_support import functional, layer, sequential, write_h5
-from support import randn, refusal
+from support import assert_close, randn, refusal
 
 
 def dense(**options):
-    return layer("Dense", "d", **{"batch_input_shape": [1, 3], "units": 2, "use_bias": False} | options)
+    return layer(
+        "Dense", "d", **{"batch_input_shape": [1, 3], "units": 2, "use_bias": False} | options
+    )
 
 
 def small_model():
@@ -118,8 +120,8 @@ def test_a_cycle():
 def test_depth_does_not_overflow_the_stack():
     entries = [layer("InputLayer", "0", [], batch_input_shape=[1, 3])]
     entries += [layer("Dropout", f"{i + 1}", [[[f"{i}", 0, 0, {}]]]) for i in range(20000)]
-    path = write_h5(functional(entries[::-1], [["0", 0, 0]], [["20001", 0, 0]]), {}, "2.4.0")
-    assert 'a layer "20001" that it lacks' in refused(path)
+    path = write_h5(functional(entries[::-1], [["0", 0, 0]], [["20000", 0, 0]]), {}, "2.4.0")
+    assert_close(benday.compile(path)(randn(1, 3)), [randn(1, 3)])
     with h5py.File(path, "a") as file:
         file.attrs["model_config"] = "[" * 100000 + "]" * 100000
     assert "levels deep" in refused(path)

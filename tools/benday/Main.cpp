@@ -202,7 +202,7 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
 static void convertModel(const ModelFile &model, const CompileOptions &options) {
   if (!llvm::StringRef(outFlag).ends_with_insensitive(".onnx"))
     refuse("say what to write, with -o OUT.onnx");
-  writeFiles({{outFlag, serializeAsStandardOnnx(model, options.shapes)}});
+  writeFiles({{outFlag, serializeAsStandardOnnx(shapedFor(model, options), options.shapes)}});
 }
 
 static void dispatch() {

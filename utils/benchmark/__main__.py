@@ -13,10 +13,11 @@ import torch
 
 import benday
 
-from . import contests, ncnn_models, real_models, scaling, workloads
+from . import contests, keras_models, ncnn_models, real_models, scaling, workloads
 from .timing import measure_peak, time_interleaved
 
 GROUPS = workloads.GROUPS | {"models": real_models.names(), "ncnn": real_models.names("ncnn")}
+GROUPS["keras"] = keras_models.names()
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "ncnn"]
 
 
@@ -49,6 +50,8 @@ def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) 
         return contests.real_model(name, arguments.threads)
     if group == "ncnn":
         return ncnn_models.contest(name, arguments.threads)
+    if group == "keras":
+        return keras_models.contest(name, folder, arguments.threads)
     make = contests.training if group == "train" else contests.inference
     return make(name, folder, arguments.size, arguments.threads)
 

@@ -34,5 +34,5 @@ def load(name: str) -> RealModel:
         return RealModel(
             SHARED / "models" / entry["file"],
             {tensor: arrays[f"in{i}"] for i, tensor in enumerate(entry["inputs"])},
-            [arrays[f"out{i}"] for i in range(len(entry["outputs"]))],
+            [arrays[f"out{i}"] for i in range(len(arrays) - len(entry["inputs"]))],
         )

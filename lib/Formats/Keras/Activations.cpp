@@ -132,10 +132,13 @@ static Tensor softmaxLayer(Call &call) {
   Ints axes = x.axes(call.integers("axis", Ints{-1}));
   Tensor mask = call.optionalTensor(1);
   mask = mask ? mask : call.maskOf(x);
+  bool selects = call.flag("robust_masking", call.version().major >= 3);
   if (!mask || call.version().isStandalone)
     return softmax(x, axes);
   constexpr double kExcluded = -1e9;
-  if (call.version().major < 3)
+  if (selects && call.version().major < 3)
+    call.refuseValue("robust_masking");
+  if (!selects)
     return softmax(x + (1 - cast(mask, x.dtype)) * kExcluded, axes);
   if (mask.dtype != DType::Bool)
     mask = compare("Greater", cast(mask, x.dtype), 0.5);

@@ -50,7 +50,7 @@ static Tensor attentionMask(Call &call, const Tensor &query, const Tensor &value
   auto requireSteps = [&](const char *keyword, const Tensor &x, std::int64_t addedAxis) {
     Tensor mask = call.optionalTensor(Call::kByKeyword, {keyword});
     if (!mask && call.version().isAtLeast(2, 10))
-      mask = x.maskOrNone();
+      mask = x.mask();
     if (mask)
       require(unsqueeze(mask, {addedAxis}));
   };
@@ -117,7 +117,11 @@ static Tensors multiHeadAttention(Call &call) {
   if (call.flag("use_gate", false))
     y = y * map("Sigmoid", {project(call, "gate", query, 1, valueSizes)});
   y = project(call, "output", y, 2, call.integers("output_shape", Ints{query.size(-1)}));
-  y = y.withMask(call.version().isAtLeast(2, 10) ? query.maskOrNone() : Tensor());
+  y = y.withMask(call.version().isAtLeast(2, 10) ? query.mask() : Tensor());
+  // Keras 3 takes the masks off its inputs, and so from the layers that read them later.
+  for (const Tensor &input : {query, value, key})
+    if (input.attachedMask && call.version().major >= 3)
+      *input.attachedMask = {};
   return returnsScores ? Tensors{y, scores} : Tensors{y};
 }
 

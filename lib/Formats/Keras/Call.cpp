@@ -81,7 +81,10 @@ Tensors Call::inputs() {
   return all;
 }
 
-Tensor Call::rawInput() { return tensor(0, {"inputs", "x"}); }
+Tensor Call::rawInput() {
+  Tensor x = tensor(0, {"inputs", "x"});
+  return isFloat(x.dtype) ? cast(x, DType::Float32) : x;
+}
 
 Tensor Call::maskOf(const Tensor &x) {
   const Argument *given = argument(kByKeyword, {"mask"});
@@ -89,7 +92,7 @@ Tensor Call::maskOf(const Tensor &x) {
     given = &given->items.front();
   if (given && !given->tensor && !given->literal->is_null())
     refuseValue("mask");
-  return given && given->tensor ? given->tensor : x.maskOrNone();
+  return given && given->tensor ? given->tensor : x.mask();
 }
 
 bool Call::isChannelsFirst() {

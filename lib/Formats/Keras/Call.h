@@ -59,7 +59,7 @@ public:
 
   /// The tensors of the first argument. There is at least one.
   Tensors inputs();
-  /// The only input, as it comes.
+  /// The only input. Integers and bools keep their type.
   Tensor rawInput();
   /// The only input, as float32.
   Tensor input() { return cast(rawInput(), DType::Float32); }

@@ -38,7 +38,7 @@ static Tensor masking(Call &call) {
 
 static Tensor trainingOnly(Call &call) {
   call.ignore({"rate", "noise_shape", "stddev", "data_format", "l1", "l2"});
-  return call.input();
+  return call.rawInput();
 }
 
 void addCoreLayers(LayerTable &layers) {

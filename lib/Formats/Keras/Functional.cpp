@@ -5,7 +5,12 @@
 #include "../GraphWriter.h"
 #include "benday/Support/Error.h"
 
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/STLExtras.h"
+
 #include <nlohmann/json.hpp>
+
+#include <ranges>
 
 namespace benday::keras {
 
@@ -69,17 +74,22 @@ public:
     for (std::size_t index = 0; index < inputs.size(); ++index)
       nodeOf(inputs[index]).results =
           model.callPart(*memberOf(inputs[index]).layer, Arguments::of({arguments[index]}));
-    Tensors results;
-    for (const Reference &output : outputs) {
-      evaluate(output);
-      results.push_back(tensorOf(output));
+    for (Node *node : callsInOrder()) {
+      node->results = model.callPart(*node->layer, argumentsOf(*node->call));
+      publishResult(model, *node->layer, node->results.front());
     }
+    Tensors results;
+    for (const Reference &output : outputs)
+      results.push_back(tensorOf(output));
     return results;
   }
 
 private:
   struct Node {
-    bool isStarted = false;
+    /// Both are null until the call is found to be needed, and for an input.
+    const Layer *layer = nullptr;
+    const Json *call = nullptr;
+    bool isListed = false;
     Tensors results;
   };
   struct Member {
@@ -141,32 +151,55 @@ private:
     return results[reference.output];
   }
 
-  /// Makes the calls that `goal` needs. Deep models would overflow a recursion.
-  void evaluate(const Reference &goal) {
-    std::vector<std::pair<Reference, bool>> pending{{goal, false}};
+  /// The calls that the outputs need, each after its operands. Deep models would overflow a
+  /// recursion.
+  std::vector<Node *> neededCalls() {
+    std::vector<Node *> calls;
+    std::vector<std::pair<Reference, bool>> pending;
+    for (const Reference &output : llvm::reverse(outputs))
+      pending.emplace_back(output, false);
     while (!pending.empty()) {
       auto [reference, isReady] = pending.back();
       pending.pop_back();
       Node &node = nodeOf(reference);
-      if (!node.results.empty())
+      if (isReady) {
+        node.isListed = true;
+        calls.push_back(&node);
+      }
+      if (node.isListed || !node.results.empty())
         continue;
       const Member &member = memberOf(reference);
-      const Json *calls = member.layer->inboundNodes;
-      if (!calls || calls->empty() || (node.isStarted && !isReady))
+      const Json *inbound = member.layer->inboundNodes;
+      if (!inbound || inbound->empty() || node.call)
         refuse("layer \"", reference.layer, "\" does not follow from the model's inputs; ",
                "save the model again");
-      const Json &call = calls->at(reference.call - member.firstCall);
-      if (isReady) {
-        node.results = model.callPart(*member.layer, argumentsOf(call));
-        publishResult(model, *member.layer, node.results.front());
-        continue;
-      }
-      node.isStarted = true;
+      node.layer = member.layer;
+      node.call = &inbound->at(reference.call - member.firstCall);
       pending.emplace_back(reference, true);
-      std::vector<Reference> operands = referencesIn(call);
-      for (auto operand = operands.rbegin(); operand != operands.rend(); ++operand)
-        pending.emplace_back(*operand, false);
+      std::vector<Reference> operands = referencesIn(*node.call);
+      for (const Reference &operand : llvm::reverse(operands))
+        pending.emplace_back(operand, false);
     }
+    return calls;
+  }
+
+  /// As Keras runs them: those farthest from the outputs first. The order can be seen, since
+  /// MultiHeadAttention removes masks.
+  std::vector<Node *> callsInOrder() {
+    std::vector<Node *> calls = neededCalls();
+    llvm::MapVector<Node *, std::int64_t> depths;
+    std::map<const Layer *, std::int64_t> layerDepths;
+    for (Node *node : llvm::reverse(calls)) {
+      std::int64_t depth = std::max(depths[node], layerDepths[node->layer]);
+      depths[node] = layerDepths[node->layer] = depth;
+      for (const Reference &operand : referencesIn(*node->call))
+        if (Node *source = &nodeOf(operand); source->call)
+          depths[source] = std::max(depths.lookup(source), depth + 1);
+    }
+    std::ranges::copy(depths | std::views::keys, calls.begin());
+    std::ranges::stable_sort(calls, std::greater(),
+                             [&](Node *node) { return depths.lookup(node); });
+    return calls;
   }
 
   Argument argumentOf(const Json &value) {

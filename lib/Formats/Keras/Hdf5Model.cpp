@@ -66,7 +66,6 @@ static void loadListedWeights(Hdf5File &file, Layer &layer, const Version &versi
   std::string group = "model_weights/" + layer.name;
   // Keras 1 stores the layers of a Sequential's inner models as if they were its own.
   if (version.major == 1 && !layer.parts.empty() &&
-
       chunkedList(file, group, "weight_names").empty()) {
     for (Layer &part : layer.parts)
       loadListedWeights(file, part, version);

@@ -7,21 +7,26 @@
 
 namespace benday::keras {
 
-static Tensors floatInputs(Call &call) {
+/// The inputs in one type, which is float32 unless they are all the same integers.
+static Tensors commonInputs(Call &call) {
   call.ignore({"layers"}); // The branches that the Sequential around it has run, in Keras 1.
   Tensors inputs = call.inputs();
+  DType dtype = inputs.front().dtype;
+  if (isFloat(dtype) || call.layer.className == "Average" || call.layer.className == "Dot" ||
+      std::ranges::count(inputs, dtype, &Tensor::dtype) < std::ssize(inputs))
+    dtype = DType::Float32;
   for (Tensor &x : inputs)
-    x = cast(x, DType::Float32);
+    x = cast(x, dtype);
   return inputs;
 }
 
 /// An input with fewer axes gets them after the batch.
 static Tensors alignedInputs(Call &call) {
-  Tensors inputs = floatInputs(call);
+  Tensors inputs = commonInputs(call);
   std::int64_t rank = std::ranges::max(inputs, {}, &Tensor::rank).rank();
   for (Tensor &x : inputs)
     if (x.rank() < rank)
-      x = unsqueeze(x, axisRange(1, 1 + rank - x.rank())).withMask(x.maskOrNone());
+      x = unsqueeze(x, axisRange(1, 1 + rank - x.rank())).withMask(x.mask());
   return inputs;
 }
 
@@ -29,10 +34,10 @@ static Tensor mergedMask(Call &call, const Tensors &inputs) {
   bool isKeras3 = call.version().major >= 3;
   Tensor merged;
   for (const Tensor &x : inputs) {
-    if (!x.mask && isKeras3)
+    if (!x.mask() && isKeras3)
       return {};
-    if (x.mask)
-      merged = merged ? map(isKeras3 ? "Or" : "And", {merged, *x.mask}) : *x.mask;
+    if (x.mask())
+      merged = merged ? map(isKeras3 ? "Or" : "And", {merged, x.mask()}) : x.mask();
   }
   return merged;
 }
@@ -54,7 +59,7 @@ static Tensor multiply(Call &call, Tensors inputs) {
     return fold("Mul", inputs);
   Tensor mask = mergedMask(call, inputs);
   for (Tensor &x : inputs)
-    x = unlessMasked(x.maskOrNone(), x, 1);
+    x = unlessMasked(x.mask(), x, 1);
   return unlessMasked(mask, fold("Mul", inputs), 0);
 }
 
@@ -64,22 +69,22 @@ static Tensor extreme(Call &call, std::string_view type, const Tensors &inputs) 
     return fold(type, inputs);
   Tensor result = inputs.front();
   for (const Tensor &x : std::span(inputs).subspan(1)) {
-    Tensor next = unlessMasked(x.maskOrNone(), x, result);
-    result = map(type, {unlessMasked(result.maskOrNone(), result, next), next})
+    Tensor next = unlessMasked(x.mask(), x, result);
+    result = map(type, {unlessMasked(result.mask(), result, next), next})
                  .withMask(mergedMask(call, {result, x}));
   }
   return result;
 }
 
 static Tensor concatenate(Call &call) {
-  Tensors inputs = floatInputs(call);
+  Tensors inputs = commonInputs(call);
   std::int64_t axis = inputs.front().axis(call.integer("axis", -1));
   Tensor y = concat(inputs, axis);
-  if (std::ranges::none_of(inputs, [](const Tensor &x) { return x.mask != nullptr; }))
+  if (std::ranges::none_of(inputs, [](const Tensor &x) { return bool(x.mask()); }))
     return y;
   Tensors masks;
   for (const Tensor &x : inputs)
-    masks.push_back(x.mask ? *x.mask : fullLike(pick(x, -1, 0), 1, DType::Bool));
+    masks.push_back(x.mask() ? x.mask() : fullLike(pick(x, -1, 0), 1, DType::Bool));
   return y.withMask(axis < y.rank() - 1 ? concat(masks, axis)
                                         : fold(call.version().major >= 3 ? "Or" : "And", masks));
 }
@@ -90,7 +95,7 @@ static void requireTwo(const Tensors &inputs) {
 }
 
 static Tensor dot(Call &call) {
-  Tensors inputs = floatInputs(call);
+  Tensors inputs = commonInputs(call);
   requireTwo(inputs);
   Ints axes = call.integers("axes");
   if (axes.empty() || axes.size() > 2)

@@ -100,7 +100,7 @@ static Tensor inputLayer(Call &call) {
   for (const char *key : {"sparse", "ragged"})
     if (call.flag(key, false))
       call.refuseValue(key, "declare a dense input");
-  Tensor x = call.rawInput();
+  Tensor x = call.tensor(0);
   // Keras 3 converts what a nested model is given. Before that, only its layers did.
   return call.version().major >= 3 ? cast(x, dtypeNamed(call.word("dtype", "float32"))) : x;
 }
@@ -135,13 +135,13 @@ static Tensors timeDistributed(Call &call) {
 
   for (Tensor &x : inputs) {
     requireRank(x, 2, x.rank());
-    x = foldTime(x).withMask(x.mask && x.mask->rank() > 2 ? foldTime(*x.mask) : Tensor());
+    x = foldTime(x).withMask(x.mask().rank() > 2 ? foldTime(x.mask()) : Tensor());
   }
   Tensors results = call.callPart(inner, Arguments::of(inputs));
   for (Tensor &y : results) {
     Tensor kept = mask;
-    if (call.version().major < 3 && y.mask)
-      kept = unfoldTime(*y.mask, first);
+    if (call.version().major < 3 && y.mask())
+      kept = unfoldTime(y.mask(), first);
     else if (call.version().major < 3 && mask && mask.rank() > 2)
       kept = reduce("ReduceMax", mask, axisRange(2, mask.rank()), false);
     y = unfoldTime(y, first).withMask(kept);
@@ -150,7 +150,7 @@ static Tensors timeDistributed(Call &call) {
 }
 
 void addModels(LayerTable &layers) {
-  layers.add("InputLayer", Masks::Passed, inputLayer);
+  layers.add("InputLayer", Masks::SetByLayer, inputLayer);
   layers.add("Sequential", Masks::SetByLayer, translateSequential);
   layers.add("Functional", Masks::SetByLayer, translateFunctional);
   layers.add("TimeDistributed", Masks::SetByLayer, timeDistributed);

@@ -92,8 +92,9 @@ void addShapingLayers(LayerTable &layers) {
   layers.add("Reshape", Masks::Dropped,
              [](Call &call) { return reshape(call.rawInput(), 1, call.integers("target_shape")); });
   for (std::int64_t rank : {1, 2, 3})
-    for (auto [name, layer] : {std::pair("Cropping", &cropping), std::pair("UpSampling", &upSampling),
-                               std::pair("ZeroPadding", &zeroPadding)})
+    for (auto [name, layer] :
+         {std::pair("Cropping", &cropping), std::pair("UpSampling", &upSampling),
+          std::pair("ZeroPadding", &zeroPadding)})
       layers.add(text(name, rank, "D"), Masks::Dropped,
                  [=](Call &call) { return layer(call, rank); });
 }

@@ -47,7 +47,8 @@ std::string Tensor::name() const {
 
 Tensor Tensor::withMask(const Tensor &steps) const {
   Tensor result = *this;
-  result.mask = steps ? std::make_shared<Tensor>(steps) : nullptr;
+  if (steps.stored != mask().stored)
+    result.attachedMask = std::make_shared<Tensor>(steps);
   return result;
 }
 
@@ -134,8 +135,7 @@ Tensor cast(const Tensor &x, DType dtype) {
     return x;
   Tensor result = map("Cast", {x}, {{"to", static_cast<std::int64_t>(dtype)}});
   result.dtype = dtype;
-  result.mask = x.mask;
-  return result;
+  return result.withMask(x.mask());
 }
 
 /// A node on the data of `x` as it is stored, whose result has its axes in the same order.

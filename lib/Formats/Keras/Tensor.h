@@ -25,8 +25,8 @@ struct Tensor {
   Shape shape;
   /// For each axis, the axis of `stored`. Empty if they are the same.
   Ints order;
-  /// Which steps count, if Keras has attached that to the tensor.
-  std::shared_ptr<const Tensor> mask;
+  /// Copies share it, as they would be one object in Keras, where a layer can remove its mask.
+  std::shared_ptr<Tensor> attachedMask;
 
   explicit operator bool() const { return graph; }
   std::int64_t rank() const { return std::ssize(shape); }
@@ -38,7 +38,8 @@ struct Tensor {
   /// The ONNX tensor with the axes in Keras's order; "" for an absent tensor.
   std::string name() const;
   Tensor withMask(const Tensor &steps) const;
-  Tensor maskOrNone() const { return mask ? *mask : Tensor(); }
+  /// Which steps count. Absent if they all do.
+  Tensor mask() const { return attachedMask ? *attachedMask : Tensor(); }
 };
 
 using Tensors = std::vector<Tensor>;

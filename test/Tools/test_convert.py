@@ -1,4 +1,4 @@
-"""`benday convert` on ONNX files. The tests of each other format convert their own."""
+"""`benday convert` on ONNX and ncnn files. The tests of the Keras reader convert their own."""
 
 from pathlib import Path
 
@@ -8,6 +8,9 @@ import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 
+from benchmark import real_models
+from benchmark.accuracy import REAL_MODEL_TOLERANCE
+from ncnn_files import Net, flagged
 from support import assert_close, converted, parse, randn, refusal, run_onnxruntime
 
 STEPS, BATCH, FEATURES, HIDDEN = 5, 2, 3, 4
@@ -87,6 +90,29 @@ def test_a_stateful_projected_lstm_with_the_batch_first():
         y, h, c = run_onnxruntime(model, x=chunk, **{"rnn/h": h, "rnn/c": c})
         chunks.append(y[:, :, 0])
     assert_close([np.concatenate(chunks, axis=1)], [lstm(torch.from_numpy(x))[0].numpy()])
+
+
+def shape_flags(feeds):
+    return [f"--shape={name}={','.join(map(str, x.shape))}" for name, x in feeds.items()]
+
+
+def test_ncnn_with_a_projection():
+    net = Net()
+    weights = [flagged(2, 20, 3), flagged(2, 4, 5), flagged(2, 20, 4), flagged(2, 4, 5, seed=1)]
+    net.add("LSTM 0=4 1=120 2=2 3=5", (6, 3), (2, 4), (2, 5), weights=weights, outputs=3)
+    expected = net.expected()
+    assert '"in0"' in refusal("convert", "net.param", "-o", "out.onnx")
+    model = converted("net.param", *shape_flags(net.feeds))
+    assert_close(run_onnxruntime(model, **net.feeds), expected)
+
+
+@pytest.mark.usefixtures("shared")
+@pytest.mark.parametrize("name", real_models.names() + real_models.names("ncnn") or ["absent"])
+def test_real_models(name):
+    real = real_models.load(name)
+    flags = shape_flags(real.inputs) if real.path.suffix == ".param" else []
+    outputs = run_onnxruntime(converted(real.path, *flags), **real.inputs)
+    assert_close(outputs, real.outputs, REAL_MODEL_TOLERANCE)
 
 
 def test_shapes_and_external_data():

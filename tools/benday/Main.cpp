@@ -1,5 +1,6 @@
 // The `benday` command. The flags are read before anything is linked, since lld resets them.
 #include "Inspect.h"
+#include "ProfileReport.h"
 #include "Values.h"
 #include "benday/Driver/Header.h"
 #include "benday/Driver/Link.h"
@@ -21,11 +22,14 @@ namespace fs = std::filesystem;
 
 static cl::SubCommand compileCommand("compile",
                                      "Write an object or shared library, and its header");
+static cl::SubCommand profileCommand("profile", "Time each kernel of a model");
 static cl::SubCommand runCommand("run", "Run a model on the arrays of an .npz file");
 static cl::SubCommand inspectCommand("inspect", "Describe a model, and list what is unsupported");
 static cl::SubCommand convertCommand("convert", "Write a model as ONNX, in standard operators");
 /// Every one that compiles the model.
-static cl::SubCommandGroup everyCommand = {&compileCommand, &runCommand, &inspectCommand};
+static cl::SubCommandGroup everyCommand = {&compileCommand, &runCommand, &inspectCommand,
+                                           &profileCommand};
+static cl::SubCommandGroup trainingCommands = {&compileCommand, &profileCommand};
 
 static cl::opt<std::string> modelFlag(cl::Positional, cl::desc("MODEL"), cl::sub(everyCommand),
                                       cl::sub(convertCommand));
@@ -56,7 +60,13 @@ static cl::opt<std::string> outFlag("o", cl::value_desc("OUT"), cl::sub(compileC
                                     cl::sub(runCommand), cl::sub(convertCommand),
                                     cl::desc("The file to write"));
 static cl::opt<std::string> inputsFlag("inputs", cl::value_desc("IN.npz"), cl::sub(runCommand),
+                                       cl::sub(profileCommand),
                                        cl::desc("The inputs, by tensor name"));
+static cl::opt<std::string> traceFlag("trace", cl::value_desc("OUT.json"), cl::sub(profileCommand),
+                                      cl::desc("Also write a trace for Perfetto"));
+static cl::opt<double> secondsFlag("seconds", cl::value_desc("S"), cl::init(1),
+                                   cl::sub(profileCommand),
+                                   cl::desc("How long to measure (default: 1)"));
 static cl::opt<std::string> nameFlag("name", cl::value_desc("NAME"), cl::sub(compileCommand),
                                      cl::desc("The prefix of every symbol (default: OUT's stem)"));
 static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::sub(compileCommand),
@@ -64,14 +74,15 @@ static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::s
 static cl::opt<std::string>
     cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
             cl::desc("The LLVM CPU name (default: this host's, or the target's baseline)"));
-static cl::opt<std::string> lossFlag("loss", cl::value_desc("NAME"), cl::sub(compileCommand),
+static cl::opt<std::string> lossFlag("loss", cl::value_desc("NAME"), cl::sub(trainingCommands),
                                      cl::desc("A scalar tensor, or mse or cross-entropy"));
 static cl::opt<Optimizer::Rule>
-    optimizerFlag("optimizer", cl::sub(compileCommand), cl::desc("Make each call a training step"),
+    optimizerFlag("optimizer", cl::sub(trainingCommands),
+                  cl::desc("Make each call a training step"),
                   cl::values(clEnumValN(Optimizer::Rule::SGD, "sgd", "Gradient descent"),
                              clEnumValN(Optimizer::Rule::Adam, "adam", "Adam")));
 static cl::opt<double> learningRateFlag("learning-rate", cl::value_desc("R"),
-                                        cl::sub(compileCommand),
+                                        cl::sub(trainingCommands),
                                         cl::desc("The optimizer's learning rate"));
 static cl::opt<Stage>
     emitFlag("emit", cl::sub(compileCommand), cl::desc("Write this stage as text; -o - is stdout"),
@@ -176,6 +187,16 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
       {{out, object.bytes}, {fs::path(out).replace_extension(".h"), headerText(object.signature)}});
 }
 
+static void profileModel(const ModelFile &model, const CompileOptions &options) {
+  for (const std::string &input : {modelFlag.getValue(), inputsFlag.getValue()})
+    checkNotOverwritten(input, traceFlag);
+  Profile result = profile(model, options, inputsFlag.empty() ? NamedArrays() : readNpz(inputsFlag),
+                           secondsFlag);
+  if (!traceFlag.empty())
+    writeFiles({{traceFlag, profileTrace(result)}});
+  writeFiles({{"-", profileTable(result, measurePeak() * options.threads)}});
+}
+
 static void runModel(const ModelFile &file, const CompileOptions &options) {
   std::string out = outFlag;
   std::string in = inputsFlag;
@@ -206,8 +227,8 @@ static void convertModel(const ModelFile &model, const CompileOptions &options) 
 }
 
 static void dispatch() {
-  if (!compileCommand && !runCommand && !inspectCommand && !convertCommand)
-    refuse("name a command: compile, run, inspect or convert; see benday --help");
+  if (cl::SubCommand::getTopLevel())
+    refuse("name a command: compile, run, inspect, profile or convert; see benday --help");
   if (modelFlag.empty())
     refuse("name the model's file");
   checkNotOverwritten(modelFlag, outFlag);
@@ -217,6 +238,8 @@ static void dispatch() {
   CompileOptions options = optionsFromFlags(model);
   if (compileCommand)
     compileModel(model, options);
+  else if (profileCommand)
+    profileModel(model, options);
   else if (runCommand)
     runModel(model, options);
   else if (convertCommand)

@@ -5,6 +5,8 @@ target_precompile_headers(BendayPrecompiled PRIVATE Precompiled.h)
 # Every station goes into one library, which the tools and the Python module share.
 add_library(Benday SHARED)
 set_target_properties(Benday PROPERTIES OUTPUT_NAME benday)
+# The compile cache tells builds apart by this hash.
+target_link_options(Benday PRIVATE LINKER:--build-id=sha1)
 
 # In the order of the pipeline: a station includes only those above it.
 add_subdirectory(Support)

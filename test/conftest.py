@@ -5,6 +5,8 @@ import pytest
 # The tests run side by side, so the peers' own pools would only fight over the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("BENDAY_VERIFY", "1")
+# Each test compiles for itself, and leaves the user's cache alone.
+os.environ["BENDAY_CACHE_BYTES"] = "0"
 pytest.register_assert_rewrite("support", "recurrent_reference")
 
 
@@ -22,3 +24,9 @@ def shared():
 def _in_scratch_folder(tmp_path, monkeypatch):
     """Every test starts in an empty folder of its own."""
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--packaging", action="store_true", help="run only the slow tests of wheels and installs"
+    )

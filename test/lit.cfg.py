@@ -15,3 +15,4 @@ config.test_source_root = str(tests)
 config.test_exec_root = str(tests.parent / "build" / "test")
 config.environment["PATH"] = os.environ["PATH"]
 config.environment["BENDAY_VERIFY"] = "1"
+config.environment["BENDAY_CACHE_BYTES"] = "0"

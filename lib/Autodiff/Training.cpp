@@ -1,5 +1,6 @@
 #include "benday/Autodiff/Training.h"
 
+#include "Exchange.h"
 #include "Updates.h"
 
 #include "benday/Dialect/Composites.h"
@@ -132,8 +133,14 @@ void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
         builder.create<GradOp>(mlir::ValueRange(wrt).getTypes(), loss.value(), wrt).getGradients());
   for (auto [name, gradient] : llvm::zip(pass.wrt, gradients))
     insertOutput(graph, graph.function.getNumResults(), kGradientPrefix.str() + name, gradient);
-  if (updates)
-    updates->update(weights, Tensors(ArrayRef(gradients).take_back(weights.size())));
+  if (!updates)
+    return;
+  auto apply = [&](Tensors ofWeights) { updates->update(weights, std::move(ofWeights)); };
+  Tensors ofWeights(ArrayRef(gradients).take_back(weights.size()));
+  if (pass.ranks)
+    exchangeGradients(graph.function, preamble, *pass.ranks, ofWeights, apply);
+  else
+    apply(ofWeights);
 }
 
 } // namespace benday

@@ -1,26 +1,24 @@
 #include "EntryPoints.h"
 
+#include "FunctionWriter.h"
 #include "Parallel.h"
 
-#include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsAArch64.h"
 #include "llvm/IR/IntrinsicsX86.h"
-#include "llvm/IR/Module.h"
 
 namespace benday {
 
 namespace {
 
-class EntryBuilder {
+class EntryBuilder : FunctionWriter {
 public:
   EntryBuilder(llvm::Module &module, const ObjectRequest &request)
-      : module(module), request(request), signature(request.signature),
-        builder(module.getContext()), pointer(builder.getPtrTy()), size(builder.getInt64Ty()),
-        status(builder.getInt32Ty()), none(builder.getVoidTy()),
-        body(module.getFunction(kRunFunction)) {}
+      : FunctionWriter(module), request(request), signature(request.signature) {}
 
   void build() {
+    llvm::Function *body = module.getFunction(kRunFunction);
+    llvm::Function *companionBody = module.getFunction((kCompanionPrefix + kRunFunction).str());
     // Local names cannot clash with the C interface, whatever its prefix. Inlining would undo the
     // sharing of kernels, and move arithmetic across changes of the floating-point mode.
     for (llvm::Function &function : module) {
@@ -30,14 +28,21 @@ public:
       function.setLinkage(llvm::Function::InternalLinkage);
       function.addFnAttr(llvm::Attribute::NoInline);
     }
-    addConstants();
-    distributeParallelCalls();
-    buildInit();
+    constants = addConstant("benday.constants", request.constants);
+    buildInit(buildRestart());
     buildReset();
     buildSetParallelFor();
-    buildRunArray(buildRun());
+    buildRunArray(buildCall({"run", signature.inputs, signature.outputs}, body, constants));
+    if (signature.companion)
+      buildCall(*signature.companion, companionBody,
+                addConstant("benday.companion.constants", request.companionConstants));
+    if (signature.training)
+      addTrainingInterface(module, signature);
     for (llvm::Function &function : module) {
       function.addFnAttr(llvm::Attribute::NoUnwind);
+      // Windows walks the stack by these tables, and asks for them even where nothing is thrown.
+      if (module.getTargetTriple().isOSWindows() && !function.isDeclaration())
+        function.setUWTableKind(llvm::UWTableKind::Default);
       // Otherwise LLVM splits 512-bit vectors on CPUs that would rather have 256.
       function.addFnAttr("min-legal-vector-width",
                          std::to_string(8 * request.target.unit.vectorBytes));
@@ -47,52 +52,8 @@ public:
 private:
   using Values = llvm::SmallVector<llvm::Value *>;
 
-  llvm::Function *begin(const llvm::Twine &name, llvm::Type *result,
-                        llvm::ArrayRef<llvm::Type *> arguments,
-                        llvm::Function::LinkageTypes linkage = llvm::Function::ExternalLinkage) {
-    auto *function = llvm::Function::Create(llvm::FunctionType::get(result, arguments, false),
-                                            linkage, name, module);
-    builder.SetInsertPoint(newBlock(function));
-    return function;
-  }
-
-  llvm::BasicBlock *newBlock(llvm::Function *function) {
-    return llvm::BasicBlock::Create(module.getContext(), "", function);
-  }
-
-  void returnIf(llvm::Value *condition, Status code) {
-    llvm::Function *function = builder.GetInsertBlock()->getParent();
-    llvm::BasicBlock *refuse = newBlock(function);
-    llvm::BasicBlock *proceed = newBlock(function);
-    builder.CreateCondBr(condition, refuse, proceed);
-    builder.SetInsertPoint(refuse);
-    builder.CreateRet(builder.getInt32(code));
-    builder.SetInsertPoint(proceed);
-  }
-
-  void requireAligned(llvm::Value *context) {
-    llvm::Value *low =
-        builder.CreateAnd(builder.CreatePtrToInt(context, size), kContextAlignment - 1);
-    returnIf(builder.CreateOr(builder.CreateIsNull(context), builder.CreateIsNotNull(low)),
-             Status::BadContext);
-  }
-
-  llvm::Value *byte(llvm::Value *base, int64_t offset) {
-    return builder.CreatePtrAdd(base, builder.getInt64(offset));
-  }
   llvm::Value *slot(llvm::Value *base, uint64_t index) {
-    return builder.CreateConstGEP1_64(pointer, base, index);
-  }
-
-  void addConstants() {
-    llvm::StringRef bytes(reinterpret_cast<const char *>(request.constants.data()),
-                          request.constants.size());
-    llvm::Constant *data =
-        llvm::ConstantDataArray::getRaw(bytes, bytes.size(), builder.getInt8Ty());
-    constants =
-        new llvm::GlobalVariable(module, data->getType(), /*isConstant=*/true,
-                                 llvm::GlobalValue::InternalLinkage, data, "benday.constants");
-    constants->setAlignment(llvm::Align(kContextAlignment));
+    return CreateConstGEP1_64(pointer, base, index);
   }
 
   /// Calls `function` with denormals flushed to zero, and restores the caller's mode. A decaying
@@ -100,24 +61,23 @@ private:
   llvm::Value *callFlushingDenormals(llvm::Function *function, const Values &arguments) {
     if (module.getTargetTriple().isAArch64()) {
       constexpr uint64_t kFlushToZero = 1 << 24;
-      llvm::Value *saved = builder.CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpcr, {});
-      builder.CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr,
-                              builder.CreateOr(saved, kFlushToZero));
-      llvm::Value *result = builder.CreateCall(function, arguments);
-      builder.CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, saved);
+      llvm::Value *saved = CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpcr, {});
+      CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, CreateOr(saved, kFlushToZero));
+      llvm::Value *result = CreateCall(function, arguments);
+      CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, saved);
       return result;
     }
     constexpr uint64_t kFlushResultsAndOperands = 0x8040;
-    llvm::BasicBlock &entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
-    llvm::Value *mode = llvm::IRBuilder(&entry, entry.begin()).CreateAlloca(status);
+    llvm::BasicBlock &entry = GetInsertBlock()->getParent()->getEntryBlock();
+    llvm::Value *mode = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(status);
     auto setMode = [&](llvm::Value *bits) {
-      builder.CreateStore(bits, mode);
-      builder.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, mode);
+      CreateStore(bits, mode);
+      CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, mode);
     };
-    builder.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, mode);
-    llvm::Value *saved = builder.CreateLoad(status, mode);
-    setMode(builder.CreateOr(saved, kFlushResultsAndOperands));
-    llvm::Value *result = builder.CreateCall(function, arguments);
+    CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, mode);
+    llvm::Value *saved = CreateLoad(status, mode);
+    setMode(CreateOr(saved, kFlushResultsAndOperands));
+    llvm::Value *result = CreateCall(function, arguments);
     setMode(saved);
     return result;
   }
@@ -130,28 +90,28 @@ private:
     llvm::Value *task = function->getArg(1);
     llvm::Value *data = function->getArg(2);
     llvm::Value *count = function->getArg(3);
-    llvm::BasicBlock *entry = builder.GetInsertBlock();
-    llvm::BasicBlock *hooked = newBlock(function);
-    llvm::BasicBlock *serial = newBlock(function);
-    llvm::BasicBlock *done = newBlock(function);
-    llvm::Value *hook = builder.CreateLoad(pointer, slot(context, 0));
-    builder.CreateCondBr(builder.CreateIsNull(hook), serial, hooked);
+    llvm::BasicBlock *entry = GetInsertBlock();
+    llvm::BasicBlock *hooked = newBlock();
+    llvm::BasicBlock *serial = newBlock();
+    llvm::BasicBlock *done = newBlock();
+    llvm::Value *hook = CreateLoad(pointer, slot(context, 0));
+    CreateCondBr(CreateIsNull(hook), serial, hooked);
 
-    builder.SetInsertPoint(hooked);
-    builder.CreateCall(function->getFunctionType(), hook,
-                       {builder.CreateLoad(pointer, slot(context, 1)), task, data, count});
-    builder.CreateBr(done);
+    SetInsertPoint(hooked);
+    CreateCall(function->getFunctionType(), hook,
+               {CreateLoad(pointer, slot(context, 1)), task, data, count});
+    CreateBr(done);
 
-    builder.SetInsertPoint(serial);
-    llvm::PHINode *part = builder.CreatePHI(size, 2);
-    builder.CreateCall(llvm::FunctionType::get(none, {pointer, size}, false), task, {data, part});
-    llvm::Value *next = builder.CreateAdd(part, builder.getInt64(1));
-    part->addIncoming(builder.getInt64(0), entry);
+    SetInsertPoint(serial);
+    llvm::PHINode *part = CreatePHI(size, 2);
+    CreateCall(llvm::FunctionType::get(none, {pointer, size}, false), task, {data, part});
+    llvm::Value *next = CreateAdd(part, getInt64(1));
+    part->addIncoming(getInt64(0), entry);
     part->addIncoming(next, serial);
-    builder.CreateCondBr(builder.CreateICmpSLT(next, count), serial, done);
+    CreateCondBr(CreateICmpSLT(next, count), serial, done);
 
-    builder.SetInsertPoint(done);
-    builder.CreateRetVoid();
+    SetInsertPoint(done);
+    CreateRetVoid();
     return function;
   }
 
@@ -162,14 +122,14 @@ private:
     Values arguments;
     for (llvm::Argument &argument : llvm::drop_end(kernel->args()))
       arguments.push_back(
-          builder.CreateLoad(argument.getType(), slot(task->getArg(0), argument.getArgNo())));
+          CreateLoad(argument.getType(), slot(task->getArg(0), argument.getArgNo())));
     arguments.push_back(task->getArg(1));
     callFlushingDenormals(kernel, arguments);
-    builder.CreateRetVoid();
+    CreateRetVoid();
     return task;
   }
 
-  void distributeParallelCalls() {
+  void distributeParallelCalls(llvm::Function *body) {
     llvm::SmallVector<llvm::CallInst *> calls;
     unsigned mostArguments = 0;
     for (llvm::Instruction &instruction : llvm::instructions(body)) {
@@ -182,19 +142,20 @@ private:
     if (calls.empty())
       return;
 
-    llvm::Function *dispatch = buildDispatch();
-    builder.SetInsertPointPastAllocas(body);
-    llvm::Value *data = builder.CreateAlloca(llvm::ArrayType::get(pointer, mostArguments));
+    if (!dispatch)
+      dispatch = buildDispatch();
+    SetInsertPointPastAllocas(body);
+    llvm::Value *data = CreateAlloca(llvm::ArrayType::get(pointer, mostArguments));
     llvm::DenseMap<llvm::Function *, llvm::Function *> tasks;
     for (llvm::CallInst *call : calls) {
       llvm::Function *&task = tasks[call->getCalledFunction()];
       if (!task)
         task = buildTask(call->getCalledFunction());
-      builder.SetInsertPoint(call);
+      SetInsertPoint(call);
       for (llvm::Use &argument : llvm::drop_end(call->args()))
-        builder.CreateStore(argument, slot(data, argument.getOperandNo()));
-      builder.CreateCall(dispatch,
-                         {body->getArg(0), task, data, call->getArgOperand(call->arg_size() - 1)});
+        CreateStore(argument, slot(data, argument.getOperandNo()));
+      CreateCall(dispatch,
+                 {body->getArg(0), task, data, call->getArgOperand(call->arg_size() - 1)});
       call->eraseFromParent();
     }
   }
@@ -204,18 +165,30 @@ private:
     uint64_t bytes = elementCount(tensor.shape) * infoOf(tensor.dtype).bytes;
     llvm::Value *place = byte(context, state.slot.offsetBytes);
     if (state.initialOffsetBytes)
-      builder.CreateMemCpy(place, {}, byte(constants, *state.initialOffsetBytes), {}, bytes);
+      CreateMemCpy(place, {}, byte(constants, *state.initialOffsetBytes), {}, bytes);
     else
-      builder.CreateMemSet(place, builder.getInt8(0), bytes, {});
+      CreateMemSet(place, getInt8(0), bytes, {});
   }
 
-  void buildInit() {
-    llvm::Value *context = begin(signature.name + "_init", status, pointer)->getArg(0);
-    requireAligned(context);
-    builder.CreateMemSet(context, builder.getInt8(0), kContextHeaderBytes, {});
+  llvm::Function *buildRestart() {
+    llvm::Function *function = begin(signature.name + "_restart", none, pointer);
+    llvm::Value *context = function->getArg(0);
+    CreateMemSet(context, getInt8(0), kContextHeaderBytes, {});
     for (const MemoryPlan::State &state : request.states)
       restoreState(context, state);
-    builder.CreateRet(builder.getInt32(Status::Success));
+    // The gaps between its tensors are added up too.
+    if (signature.exchanged)
+      restoreState(context, {*signature.exchanged, std::nullopt});
+    CreateRetVoid();
+    return function;
+  }
+
+  void buildInit(llvm::Function *restart) {
+    llvm::Value *context = begin(signature.name + "_init", status, pointer)->getArg(0);
+    requireAligned(context);
+    requireCpu(*this, request.target);
+    CreateCall(restart, context);
+    returnStatus(Status::Success);
   }
 
   void buildReset() {
@@ -223,39 +196,41 @@ private:
     for (const MemoryPlan::State &state : request.states)
       if (state.slot.carried)
         restoreState(context, state);
-    builder.CreateRetVoid();
+    CreateRetVoid();
   }
 
   void buildSetParallelFor() {
     llvm::Function *function =
         begin(signature.name + "_set_parallel_for", none, {pointer, pointer, pointer});
-    builder.CreateStore(function->getArg(1), slot(function->getArg(0), 0));
-    builder.CreateStore(function->getArg(2), slot(function->getArg(0), 1));
-    builder.CreateRetVoid();
+    CreateStore(function->getArg(1), slot(function->getArg(0), 0));
+    CreateStore(function->getArg(2), slot(function->getArg(0), 1));
+    CreateRetVoid();
   }
 
-  size_t tensorCount() const { return signature.inputs.size() + signature.outputs.size(); }
-
-  llvm::Function *buildRun() {
+  /// The function of the header that calls `body`.
+  llvm::Function *buildCall(const Companion &entry, llvm::Function *body, llvm::Value *data) {
+    distributeParallelCalls(body);
     llvm::SmallVector<llvm::Type *> types{pointer};
     if (signature.extent)
       types.push_back(size);
-    types.append(tensorCount(), pointer);
-    llvm::Function *function = begin(signature.name + "_run", status, types);
+    size_t firstTensor = types.size();
+    types.append(entry.inputs.size() + entry.outputs.size(), pointer);
+    llvm::Function *function = begin(signature.name + "_" + entry.name, status, types);
     llvm::Value *context = function->getArg(0);
     requireAligned(context);
-    llvm::Value *extent = builder.getInt64(0);
+    llvm::Value *extent = getInt64(0);
     if (signature.extent) {
       extent = function->getArg(1);
-      returnIf(builder.CreateICmpUGT(extent, builder.getInt64(signature.extent->bound)),
-               Status::BadExtent);
+      returnIf(CreateICmpUGT(extent, getInt64(signature.extent->bound)), Status::BadExtent);
     }
-    Values arguments{context, constants, extent};
-    for (llvm::Argument &tensor : llvm::drop_begin(function->args(), types.size() - tensorCount()))
+    Values arguments{context, data, extent};
+    for (llvm::Argument &tensor : llvm::drop_begin(function->args(), firstTensor))
       arguments.push_back(&tensor);
-    builder.CreateRet(callFlushingDenormals(body, arguments));
-    // Another library's function of this name must not take the call from `run_array`.
-    function->setDSOLocal(true);
+    llvm::Value *code = callFlushingDenormals(body, arguments);
+    // Each body numbers its own checks from the start.
+    if (entry.firstCheck != 0)
+      code = CreateSelect(CreateIsNull(code), code, CreateAdd(code, getInt32(entry.firstCheck)));
+    CreateRet(code);
     return function;
   }
 
@@ -265,21 +240,15 @@ private:
     Values arguments{function->getArg(0)};
     if (signature.extent)
       arguments.push_back(function->getArg(1));
-    for (size_t index : llvm::seq(tensorCount()))
-      arguments.push_back(builder.CreateLoad(pointer, slot(function->getArg(2), index)));
-    builder.CreateRet(builder.CreateCall(run, arguments));
+    for (size_t index : llvm::seq(signature.inputs.size() + signature.outputs.size()))
+      arguments.push_back(CreateLoad(pointer, slot(function->getArg(2), index)));
+    CreateRet(CreateCall(run, arguments));
   }
 
-  llvm::Module &module;
   const ObjectRequest &request;
   const Signature &signature;
-  llvm::IRBuilder<> builder;
-  llvm::Type *pointer;
-  llvm::Type *size;
-  llvm::Type *status;
-  llvm::Type *none;
-  llvm::Function *body;
   llvm::GlobalVariable *constants = nullptr;
+  llvm::Function *dispatch = nullptr;
 };
 
 } // namespace

@@ -8,7 +8,23 @@ class Module;
 
 namespace benday {
 
+class FunctionWriter;
+
+/// Comes before the name of each function of the companion, `@run` included.
+inline constexpr llvm::StringLiteral kCompanionPrefix = "companion.";
+
 /// Adds the constants and the functions of the C interface, and makes everything else local.
 void addEntryPoints(llvm::Module &module, const ObjectRequest &request);
+
+/// Makes the function that is being written return `UnsupportedCpu` on an x86 CPU that lacks
+/// something of `target`. That function then uses only the instructions that all of them have.
+void requireCpu(FunctionWriter &writer, const Target &target);
+
+/// Adds `set_learning_rate`, `save` and `load`.
+void addTrainingInterface(llvm::Module &module, const Signature &signature);
+
+/// Writes out what LLVM would otherwise call a helper for on `target`, where that helper is slow
+/// or in no C library.
+void expandMissingInstructions(llvm::Module &module, const Target &target);
 
 } // namespace benday

@@ -4,6 +4,7 @@
 
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/Linker/Linker.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -33,13 +34,26 @@ static void tidy(llvm::Module &module, llvm::TargetMachine &machine, bool optimi
 
 std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> code = mlir::translateModuleToLLVMIR(
-      module, context, request.signature.name, /*disableVerification=*/true);
-  if (!code)
-    refuse("the program cannot be translated to LLVM IR; please report this as a bug");
   std::unique_ptr<llvm::TargetMachine> machine = request.target.createMachine(request.optimize);
-  code->setTargetTriple(machine->getTargetTriple());
-  code->setDataLayout(machine->createDataLayout());
+  auto translate = [&](mlir::ModuleOp source) {
+    std::unique_ptr<llvm::Module> result = mlir::translateModuleToLLVMIR(
+        source, context, request.signature.name, /*disableVerification=*/true);
+    if (!result)
+      refuse("the program cannot be translated to LLVM IR; please report this as a bug");
+    result->setTargetTriple(machine->getTargetTriple());
+    result->setDataLayout(machine->createDataLayout());
+    return result;
+  };
+  std::unique_ptr<llvm::Module> code = translate(module);
+  if (request.companion) {
+    std::unique_ptr<llvm::Module> companion = translate(request.companion);
+    for (llvm::Function &function : *companion)
+      if (!function.isDeclaration())
+        function.setName(kCompanionPrefix + function.getName().str());
+    if (llvm::Linker::linkModules(*code, std::move(companion)))
+      refuse("the functions of the program cannot be joined; please report this as a bug");
+  }
+  expandMissingInstructions(*code, request.target);
   code->setPICLevel(llvm::PICLevel::BigPIC);
   addEntryPoints(*code, request);
   tidy(*code, *machine, request.optimize);

@@ -1,9 +1,14 @@
 #include "Anchors.h"
+#include "Companion.h"
+#include "Drawing.h"
+#include "ForkGuard.h"
 #include "Pipeline.h"
+#include "Progress.h"
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Driver/Options.h"
+#include "benday/Formats/SavedState.h"
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -76,31 +81,35 @@ static void promoteRemainingWeights(ImportedGraph &graph) {
 }
 
 static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &options,
-                                mlir::MLIRContext &context) {
+                                mlir::MLIRContext &context, bool onlyPredicts = false) {
   ImportOptions import{.shapes = options.shapes,
                        .constants = options.constants,
                        .extentBound = options.extent ? options.extent->bound : 0,
                        .outputs = options.outputs,
                        .watched = options.wrt,
                        .keepWeights = options.optimizer || options.variableWeights,
-                       .training = options.optimizer.has_value(),
+                       .training = options.optimizer && !onlyPredicts,
                        .carryAll = options.carryAll,
                        .hasLoss = !options.loss.empty(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
   if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))
     refuse(R"(gradients need a loss; name a scalar tensor, "mse" or "cross-entropy")");
-  if (!options.loss.empty() && !isBuiltInLoss(options.loss))
-    import.alsoNeeded.push_back(options.loss);
+  if (!options.loss.empty() && !isBuiltInLoss(options.loss)) {
+    if (onlyPredicts)
+      import.outputs = outputsBesideLoss(model, options);
+    else
+      import.alsoNeeded.push_back(options.loss);
+  }
   if (options.anchors)
     requestAnchors(model, *options.anchors, import);
   ImportedGraph graph = importModel(model, import, context);
-  if (!options.loss.empty()) {
+  if (!options.loss.empty() && !onlyPredicts) {
     Value loss = resolveLoss(graph, options.loss);
     addBackwardPass(graph,
                     {loss, options.anchors ? anchoredGradients(graph, loss, import) : options.wrt,
                      options.optimizer ? &*options.optimizer : nullptr, options.accumulation,
-                     options.freeze});
+                     options.freeze, options.ranks});
   }
   if (options.variableWeights)
     promoteRemainingWeights(graph);
@@ -116,6 +125,8 @@ static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &op
 /// Runs `work` on the model's graph, and puts the file's name before any refusal.
 template <typename Work>
 static auto withGraph(const ModelFile &model, const CompileOptions &options, Work work) {
+  ForkGuard guard;
+  Progress progress(model.label());
   ModelFile shaped = shapedFor(model, options);
   try {
     std::unique_ptr<mlir::MLIRContext> context = createContext();
@@ -158,16 +169,40 @@ void checkStreaming(const ModelFile &model, const CompileOptions &options) {
   }
 }
 
-CompiledObject compile(const ModelFile &model, const CompileOptions &options) {
-  checkStreaming(model, options);
+static CompiledObject lower(const ModelFile &model, const CompileOptions &options,
+                            std::optional<Stage> stage) {
   return withGraph(model, options, [&](ImportedGraph &graph) {
-    return runPipeline(*graph.module, graph.weights, options);
+    std::optional<CompanionGraph> companion;
+    if (options.ranks) {
+      companion = {"update", splitOffUpdate(*graph.module), graph.weights};
+    } else if (options.trainingInterface) {
+      ImportedGraph forward = buildGraph(shapedFor(model, options), options,
+                                         *graph.module->getContext(), /*onlyPredicts=*/true);
+      companion = predictionBeside(graph, std::move(forward), options);
+      companion->fingerprint = fingerprintOf(model);
+    }
+    return runPipeline(*graph.module, graph.weights, options, stage,
+                       companion ? &*companion : nullptr);
   });
 }
 
+CompiledObject compile(const ModelFile &model, const CompileOptions &options) {
+  checkStreaming(model, options);
+  return lower(model, options, std::nullopt);
+}
+
 std::string emit(const ModelFile &model, const CompileOptions &options, Stage stage) {
+  return lower(model, options, stage).bytes;
+}
+
+std::string draw(const ModelFile &model, const CompileOptions &options) {
   return withGraph(model, options, [&](ImportedGraph &graph) {
-    return runPipeline(*graph.module, graph.weights, options, stage).bytes;
+    Drawing drawing;
+    rewrite(*graph.module, options);
+    drawing.add("before fusion", *graph.module);
+    fuse(*graph.module, options);
+    drawing.add("after fusion", *graph.module);
+    return std::move(drawing).finish();
   });
 }
 

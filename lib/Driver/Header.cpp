@@ -1,5 +1,6 @@
 #include "benday/Driver/Header.h"
 
+#include "benday/Formats/SavedState.h"
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -84,7 +85,8 @@ private:
 
 } // namespace
 
-static std::string declareRun(const Signature &signature) {
+static std::string declareCall(const Signature &signature, const Companion &function,
+                               const char *summary) {
   ParameterList parameters;
   parameters.add("void *", "context", text("prepared by ", signature.name, "_init"));
   if (const auto &extent = signature.extent)
@@ -95,12 +97,45 @@ static std::string declareRun(const Signature &signature) {
           text(qualifier, infoOf(tensor.dtype).cName, " *"), tensor.name,
           text(role, " \"", tensor.name, "\": ", describeType(tensor, signature.extent)));
   };
-  addTensors(signature.inputs, "const ", "input");
-  addTensors(signature.outputs, "", "output");
-  return text("/* Runs the network. Tensors are dense and row-major, and need only their natural "
-              "alignment.\n *\n",
-              parameters.comment, " */\nint ", signature.name, "_run(",
-              llvm::join(parameters.declarations, ", "), ");");
+  addTensors(function.inputs, "const ", "input");
+  addTensors(function.outputs, "", "output");
+  return text("/* ", summary, "\n *\n", parameters.comment, " */\nint ", signature.name, "_",
+              function.name, "(", llvm::join(parameters.declarations, ", "), ");");
+}
+
+static std::string declareRun(const Signature &signature) {
+  return declareCall(
+      signature, {"run", signature.inputs, signature.outputs},
+      signature.training
+          ? "Takes one training step. The outputs are from before the update. Tensors are dense "
+            "and\n * row-major, and need only their natural alignment."
+          : "Runs the network. Tensors are dense and row-major, and need only their natural "
+            "alignment.");
+}
+
+static std::string declareTraining(const Signature &signature, const std::string &prefix) {
+  if (!signature.training)
+    return "";
+  return llvm::formatv(
+      R"(
+
+{2}
+
+/* For the steps that follow. The rate must be finite and not negative. */
+int {0}_set_learning_rate(void *context, double rate);
+
+#define {1}_SAVED_BYTES {3}
+
+/* Writes the weights and the optimizer's state, its rate included, as {1}_SAVED_BYTES bytes of any
+ * alignment. They do not depend on the CPU, the size of a batch or the number of threads. */
+int {0}_save(const void *context, void *saved);
+
+/* After {0}_init: takes over what {0}_save wrote, or else says why not and changes nothing. */
+int {0}_load(void *context, const void *saved, int64_t bytes);)",
+      signature.name, prefix,
+      declareCall(signature, *signature.companion,
+                  "Runs the network with its current weights, and does not change them."),
+      SavedLayout(signature).totalBytes);
 }
 
 /// Where the state is, so that a program can read, save and restore it.
@@ -147,6 +182,13 @@ std::string headerText(const Signature &signature) {
   addCode("SUCCESS", Success, "all went well");
   addCode("BAD_CONTEXT", BadContext, "the context is null or misaligned");
   addCode("BAD_EXTENT", BadExtent, "the run-time extent is out of range");
+  addCode("UNSUPPORTED_CPU", UnsupportedCpu, "this CPU lacks instructions that the code uses");
+  if (signature.training) {
+    addCode("BAD_LEARNING_RATE", BadLearningRate, "the rate is negative or not finite");
+    addCode("DAMAGED_STATE", DamagedState, "that is no saved state, or is cut off or damaged");
+    addCode("UNKNOWN_STATE_VERSION", UnknownStateVersion, "the state is in a newer format");
+    addCode("FOREIGN_STATE", ForeignState, "the state is of another model or optimizer");
+  }
   for (auto [i, message] : llvm::enumerate(signature.checks))
     addCode(text("FAILED_CHECK_", i), FirstCheck + i, message);
 
@@ -162,7 +204,7 @@ extern "C" {{
 #endif
 
 {1}
-/* What {0}_init and {0}_run return. */
+/* What the functions return. */
 {2}
 /* Prepares a context: {3}_CONTEXT_BYTES bytes, aligned to {4}, with any contents.
  * A context serves one call at a time; use one for each thread or stream. */
@@ -186,7 +228,8 @@ void {0}_set_parallel_for(void *context, {0}_parallel_for run, void *pool);
 
 #endif
 )",
-      signature.name, sizes, codes, prefix, kContextAlignment, declareRun(signature),
+      signature.name, sizes, codes, prefix, kContextAlignment,
+      declareRun(signature) + declareTraining(signature, prefix),
       describeState(signature, prefix) + declareReset(signature), signature.threads);
 }
 

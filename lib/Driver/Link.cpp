@@ -6,6 +6,7 @@
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/TargetParser/Triple.h"
 
 #include <dlfcn.h>
 
@@ -31,7 +32,20 @@ static void runLld(llvm::ArrayRef<const char *> arguments) {
     refuse("cannot link the compiled code: ", llvm::StringRef(messages).trim().str());
 }
 
-std::string linkSharedLibrary(std::string_view object, bool forThisHost) {
+/// The names by which the target's loader knows libm and libc.
+static std::vector<std::string> systemLibraries(const llvm::Triple &target) {
+  if (target.isAndroid())
+    return {"libm.so", "libc.so"};
+  if (target.isMusl())
+    return {"libc.so"};
+  return {"libm.so.6", "libc.so.6"};
+}
+
+std::string linkSharedLibrary(std::string_view object, const std::string &triple) {
+  llvm::Triple target(llvm::Triple::normalize(triple));
+  if (!triple.empty() && !target.isOSBinFormatELF())
+    refuse("a shared library for ", triple,
+           " needs that system's linker; write an object file, and link that there");
   llvm::SmallString<128> folder;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("benday", folder))
     refuse("cannot make a temporary folder: ", error.message(), "; set TMPDIR to a writable one");
@@ -45,8 +59,23 @@ std::string linkSharedLibrary(std::string_view object, bool forThisHost) {
   // process may have the same name.
   std::vector arguments = {"ld.lld",      "-shared", "--threads=1", "-Bsymbolic",
                            input.c_str(), "-o",      output.c_str()};
-  if (Dl_info libm; forThisHost && dladdr(dlsym(RTLD_DEFAULT, "sinf"), &libm) != 0)
+  std::vector<std::string> stubs;
+  if (!triple.empty()) {
+    // The target's libraries are not here. An empty one of the same name makes the result need it.
+    for (const std::string &name : systemLibraries(target)) {
+      stubs.push_back((folder + "/" + name).str());
+      runLld({"ld.lld", "-shared", "--threads=1", "-m",
+              target.isX86() ? "elf_x86_64" : "aarch64linux", "-soname", name.c_str(), "/dev/null",
+              "-o", stubs.back().c_str()});
+    }
+    for (const std::string &stub : stubs)
+      arguments.push_back(stub.c_str());
+    // Android refuses a library that does not suit its pages of 16 KiB.
+    if (target.isAndroid())
+      arguments.push_back("-zmax-page-size=16384");
+  } else if (Dl_info libm; dladdr(dlsym(RTLD_DEFAULT, "sinf"), &libm) != 0) {
     arguments.insert(arguments.end(), {"--as-needed", libm.dli_fname});
+  }
   runLld(arguments);
   return readFile(output);
 }

@@ -1,5 +1,6 @@
 #include "benday/Driver/Model.h"
 
+#include "ForkGuard.h"
 #include "benday/Driver/Header.h"
 #include "benday/Driver/Options.h"
 #include "benday/Support/Error.h"
@@ -196,6 +197,7 @@ const Variant *Model::findVariant(Arguments arguments) const {
 const Variant &Model::variantFor(Arguments arguments) const {
   checkInputs(arguments.size());
   checkShapes(arguments);
+  ForkGuard guard;
   std::scoped_lock lock(compileMutex);
   const Variant *variant = findVariant(arguments.first(graphInputs));
   if (!variant)

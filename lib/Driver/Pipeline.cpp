@@ -1,5 +1,7 @@
 #include "Pipeline.h"
 
+#include "Companion.h"
+#include "Progress.h"
 #include "benday/Autodiff/Passes.h"
 #include "benday/Codegen/Object.h"
 #include "benday/Codegen/Passes.h"
@@ -42,8 +44,18 @@ static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassM
     refuse(message);
 }
 
-static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
-                              const CompileOptions &options) {
+void rewrite(mlir::ModuleOp module, const CompileOptions &options) {
+  runPasses(module, [&](mlir::PassManager &passes) {
+    addPatternPasses(passes, options.patterns);
+    if (!options.loss.empty()) {
+      // Before planning, while layers are whole and have rules of their own.
+      passes.addPass(createAutodiffPass());
+      addPatternPasses(passes, options.patterns);
+    }
+  });
+}
+
+static void addFusionPasses(mlir::PassManager &passes, const CompileOptions &options) {
   // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
   // dropped before it.
   for (auto create : {createDecomposePass, createSinkViewsPass, createFusePass}) {
@@ -51,6 +63,15 @@ static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
     passes.addPass(createPrunePass());
     passes.addPass(create());
   }
+}
+
+void fuse(mlir::ModuleOp module, const CompileOptions &options) {
+  runPasses(module, [&](mlir::PassManager &passes) { addFusionPasses(passes, options); });
+}
+
+static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
+                              const CompileOptions &options) {
+  addFusionPasses(passes, options);
   passes.addPass(createLowerToLinalgPass(
       {unit.vectorBytes, unit.registers, unit.cacheBytes, options.threads, options.marksKernels}));
   passes.addPass(createPlanMemoryPass());
@@ -133,24 +154,31 @@ static std::vector<std::byte> prepareConstants(mlir::ModuleOp prepare, const Mem
   return memory;
 }
 
-CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
-                           const CompileOptions &options, std::optional<Stage> stage) {
-  Target target = Target::named(options.target, options.cpu);
+namespace {
+
+struct Lowered {
+  Signature signature;
+  std::vector<MemoryPlan::State> states = {};
+  std::vector<std::byte> constants = {};
+  std::vector<KernelSite> sites = {};
+};
+
+} // namespace
+
+/// Takes `module` as far as `stage`, or else to the LLVM dialect.
+static Lowered lowerModule(mlir::ModuleOp module, const WeightStore &weights,
+                           const CompileOptions &options, const Target &target,
+                           std::optional<Stage> stage) {
   Signature signature = signatureOf(module, options);
   if (stage == Stage::Benday)
-    return {signature, textOf(module)};
+    return {signature};
 
-  runPasses(module, [&](mlir::PassManager &passes) {
-    addPatternPasses(passes, options.patterns);
-    if (!options.loss.empty()) {
-      // Before planning, while layers are whole and have rules of their own.
-      passes.addPass(createAutodiffPass());
-      addPatternPasses(passes, options.patterns);
-    }
-    addPlanningPasses(passes, target.unit, options);
-  });
+  Progress::reach("planning");
+  rewrite(module, options);
+  runPasses(module,
+            [&](mlir::PassManager &passes) { addPlanningPasses(passes, target.unit, options); });
   if (stage == Stage::Linalg)
-    return {signature, textOf(module)};
+    return {signature};
   MemoryPlan plan = MemoryPlan::of(module);
   signature.contextBytes = plan.contextBytes;
   signature.constantBytes = plan.constantBytes;
@@ -160,16 +188,37 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
   std::vector<KernelSite> sites = markedSites(module);
   mlir::OwningOpRef prepare = splitOffPrepare(module);
 
+  Progress::reach("vectorizing");
   runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createVectorizePass()); });
   if (stage == Stage::Vector)
-    return {signature, textOf(module)};
+    return {signature};
   runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createLowerToLLVMPass()); });
+  Progress::reach("packing weights");
+  return {signature, plan.states, prepareConstants(*prepare, plan, weights), sites};
+}
+
+CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
+                           const CompileOptions &options, std::optional<Stage> stage,
+                           const CompanionGraph *companion) {
+  Target target = Target::named(options.target, options.cpu);
+  Lowered lowered = lowerModule(module, weights, options, target, stage);
+  if (stage && stage < Stage::Llvm)
+    return {lowered.signature, textOf(module)};
 
   ObjectForm form = !stage                 ? ObjectForm::Binary
                     : stage == Stage::Llvm ? ObjectForm::LlvmText
                                            : ObjectForm::Assembly;
-  std::vector<std::byte> constants = prepareConstants(*prepare, plan, weights);
-  return {signature, buildObject(module, {signature, plan.states, constants, target, form}), sites};
+  ObjectRequest request{lowered.signature, lowered.states, lowered.constants, target, form};
+  Lowered second;
+  if (companion) {
+    declareStates(*companion->module, lowered.signature.states);
+    second = lowerModule(*companion->module, companion->weights, options, target, stage);
+    joinSignatures(lowered.signature, second.signature, *companion, options);
+    request.companion = *companion->module;
+    request.companionConstants = second.constants;
+  }
+  Progress::reach("generating code");
+  return {lowered.signature, buildObject(module, request), lowered.sites};
 }
 
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {

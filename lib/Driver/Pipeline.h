@@ -7,15 +7,22 @@
 
 namespace benday {
 
+struct CompanionGraph;
+
 /// A context in which the pipeline can run.
 std::unique_ptr<mlir::MLIRContext> createContext();
 
 /// The inputs and outputs of a module in the benday dialect.
 Signature signatureOf(mlir::ModuleOp module, const CompileOptions &options);
 
+/// The first steps of `runPipeline`: the patterns and the gradients, and then fusion.
+void rewrite(mlir::ModuleOp module, const CompileOptions &options);
+void fuse(mlir::ModuleOp module, const CompileOptions &options);
+
 /// Lowers `module` in place. Gives the text of `stage`, or without one an object file.
 CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
-                           const CompileOptions &options, std::optional<Stage> stage = {});
+                           const CompileOptions &options, std::optional<Stage> stage = {},
+                           const CompanionGraph *companion = nullptr);
 
 /// The result of a module whose function has no arguments, by compiling and running it here.
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights);

@@ -87,11 +87,27 @@ private:
 
 } // namespace
 
+/// Its sizes fill whole tiles on every target.
+static CompiledObject compilePeakProduct() {
+  const char *source = R"(<ir_version: 8, opset_import: ["": 17]>
+      peak (float[24, 64] x) => (float[24, 64] y) {
+        first = Constant<value_float = 0.0>() count = Constant<value_float = 4096.0>()
+        step = Constant<value_float = 1.0>() shape = Constant<value_ints = [64, 64]>()
+        ramp = Range(first, count, step) w = Reshape(ramp, shape) y = MatMul(x, w)
+      })";
+  onnx::ModelProto model;
+  if (!onnx::OnnxParser::Parse(model, source).IsOK())
+    llvm_unreachable("the text is fixed");
+  return compile(ModelFile::parse(model.SerializeAsString()), {});
+}
+
 Profile profile(const ModelFile &model, CompileOptions options, const NamedArrays &inputs,
                 double duration) {
   for (const TensorInfo &input : model.inputs())
     if (inputs.contains(input.name))
       options.shapes.try_emplace(input.name, inputs.at(input.name).shape);
+  if (!(duration > 0) || std::isinf(duration))
+    refuse("cannot measure for ", duration, " seconds; give a time above 0");
   options.marksKernels = true;
   CompiledObject object = compile(model, options);
   Rehearsal rehearsal(object, inputs);
@@ -101,7 +117,15 @@ Profile profile(const ModelFile &model, CompileOptions options, const NamedArray
                                   [](const StateSlot &slot) { return slot.tensor.name; });
   std::atomic_ref running(*reinterpret_cast<int64_t *>(rehearsal.context.bytesOf(*marker).data()));
 
-  std::vector<double> samples(std::max<size_t>(object.sites.size(), 1));
+  // A busy neighbour can slow the core for a while, so the peak is taken before and after.
+  constexpr double kPeakFlops = 2.0 * 24 * 64 * 64;
+  Rehearsal product(compilePeakProduct(), {});
+  auto measurePeak = [&] {
+    return options.threads * kPeakFlops / product.run(duration / 8).front();
+  };
+  double peak = measurePeak();
+
+  std::vector<std::int64_t> samples(std::max<size_t>(object.sites.size(), 1));
   std::jthread sampler([&](const std::stop_token &stop) {
     do {
       std::this_thread::sleep_for(std::chrono::microseconds(20));
@@ -112,27 +136,17 @@ Profile profile(const ModelFile &model, CompileOptions options, const NamedArray
   sampler.request_stop();
   sampler.join();
 
-  Profile result{.seconds = times[times.size() / 2]};
+  Profile result{.seconds = times[times.size() / 2], .peak = std::max(peak, measurePeak())};
   double total = std::reduce(samples.begin(), samples.end());
-  for (auto [site, count] : llvm::zip(object.sites, samples))
-    result.kernels.push_back({site, result.seconds * count / total});
+  double flops = 0;
+  for (auto [site, count] : llvm::zip(object.sites, samples)) {
+    result.kernels.push_back({site, result.seconds * count / total, count});
+    flops += site.flops;
+    if (count >= kReliableSamples)
+      result.peak = std::max(result.peak, site.flops / result.kernels.back().seconds);
+  }
+  result.peak = std::max(result.peak, flops / result.seconds);
   return result;
-}
-
-double measurePeak() {
-  // These sizes fill whole tiles on every target.
-  constexpr double kFlops = 2.0 * 24 * 64 * 64;
-  const char *source = R"(<ir_version: 8, opset_import: ["": 17]>
-      peak (float[24, 64] x) => (float[24, 64] y) {
-        first = Constant<value_float = 0.0>() count = Constant<value_float = 4096.0>()
-        step = Constant<value_float = 1.0>() shape = Constant<value_ints = [64, 64]>()
-        ramp = Range(first, count, step) w = Reshape(ramp, shape) y = MatMul(x, w)
-      })";
-  onnx::ModelProto model;
-  if (!onnx::OnnxParser::Parse(model, source).IsOK())
-    llvm_unreachable("the text is fixed");
-  return kFlops /
-         Rehearsal(compile(ModelFile::parse(model.SerializeAsString()), {}), {}).run(0.1).front();
 }
 
 } // namespace benday

@@ -1,5 +1,6 @@
 #include "benday/Driver/Stream.h"
 
+#include "benday/Formats/SavedState.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -78,12 +79,12 @@ NamedArrays Stream::state() const {
 
 void Stream::checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const {
   std::map<std::string, TensorInfo> slots;
-  // A stream that has just been reset may have no carried state at all.
+  // A stream that has just been reset may have no carried state at all. Nor has what C saves.
   auto isGiven = [&](const StateSlot &slot) {
     return slot.carried && arrays.contains(slot.tensor.name);
   };
-  bool wasReset =
-      !model().onlyVariant() && std::ranges::none_of(variant.signature().states, isGiven);
+  bool wasReset = (!model().onlyVariant() || model().optimizer()) &&
+                  std::ranges::none_of(variant.signature().states, isGiven);
   for (const StateSlot &slot : variant.signature().states)
     if (!slot.carried || !wasReset)
       slots[slot.tensor.name] = slot.tensor;
@@ -129,7 +130,7 @@ void Stream::saveCheckpoint(const std::string &path) const {
   writeFiles({{path, serializeNpz({arrays.begin(), arrays.end()})}});
 }
 
-void Stream::loadCheckpoint(const std::string &path) {
+static NamedArrays readCheckpoint(const std::string &path) {
   NamedArrays arrays = readNpz(path);
   auto entry = arrays.extract(kVersionKey);
   std::int64_t version = 0;
@@ -139,12 +140,36 @@ void Stream::loadCheckpoint(const std::string &path) {
   if (version != kCheckpointVersion)
     refuse(path, ": the checkpoint is of format ", version, ", and this benday reads format ",
            kCheckpointVersion, "; upgrade benday");
+  return arrays;
+}
+
+void Stream::loadCheckpoint(const std::string &path) {
+  NamedArrays arrays =
+      holdsSavedState(path) ? readSavedState(path, model().file()) : readCheckpoint(path);
   try {
     setState(arrays, /*isWhole=*/true);
   } catch (Error &error) {
     error.prepend(path);
     throw;
   }
+}
+
+const StateSlot &Stream::exchangedSlot() const {
+  if (!currentContext || !currentContext->signature().exchanged)
+    refuse(model().file().label(), ": there are no gradients to exchange");
+  return *currentContext->signature().exchanged;
+}
+
+std::pair<DType, std::span<std::byte>> Stream::exchanged() {
+  std::scoped_lock lock(mutex);
+  const StateSlot &slot = exchangedSlot();
+  return {slot.tensor.dtype, currentContext->bytesOf(slot)};
+}
+
+void Stream::update() {
+  std::scoped_lock lock(mutex);
+  exchangedSlot();
+  currentContext->update();
 }
 
 } // namespace benday

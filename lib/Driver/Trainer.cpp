@@ -1,5 +1,8 @@
 #include "benday/Driver/Trainer.h"
 
+#include "benday/Driver/Options.h"
+#include "benday/Formats/SavedState.h"
+#include "benday/Formats/StandardOnnx.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -27,6 +30,14 @@ void Trainer::setOptimizer(const Optimizer &next) {
   if (!model().optimizer())
     refuse(model().file().label(), ": it was compiled without an optimizer; make a trainer");
   setState(model().optimizer()->changesFor(next));
+}
+
+std::string convertToOnnx(const ModelFile &model, const CompileOptions &options,
+                          const std::string &statePath) {
+  ModelFile shaped = shapedFor(model, options);
+  if (!statePath.empty())
+    shaped = ModelFile::parse(shaped.serialize(readSavedState(statePath, model)), model.label());
+  return serializeAsStandardOnnx(shaped, options.shapes);
 }
 
 } // namespace benday

@@ -1,5 +1,7 @@
 #include "benday/Driver/Variant.h"
 
+#include "Cache.h"
+#include "ForkGuard.h"
 #include "benday/Driver/Link.h"
 #include "benday/Support/Error.h"
 
@@ -9,7 +11,8 @@
 namespace benday {
 
 static Executable compileAndLoad(const ModelFile &file, const CompileOptions &options) {
-  CompiledObject object = compile(file, options);
+  ForkGuard guard;
+  CompiledObject object = compileThroughCache(file, options);
   return {linkSharedLibrary(object.bytes), std::move(object.signature)};
 }
 
@@ -65,22 +68,25 @@ void Variant::runIn(Context &context, Arguments arguments, std::span<void *const
   }
 }
 
+Variant::~Variant() {
+  for (std::atomic<Context *> &slot : idleContexts)
+    delete slot.load();
+}
+
 void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
-  Context context = [&] {
-    std::unique_lock lock(idleMutex);
-    if (idleContexts.empty()) {
-      lock.unlock();
-      return Context(code);
+  std::unique_ptr<Context> context;
+  for (auto slot = idleContexts.begin(); !context && slot != idleContexts.end(); ++slot)
+    context.reset(slot->exchange(nullptr));
+  if (!context)
+    context = std::make_unique<Context>(code);
+  else if (!signature().states.empty())
+    context->restart();
+  runIn(*context, arguments, outputs);
+  for (std::atomic<Context *> &slot : idleContexts)
+    if (Context *empty = nullptr; slot.compare_exchange_strong(empty, context.get())) {
+      std::ignore = context.release();
+      return;
     }
-    Context idle = std::move(idleContexts.back());
-    idleContexts.pop_back();
-    return idle;
-  }();
-  if (!signature().states.empty())
-    context.restart();
-  runIn(context, arguments, outputs);
-  std::scoped_lock lock(idleMutex);
-  idleContexts.push_back(std::move(context));
 }
 
 } // namespace benday

@@ -9,7 +9,9 @@
 #include "onnx/defs/parser.h"
 #include "onnx/inliner/inliner.h"
 #include "onnx/shape_inference/implementation.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/SHA256.h"
 
 #include <filesystem>
 #include <set>
@@ -67,11 +69,20 @@ ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::stri
   model = std::move(inlined);
 }
 
+ModelFile::ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label)
+    : ModelFile(std::make_shared<onnx::ModelProto>(layers->outline()), std::move(label)) {
+  network = std::move(layers);
+}
+
+static bool isKerasExtension(const std::string &extension) {
+  return extension == ".h5" || extension == ".hdf5" || extension == ".keras";
+}
+
 /// Chooses the reader by the extension, which is in lower case.
 static std::shared_ptr<onnx::ModelProto> readModel(const std::string &path,
                                                    const std::string &extension) {
   keras::refuseSavedModel(path);
-  if (extension == ".h5" || extension == ".hdf5" || extension == ".keras")
+  if (isKerasExtension(extension))
     return std::make_shared<onnx::ModelProto>(keras::readModel(path));
   std::string bytes = readFile(path);
   if (extension == ".onnxtxt" && !bytes.empty())
@@ -81,17 +92,33 @@ static std::shared_ptr<onnx::ModelProto> readModel(const std::string &path,
 
 ModelFile ModelFile::read(const std::string &path) {
   std::string extension = llvm::sys::path::extension(path).lower();
-  if (extension == ".param") {
-    auto network = std::make_shared<ncnn::Network>(path);
-    ModelFile file(std::make_shared<onnx::ModelProto>(network->outline()), path);
-    file.network = std::move(network);
-    return file;
-  }
+  if (extension == ".param")
+    return {std::make_shared<ncnn::Network>(path, readFile(path), ncnn::WeightFile(path)), path};
   std::string layers = std::filesystem::path(path).replace_extension(".param");
   if (std::error_code absent; extension == ".bin" && std::filesystem::exists(layers, absent))
     refuse(path, ": the file holds only the weights of an ncnn model; give ", layers);
   ModelFile file(readModel(path, extension), path);
   file.folder = std::filesystem::absolute(path).parent_path();
+  if (isKerasExtension(extension))
+    file.kerasDigest =
+        llvm::toStringRef(llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path))));
+  return file;
+}
+
+ModelFile::Contents ModelFile::contents() const {
+  if (!network)
+    return {.onnx = serialize(), .kerasDigest = kerasDigest};
+  return {.ncnnLayers = network->layerText(),
+          .ncnnWeights = std::string(network->weightFile().bytes())};
+}
+
+ModelFile ModelFile::restore(const Contents &contents, const std::string &label) {
+  if (contents.onnx.empty())
+    return {std::make_shared<ncnn::Network>(label, contents.ncnnLayers,
+                                            ncnn::WeightFile(label, contents.ncnnWeights)),
+            label};
+  ModelFile file = parse(contents.onnx, label);
+  file.kerasDigest = contents.kerasDigest;
   return file;
 }
 
@@ -199,33 +226,61 @@ std::vector<std::pair<std::string, Array>> ModelFile::floatInitializers() const 
 
 using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
+static void collectTensors(onnx::GraphProto &graph, std::vector<onnx::TensorProto *> &tensors);
+
+static void collectTensors(onnx::SparseTensorProto &sparse,
+                           std::vector<onnx::TensorProto *> &tensors) {
+  if (sparse.has_values() && sparse.has_indices())
+    tensors.insert(tensors.end(), {sparse.mutable_values(), sparse.mutable_indices()});
+}
+
 /// Collects the tensors that `nodes` hold in their attributes and subgraphs.
 static void collectTensors(NodeList &nodes, std::vector<onnx::TensorProto *> &tensors) {
   for (onnx::NodeProto &node : nodes)
     for (onnx::AttributeProto &attribute : *node.mutable_attribute()) {
       if (attribute.has_t())
         tensors.push_back(attribute.mutable_t());
-      if (!attribute.has_g())
-        continue;
-      for (onnx::TensorProto &tensor : *attribute.mutable_g()->mutable_initializer())
-        tensors.push_back(&tensor);
-      collectTensors(*attribute.mutable_g()->mutable_node(), tensors);
+      if (attribute.has_sparse_tensor())
+        collectTensors(*attribute.mutable_sparse_tensor(), tensors);
+      if (attribute.has_g())
+        collectTensors(*attribute.mutable_g(), tensors);
     }
+}
+
+static void collectTensors(onnx::GraphProto &graph, std::vector<onnx::TensorProto *> &tensors) {
+  for (onnx::TensorProto &tensor : *graph.mutable_initializer())
+    tensors.push_back(&tensor);
+  for (onnx::SparseTensorProto &sparse : *graph.mutable_sparse_initializer())
+    collectTensors(sparse, tensors);
+  collectTensors(*graph.mutable_node(), tensors);
+}
+
+static std::vector<onnx::TensorProto *> allTensorsOf(onnx::ModelProto &model) {
+  std::vector<onnx::TensorProto *> tensors;
+  collectTensors(*model.mutable_graph(), tensors);
+  for (onnx::FunctionProto &function : *model.mutable_functions())
+    collectTensors(*function.mutable_node(), tensors);
+  return tensors;
+}
+
+std::set<std::string> ModelFile::dataFiles() const {
+  std::set<std::string> files;
+  if (network && !network->weightFile().bytes().empty())
+    files.insert(network->weightFile().filePath());
+  onnx::ModelProto copy = *original;
+  for (const onnx::TensorProto *tensor : allTensorsOf(copy))
+    for (const auto &entry : tensor->external_data())
+      if (entry.key() == "location")
+        files.insert(std::filesystem::path(folder) / entry.value());
+  return files;
 }
 
 std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
   onnx::ModelProto copy = *withShapes({}).original;
-  std::vector<onnx::TensorProto *> tensors;
-  for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer()) {
+  for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer())
     if (auto found = initializers.find(tensor.name()); found != initializers.end())
       writeTensor(tensor, found->second);
-    tensors.push_back(&tensor);
-  }
-  collectTensors(*copy.mutable_graph()->mutable_node(), tensors);
-  for (onnx::FunctionProto &function : *copy.mutable_functions())
-    collectTensors(*function.mutable_node(), tensors);
-
-  for (onnx::TensorProto *tensor : tensors)
+  for (onnx::TensorProto *tensor : allTensorsOf(copy))
     if (tensor->data_location() == onnx::TensorProto::EXTERNAL)
       writeTensor(*tensor, arrayOf(*tensor));
   if (copy.ByteSizeLong() > kMaxModelBytes)

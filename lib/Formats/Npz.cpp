@@ -146,7 +146,10 @@ std::string serializeNpz(const std::vector<std::pair<std::string, Array>> &array
       continue;
     zip_int64_t index = zip_file_add(archive.get(), member->first.c_str(),
                                      memorySource(member->second).release(), ZIP_FL_ENC_GUESS);
-    if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) < 0)
+    // The first day that a zip file can tell, so that equal arrays give equal bytes.
+    constexpr zip_uint16_t kNewYear1980 = (1 << 5) | 1;
+    if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) < 0 ||
+        zip_file_set_dostime(archive.get(), index, 0, kNewYear1980, 0) < 0)
       refuse("cannot store the array \"", name, "\": ", zip_strerror(archive.get()));
   }
   if (zip_close(archive.get()) < 0)

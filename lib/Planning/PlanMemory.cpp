@@ -123,6 +123,10 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       global->setAttr(kOffsetAttr, mlir::Builder(global).getI64IntegerAttr(end));
       end += alignedBytes(mlir::cast<memref::GlobalOp>(global).getType());
     };
+    // States lie as they are declared, so that two programs can share a context.
+    for (memref::GlobalOp global : globals)
+      if (global->hasAttr(kStateAttr))
+        place(global);
     llvm::for_each(kept, place);
     int64_t constantBytes = prepareBytes;
     llvm::for_each(globals, place);

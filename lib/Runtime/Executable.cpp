@@ -45,6 +45,9 @@ Executable::Executable(std::string_view sharedLibrary, Signature signature)
       refuse("the compiled code does not define ", interface.name, suffix);
   };
   bind(init, "_init");
+  bind(restart, "_restart");
+  if (interface.exchanged)
+    bind(update, "_update");
   bind(run, "_run_array");
   bind(reset, "_reset");
   bind(setParallelFor, "_set_parallel_for");
@@ -58,6 +61,8 @@ static void checkStatus(int status, const Signature &signature) {
   if (status == BadExtent && signature.extent)
     refuse("the extent \"", signature.extent->name, "\" is out of range; its bound is ",
            signature.extent->bound);
+  if (status == UnsupportedCpu)
+    refuse("this CPU lacks instructions that the code uses; compile for this one");
   refuse("the compiled code failed with status ", status);
 }
 
@@ -69,17 +74,26 @@ Context::Context(const Executable &executable)
   if (!memory)
     refuse("cannot allocate the ", signature.contextBytes,
            " bytes that a call needs; use smaller shapes or a lower bound");
-  restart();
+  checkStatus(executable.init(memory.get()), signature);
+  lendThreads();
 }
 
 void Context::restart() {
-  checkStatus(executable->init(memory.get()), executable->signature());
+  executable->restart(memory.get());
+  lendThreads();
+}
+
+void Context::lendThreads() {
   if (executable->signature().threads > 1)
     executable->setParallelFor(memory.get(), parallelFor, nullptr);
 }
 
 void Context::run(std::int64_t extent, void *const *tensors) {
   checkStatus(executable->run(memory.get(), extent, tensors), executable->signature());
+}
+
+void Context::update() {
+  checkStatus(executable->update(memory.get(), 0), executable->signature());
 }
 
 std::span<std::byte> Context::bytesOf(const StateSlot &slot) const {

@@ -1,1 +1,1 @@
-benday_station(Target LINKS LLVM SOURCES Target.cpp)
+benday_station(Target LINKS LLVM SOURCES Cpuid.cpp Target.cpp)

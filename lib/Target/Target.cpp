@@ -7,15 +7,30 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 
 namespace benday {
 
 namespace {
 
+struct Platform {
+  /// A triple is this platform's if it has the same architecture and operating system.
+  const char *triple;
+  const char *baseline;
+};
+
+constexpr auto kPlatforms = std::to_array<Platform>({
+    {"x86_64-linux-gnu", "x86-64-v2"},
+    {"x86_64-windows-msvc", "x86-64-v2"},
+    {"x86_64-apple-macos", "x86-64-v2"},
+    {"aarch64-linux-gnu", "generic"},
+    {"aarch64-linux-android", "generic"},
+    {"aarch64-apple-macos", "apple-m1"},
+});
+
 struct Row {
   llvm::Triple::ArchType architecture;
-  const char *baseline;
   const char *feature;
   VectorUnit unit;
 };
@@ -24,10 +39,10 @@ constexpr int64_t kKiB = 1024;
 
 /// The first row whose feature the CPU has is the one that counts.
 constexpr auto kRows = std::to_array<Row>({
-    {llvm::Triple::x86_64, "x86-64-v2", "+avx512f", {64, 32, 1024 * kKiB}},
-    {llvm::Triple::x86_64, "x86-64-v2", "+avx", {32, 16, 512 * kKiB}},
-    {llvm::Triple::x86_64, "x86-64-v2", "+sse2", {16, 16, 256 * kKiB}},
-    {llvm::Triple::aarch64, "generic", "+neon", {16, 32, 256 * kKiB}},
+    {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
+    {llvm::Triple::x86_64, "+avx", {32, 16, 512 * kKiB}},
+    {llvm::Triple::x86_64, "+sse2", {16, 16, 256 * kKiB}},
+    {llvm::Triple::aarch64, "+neon", {16, 32, 256 * kKiB}},
 });
 
 } // namespace
@@ -38,6 +53,7 @@ static const llvm::Target &backendFor(const std::string &triple) {
     llvm::InitializeAllTargets();
     llvm::InitializeAllTargetMCs();
     llvm::InitializeAllAsmPrinters();
+    llvm::InitializeAllAsmParsers();
     return true;
   }();
   std::string problem;
@@ -55,38 +71,78 @@ static std::string hostFeatures() {
   return llvm::join(features, ",");
 }
 
-Target Target::named(const std::string &triple, const std::string &cpu) {
-  Target target;
-  target.triple = llvm::Triple::normalize(triple.empty() ? llvm::sys::getProcessTriple() : triple);
-  auto rows = llvm::make_filter_range(kRows, [&](const Row &row) {
-    return row.architecture == llvm::Triple(target.triple).getArch();
-  });
-  if (rows.empty())
-    refuse("the target \"", triple, "\" is not supported; give an x86_64 or aarch64 triple");
+static llvm::Triple parseTriple(const std::string &name) {
+  llvm::Triple triple(llvm::Triple::normalize(name));
+  // Apple's linker wants to know a version. This is the first that runs on AArch64.
+  if (triple.isMacOSX() && triple.getOSMajorVersion() == 0)
+    triple.setOSName("macosx11.0.0");
+  return triple;
+}
 
-  target.cpu = cpu.empty() ? rows.begin()->baseline : cpu;
-  if (triple.empty() && cpu.empty()) {
+static const Platform *platformOf(const llvm::Triple &triple) {
+  bool hasPlainAbi = !triple.hasEnvironment() || triple.isAndroid() ||
+                     llvm::is_contained({llvm::Triple::GNU, llvm::Triple::Musl, llvm::Triple::MSVC},
+                                        triple.getEnvironment());
+  const auto *found = llvm::find_if(kPlatforms, [&](const Platform &platform) {
+    llvm::Triple known = parseTriple(platform.triple);
+    return known.getArch() == triple.getArch() && known.getSubArch() == triple.getSubArch() &&
+           (known.isMacOSX() ? triple.isMacOSX() : known.getOS() == triple.getOS());
+  });
+  return hasPlainAbi && found != kPlatforms.end() ? found : nullptr;
+}
+
+/// Those that run 64-bit code.
+static llvm::SmallVector<llvm::StringRef> cpusOf(const llvm::Triple &triple) {
+  llvm::SmallVector<llvm::StringRef> names;
+  if (triple.isAArch64()) {
+    llvm::AArch64::fillValidCPUArchList(names);
+    return names;
+  }
+  std::unique_ptr<llvm::MCSubtargetInfo> info(
+      backendFor(triple.str()).createMCSubtargetInfo(triple.str(), "", ""));
+  for (const llvm::SubtargetSubTypeKV &entry : info->getAllProcessorDescriptions()) {
+    info->setDefaultFeatures(entry.Key, entry.Key, "");
+    if (info->checkFeatures("+64bit"))
+      names.emplace_back(entry.Key);
+  }
+  return names;
+}
+
+Target Target::named(const std::string &triple, const std::string &cpu) {
+  llvm::Triple parsed = parseTriple(triple.empty() ? llvm::sys::getProcessTriple() : triple);
+  const Platform *platform = platformOf(parsed);
+  if (!platform)
+    refuse("there is no target \"", triple, "\"; choose one of ",
+           llvm::join(llvm::map_range(kPlatforms,
+                                      [](const Platform &p) { return llvm::StringRef(p.triple); }),
+                      ", "));
+
+  Target target{.triple = parsed.str(), .cpu = cpu.empty() ? platform->baseline : cpu};
+  if (triple.empty() && (cpu.empty() || cpu == "native")) {
     target.cpu = llvm::sys::getHostCPUName();
     target.features = hostFeatures();
   }
-  const llvm::Target &backend = backendFor(target.triple);
-  std::unique_ptr<llvm::MCSubtargetInfo> info(backend.createMCSubtargetInfo(target.triple, "", ""));
-  if (!info->isCPUStringValid(target.cpu)) {
-    auto names = llvm::map_range(info->getAllProcessorDescriptions(),
-                                 [](const auto &entry) { return llvm::StringRef(entry.Key); });
+  llvm::SmallVector<llvm::StringRef> cpus = cpusOf(parsed);
+  if (target.features.empty() && !llvm::is_contained(cpus, target.cpu))
     refuse("there is no CPU \"", cpu, "\" for ", target.triple, "; choose one of ",
-           llvm::join(names, ", "));
-  }
+           llvm::join(cpus, ", "));
 
-  info.reset(backend.createMCSubtargetInfo(target.triple, target.cpu, target.features));
-  bool isLegacyX86 = llvm::Triple(target.triple).isX86() && !info->checkFeatures("+64bit");
-  for (const Row &row : rows) {
-    if (!isLegacyX86 && info->checkFeatures(row.feature)) {
+  if (parsed.isAArch64())
+    target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
+  for (const Row &row : kRows) {
+    if (row.architecture == parsed.getArch() && target.has(row.feature)) {
       target.unit = row.unit;
       return target;
     }
   }
-  refuse("the CPU \"", target.cpu, "\" has no 64-bit vector unit; choose a newer one");
+  refuse("the CPU \"", target.cpu, "\" has no vector unit; choose one such as ",
+         platform->baseline);
+}
+
+bool Target::has(const std::string &feature) const {
+  std::unique_ptr<llvm::MCSubtargetInfo> info(
+      backendFor(triple).createMCSubtargetInfo(triple, cpu, features));
+  return info->checkFeatures(feature);
 }
 
 std::unique_ptr<llvm::TargetMachine> Target::createMachine(bool optimize) const {

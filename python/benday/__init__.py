@@ -2,7 +2,7 @@
 
 from ._arrays import Port
 from ._builder import Builder, TensorInfo, defaultAiOnnxOpset
-from ._compile import compile, trainer
+from ._compile import compile, convert, trainer
 from ._dataflow import (
     AnchorReturnType,
     DataFlow,
@@ -29,7 +29,7 @@ from ._devices import (
 )
 from ._graphcore import DataType, InitType, ReductionType, ScatterReduction
 from ._hints import ExchangeStrategy, InputSettings, TileSet
-from ._native import Error, Model, Stream, Trainer, __version__
+from ._native import Error, Model, Stream, __version__
 from ._optimizers import (
     SGD,
     Adam,
@@ -62,6 +62,7 @@ from ._session_options import (
     VirtualGraphMode,
 )
 from ._supported import OperatorIdentifier, getSupportedOperations, getSupportedOperationsDefinition
+from ._trainer import Trainer
 
 popart_exception = Error
 
@@ -118,6 +119,7 @@ __all__ = [
     "WeightDecayMode",
     "__version__",
     "compile",
+    "convert",
     "defaultAiOnnxOpset",
     "getLogger",
     "getSupportedOperations",

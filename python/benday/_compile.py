@@ -1,4 +1,4 @@
-"""`compile` and `trainer`, which turn their arguments into the driver's options."""
+"""`compile`, `trainer` and `convert`, which turn their arguments into the driver's options."""
 
 import os
 import warnings
@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import Axis
-from ._native import Error, Model, Trainer
+from ._native import Error, Model
 from ._optimizers import Optimizer
 from ._patterns import Patterns
+from ._ranks import Communicator, RankTrainer
+from ._trainer import Trainer
 
 
 @runtime_checkable
@@ -165,11 +167,13 @@ def trainer(
     threads: int = 1,
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None = None,
+    comm: Communicator | None = None,
 ) -> Trainer:
     """Compiles a training step: the forward pass, the gradients and the update.
 
     It trains every floating-point initializer that `loss` depends on, except those that match a
-    glob in `freeze`. The other arguments are those of `compile`.
+    glob in `freeze`. With `comm`, an MPI communicator, each step applies the mean of the gradients
+    of all its ranks. The other arguments are those of `compile`.
     """
     if not loss:
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
@@ -196,7 +200,28 @@ def trainer(
                 "meant to be tied, give them different values before exporting",
                 stacklevel=2,
             )
-    return _native.trainer(_native.compile(file, options))
+    if comm is not None:
+        return RankTrainer(file, options, comm)
+    return Trainer(_native.compile(file, options))
+
+
+def convert(
+    source: Source,
+    path: str | os.PathLike[str],
+    *,
+    shapes: Mapping[str, Sequence[Axis]] | None = None,
+    state: str | os.PathLike[str] | None = None,
+) -> None:
+    """Writes a model as one ONNX file in standard operators, as `benday convert` does.
+
+    Args:
+        state: A file of what `NAME_save` wrote in a C program. Its weights replace the model's.
+    """
+    if not os.fspath(path).lower().endswith(".onnx"):
+        raise Error(f"{os.fspath(path)}: convert writes ONNX; give a path that ends in .onnx")
+    file = read_model(source)
+    options = _options(file, shapes=shapes, loss=None, patterns=None)
+    _native.convert(file, options, "" if state is None else state, path)
 
 
 def session_options(
@@ -220,7 +245,7 @@ def session_options(
     return options
 
 
-def session_stream(source: Source | _native.ModelFile, **settings: Any) -> Trainer:
+def session_stream(source: Source | _native.ModelFile, **settings: Any) -> _native.Trainer:
     """One micro-batch of a PopART session, from the inputs that it needs to its anchors."""
     file = source if isinstance(source, _native.ModelFile) else read_model(source)
-    return _native.trainer(_native.compile(file, session_options(file, **settings)))
+    return _native.Trainer(_native.compile(file, session_options(file, **settings)))

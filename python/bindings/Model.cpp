@@ -1,7 +1,9 @@
 // Models, streams and trainers.
 #include "Call.h"
+#include "benday/Driver/Snapshot.h"
 #include "benday/Driver/Trainer.h"
 #include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
 
 #include <pybind11/stl/filesystem.h>
 
@@ -78,6 +80,14 @@ using WithoutGil = py::call_guard<py::gil_scoped_release>;
 template <typename Callee>
 static auto bindStream(py::module_ &module, const char *name, const char *doc) {
   return bindCallee<Callee>(module, name, doc)
+      .def(py::init<std::shared_ptr<Model>>())
+      .def("__reduce__",
+           [](py::handle self) {
+             auto &callee = self.cast<Callee &>();
+             auto model = std::const_pointer_cast<Model>(callee.sharedModel());
+             return py::make_tuple(py::module_::import("benday._pickling").attr("restore_stream"),
+                                   py::make_tuple(py::type::of(self), model, callee.state()));
+           })
       .def("reset", &Callee::reset, WithoutGil(),
            "Returns the carried tensors to their initial state.")
       .def_property_readonly(
@@ -105,7 +115,11 @@ void bindModel(py::module_ &module) {
       .def(
           "stream",
           [](const std::shared_ptr<Model> &self) { return std::make_shared<Stream>(self); },
-          "A new stream, whose carried tensors are in their initial state.");
+          "A new stream, whose carried tensors are in their initial state.")
+      .def("__reduce__", [](const Model &self) {
+        return py::make_tuple(py::module_::import("benday._pickling").attr("restore_model"),
+                              py::make_tuple(py::bytes(snapshotOf(self))));
+      });
 
   bindStream<Trainer>(
       module, "Trainer",
@@ -123,7 +137,15 @@ void bindModel(py::module_ &module) {
           "save", [](const Trainer &self, const std::filesystem::path &path) { self.save(path); },
           py::arg("path"), WithoutGil(), "Writes the model as ONNX, with the trained weights.")
       .def("set_optimizer", &Trainer::setOptimizer, py::arg("optimizer"), WithoutGil(),
-           "Takes over the values of `optimizer` that are not constant, without a compile.");
+           "Takes over the values of `optimizer` that are not constant, without a compile.")
+      .def("_loss", [](const Trainer &self) { return self.model().compileOptions().loss; })
+      .def("_exchanged",
+           [](py::handle self) {
+             auto [dtype, bytes] = self.cast<Trainer &>().exchanged();
+             return py::array(toNumpy(dtype), {std::ssize(bytes) / infoOf(dtype).bytes}, {},
+                              bytes.data(), self);
+           })
+      .def("_update", &Trainer::update, WithoutGil());
 
   module.def(
       "compile",
@@ -131,8 +153,14 @@ void bindModel(py::module_ &module) {
         return std::make_shared<Model>(file, options);
       },
       WithoutGil());
-  module.def("trainer",
-             [](const std::shared_ptr<Model> &model) { return std::make_shared<Trainer>(model); });
+  module.def("restore_model", restoreModel, WithoutGil());
+  module.def(
+      "convert",
+      [](const ModelFile &file, const CompileOptions &options, const std::filesystem::path &state,
+         const std::filesystem::path &path) {
+        writeFiles({{path, convertToOnnx(file, options, state)}});
+      },
+      WithoutGil());
 }
 
 } // namespace benday

@@ -85,6 +85,8 @@ void bindOptions(py::module_ &module) {
       .def_readwrite("freeze", &CompileOptions::freeze)
       .def("accumulate", [](CompileOptions &self, std::int64_t calls,
                             bool takesMean) { self.accumulation = {calls, takesMean}; })
+      .def("set_ranks", [](CompileOptions &self, std::int64_t rank,
+                           std::int64_t count) { self.ranks = {rank, count}; })
       .def_readwrite("anchors", &CompileOptions::anchors)
       .def_readwrite("variable_weights", &CompileOptions::variableWeights)
       .def_readwrite("patterns", &CompileOptions::patterns)

@@ -142,14 +142,14 @@ def test_what_mixes_steps_is_refused_by_name(formula, message, steps):
 
 
 def test_layers_that_cannot_be_carried():
-    with pytest.raises(benday.Error, match='"rnn".*bidirectional'):
+    with pytest.raises(benday.Error, match=r'"rnn".*bidirectional'):
         benday.compile(layer("GRU", 2, 3, 1, 2, direction="bidirectional").model(), carry=True)
     source = layer("GRU", 2, 3, 1, 2, extras=["initial_h"]).model(("X", "initial_h"), OPEN_TIME)
     with pytest.raises(benday.Error, match=r'"rnn".*initial state.*carry=\{output: input\}'):
         benday.compile(source, carry=True)
     both = """g (float[3,1,2] x) => (y) {
         a = RNN(x, w, w) b = RNN<direction = "reverse">(x, w, w) y = Add(a, b) }"""
-    with pytest.raises(benday.Error, match='"b".*against the direction of node "a"'):
+    with pytest.raises(benday.Error, match=r'"b".*against the direction of node "a"'):
         benday.compile(parse(both, w=randn(1, 2, 2)), carry=True)
 
 

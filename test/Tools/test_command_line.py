@@ -120,7 +120,7 @@ def test_no_object_without_its_header():
 
 
 def test_incomplete_commands():
-    assert "compile, run, inspect or convert" in refusal()
+    assert "compile, run, inspect, profile or convert" in refusal()
     assert "model" in refusal("inspect")
     assert "-o" in refusal("run", "net.onnx")
     assert '"x" is missing' in refusal("run", "net.onnx", "-o", "out.npz")

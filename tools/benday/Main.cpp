@@ -6,8 +6,8 @@
 #include "benday/Driver/Link.h"
 #include "benday/Driver/Model.h"
 #include "benday/Driver/Options.h"
+#include "benday/Driver/Trainer.h"
 #include "benday/Formats/Npz.h"
-#include "benday/Formats/StandardOnnx.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -62,6 +62,13 @@ static cl::opt<std::string> outFlag("o", cl::value_desc("OUT"), cl::sub(compileC
 static cl::opt<std::string> inputsFlag("inputs", cl::value_desc("IN.npz"), cl::sub(runCommand),
                                        cl::sub(profileCommand),
                                        cl::desc("The inputs, by tensor name"));
+static cl::opt<std::string>
+    depfileFlag("depfile", cl::value_desc("OUT.d"), cl::sub(compileCommand),
+                cl::desc("Also write a rule for Make or Ninja that lists the model's files"));
+static cl::opt<std::string> stateFlag("state", cl::value_desc("FILE"), cl::sub(convertCommand),
+                                      cl::desc("Take the weights from what NAME_save wrote"));
+static cl::opt<bool> dotFlag("dot", cl::sub(inspectCommand),
+                             cl::desc("Draw the graph before and after fusion, for Graphviz"));
 static cl::opt<std::string> traceFlag("trace", cl::value_desc("OUT.json"), cl::sub(profileCommand),
                                       cl::desc("Also write a trace for Perfetto"));
 static cl::opt<double> secondsFlag("seconds", cl::value_desc("S"), cl::init(1),
@@ -84,6 +91,8 @@ static cl::opt<Optimizer::Rule>
 static cl::opt<double> learningRateFlag("learning-rate", cl::value_desc("R"),
                                         cl::sub(trainingCommands),
                                         cl::desc("The optimizer's learning rate"));
+static cl::list<std::string> freezeFlag("freeze", cl::value_desc("GLOB"), cl::sub(trainingCommands),
+                                        cl::desc("Do not train the weights that match"));
 static cl::opt<Stage>
     emitFlag("emit", cl::sub(compileCommand), cl::desc("Write this stage as text; -o - is stdout"),
              cl::values(clEnumValN(Stage::Benday, "benday", "The graph as imported"),
@@ -147,6 +156,9 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
   if (optimizerFlag.getNumOccurrences() > 0)
     options.optimizer.emplace(optimizerFlag)
         .set("learningRate", {learningRateFlag, /*isConstant=*/false});
+  else if (!freezeFlag.empty())
+    refuse("--freeze is for a training step; give --loss, --optimizer and --learning-rate too");
+  options.freeze = {freezeFlag.begin(), freezeFlag.end()};
   if (!patternsFlag.empty())
     options.patterns = PatternSet(PatternSet::Level::NoPatterns);
   for (const std::string &name : patternsFlag)
@@ -162,10 +174,30 @@ static void checkNotOverwritten(const std::string &input, const std::string &out
     refuse(output, ": the output would overwrite an input; choose another path");
 }
 
+/// Every file that the model is read from.
+static std::set<std::string> filesOf(const ModelFile &model) {
+  std::set<std::string> files = model.dataFiles();
+  files.insert(modelFlag);
+  return files;
+}
+
+static std::string dependencyRule(const ModelFile &model) {
+  auto escape = [](const std::string &path) {
+    std::string escaped;
+    for (char c : path)
+      escaped += text(c == ' ' || c == '#' ? "\\" : c == '$' ? "$" : "", c);
+    return escaped;
+  };
+  std::string rule = escape(outFlag) + ":";
+  for (const std::string &file : filesOf(model))
+    rule += " " + escape(file);
+  return rule + "\n";
+}
+
 static void compileModel(const ModelFile &model, CompileOptions options) {
   fs::path out = outFlag.getValue();
   bool emitsText = emitFlag.getNumOccurrences() > 0;
-  if (!emitsText && out.extension() != ".o" && out.extension() != ".so")
+  if (!emitsText && !llvm::is_contained({".o", ".obj", ".so"}, out.extension().string()))
     refuse("say what to write: -o OUT.o, -o OUT.so, or --emit STAGE");
   if (nameFlag.getNumOccurrences() > 0)
     options.name = nameFlag;
@@ -175,6 +207,7 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
       !llvm::all_of(options.name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
     refuse("--name takes a C identifier, such as ", toIdentifier(options.name), ", not \"",
            options.name, "\"");
+  options.trainingInterface = options.optimizer.has_value();
 
   if (emitsText) {
     writeFiles({{out.empty() ? "-" : out, emit(model, options, emitFlag)}});
@@ -182,19 +215,23 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
   }
   CompiledObject object = compile(model, options);
   if (out.extension() == ".so")
-    object.bytes = linkSharedLibrary(object.bytes, /*forThisHost=*/options.target.empty());
-  writeFiles(
-      {{out, object.bytes}, {fs::path(out).replace_extension(".h"), headerText(object.signature)}});
+    object.bytes = linkSharedLibrary(object.bytes, options.target);
+  std::string header = headerText(object.signature);
+  std::string rule = depfileFlag.empty() ? "" : dependencyRule(model);
+  std::vector<OutputFile> files{{out, object.bytes},
+                                {fs::path(out).replace_extension(".h"), header}};
+  if (!rule.empty())
+    files.push_back({depfileFlag, rule});
+  writeFiles(files);
 }
 
 static void profileModel(const ModelFile &model, const CompileOptions &options) {
-  for (const std::string &input : {modelFlag.getValue(), inputsFlag.getValue()})
-    checkNotOverwritten(input, traceFlag);
+  checkNotOverwritten(inputsFlag, traceFlag);
   Profile result = profile(model, options, inputsFlag.empty() ? NamedArrays() : readNpz(inputsFlag),
                            secondsFlag);
   if (!traceFlag.empty())
     writeFiles({{traceFlag, profileTrace(result)}});
-  writeFiles({{"-", profileTable(result, measurePeak() * options.threads)}});
+  writeFiles({{"-", profileTable(result)}});
 }
 
 static void runModel(const ModelFile &file, const CompileOptions &options) {
@@ -223,7 +260,8 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
 static void convertModel(const ModelFile &model, const CompileOptions &options) {
   if (!llvm::StringRef(outFlag).ends_with_insensitive(".onnx"))
     refuse("say what to write, with -o OUT.onnx");
-  writeFiles({{outFlag, serializeAsStandardOnnx(shapedFor(model, options), options.shapes)}});
+  checkNotOverwritten(stateFlag, outFlag);
+  writeFiles({{outFlag, convertToOnnx(model, options, stateFlag)}});
 }
 
 static void dispatch() {
@@ -231,10 +269,10 @@ static void dispatch() {
     refuse("name a command: compile, run, inspect, profile or convert; see benday --help");
   if (modelFlag.empty())
     refuse("name the model's file");
-  checkNotOverwritten(modelFlag, outFlag);
   ModelFile model = ModelFile::read(modelFlag);
-  if (model.awaitsShapes())
-    checkNotOverwritten(fs::path(modelFlag.getValue()).replace_extension(".bin"), outFlag);
+  for (const std::string &input : filesOf(model))
+    for (const auto *output : {&outFlag, &traceFlag, &depfileFlag})
+      checkNotOverwritten(input, *output);
   CompileOptions options = optionsFromFlags(model);
   if (compileCommand)
     compileModel(model, options);
@@ -245,7 +283,7 @@ static void dispatch() {
   else if (convertCommand)
     convertModel(model, options);
   else
-    writeFiles({{"-", inspect(model, options)}});
+    writeFiles({{"-", dotFlag ? draw(model, options) : inspect(model, options)}});
 }
 
 int main(int argc, char **argv) {

@@ -5,8 +5,8 @@
 
 namespace benday {
 
-/// A table of the kernels, the slowest first. `peak` is in FLOP/s.
-std::string profileTable(const Profile &profile, double peak);
+/// A table of the kernels, the slowest first.
+std::string profileTable(const Profile &profile);
 /// One call in the Trace Event Format, which Perfetto opens.
 std::string profileTrace(const Profile &profile);
 

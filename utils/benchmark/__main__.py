@@ -4,6 +4,7 @@ A ratio is the best peer's time over benday's, so above 1 benday is faster.
 """
 
 import argparse
+import os
 import statistics
 import sys
 import tempfile
@@ -119,5 +120,6 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
+    os.environ["BENDAY_CACHE_BYTES"] = "0"  # Compile times are cold.
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(main(Path(scratch)))

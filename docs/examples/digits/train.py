@@ -1,4 +1,4 @@
-"""Builds an LSTM that reads a digit row by row, trains it, and writes digits.onnx and the test set."""
+"""Builds and trains an LSTM that reads a digit row by row; writes digits.onnx and the test set."""
 
 import numpy as np
 from sklearn.datasets import load_digits

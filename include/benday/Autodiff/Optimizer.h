@@ -3,6 +3,7 @@
 #include "benday/Support/Array.h"
 
 #include <map>
+#include <tuple>
 
 namespace benday {
 
@@ -60,6 +61,9 @@ public:
   /// their states. Refuses a `next` that differs in more than those.
   std::map<std::string, Array> changesFor(const Optimizer &next) const;
 
+  /// All of it, for storing.
+  auto members() { return std::tie(updateRule, decayInGradient, common, specific, limits); }
+
 private:
   Rule updateRule;
   bool decayInGradient;
@@ -72,6 +76,14 @@ private:
 struct Accumulation {
   std::int64_t calls = 1;
   bool takesMean = false;
+};
+
+/// Makes a step one of `count` that run side by side, each on its own data. It stops at the
+/// gradients; once the caller has added up those of all ranks, a second function applies their
+/// mean.
+struct Ranks {
+  std::int64_t rank = 0;
+  std::int64_t count = 1;
 };
 
 } // namespace benday

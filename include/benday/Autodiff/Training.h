@@ -29,9 +29,17 @@ struct BackwardPass {
   const Optimizer *optimizer = nullptr;
   Accumulation accumulation;
   ArrayRef<std::string> freeze;
+  std::optional<Ranks> ranks = std::nullopt;
 };
 
 void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass);
+
+/// Before the names of the states that ranks add up. They follow each other and have one type. The
+/// first has no other name, and is left to the caller.
+inline constexpr llvm::StringLiteral kExchangedPrefix = "Exchanged___";
+
+/// Moves what a step with `Ranks` does after the exchange into a module of its own.
+mlir::OwningOpRef<mlir::ModuleOp> splitOffUpdate(mlir::ModuleOp step);
 
 /// Makes an initializer a state of the same name, which starts from its value.
 Value promoteToState(WeightOp weight);

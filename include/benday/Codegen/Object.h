@@ -22,6 +22,9 @@ struct ObjectRequest {
   const Target &target;
   ObjectForm form = ObjectForm::Binary;
   bool optimize = true;
+  /// The module and the read-only data of the signature's companion.
+  mlir::ModuleOp companion = nullptr;
+  std::span<const std::byte> companionConstants = {};
 };
 
 /// Wraps the `@run` of a module in the LLVM dialect in the functions of the signature.

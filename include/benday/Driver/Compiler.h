@@ -34,6 +34,9 @@ struct CompileOptions {
   /// Globs for initializers that are not trained.
   std::vector<std::string> freeze;
   Accumulation accumulation;
+  std::optional<Ranks> ranks;
+  /// Adds `predict`, `set_learning_rate`, `save` and `load` to a step whose rate is not constant.
+  bool trainingInterface = false;
 
   /// Makes it the step of a PopART session. These are then the outputs, and may name gradients and
   /// optimizer state too; a weight is given as it is after the step. Unneeded inputs are dropped.
@@ -78,6 +81,9 @@ enum class Stage : std::uint8_t { Benday, Linalg, Vector, Llvm, Asm };
 
 /// The program as text, as it leaves `stage`.
 std::string emit(const ModelFile &model, const CompileOptions &options, Stage stage);
+
+/// The graph before and after fusion, in Graphviz's language.
+std::string draw(const ModelFile &model, const CompileOptions &options);
 
 /// What importing alone tells about a model.
 struct Outline {

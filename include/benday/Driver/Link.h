@@ -5,8 +5,8 @@
 
 namespace benday {
 
-/// Links an ELF object into a shared library, in this process. One that is `forThisHost` names the
-/// host's libm if it needs it; for another, the program that loads it must bring libm along.
-std::string linkSharedLibrary(std::string_view object, bool forThisHost = true);
+/// Links an object into a shared library, in this process. `triple` is the object's target, or
+/// empty for this host. Refuses a target whose format is not ELF.
+std::string linkSharedLibrary(std::string_view object, const std::string &triple = "");
 
 } // namespace benday

@@ -25,6 +25,7 @@ public:
   const ModelFile &file() const { return source; }
   /// The file with its nodes, as they are for the latest variant.
   ModelFile shapedFile() const;
+  const CompileOptions &compileOptions() const { return options; }
   const std::optional<Extent> &extent() const { return options.extent; }
   const std::optional<Optimizer> &optimizer() const { return options.optimizer; }
   const std::vector<Port> &inputs() const { return inputPorts; }

@@ -12,6 +12,7 @@ public:
   explicit Stream(std::shared_ptr<const Model> model);
 
   const Model &model() const { return *shared; }
+  const std::shared_ptr<const Model> &sharedModel() const { return shared; }
 
   /// `variant` is the model's for `arguments`. The state follows from one variant to the next.
   void run(const Variant &variant, Arguments arguments, std::span<void *const> outputs);
@@ -26,11 +27,18 @@ public:
 
   /// A checkpoint is all state, so a run goes on from it as if it had never stopped.
   void saveCheckpoint(const std::string &path) const;
+  /// Also takes the state that a C program has saved.
   void loadCheckpoint(const std::string &path);
+
+  /// For a model with `Ranks`: the buffer in which the latest call left its gradients. Once that
+  /// holds the sum of all ranks, `update` ends the step.
+  std::pair<DType, std::span<std::byte>> exchanged();
+  void update();
 
 private:
   /// Whether the model has been compiled for it, so that `state` is whole.
   bool hasStarted() const;
+  const StateSlot &exchangedSlot() const;
   void switchTo(const Variant &variant);
   void checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const;
 

@@ -18,4 +18,9 @@ public:
   void setOptimizer(const Optimizer &next);
 };
 
+/// The bytes of `model` in standard ONNX. `statePath` is empty, or names state that a C program has
+/// saved, whose weights then replace the model's.
+std::string convertToOnnx(const ModelFile &model, const CompileOptions &options,
+                          const std::string &statePath);
+
 } // namespace benday

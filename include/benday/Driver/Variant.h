@@ -3,6 +3,8 @@
 #include "benday/Driver/Compiler.h"
 #include "benday/Runtime/Executable.h"
 
+#include <array>
+#include <atomic>
 #include <mutex>
 
 namespace benday {
@@ -21,6 +23,7 @@ public:
   /// `inputs` are the names of a call's arguments. They may include some of `options.constants`.
   Variant(const ModelFile &file, const CompileOptions &options,
           const std::vector<std::string> &inputs);
+  ~Variant();
 
   const Executable &executable() const { return code; }
   const Signature &signature() const { return code.signature(); }
@@ -48,8 +51,8 @@ private:
   /// For each input of the code, the position of its argument.
   std::vector<std::size_t> positions;
 
-  mutable std::mutex idleMutex;
-  mutable std::vector<Context> idleContexts;
+  /// Owned. There is no lock, which another thread might hold just as the process forks.
+  mutable std::array<std::atomic<Context *>, 256> idleContexts = {};
 };
 
 } // namespace benday

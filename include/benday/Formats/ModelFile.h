@@ -25,6 +25,19 @@ public:
   /// `label` stands for the file's name in messages.
   static ModelFile parse(std::string_view bytes, std::string label = "model");
 
+  /// All of a model, with nothing left in other files. It has either `onnx` or `ncnnLayers`.
+  struct Contents {
+    std::string onnx;
+    std::string ncnnLayers;
+    std::string ncnnWeights;
+    /// The SHA-256 of the Keras file that `onnx` was translated from.
+    std::string kerasDigest;
+  };
+  Contents contents() const;
+  static ModelFile restore(const Contents &contents, const std::string &label);
+  /// The files besides its own that the model reads: external data, or an ncnn model's weights.
+  std::set<std::string> dataFiles() const;
+
   /// Whether the model has no nodes yet, only inputs, outputs and weights. So it is with an ncnn
   /// file, whose layers mean different things for different shapes.
   bool awaitsShapes() const { return network != nullptr; }
@@ -71,8 +84,10 @@ public:
 
 private:
   ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::string label);
+  ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label);
 
   std::string fileLabel;
+  std::string kerasDigest;
   /// Where external data is looked for. Empty for a model that came as bytes.
   std::string folder;
   std::shared_ptr<const onnx::ModelProto> original;

@@ -21,7 +21,10 @@ private:
   Signature interface;
   std::shared_ptr<void> library;
   int (*init)(void *context);
+  void (*restart)(void *context);
   int (*run)(void *context, std::int64_t extent, void *const *tensors);
+  /// Set where the signature has `exchanged`. It ignores the extent.
+  int (*update)(void *context, std::int64_t extent) = nullptr;
   void (*reset)(void *context);
   void (*setParallelFor)(void *context, decltype(&parallelFor) hook, void *pool);
 };
@@ -31,8 +34,12 @@ class Context {
 public:
   explicit Context(const Executable &executable);
 
+  const Signature &signature() const { return executable->signature(); }
+
   /// `tensors` are the inputs, then the outputs. Refuses with the message of a check that fails.
   void run(std::int64_t extent, void *const *tensors);
+  /// Ends a training step whose gradients the ranks have added up.
+  void update();
   /// Restores all state, as in a new context.
   void restart();
   /// Restores the carried state.
@@ -41,6 +48,8 @@ public:
   std::span<std::byte> bytesOf(const StateSlot &slot) const;
 
 private:
+  void lendThreads();
+
   const Executable *executable;
   std::unique_ptr<std::byte, decltype(&std::free)> memory;
 };

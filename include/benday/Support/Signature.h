@@ -21,16 +21,42 @@ struct StateSlot {
   bool carried = false;
 };
 
-/// What `run` returns. Code `FirstCheck + i` reports `Signature::checks[i]`.
-enum Status : std::uint8_t { Success = 0, BadContext = 1, BadExtent = 2, FirstCheck = 16 };
+/// What the functions return. Code `FirstCheck + i` reports `Signature::checks[i]`.
+enum Status : std::uint8_t {
+  Success = 0,
+  BadContext = 1,
+  BadExtent = 2,
+  UnsupportedCpu = 3,
+  BadLearningRate = 4,
+  DamagedState = 5,
+  UnknownStateVersion = 6,
+  ForeignState = 7,
+  FirstCheck = 16,
+};
 
-/// An object compiled under the name `net` defines:
+/// A second function on the context of `run`, with the same state and the same extent.
+struct Companion {
+  /// "predict" or "update".
+  std::string name;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  /// Where its own checks begin in `Signature::checks`.
+  std::int64_t firstCheck = 0;
+};
+
+/// Adds `set_learning_rate`, `save` and `load` to a training step.
+struct TrainingInterface {
+  /// Of the model, as saved state carries it.
+  std::string fingerprint;
+  /// Where in the context the rate is, as a float64.
+  std::int64_t learningRateOffsetBytes = 0;
+};
+
+/// An object compiled under the name `net` defines the functions of its header, and for the
+/// runtime these two:
 ///
-///     int  net_init(void *context);
-///     int  net_run(void *context, [int64_t extent,] inputs..., outputs...);
 ///     int  net_run_array(void *context, int64_t extent, void *const *tensors);
-///     void net_reset(void *context);
-///     void net_set_parallel_for(void *context, net_parallel_for run, void *pool);
+///     void net_restart(void *context);  // `net_init` without its checks
 struct Signature {
   std::string name;
   std::vector<TensorInfo> inputs;
@@ -43,6 +69,10 @@ struct Signature {
   std::int64_t constantBytes = 0;
   /// The most tasks that one `parallel_for` is given.
   int threads = 1;
+  std::optional<Companion> companion;
+  std::optional<TrainingInterface> training;
+  /// The flat buffer that the ranks of a trainer add up between `run` and `update`.
+  std::optional<StateSlot> exchanged;
 };
 
 inline constexpr std::int64_t kContextAlignment = 64;

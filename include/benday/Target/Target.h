@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace llvm {
 class TargetMachine;
@@ -18,6 +19,16 @@ struct VectorUnit {
   std::int64_t cacheBytes = std::int64_t{512} * 1024;
 };
 
+/// Bits that x86's `cpuid` must set in one of its results.
+struct CpuidBits {
+  enum Register : std::uint8_t { Eax, Ebx, Ecx, Edx };
+
+  std::uint32_t leaf = 0;
+  std::uint32_t subleaf = 0;
+  Register result = Eax;
+  std::uint32_t mask = 0;
+};
+
 /// The CPU that code is generated for.
 struct Target {
   std::string triple;
@@ -28,6 +39,11 @@ struct Target {
   /// An empty `triple` is this host's. An empty `cpu` is this host's too, or with a `triple` that
   /// target's baseline. Refuses what LLVM or the table of vector units does not know.
   static Target named(const std::string &triple = "", const std::string &cpu = "");
+
+  /// Whether the CPU has a feature, by LLVM's name for it, such as "+fma".
+  bool has(const std::string &feature) const;
+  /// How an x86 CPU shows that it has every extension that the code may use.
+  std::vector<CpuidBits> requiredCpuidBits() const;
 
   /// `optimize` is off for code that runs only once.
   std::unique_ptr<llvm::TargetMachine> createMachine(bool optimize) const;

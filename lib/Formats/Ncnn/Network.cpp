@@ -1,7 +1,5 @@
 #include "Network.h"
 
-#include "benday/Support/Files.h"
-
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -39,10 +37,10 @@ static Shape hintedShape(Layer &input) {
   return shape;
 }
 
-Network::Network(const std::string &path) : path(path) {
-  std::string contents = readFile(path);
+Network::Network(const std::string &path, std::string layerText, WeightFile weightFile)
+    : path(path), layers(std::move(layerText)), file(std::move(weightFile)) {
   try {
-    for (LayerText &layer : parseParamFile(contents))
+    for (LayerText &layer : parseParamFile(layers))
       steps.push_back({.source = std::move(layer)});
     defineLayers();
     connectBlobs();
@@ -129,7 +127,6 @@ void Network::findIdBlobs() {
 }
 
 void Network::readWeights() {
-  WeightFile file(path);
   for (Step &step : steps) {
     withWeights.beginLayer(step.source.name);
     try {

@@ -10,7 +10,10 @@ namespace benday::ncnn {
 class Network {
 public:
   /// Refuses all unsupported layers in one list, and a .bin file that does not fit the layers.
-  explicit Network(const std::string &path);
+  Network(const std::string &path, std::string layerText, WeightFile weightFile);
+
+  const std::string &layerText() const { return layers; }
+  const WeightFile &weightFile() const { return file; }
 
   /// A model without nodes: the inputs as the file declares them, the outputs and the weights.
   onnx::ModelProto outline() const;
@@ -36,6 +39,8 @@ private:
   Shape shapeOf(const std::string &input, const std::map<std::string, Shape> &shapes) const;
 
   std::string path;
+  std::string layers;
+  WeightFile file;
   std::vector<Step> steps;
   std::vector<std::string> inputs;
   /// The shape of each input that the file gives one.

@@ -18,6 +18,11 @@ struct Record {
 class WeightFile {
 public:
   explicit WeightFile(const std::string &paramPath);
+  WeightFile(std::string path, std::string contents)
+      : path(std::move(path)), contents(std::move(contents)) {}
+
+  const std::string &filePath() const { return path; }
+  std::string_view bytes() const { return contents ? *contents : std::string_view(); }
 
   /// As float32.
   Array read(const Record &record);

@@ -1,0 +1,32 @@
+// What `NAME_save` writes and `NAME_load` reads. docs/deployment.md has the format.
+#pragma once
+
+#include "benday/Formats/ModelFile.h"
+#include "benday/Formats/Npz.h"
+#include "benday/Support/Signature.h"
+
+namespace benday {
+
+/// Saved state is a preamble, the bytes of each tensor, and a CRC-32 of all that.
+struct SavedLayout {
+  static constexpr std::string_view kMagic = "BENDAYST";
+  /// It follows the magic, as a uint32.
+  static constexpr std::uint32_t kVersion = 1;
+
+  /// Of a signature with a `TrainingInterface`.
+  explicit SavedLayout(const Signature &signature);
+
+  /// The same in every state of one model and optimizer, whatever the CPU and the batch.
+  std::string preamble;
+  std::vector<StateSlot> slots;
+  std::int64_t totalBytes = 0;
+};
+
+/// A SHA-256 of what the model was read from, so that it outlasts changes to benday.
+std::string fingerprintOf(const ModelFile &model);
+
+bool holdsSavedState(const std::string &path);
+/// Refuses state that is damaged, of an unknown version, or not of `model`.
+NamedArrays readSavedState(const std::string &path, const ModelFile &model);
+
+} // namespace benday

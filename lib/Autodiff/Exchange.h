@@ -1,0 +1,16 @@
+#pragma once
+
+#include "benday/Autodiff/Optimizer.h"
+#include "benday/Dialect/Tensor.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace benday {
+
+/// Makes the step in `function` one of several ranks: `applyGradients` gets the mean of all ranks'
+/// gradients, and the updates that it builds are marked for `splitOffUpdate`. New states go where
+/// `preamble` stands.
+void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ranks &ranks,
+                       Tensors gradients, llvm::function_ref<void(Tensors)> applyGradients);
+
+} // namespace benday

@@ -1,0 +1,29 @@
+#include "benday/Driver/Snapshot.h"
+
+#include "Archive.h"
+#include "benday/Support/Error.h"
+
+namespace benday {
+
+constexpr std::string_view kSnapshotHeading = "benday model, format 1\n";
+
+std::string snapshotOf(const Model &model) {
+  const ModelFile &file = model.file();
+  return std::string(kSnapshotHeading) +
+         archive(Recipe{file.label(), file.contents(), model.compileOptions()});
+}
+
+std::shared_ptr<Model> restoreModel(std::string_view snapshot) {
+  Recipe recipe;
+  try {
+    if (!snapshot.starts_with(kSnapshotHeading))
+      refuse("it is not of format 1, which this benday reads; upgrade benday");
+    recipe = unarchiveRecipe(snapshot.substr(kSnapshotHeading.size()));
+  } catch (Error &error) {
+    error.prepend("cannot restore the model");
+    throw;
+  }
+  return std::make_shared<Model>(ModelFile::restore(recipe.contents, recipe.label), recipe.options);
+}
+
+} // namespace benday

@@ -1,0 +1,166 @@
+"""Objects for other CPUs: run where that can be done here, and read where it cannot."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from benchmark import workloads
+from c_programs import AARCH64, call, results, run_main
+from support import assert_close, execute, parse, randn, refusal, run_c
+
+HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+NEEDED_FLAG = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl", "bdver2": "xop"}
+
+
+def x86(cpu):
+    lacks = pytest.mark.skipif(NEEDED_FLAG[cpu] not in HOST_FLAGS, reason=f"this is no {cpu}")
+    return pytest.param(("--cpu", cpu), id=cpu, marks=lacks)
+
+
+RUNNABLE = [*map(x86, ["x86-64-v2", "x86-64-v3", "x86-64-v4"]), pytest.param(AARCH64, id="aarch64")]
+
+
+def run_object(model, flags, inputs, expected, path="net.o"):
+    execute("benday", "compile", model, "-o", path, *flags)
+    run_main(call("run", inputs, expected), flags, path)
+    return results("run", expected)
+
+
+@pytest.mark.parametrize("flags", RUNNABLE)
+@pytest.mark.parametrize("name", workloads.GROUPS["small"])
+def test_small_workloads(name, flags):
+    work = workloads.export(name, Path())
+    expected = work.reference()
+    assert_close(run_object(f"{name}.onnx", flags, work.arrays(), expected), expected)
+
+
+def test_aarch64_shared_library_with_threads():
+    w, x = randn(96, 160) / 10, randn(64, 96)
+    onnx.save(parse("g (float[64,96] x) => (y) { t = MatMul(x, w) y = Sin(t) }", w=w), "m.onnx")
+    flags = [*AARCH64, "--cpu", "cortex-a72", "--threads", "2"]
+    assert_close(run_object("m.onnx", flags, [x], [x @ w], "./net.so"), [np.sin(x @ w)])
+    assert "[libm.so.6]" in execute("llvm-readelf", "--dynamic", "net.so")
+
+
+@pytest.mark.parametrize("flags", RUNNABLE)
+def test_every_float16_converts_exactly(flags):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    # Each float16, each tie between two of them, and the floats on either side of those.
+    finite = np.append(halves[:0x7C00].astype(np.float32), np.float32(2**16))
+    ties = (finite[1:] + finite[:-1]) / 2
+    floats = np.concatenate([finite, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    floats = np.concatenate([floats, -floats, np.float32([np.inf, np.nan, 1e38, 1e-40, 7])])
+    graph = f"""g (float16[65536] h, float[{floats.size}] f) => (single, wide, half) {{
+        single = Cast<to = 1>(h)  wide = Cast<to = 11>(h)  half = Cast<to = 10>(f) }}"""
+    onnx.save(parse(graph), "m.onnx")
+    with np.errstate(all="ignore"):
+        expected = [halves.astype(np.float32), halves.astype(np.float64), floats.astype(np.float16)]
+    for ours, theirs in zip(
+        run_object("m.onnx", flags, [halves, floats], expected), expected, strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+        np.testing.assert_array_equal(np.signbit(ours), np.signbit(theirs))
+
+
+@pytest.mark.parametrize("cpu", NEEDED_FLAG)
+def test_init_refuses_a_cpu_that_lacks_something(cpu):
+    onnx.save(parse("g (float[64] x, float[64] h) => (y) { y = Add(x, h) }"), "m.onnx")
+    execute("benday", "compile", "m.onnx", "-o", "net.o", "--cpu", cpu, "--carry", "y=h")
+    source = """#include "net.h"
+    #include <stdio.h>
+    static char context[NET_CONTEXT_BYTES] __attribute__((aligned(64)));
+    int main(void) { printf("%d %d", net_init(context), NET_UNSUPPORTED_CPU); }\n"""
+    status, unsupported = run_c(source, "net.o")
+    assert status == (0 if NEEDED_FLAG[cpu] in HOST_FLAGS else unsupported)
+    check = execute("llvm-objdump", "--disassemble-symbols=net_init", "net.o")
+    assert "cpuid" in check
+    assert not re.search(r"\t(v|andn|bextr)", check), "the check itself needs an extension"
+
+
+# The flags, the object's format, and a packed multiplication of its inner loop.
+READ_ONLY = {
+    "v2": (["--cpu", "x86-64-v2"], "elf64-x86-64", r"mulps\t.*%xmm"),
+    "v3": (["--cpu", "x86-64-v3"], "elf64-x86-64", r"vfmadd\d+ps\t.*%ymm"),
+    "v4": (["--cpu", "x86-64-v4"], "elf64-x86-64", r"vfmadd\d+ps\t.*%zmm"),
+    "windows": (
+        ["--target", "x86_64-windows-msvc", "--cpu", "x86-64-v3"],
+        "coff-x86-64",
+        r"vfmadd\d+ps\t.*%ymm",
+    ),
+    "intel-mac": (["--target", "x86_64-apple-macos"], "mach-o 64-bit x86-64", r"mulps\t.*%xmm"),
+    "aarch64": ([*AARCH64], "elf64-littleaarch64", r"fmla\t.*\.4s"),
+    "android": (["--target", "aarch64-linux-android"], "elf64-littleaarch64", r"fmla\t.*\.4s"),
+    "macos": (["--target", "arm64-apple-macos"], "mach-o arm64", r"fmla\.4s"),
+}
+
+
+def innermost_loops(assembly):
+    """Each block that ends by jumping to its own start."""
+    blocks = re.findall(r"^(\.?LBB\w+):(.*?)(?=^\S+:)", assembly, re.MULTILINE | re.DOTALL)
+    return [body[: end.end()] for label, body in blocks if (end := re.search(rf"{label}\n", body))]
+
+
+@pytest.mark.parametrize("target", READ_ONLY)
+def test_the_inner_loop_is_packed_and_spills_nothing(target):
+    flags, _, multiplication = READ_ONLY[target]
+    onnx.save(parse("g (float[96,200] x) => (y) { y = MatMul(x, w) }", w=randn(200, 192)), "m.onnx")
+    loops = innermost_loops(execute("benday", "compile", "m.onnx", "--emit", "asm", *flags))
+    hottest = max(loops, key=lambda loop: len(re.findall(multiplication, loop)))
+    assert len(re.findall(multiplication, hottest)) >= 8
+    assert not re.search(r"\(%rsp|\[sp|\[x29|call|\tbl\t", hottest), hottest
+
+
+# `__chkstk` and `_fltused` are in the C runtime of Windows, as `__sincosf_stret` is in macOS's.
+C_LIBRARY = (
+    "memcpy memset memcmp bzero chkstk fltused sinf cosf sincosf sincosf_stret powf pow fmodf"
+)
+C_LIBRARY += " exp log tanh erf"
+
+
+@pytest.mark.parametrize("target", READ_ONLY)
+def test_format_and_needs_of_a_training_step(target):
+    flags, file_format, _ = READ_ONLY[target]
+    graph = """g (float16[9,40] x, double[5] d, int64[5] i) => (y, e, k) {
+        f = Cast<to = 1>(x)  t = MatMul(f, w)  a = Tanh(t)  b = Erf(a)  c = Exp(b)  l = Log(c)
+        s = Sin(l)  o = Cos(l)  p = Pow(c, s)  r = Round(t)  m = Mod<fmod = 1>(r, c)  n = Floor(m)
+        z = Sum(o, p, n)  y = Cast<to = 10>(z)  u = Tanh(d)  e = Cast<to = 10>(u)
+        j = Div(i, i)  k = Cast<to = 10>(j) }"""
+    onnx.save(
+        parse(graph.replace("r = Round(t)", "g = Relu(f)  r = Round(g)"), w=randn(40, 40)), "m.onnx"
+    )
+    step = ["--loss", "mse", "--optimizer", "adam", "--learning-rate", "0.1"]
+    execute("benday", "compile", "m.onnx", "-o", "net.o", *flags, *step)
+    assert f"file format {file_format}\n" in execute("llvm-objdump", "-h", "net.o")
+    symbols = [line.split()[:2] for line in execute("llvm-nm", "-Pg", "net.o").splitlines()]
+    assert {name.lstrip("_") for name, kind in symbols if kind == "U"} <= set(C_LIBRARY.split())
+    functions = {name.lstrip("_") for name, kind in symbols if kind == "T"}
+    assert "net_predict" in functions
+    assert all(name.startswith("net_") for name in functions)
+    if target == "windows":
+        assert "benday.run" in execute("llvm-readobj", "--unwind", "net.o")
+    if target == "macos":
+        assert "LC_BUILD_VERSION" in execute("llvm-objdump", "--private-headers", "net.o")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (
+            ["--target", "riscv64-linux-gnu"],
+            "no target.*x86_64-windows-msvc.*aarch64-linux-android",
+        ),
+        (["--target", "aarch64-banana"], "no target.*aarch64-linux-gnu"),
+        (["--target", "x86_64-linux-gnux32"], "no target"),
+        (["--target", "aarch64-windows-msvc"], "no target"),
+        (["--cpu", "cortex-a53"], "no CPU.*x86-64-v3"),
+        (["--cpu", "i686"], "no CPU.*x86-64-v3"),
+        ([*AARCH64, "--cpu", "x86-64-v3"], "no CPU.*cortex-a53"),
+        (["--target", "arm64-apple-macos"], "needs that system's linker"),
+    ],
+)
+def test_refusals(flags, message):
+    onnx.save(parse("g (float[2] x) => (y) { y = Neg(x) }"), "m.onnx")
+    assert re.search(message, refusal("compile", "m.onnx", "-o", "net.so", *flags))

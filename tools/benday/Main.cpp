@@ -1,4 +1,4 @@
-// The `benday` command. The flags are read before anything is linked, since lld resets them.
+// The `benday` command.
 #include "Inspect.h"
 #include "ProfileReport.h"
 #include "Values.h"
@@ -290,6 +290,10 @@ int main(int argc, char **argv) {
   cl::HideUnrelatedOptions(llvm::ArrayRef<const cl::OptionCategory *>()); // Those of libLLVM.
   cl::SetVersionPrinter([](llvm::raw_ostream &out) { out << "benday " BENDAY_VERSION "\n"; });
   cl::ParseCommandLineOptions(argc, argv, "compiles a neural network to machine code\n");
+  // Each run of lld resets every flag that it can find.
+  for (cl::SubCommand *command : cl::getRegisteredSubcommands())
+    if (!command->getName().empty())
+      command->reset();
   try {
     dispatch();
     return 0;

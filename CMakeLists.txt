@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.28)
+if(SKBUILD AND NOT EXISTS "$ENV{CONDA_PREFIX}/lib/cmake/mlir")
+  # The leading space keeps CMake from wrapping the line.
+  message(FATAL_ERROR " benday needs its toolchain: clone it, and run pip as `utils/env --no-build pip install .`")
+endif()
 project(benday VERSION 0.1.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -31,7 +35,4 @@ add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)
 
-# A wheel has a layout of its own.
-if(NOT SKBUILD)
-  include(cmake/Install.cmake)
-endif()
+include(cmake/Install.cmake)

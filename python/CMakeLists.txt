@@ -19,11 +19,5 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS benday)
 foreach(file ${files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/benday/${file} ${package}/${file} SYMBOLIC)
 endforeach()
-
-if(SKBUILD)
-  file(RELATIVE_PATH scripts_to_package ${Python_EXECUTABLE}/.. ${Python_SITEARCH}/benday)
-  set_target_properties(BendayPython PROPERTIES INSTALL_RPATH $ORIGIN)
-  set_target_properties(benday PROPERTIES INSTALL_RPATH $ORIGIN/${scripts_to_package})
-  install(TARGETS Benday BendayPython LIBRARY DESTINATION benday)
-  install(TARGETS benday RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-endif()
+# `python -m benday` finds the command in the package, where a wheel has it.
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/benday ${package}/benday SYMBOLIC)

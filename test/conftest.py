@@ -30,3 +30,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--packaging", action="store_true", help="run only the slow tests of wheels and installs"
     )
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        return bool(item.get_closest_marker("packaging")) == config.getoption("packaging")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)

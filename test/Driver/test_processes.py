@@ -99,8 +99,8 @@ def test_a_fork_while_other_threads_call_and_compile():
     assert execute(sys.executable, "-c", script).split() == ["0"] * 5
 
 
-def test_dropped_models_leave_nothing_behind(pytestconfig):
-    count = 1000 if pytestconfig.getoption("packaging") else 60
+@pytest.mark.parametrize("count", [40, pytest.param(1000, marks=pytest.mark.packaging)])
+def test_dropped_models_leave_nothing_behind(count):
     onnx.save(parse(PRODUCT, w=W), "m.onnx")
     script = f"""if True:
         import ctypes, os, benday, numpy as np

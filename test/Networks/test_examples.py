@@ -1,4 +1,7 @@
 import re
+import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -19,3 +22,44 @@ def test_streaming():
         for name in ("noisy", "from-python", "from-c")
     )
     assert_close(results, 2 * run_onnxruntime("denoiser.onnx", noisy=noisy))
+
+
+def run_page(page):
+    """Runs each block of code on a page of docs/, unless it quotes a file of the example."""
+    sources = [path.read_text() for path in (ROOT / "docs/examples/device").glob("*.*")]
+    output = ""
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if language == "sh":
+            output += execute("bash", "-euc", code.replace(" && ", "; "))
+        elif not any("".join(code.split()) in "".join(source.split()) for source in sources):
+            assert language in ("python", "text"), f"no file of the example has {code}"
+            if language == "python":
+                output += execute(sys.executable, "-c", code)
+    return output
+
+
+def test_deployment(monkeypatch):
+    shutil.copytree(ROOT / "docs/examples/device", ".", dirs_exist_ok=True)
+    # What MPI needs for two ranks on one machine, whoever the user and however few the cores.
+    for setting in [
+        "OMPI_ALLOW_RUN_AS_ROOT=1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+        "OMPI_MCA_btl=self,sm",
+        "OMPI_MCA_pml=ob1",
+        "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+    ]:
+        monkeypatch.setenv(*setting.split("="))
+    output = run_page(ROOT / "docs/deployment.md")
+
+    assert re.search(r"[1-9]\d* tasks gave the same results", output)
+    untuned, tuned, resumed, final = map(float, re.findall(r"error \w+: ([\d.]+)", output))
+    assert untuned > 0.3
+    assert max(tuned, resumed, final) < 0.05
+    wave = np.sin(1 + 0.7 * np.arange(17, dtype=np.float32)).reshape(1, 17, 1)
+    (forecast,) = run_onnxruntime("tuned.onnx", past=wave[:, :16])
+    assert abs(forecast - wave[:, 16]) < 0.05
+    first, last = map(float, re.search(r"fell from ([\d.]+) to ([\d.]+)", output).groups())
+    assert last < first / 5
+
+    assert "one call" in run_page(ROOT / "docs/profiling.md")
+    assert "after fusion" in Path("graph.dot").read_text()

@@ -10,7 +10,9 @@ namespace benday {
 constexpr std::align_val_t kAlignment{64};
 
 detail::ElementType elementTypeFor(DType dtype) {
-  return {infoOf(dtype).kind, static_cast<std::size_t>(infoOf(dtype).bytes)};
+  // C++ has no types for the others, so their codes are what a program gets.
+  const DTypeInfo &info = infoOf(dtype);
+  return {info.isInNumpy() ? info.kind : 'u', static_cast<std::size_t>(info.bytes)};
 }
 
 std::string nameOf(detail::ElementType type) {

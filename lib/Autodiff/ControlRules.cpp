@@ -67,7 +67,7 @@ static ScanOp record(ScanOp op, mlir::ValueRange values, Backward &back) {
 }
 
 /// Sums over many steps need more precision than float16 has.
-static DType sumType(Tensor x) { return x.dtype() == DType::Float16 ? DType::Float32 : x.dtype(); }
+static DType sumType(Tensor x) { return widened(x.dtype()); }
 
 static void scanRule(ScanOp op, Backward &back) {
   size_t stateCount = op.getStates().size();

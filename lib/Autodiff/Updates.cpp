@@ -200,7 +200,7 @@ void UpdateBuilder::update(ArrayRef<Tensor> weights, Tensors gradients) {
 
   for (auto [name, gradient] : llvm::zip(names, gradients)) {
     // Squares of gradients underflow in float16, and small steps vanish.
-    if (gradient.dtype() == DType::Float16)
+    if (widened(gradient.dtype()) != gradient.dtype())
       gradient = cast(gradient, DType::Float32);
     if (scalesLoss())
       gradient = gradient * cast(1 / lossScaling(), gradient.dtype());

@@ -88,7 +88,7 @@ static TypedAttr computeElement(Operation *op, int64_t position,
   Value scalar = buildScalar(builder, op, operands);
   mlir::Type type = elementTypeOf(op->getResult(0));
   if (mlir::FloatAttr real; mlir::matchPattern(scalar, mlir::m_Constant(&real)))
-    return mlir::FloatAttr::get(type, real.getValueAsDouble());
+    return real.getType() == type ? real : mlir::FloatAttr::get(type, real.getValueAsDouble());
   if (mlir::IntegerAttr integer; mlir::matchPattern(scalar, mlir::m_Constant(&integer)))
     return mlir::IntegerAttr::get(type, integer.getValue());
   return {};

@@ -53,19 +53,34 @@ ScanOp ScanOp::rebuild(mlir::ValueRange states, mlir::ValueRange sequences) {
 }
 
 mlir::Type typeOf(DType dtype, mlir::MLIRContext *context) {
-  mlir::Builder builder(context);
-  const DTypeInfo &info = infoOf(dtype);
-  switch (info.kind) {
-  case 'b':
-    return builder.getI1Type();
-  case 'i':
-    return builder.getIntegerType(8 * info.bytes);
-  case 'u':
-    return builder.getIntegerType(8 * info.bytes, /*isSigned=*/false);
+  switch (dtype) {
+  case DType::Bool:
+    return mlir::IntegerType::get(context, 1);
+  case DType::Float64:
+    return mlir::Float64Type::get(context);
+  case DType::Float32:
+    return mlir::Float32Type::get(context);
+  case DType::Float16:
+    return mlir::Float16Type::get(context);
+  case DType::BFloat16:
+    return mlir::BFloat16Type::get(context);
+  case DType::Float8E4M3FN:
+    return mlir::Float8E4M3FNType::get(context);
+  case DType::Float8E4M3FNUZ:
+    return mlir::Float8E4M3FNUZType::get(context);
+  case DType::Float8E5M2:
+    return mlir::Float8E5M2Type::get(context);
+  case DType::Float8E5M2FNUZ:
+    return mlir::Float8E5M2FNUZType::get(context);
+  case DType::Float8E8M0:
+    return mlir::Float8E8M0FNUType::get(context);
+  case DType::Float4E2M1:
+    return mlir::Float4E2M1FNType::get(context);
   default:
-    if (dtype == DType::Float16)
-      return builder.getF16Type();
-    return dtype == DType::Float32 ? builder.getF32Type() : builder.getF64Type();
+    const DTypeInfo &info = infoOf(dtype);
+    return mlir::IntegerType::get(context, info.bits,
+                                  info.kind == 'u' ? mlir::IntegerType::Unsigned
+                                                   : mlir::IntegerType::Signless);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "benday/Dialect/Scalar.h"
 
+#include "FloatCodes.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -11,8 +13,10 @@ namespace math = mlir::math;
 using mlir::ImplicitLocOpBuilder;
 using mlir::Type;
 
+static bool isNarrowFloat(Type element) { return element.isF16() || isCodedFloat(element); }
+
 Type computeTypeOf(Type element) {
-  if (element.isF16())
+  if (isNarrowFloat(element))
     return mlir::Float32Type::get(element.getContext());
   if (element.isInteger())
     return mlir::IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth());
@@ -20,9 +24,10 @@ Type computeTypeOf(Type element) {
 }
 
 Type storageTypeOf(Type element) {
-  if (element.isInteger(1))
-    return mlir::IntegerType::get(element.getContext(), 8);
-  return element.isF16() ? element : computeTypeOf(element);
+  if (!element.isInteger() && !isCodedFloat(element))
+    return element;
+  return mlir::IntegerType::get(element.getContext(),
+                                std::max(element.getIntOrFloatBitWidth(), 8U));
 }
 
 namespace {
@@ -100,9 +105,9 @@ public:
     Type to = computeTypeOf(target);
     if (target.isInteger(1))
       return make<arith::XOrIOp>(equal(x, number(0)), Arithmetic(builder, target).number(-1));
-    if (target.isF16() && element.isF64())
+    if (isNarrowFloat(target) && element.isF64())
       return toComputeType(builder, toStorageType(builder, narrowToOdd(x), target), target);
-    if (target.isF16())
+    if (isNarrowFloat(target))
       return toComputeType(builder, toStorageType(builder, cast(x, to), target), target);
     if (isFloat && target.isInteger())
       return truncate(x, target);
@@ -130,8 +135,8 @@ private:
     return widens ? make<Widen>(to, x) : make<Narrow>(to, x);
   }
 
-  /// Float64 to float32, choosing the odd neighbour, so that rounding on to float16 is as exact as
-  /// rounding once. Few CPUs do that in one step, and the C library has no function for it.
+  /// Float64 to float32, choosing the odd neighbour, so that rounding on to fewer bits is as exact
+  /// as rounding once. Few CPUs do that in one step, and the C library has no function for it.
   Value narrowToOdd(Value x) {
     Value nearest = make<arith::TruncFOp>(builder.getF32Type(), x);
     Value rounded = make<math::AbsFOp>(make<arith::ExtFOp>(type, nearest));
@@ -166,19 +171,27 @@ Value toComputeType(ImplicitLocOpBuilder &builder, Value stored, Type element) {
     return builder.createOrFold<arith::ExtFOp>(builder.getF32Type(), stored);
   if (element.isInteger(1))
     return Arithmetic(builder, stored.getType()).cast(stored, element);
+  if (isCodedFloat(element))
+    return decodeFloat(builder, stored, element);
+  if (element.getIntOrFloatBitWidth() < 8)
+    return builder.createOrFold<arith::TruncIOp>(computeTypeOf(element), stored);
   return stored;
 }
 
 Value toStorageType(ImplicitLocOpBuilder &builder, Value computed, Type element) {
   if (element.isF16())
     return builder.createOrFold<arith::TruncFOp>(element, computed);
-  if (element.isInteger(1))
+  if (isCodedFloat(element))
+    return encodeFloat(builder, computed, element);
+  if (element.getIntOrFloatBitWidth() < 8)
     return builder.createOrFold<arith::ExtUIOp>(builder.getI8Type(), computed);
   return computed;
 }
 
 Value buildScalarConstant(ImplicitLocOpBuilder &builder, mlir::TypedAttr element) {
   Type type = computeTypeOf(element.getType());
+  if (type == element.getType())
+    return builder.create<arith::ConstantOp>(element);
   if (auto real = mlir::dyn_cast<mlir::FloatAttr>(element))
     return builder.create<arith::ConstantOp>(builder.getFloatAttr(type, real.getValueAsDouble()));
   return builder.create<arith::ConstantOp>(
@@ -207,10 +220,15 @@ mlir::TypedAttr identityOf(Combiner combiner, Type element) {
   bool isExtreme = combiner == Combiner::Max || combiner == Combiner::Min;
   bool lowest = combiner == Combiner::Max;
   int one = combiner == Combiner::Product ? 1 : 0;
-  if (auto real = mlir::dyn_cast<mlir::FloatType>(element))
-    return mlir::FloatAttr::get(element,
-                                isExtreme ? llvm::APFloat::getInf(real.getFloatSemantics(), lowest)
-                                          : llvm::APFloat(real.getFloatSemantics(), one));
+  if (auto real = mlir::dyn_cast<mlir::FloatType>(element)) {
+    using llvm::APFloat;
+    const llvm::fltSemantics &semantics = real.getFloatSemantics();
+    if (!isExtreme || (lowest && !APFloat::semanticsHasSignedRepr(semantics)))
+      return mlir::FloatAttr::get(element, one);
+    return mlir::FloatAttr::get(element, APFloat::semanticsHasInf(semantics)
+                                             ? APFloat::getInf(semantics, lowest)
+                                             : APFloat::getLargest(semantics, lowest));
+  }
   unsigned bits = element.getIntOrFloatBitWidth();
   bool isUnsigned = element.isUnsignedInteger() || bits == 1;
   if (!isExtreme)
@@ -270,6 +288,12 @@ Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange
       .Case([&](LessOp) { return m.less(a, b); })
       .Case([&](LessEqualOp) { return m.lessEqual(a, b); })
       .Case([&](SelectOp) { return m.select(a, operands[1], b); })
+      .Case([&](BitcastOp cast) {
+        Type target = elementTypeOf(cast);
+        Value bits = toStorageType(builder, a, element);
+        return toComputeType(builder, m.make<arith::BitcastOp>(storageTypeOf(target), bits),
+                             target);
+      })
       .Case([&](CastOp cast) { return m.cast(a, elementTypeOf(cast)); });
 }
 

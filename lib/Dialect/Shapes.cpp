@@ -100,6 +100,11 @@ static Ints fixedRuns(IntsRef shape) {
   }
 }
 
+void checkBitcast(DType from, DType to) {
+  if (infoOf(from).bits != infoOf(to).bits)
+    refuse(infoOf(from).name, " and ", infoOf(to).name, " are not equally wide; use a Cast");
+}
+
 void checkReshape(IntsRef from, IntsRef to) {
   if (fixedRuns(from) != fixedRuns(to))
     refuseShapes(from, to, "do not hold the same elements");

@@ -4,6 +4,8 @@
 
 #include "benday/Support/Error.h"
 
+#include "llvm/ADT/ScopeExit.h"
+
 namespace benday {
 
 std::string describeNode(mlir::Location location) {
@@ -66,6 +68,7 @@ Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, 
   SmallVector<mlir::Type> types(mlir::ValueRange(valuesOf(states)).getTypes());
   auto draft = builder.create<ScanOp>(types, valuesOf(states), valuesOf(sequences),
                                       ragged.lengths.value(), ragged.starts.value(), reverse);
+  auto discard = llvm::make_scope_exit([&] { draft.erase(); });
   if (ragged.lengths)
     for (auto [type, state] : llvm::zip(types, states.drop_back(ragged.sharedStates)))
       type = mlir::cast<mlir::ShapedType>(type).clone(setAxes(state.shape(), 0, kExtent));
@@ -78,10 +81,9 @@ Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, 
     refuse("the loop's body gives ", yields.size(), " results for ", states.size(), " states");
   for (auto [state, type, next] : llvm::zip(states, types, yields))
     if (type != next.value().getType())
-      refuse("a state of the loop changes from ", describeType(state), " to ", describeType(next),
-             "; keep its type and shape fixed");
+      throw NeedsUnrolling(text("a state of the loop changes from ", describeType(state), " to ",
+                                describeType(next), "; keep its type and shape fixed"));
   ScanOp op = draft.rebuild(draft.getStates(), draft.getSequences());
-  draft.erase();
   return tensorsOf(builder, op.getResults());
 }
 
@@ -90,6 +92,7 @@ Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
   Builder &builder = condition.builder();
   Value flag = reshape(cast(condition, DType::Bool), {}).value();
   auto draft = builder.create<IfOp>(mlir::TypeRange(), flag);
+  auto discard = llvm::make_scope_exit([&] { draft.erase(); });
   Tensors thens = fillRegion(builder, draft.getThenRegion(), {}, [&](auto) { return thenBody(); });
   Tensors elses = fillRegion(builder, draft.getElseRegion(), {}, [&](auto) { return elseBody(); });
   if (thens.size() != elses.size())
@@ -100,7 +103,6 @@ Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
   auto op = builder.create<IfOp>(mlir::ValueRange(valuesOf(thens)).getTypes(), flag);
   op.getThenRegion().takeBody(draft.getThenRegion());
   op.getElseRegion().takeBody(draft.getElseRegion());
-  draft.erase();
   return tensorsOf(builder, op.getResults());
 }
 

@@ -144,6 +144,15 @@ Tensor cast(Tensor x, DType dtype) {
   return folded(builder, builder.create<CastOp>(type, x.value()));
 }
 
+Tensor bitcast(Tensor x, DType dtype) {
+  checkBitcast(x.dtype(), dtype);
+  if (x.dtype() == dtype)
+    return x;
+  Builder &builder = x.builder();
+  auto type = mlir::RankedTensorType::get(x.shape(), typeOf(dtype, builder.getContext()));
+  return folded(builder, builder.create<BitcastOp>(type, x.value()));
+}
+
 /// The two operands as tensors of one type, broadcast against each other and against `shape`.
 static std::pair<Tensor, Tensor> unify(Operand a, Operand b, IntsRef shape = {}) {
   Tensor like = a.tensor() ? a.tensor() : b.tensor();

@@ -41,6 +41,12 @@ static LogicalResult verifyIndexing(Op op) {
   });
 }
 
+LogicalResult BitcastOp::verify() {
+  return verifyWith(*this, [&] {
+    checkBitcast(dtypeOf(elementTypeOf(getInput())), dtypeOf(elementTypeOf(getResult())));
+  });
+}
+
 LogicalResult ReshapeOp::verify() {
   return verifyWith(*this, [&] { checkReshape(shapeOf(getInput()), shapeOf(getResult())); });
 }

@@ -133,6 +133,16 @@ ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) cons
   return {std::make_shared<onnx::ModelProto>(network->translate(shapes)), fileLabel};
 }
 
+static const onnx::TypeProto &withoutOptional(const onnx::TypeProto &type) {
+  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+}
+
+/// The type of the tensors in a value, which may be an optional, a sequence or both.
+static const onnx::TypeProto &innerTensorType(const onnx::TypeProto &type) {
+  const onnx::TypeProto &held = withoutOptional(type);
+  return held.has_sequence_type() ? held.sequence_type().elem_type() : held;
+}
+
 std::vector<TensorInfo> ModelFile::inputs() const {
   std::set<std::string_view> initialized;
   for (const auto &tensor : model->graph().initializer())
@@ -145,9 +155,10 @@ std::vector<TensorInfo> ModelFile::inputs() const {
     if (initialized.contains(input.name()))
       continue;
     try {
-      if (!input.type().has_tensor_type())
-        refuse("it is not a tensor; export the model with tensors as its inputs");
-      result.push_back({input.name(), dtypeFromOnnx(input.type().tensor_type().elem_type()),
+      const onnx::TypeProto &tensor = innerTensorType(input.type());
+      if (!tensor.has_tensor_type())
+        refuse("it is not a tensor, nor a sequence of them; export the model with such inputs");
+      result.push_back({input.name(), dtypeFromOnnx(tensor.tensor_type().elem_type()),
                         declaredShape(input.type())});
     } catch (const Error &error) {
       refuse(fileLabel, ": input \"", input.name(), "\": ", error.what());
@@ -159,6 +170,18 @@ std::vector<TensorInfo> ModelFile::inputs() const {
 bool ModelFile::lacksRank(const std::string &input) const {
   return std::ranges::any_of(model->graph().input(), [&](const onnx::ValueInfoProto &value) {
     return value.name() == input && !value.type().tensor_type().has_shape();
+  });
+}
+
+bool ModelFile::isSequence(const std::string &input) const {
+  return std::ranges::any_of(model->graph().input(), [&](const onnx::ValueInfoProto &value) {
+    return value.name() == input && withoutOptional(value.type()).has_sequence_type();
+  });
+}
+
+bool ModelFile::isOptional(const std::string &input) const {
+  return std::ranges::any_of(model->graph().input(), [&](const onnx::ValueInfoProto &value) {
+    return value.name() == input && value.type().has_optional_type();
   });
 }
 
@@ -175,7 +198,7 @@ std::vector<TensorInfo> ModelFile::outputs() const {
   std::vector<TensorInfo> result;
   for (const auto &output : model->graph().output()) {
     // The declared type is a hint as well, so one that is missing or foreign is no fault.
-    const DTypeInfo *info = findDType(output.type().tensor_type().elem_type());
+    const DTypeInfo *info = findDType(innerTensorType(output.type()).tensor_type().elem_type());
     result.push_back(
         {output.name(), info ? info->dtype : DType::Float32, declaredShape(output.type())});
   }

@@ -23,7 +23,10 @@ static llvm::StringRef headerField(llvm::StringRef header, llvm::StringRef patte
   return groups[1];
 }
 
-static std::string typeCode(const DTypeInfo &info) { return text(info.kind, info.bytes); }
+/// NumPy saves a type that is not its own as mere bytes. Only bfloat16 can be told by their count.
+static std::string typeCode(const DTypeInfo &info) {
+  return text(info.isInNumpy() ? info.kind : 'V', info.bytes);
+}
 
 static std::string toRowMajor(llvm::StringRef columnMajor, const Shape &shape,
                               std::size_t elementBytes) {
@@ -51,7 +54,7 @@ static Array parseNpy(llvm::StringRef file) {
 
   llvm::StringRef code = headerField(header, "'descr': *'([<>|=][^']*)'");
   auto info = std::ranges::find(allDTypes(), code.drop_front().str(), typeCode);
-  if (info == allDTypes().end())
+  if (info == allDTypes().end() || typeCode(*info) == "V1")
     refuse("its type ", code.str(), " is not supported; save floats, integers or bools");
 
   Shape shape;

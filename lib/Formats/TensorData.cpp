@@ -49,11 +49,8 @@ static Storage readTypedField(const onnx::TensorProto &tensor, DType dtype) {
     return narrowField<float>(tensor.float_data());
   case DType::Float64:
     return narrowField<double>(tensor.double_data());
-  case DType::Bool:
-  case DType::Int8:
-  case DType::UInt8:
-    return narrowField<std::uint8_t>(tensor.int32_data());
   case DType::Float16:
+  case DType::BFloat16:
   case DType::Int16:
   case DType::UInt16:
     return narrowField<std::uint16_t>(tensor.int32_data());
@@ -65,8 +62,26 @@ static Storage readTypedField(const onnx::TensorProto &tensor, DType dtype) {
     return narrowField<std::uint32_t>(tensor.uint64_data());
   case DType::UInt64:
     return narrowField<std::uint64_t>(tensor.uint64_data());
+  default:
+    return narrowField<std::uint8_t>(tensor.int32_data());
   }
-  llvm_unreachable("unknown element type");
+}
+
+/// ONNX packs elements of fewer than 8 bits, the first into the low end of a byte.
+static Storage unpackElements(std::span<const std::byte> packed, std::size_t count, int bits) {
+  auto elements = std::make_shared<std::vector<std::byte>>(count);
+  for (std::size_t index = 0; index < count; ++index)
+    (*elements)[index] =
+        packed[index * bits / 8] >> (index * bits % 8) & std::byte((1 << bits) - 1);
+  return {*elements, elements};
+}
+
+static std::string packElements(std::span<const std::byte> elements, int bits) {
+  std::string packed(llvm::divideCeil(elements.size() * bits, 8), '\0');
+  for (auto [index, element] : llvm::enumerate(elements))
+    packed[index * bits / 8] |=
+        static_cast<char>((element & std::byte((1 << bits) - 1)) << (index * bits % 8));
+  return packed;
 }
 
 static Storage readExternalData(const onnx::TensorProto &tensor, const std::string &folder,
@@ -109,7 +124,8 @@ Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> ow
                  const std::string &folder) {
   DType dtype = dtypeFromOnnx(tensor.data_type());
   Shape shape(tensor.dims().begin(), tensor.dims().end());
-  std::uint64_t neededBytes = elementCount(shape) * infoOf(dtype).bytes;
+  int bits = infoOf(dtype).bits;
+  std::uint64_t neededBytes = llvm::divideCeil(elementCount(shape) * bits, 8);
 
   Storage storage;
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
@@ -122,6 +138,8 @@ Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> ow
   if (storage.bytes.size() != neededBytes)
     refuse("it holds ", storage.bytes.size(), " bytes, but ", infoOf(dtype).name, toString(shape),
            " takes ", neededBytes, "; the file is damaged, so export it again");
+  if (bits < 8)
+    storage = unpackElements(storage.bytes, elementCount(shape), bits);
   return {dtype, std::move(shape), storage.bytes, std::move(storage.owner)};
 }
 
@@ -130,7 +148,10 @@ void writeTensor(onnx::TensorProto &tensor, const Array &array) {
   result.set_name(tensor.name());
   result.set_data_type(static_cast<int>(array.dtype));
   result.mutable_dims()->Assign(array.shape.begin(), array.shape.end());
-  result.set_raw_data(array.bytes.data(), array.bytes.size());
+  if (int bits = infoOf(array.dtype).bits; bits < 8)
+    result.set_raw_data(packElements(array.bytes, bits));
+  else
+    result.set_raw_data(array.bytes.data(), array.bytes.size());
   tensor = std::move(result);
 }
 

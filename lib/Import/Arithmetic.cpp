@@ -6,9 +6,7 @@
 
 namespace benday {
 
-Tensor atLeastFloat32(Tensor x) {
-  return x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x;
-}
+Tensor atLeastFloat32(Tensor x) { return cast(x, widened(x.dtype())); }
 
 Tensor scaled(double factor, Tensor x) {
   if (factor == 1)

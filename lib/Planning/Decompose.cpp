@@ -96,7 +96,7 @@ static Tensor decomposeConv(Tensor x, Tensor weights, const ConvGeometry &geomet
 
 /// Sums of float16 need more range and precision than float16 has.
 static Tensor inFloat32(Tensor x, llvm::function_ref<Tensor(Tensor)> formula) {
-  return cast(formula(x.dtype() == DType::Float16 ? cast(x, DType::Float32) : x), x.dtype());
+  return cast(formula(cast(x, widened(x.dtype()))), x.dtype());
 }
 
 static Tensor belowMaximum(Tensor x, IntsRef axes) {

@@ -21,6 +21,17 @@ std::span<const DTypeInfo> allDTypes() {
       {DType::UInt32, "uint32", "uint32_t", 'u', 4},
       {DType::UInt64, "uint64", "uint64_t", 'u', 8},
       {DType::Bool, "bool", "uint8_t", 'b', 1},
+      {DType::BFloat16, "bfloat16", "uint16_t", 'f', 2},
+      {DType::Float8E4M3FN, "float8_e4m3fn", "uint8_t", 'f', 1},
+      {DType::Float8E4M3FNUZ, "float8_e4m3fnuz", "uint8_t", 'f', 1},
+      {DType::Float8E5M2, "float8_e5m2", "uint8_t", 'f', 1},
+      {DType::Float8E5M2FNUZ, "float8_e5m2fnuz", "uint8_t", 'f', 1},
+      {DType::Float8E8M0, "float8_e8m0fnu", "uint8_t", 'f', 1},
+      {DType::Float4E2M1, "float4_e2m1fn", "uint8_t", 'f', 1, 4},
+      {DType::Int4, "int4", "uint8_t", 'i', 1, 4},
+      {DType::UInt4, "uint4", "uint8_t", 'u', 1, 4},
+      {DType::Int2, "int2", "uint8_t", 'i', 1, 2},
+      {DType::UInt2, "uint2", "uint8_t", 'u', 1, 2},
   });
   return table;
 }
@@ -33,8 +44,15 @@ DType dtypeFromOnnx(std::int64_t code) {
   for (const DTypeInfo &info : allDTypes())
     if (static_cast<std::int64_t>(info.dtype) == code)
       return info.dtype;
-  refuse("ONNX element type ", code,
-         " is not supported; export with float16, float32, float64, integers or bool");
+  constexpr std::int64_t kString = 8, kComplex64 = 14, kComplex128 = 15;
+  refuse(code == kString                             ? "the element type string"
+         : code == kComplex64 || code == kComplex128 ? "a complex element type"
+                                                     : text("ONNX element type ", code),
+         " is not supported; export with floats, integers or bool");
+}
+
+DType widened(DType dtype) {
+  return infoOf(dtype).kind == 'f' && infoOf(dtype).bits < 32 ? DType::Float32 : dtype;
 }
 
 std::int64_t elementCount(std::span<const std::int64_t> shape) {

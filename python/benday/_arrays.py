@@ -1,5 +1,6 @@
 """The arrays that a model takes and returns."""
 
+import importlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,21 @@ class Port(NamedTuple):
     dtype: np.dtype[Any] | None
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """NumPy's type of that name, or else the one that the package ml_dtypes adds."""
+    try:
+        module = np if name in np.sctypeDict else importlib.import_module("ml_dtypes")
+    except ImportError:
+        raise Error(f"NumPy has no {name}; install the package ml_dtypes, which adds it") from None
+    return np.dtype(name if module is np else getattr(module, name))
+
+
+def _kind(dtype: np.dtype[Any]) -> str:
+    if dtype.type.__module__ != "ml_dtypes":
+        return dtype.kind
+    return "f" if "float" in dtype.name else "i" if "int" in dtype.name else dtype.kind
+
+
 def convert(value: ArrayLike, dtype: np.dtype[Any], subject: str) -> NDArray[Any]:
     """Returns `value` as a dense, aligned array of `dtype`, if that loses no more than precision.
 
@@ -29,9 +45,9 @@ def convert(value: ArrayLike, dtype: np.dtype[Any], subject: str) -> NDArray[Any
     except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f"{subject} is not an array: {error}") from None
 
-    if array.dtype.kind not in {"f": "fiub", "b": "b"}.get(dtype.kind, "iub"):
+    if _kind(array.dtype) not in {"f": "fiub", "b": "b"}.get(_kind(dtype), "iub"):
         raise Error(f"{subject} is {array.dtype}, but the model takes {dtype}; convert it")
     result: NDArray[Any] = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
-    if dtype.kind != "f" and array.dtype != dtype and not np.array_equal(result, array):
+    if _kind(dtype) != "f" and array.dtype != dtype and not np.array_equal(result, array):
         raise Error(f"{subject} is {array.dtype}, with values that the model's {dtype} cannot hold")
     return result

@@ -16,7 +16,7 @@ _GRAPHCORE_TYPES = """
     ShapedDropout Slice Sort Subsample Swish TensorRemap
 """
 _POPART_TYPES = {"matmul": "MatMul", "broadcast": "Expand", "select": "Where", "rem": "Fmod"}
-_ABSENT_TYPES = {"UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128", "BFLOAT16"}
+_ABSENT_TYPES = {"UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128"}
 
 
 def popart_type(op: str) -> str:

@@ -6,20 +6,22 @@
 
 namespace benday {
 
-/// NumPy's types by DType's number. Filled on import, and never freed, since they outlive Python.
-static std::vector<py::dtype> &numpyTypes() {
+const py::dtype &toNumpy(DType dtype) {
+  // By DType's number. Filled under the GIL, and never freed, since they outlive Python.
   static auto *types = new std::vector<py::dtype>(std::numeric_limits<std::uint8_t>::max());
-  return *types;
+  py::dtype &type = (*types)[static_cast<std::size_t>(dtype)];
+  if (!type)
+    type = py::module_::import("benday._arrays").attr("dtype_named")(infoOf(dtype).name);
+  return type;
 }
 
-const py::dtype &toNumpy(DType dtype) { return numpyTypes()[static_cast<std::size_t>(dtype)]; }
-
 DType fromNumpy(const py::dtype &dtype) {
-  for (const DTypeInfo &info : allDTypes())
-    if (dtype.kind() == info.kind && dtype.itemsize() == info.bytes)
-      return info.dtype;
-  refuse("the element type ", py::str(dtype).cast<std::string>(),
-         " is not supported; use float16, float32, float64, integers or bool");
+  auto name = dtype.attr("name").cast<std::string>();
+  auto info = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
+  if (info == allDTypes().end())
+    refuse("the element type ", py::str(dtype).cast<std::string>(),
+           " is not supported; use floats, integers or bool");
+  return info->dtype;
 }
 
 py::array newArray(DType dtype, std::span<const std::int64_t> shape) {
@@ -70,8 +72,6 @@ static void bindError(py::module_ &module) {
 
 PYBIND11_MODULE(_native, module) {
   using namespace benday;
-  for (const DTypeInfo &info : allDTypes())
-    numpyTypes()[static_cast<std::size_t>(info.dtype)] = py::dtype(std::string(info.name));
   module.attr("__version__") = BENDAY_VERSION;
   bindError(module);
   bindOptions(module);

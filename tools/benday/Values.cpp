@@ -39,6 +39,9 @@ static std::optional<std::uint64_t> parseBits(llvm::StringRef element, const DTy
 
 Array parseValues(TensorInfo input, const std::vector<std::string> &elements) {
   const DTypeInfo &type = infoOf(input.dtype);
+  if (!type.isInNumpy())
+    refuse("--const ", input.name, ": values of type ", type.name,
+           " cannot be given here; make the input an initializer");
   std::string bytes;
   for (const std::string &element : elements) {
     std::optional<std::uint64_t> bits = parseBits(llvm::StringRef(element).trim(), type);

@@ -19,8 +19,10 @@ def Benday_Dialect : Dialect {
 
 class Benday_Op<string mnemonic, list<Trait> traits = []> : Op<Benday_Dialect, mnemonic, traits>;
 
-def Benday_Float : AnyTypeOf<[F16, F32, F64]>;
-def Benday_Integer : AnyTypeOf<[SignlessIntOfWidths<[1, 8, 16, 32, 64]>, UnsignedIntOfWidths<[8, 16, 32, 64]>]>;
+def Benday_Float : AnyTypeOf<[F16, F32, F64, BF16, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ,
+                              F8E8M0FNU, F4E2M1FN]>;
+def Benday_Integer : AnyTypeOf<[SignlessIntOfWidths<[1, 2, 4, 8, 16, 32, 64]>,
+                                UnsignedIntOfWidths<[2, 4, 8, 16, 32, 64]>]>;
 
 def Benday_Tensor : RankedTensorOf<[Benday_Float, Benday_Integer]>;
 def Benday_FixedTensor : StaticShapeTensorOf<[Benday_Float, Benday_Integer]>;

@@ -85,4 +85,13 @@ def Benday_CastOp : Benday_Op<"cast", [Pure, Elementwise, AllShapesMatch<["input
   let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
 }
 
+def Benday_BitcastOp : Benday_Op<"bitcast", [Pure, Elementwise, AllShapesMatch<["input", "result"]>]> {
+  let summary = "The same bits as another element type";
+  let description = [{ (C1) The types are equally wide. A bool counts as a byte. }];
+  let arguments = (ins Benday_Tensor:$input);
+  let results = (outs Benday_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 #endif

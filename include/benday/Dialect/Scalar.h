@@ -8,9 +8,10 @@
 
 namespace benday {
 
-/// The type that an element has in a register: signless, and float32 for float16.
+/// The type that an element has in a register: signless, and float32 for any narrower float.
 mlir::Type computeTypeOf(mlir::Type element);
-/// The type that it has in memory: signless, and a byte for a bool.
+/// The type that it has in memory: signless, at least a byte, and mere bits for the floats that
+/// CPUs lack.
 mlir::Type storageTypeOf(mlir::Type element);
 
 Value toComputeType(mlir::ImplicitLocOpBuilder &builder, Value stored, mlir::Type element);

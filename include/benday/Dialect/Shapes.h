@@ -27,6 +27,7 @@ void requireFixed(int64_t size, llvm::StringRef what);
 /// NumPy's common shape of two operands.
 Ints jointShape(IntsRef a, IntsRef b);
 
+void checkBitcast(DType from, DType to);
 void checkReshape(IntsRef from, IntsRef to);
 void checkBroadcast(IntsRef from, IntsRef to);
 void checkSlice(IntsRef from, IntsRef starts, IntsRef steps, IntsRef to);

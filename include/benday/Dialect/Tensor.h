@@ -90,6 +90,7 @@ Tensor cos(Tensor x);
 Tensor floor(Tensor x);
 Tensor round(Tensor x);
 Tensor cast(Tensor x, DType dtype);
+Tensor bitcast(Tensor x, DType dtype);
 Tensor detach(Tensor x);
 
 Tensor operator+(Operand a, Operand b);

@@ -52,6 +52,10 @@ public:
   /// whose rank is unknown too is listed by `lacksRank`.
   std::vector<TensorInfo> inputs() const;
   bool lacksRank(const std::string &input) const;
+  /// Whether an input is a sequence, or may be left without a value. `inputs` then has the element
+  /// type of its tensors, and it lacks a rank.
+  bool isSequence(const std::string &input) const;
+  bool isOptional(const std::string &input) const;
   /// The name that the file gives to each axis of an input, such as "batch", or else "".
   std::vector<std::string> axisNames(const std::string &input) const;
   /// The outputs as the file declares them, which is only a hint of their shapes.

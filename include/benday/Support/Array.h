@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace benday {
@@ -26,20 +27,37 @@ enum class DType : std::uint8_t {
   Float64 = 11,
   UInt32 = 12,
   UInt64 = 13,
+  BFloat16 = 16,
+  Float8E4M3FN = 17,
+  Float8E4M3FNUZ = 18,
+  Float8E5M2 = 19,
+  Float8E5M2FNUZ = 20,
+  UInt4 = 21,
+  Int4 = 22,
+  Float4E2M1 = 23,
+  Float8E8M0 = 24,
+  UInt2 = 25,
+  Int2 = 26,
 };
 
 struct DTypeInfo {
   DType dtype;
-  std::string_view name;  ///< NumPy's.
+  std::string_view name;  ///< NumPy's, or else that of ml_dtypes.
   std::string_view cName; ///< As a generated header spells it.
-  char kind;              ///< NumPy's: 'f', 'i', 'u' or 'b'.
+  char kind;              ///< 'f', 'i', 'u' or 'b'.
   int bytes;
+  /// An element of fewer than 8 still has a byte to itself, and lies at the low end of it.
+  int bits = 8 * bytes;
+
+  bool isInNumpy() const { return dtype < DType::BFloat16; }
 };
 
 std::span<const DTypeInfo> allDTypes();
 const DTypeInfo &infoOf(DType dtype);
 /// Refuses the ONNX element types that benday lacks.
 DType dtypeFromOnnx(std::int64_t code);
+/// The type in which sums of `dtype` are kept: float32 for a narrower float, otherwise itself.
+DType widened(DType dtype);
 
 using Shape = std::vector<std::int64_t>;
 
@@ -69,5 +87,8 @@ struct Array {
 
   static Array copyOf(DType dtype, Shape shape, const void *data);
 };
+
+/// What an input or output can be: a tensor, a sequence of them, or an optional without a value.
+using Datum = std::variant<Array, std::vector<Array>, std::monostate>;
 
 } // namespace benday

@@ -34,6 +34,18 @@ public:
   using Error::Error;
 };
 
+/// A refusal that compiling the graph in parts would lift, because data decides a shape.
+class NeedsParts : public Error {
+public:
+  using Error::Error;
+};
+
+/// A refusal that importing each trip of the loop around it by itself would lift.
+class NeedsUnrolling : public Error {
+public:
+  using Error::Error;
+};
+
 /// Joins anything that can be streamed into one string.
 template <typename... Parts>
 std::string text(const Parts &...parts) {

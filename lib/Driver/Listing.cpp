@@ -35,6 +35,10 @@ std::vector<std::vector<std::string>> listOperations(const ModelFile &model,
   return graphs;
 }
 
+std::map<std::string, std::pair<std::int64_t, bool>> importedOperators() {
+  return listOperatorEntries();
+}
+
 std::vector<std::string> dialectOperations() {
   std::unique_ptr<mlir::MLIRContext> context = createContext();
   context->loadDialect<BendayDialect>();

@@ -1,6 +1,7 @@
 #include "benday/Driver/Model.h"
 
 #include "ForkGuard.h"
+#include "Parts.h"
 #include "benday/Driver/Header.h"
 #include "benday/Driver/Options.h"
 #include "benday/Support/Error.h"
@@ -66,6 +67,7 @@ Model::Model(ModelFile file, CompileOptions chosen)
   checkInputNames(source, options);
   spreadExtent(source, options);
   declareInputs();
+  prepareParts();
   bool isDecided = llvm::all_of(std::span(inputPorts).first(graphInputs), [](const Port &input) {
     return input.shape && !llvm::is_contained(*input.shape, kOpen);
   });
@@ -80,6 +82,10 @@ Model::Model(ModelFile file, CompileOptions chosen)
     }
   } catch (const NeedsValues &) {      // NOLINT(bugprone-empty-catch): a call will bring them.
   } catch (const NeedsFixedExtent &) { // NOLINT(bugprone-empty-catch): likewise.
+  } catch (const NeedsParts &) {
+    if (!parts)
+      throw;
+    isInParts = true;
   }
   checkStreaming(source, options);
   // Chosen outputs may well stop short of the unsupported operators.
@@ -116,6 +122,26 @@ void Model::declareInputs() {
   std::vector<TensorInfo> declared = source.outputs();
   DType predicted = declared.empty() ? DType::Float32 : declared.front().dtype;
   inputPorts.push_back({"target", options.loss == "mse" ? predicted : DType::Int64, std::nullopt});
+}
+
+std::vector<std::string> Model::inputNames() const {
+  std::vector<std::string> names;
+  for (const Port &input : inputPorts)
+    names.push_back(input.name);
+  return names;
+}
+
+void Model::prepareParts() {
+  bool isPlain = options.loss.empty() && options.carry.empty() && !options.carryAll &&
+                 !options.anchors && !options.variableWeights;
+  if (isPlain)
+    parts = std::make_shared<Parts>(source, options, inputNames());
+  isInParts = llvm::any_of(inputPorts, [&](const Port &input) {
+    return source.isSequence(input.name) || source.isOptional(input.name);
+  });
+  // The compiler words the refusal.
+  if (isInParts && !isPlain)
+    outline(source, options);
 }
 
 void Model::declareOutputs() {
@@ -233,6 +259,9 @@ const Variant &Model::specialise(Arguments arguments) const {
       if (!chosen.extent)
         throw;
       fixExtent();
+    } catch (const NeedsParts &) {
+      isInParts = parts != nullptr;
+      throw;
     } catch (const NeedsValues &need) {
       std::size_t constantsBefore = chosen.constants.size();
       for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
@@ -250,17 +279,32 @@ const Variant &Model::specialise(Arguments arguments) const {
 }
 
 const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
-  std::vector<std::string> names;
-  for (const Port &input : inputPorts)
-    names.push_back(input.name);
   std::unique_ptr<Node> node(
-      new Node{Variant(source, variantOptions, names), variantOptions, newest});
+      new Node{Variant(source, variantOptions, inputNames()), variantOptions, newest});
   for (const TensorInfo &input : node->variant.signature().inputs)
     if (portNamed(inputPorts, input.name).dtype != input.dtype)
       refuse(source.label(), ": input \"", input.name, "\" must be ", infoOf(input.dtype).name,
              ", which the file does not declare; give all input shapes");
   newest = nodes.emplace_back(std::move(node)).get();
   return nodes.back()->variant;
+}
+
+std::vector<Datum> Model::runInParts(const std::vector<Datum> &data) const {
+  checkInputs(data.size());
+  std::vector<Argument> arguments;
+  for (auto [input, datum] : llvm::zip(inputPorts, data)) {
+    bool isSequence = source.isSequence(input.name);
+    if (std::holds_alternative<std::monostate>(datum)
+            ? !source.isOptional(input.name)
+            : std::holds_alternative<Array>(datum) == isSequence)
+      refuse(source.label(), ": input \"", input.name, "\" is ",
+             isSequence ? "a sequence; pass a list of arrays from Python"
+                        : "a tensor; pass an array");
+    const auto *array = std::get_if<Array>(&datum);
+    arguments.push_back(array ? Argument{array->shape} : Argument());
+  }
+  checkShapes(arguments);
+  return parts->run(data);
 }
 
 std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
@@ -276,17 +320,20 @@ std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
   for (const Array &array : aligned)
     arguments.push_back({array.shape, array.bytes.data()});
 
-  const Variant &variant = variantFor(arguments);
-  std::vector<Array> results;
-  std::vector<void *> outputs;
-  for (TensorInfo output : variant.signature().outputs) {
-    std::ranges::replace(output.shape, kExtent, variant.extentOf(arguments));
-    auto storage = std::make_shared<std::vector<std::byte>>(elementCount(output.shape) *
-                                                            infoOf(output.dtype).bytes);
-    outputs.push_back(storage->data());
-    results.push_back({output.dtype, output.shape, *storage, storage});
+  try {
+    if (!isInParts)
+      return variantFor(arguments).runToArrays(arguments);
+  } catch (const NeedsParts &) {
+    if (!isInParts)
+      throw;
   }
-  variant.run(arguments, outputs);
+  std::vector<Array> results;
+  for (const Datum &datum : runInParts({aligned.begin(), aligned.end()})) {
+    if (!std::holds_alternative<Array>(datum))
+      refuse(source.label(), ": output \"", outputPorts[results.size()].name,
+             "\" is not a tensor; call the model from Python");
+    results.push_back(std::get<Array>(datum));
+  }
   return results;
 }
 

@@ -44,10 +44,15 @@ static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassM
     refuse(message);
 }
 
+/// ONNX's operator Gradient does so without a loss.
+static bool asksForGradients(mlir::ModuleOp module) {
+  return module.walk([](GradOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
 void rewrite(mlir::ModuleOp module, const CompileOptions &options) {
   runPasses(module, [&](mlir::PassManager &passes) {
     addPatternPasses(passes, options.patterns);
-    if (!options.loss.empty()) {
+    if (!options.loss.empty() || asksForGradients(module)) {
       // Before planning, while layers are whole and have rules of their own.
       passes.addPass(createAutodiffPass());
       addPatternPasses(passes, options.patterns);

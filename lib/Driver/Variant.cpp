@@ -28,6 +28,14 @@ Variant::Variant(const ModelFile &file, const CompileOptions &options,
   }
 }
 
+Variant::Variant(const CompiledObject &object)
+    : code(linkSharedLibrary(object.bytes), object.signature) {
+  for (const TensorInfo &input : signature().inputs) {
+    positions.push_back(parameters.size());
+    parameters.push_back({.shape = input.shape});
+  }
+}
+
 std::int64_t Variant::extentOf(Arguments arguments) const {
   if (!signature().extent)
     return 0;
@@ -63,8 +71,10 @@ void Variant::runIn(Context &context, Arguments arguments, std::span<void *const
   tensors.append(outputs.begin(), outputs.end());
   try {
     context.run(extentOf(arguments), tensors.data());
-  } catch (const Error &error) {
-    refuse(label, ": ", error.what());
+  } catch (Error &error) {
+    if (!label.empty())
+      error.prepend(label);
+    throw;
   }
 }
 
@@ -87,6 +97,20 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
       std::ignore = context.release();
       return;
     }
+}
+
+std::vector<Array> Variant::runToArrays(Arguments arguments) const {
+  std::vector<Array> results;
+  std::vector<void *> outputs;
+  for (TensorInfo output : signature().outputs) {
+    std::ranges::replace(output.shape, kExtent, extentOf(arguments));
+    auto storage = std::make_shared<std::vector<std::byte>>(elementCount(output.shape) *
+                                                            infoOf(output.dtype).bytes);
+    outputs.push_back(storage->data());
+    results.push_back({output.dtype, output.shape, *storage, storage});
+  }
+  run(arguments, outputs);
+  return results;
 }
 
 } // namespace benday

@@ -1,4 +1,4 @@
-// Elementwise arithmetic, comparisons, logic and casts.
+// Elementwise arithmetic, comparisons, and logic.
 
 #include "Operators.h"
 
@@ -102,13 +102,6 @@ static Tensor bitShift(Node &n) {
   return direction == "LEFT" ? n.input(0) << n.input(1) : n.input(0) >> n.input(1);
 }
 
-static Tensor castTo(Node &n, DType dtype) {
-  // These two only concern 8-bit floats.
-  n.ignore("saturate");
-  n.ignore("round_mode");
-  return cast(n.input(0), dtype);
-}
-
 static Tensors terms(Node &n) {
   Tensors all{n.input(0)};
   llvm::append_range(all, n.inputs(1));
@@ -119,7 +112,6 @@ static void addFunctions(OperatorTable &ops) {
   auto unary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(Tensor)) {
     ops.add(name, since, [formula](Node &n) { return formula(n.input(0)); });
   };
-  unary("Identity", 1, [](Tensor x) { return x; });
   unary("Neg", 1, [](Tensor x) { return -x; });
   unary("Abs", 1, abs);
   unary("Sign", 9, sign);
@@ -145,6 +137,8 @@ static void addFunctions(OperatorTable &ops) {
   unary("IsNaN", 9, isNaN);
   unary("Not", 1, [](Tensor x) { return ~x; });
   unary("BitwiseNot", 18, [](Tensor x) { return ~x; });
+  for (llvm::StringRef name : {"Sign", "Floor", "Ceil", "Round"})
+    ops.markWithoutGradient(name);
   ops.add("IsInf", 10, isInfinite);
 }
 
@@ -243,9 +237,6 @@ void addArithmeticOperators(OperatorTable &ops) {
   variadic("Min", min);
   ops.add("Sum", 1, [](Node &n) { return addAll(terms(n)); });
   ops.add("Mean", 1, [](Node &n) { return addAll(terms(n)) / n.inputCount(); });
-
-  ops.add("Cast", 6, [](Node &n) { return castTo(n, dtypeFromOnnx(n.attr<int64_t>("to"))); });
-  ops.add("CastLike", 15, [](Node &n) { return castTo(n, n.input(1).dtype()); });
 }
 
 } // namespace benday

@@ -2,6 +2,7 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Activations.cpp
   Arithmetic.cpp
   Boxes.cpp
+  Casts.cpp
   Constants.cpp
   ControlFlow.cpp
   Ctc.cpp
@@ -11,12 +12,15 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   GraphImporter.cpp
   Indexing.cpp
   LastingState.cpp
+  Loops.cpp
   Losses.cpp
+  MachineLearning.cpp
   Matrices.cpp
   Ngrams.cpp
   Node.cpp
   Normalization.cpp
   OperatorTable.cpp
+  Optimizers.cpp
   Quantization.cpp
   Random.cpp
   Ranking.cpp
@@ -26,8 +30,13 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Reductions.cpp
   Regions.cpp
   Resize.cpp
+  Sampling.cpp
+  Selection.cpp
+  Sequences.cpp
   Shaping.cpp
+  Signals.cpp
   Slicing.cpp
+  Sorting.cpp
   Streaming.cpp
   TimeAxes.cpp
   Windows.cpp)

@@ -60,8 +60,9 @@ void addConstantOperators(OperatorTable &ops) {
   });
   ops.add("Range", 11, [](Node &n) {
     n.ignore("stash_type");
-    Tensor start = reshape(n.input(0), {});
-    return start + cast(iota(n.builder(), rangeLength(n)), start.dtype()) * reshape(n.input(2), {});
+    Tensor start = atLeastFloat32(reshape(n.input(0), {}));
+    Tensor steps = cast(iota(n.builder(), rangeLength(n)), start.dtype());
+    return cast(start + steps * atLeastFloat32(reshape(n.input(2), {})), n.input(0).dtype());
   });
   ops.add("EyeLike", 9, [](Node &n) {
     Tensor x = n.input(0);
@@ -69,6 +70,7 @@ void addConstantOperators(OperatorTable &ops) {
     DType dtype = n.has("dtype") ? dtypeFromOnnx(n.attr<int64_t>("dtype")) : x.dtype();
     return cast(equal(indexAlong(x, 0) + n.attr("k", 0), indexAlong(x, 1)), dtype);
   });
+  ops.markWithoutGradient("EyeLike");
   ops.addGraphcore("Init", [](Node &n) {
     return full(n.builder(), dtypeFromOnnx(n.attr<int64_t>("data_type")), n.attr<Ints>("shape"), 0);
   });

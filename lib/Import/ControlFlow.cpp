@@ -1,4 +1,4 @@
-// If, Loop, Scan and Call, and writing a weight for later calls.
+// If, Scan and Call, and writing a weight for later calls.
 
 #include "LastingState.h"
 #include "Operators.h"
@@ -7,130 +7,31 @@
 
 namespace benday {
 
-constexpr int64_t kDigitBase = 64;
-constexpr int kDigitCount = 4;
-constexpr int64_t kMostTrips = kDigitBase * kDigitBase * kDigitBase * kDigitBase;
-
-static Tensors branch(Node &n) {
+static Items branch(Node &n) {
   n.ignore("then_branch");
   n.ignore("else_branch");
   Tensor condition = n.input(0);
+  auto takenBranch = [&] { return n.constantInt(0) ? "then_branch" : "else_branch"; };
   // The branch not taken often makes no sense for these shapes.
   if (traceSizes(condition.value()) || n.isConstant(condition))
-    return n.importGraph(n.constantInt(0) ? "then_branch" : "else_branch");
+    return n.importItems(takenBranch());
+  const char *taken = nullptr;
   try {
-    return ifElse(
+    return itemsOf(ifElse(
         condition, [&] { return n.importGraph("then_branch"); },
-        [&] { return n.importGraph("else_branch"); });
-  } catch (const Error &) {
-    // If knowing the condition is within reach, ask for that; otherwise the first refusal stands.
-    try {
-      n.constantInts(0);
-    } catch (const NeedsValues &) {
-      throw;
-    } catch (const NeedsFixedExtent &) {
-      throw;
-    } catch (const Error &) { // NOLINT(bugprone-empty-catch)
-    }
+        [&] { return n.importGraph("else_branch"); }));
+  } catch (const NeedsFixedExtent &) {
     throw;
+  } catch (const Error &obstacle) {
+    // The branches do not make one piece of code, so the condition has to be known.
+    try {
+      taken = takenBranch();
+    } catch (Error &need) {
+      need.prepend(text(obstacle.what(), "\nso only one branch can be compiled"));
+      throw;
+    }
   }
-}
-
-static Tensors importLoopBody(Node &n, Tensor iteration, ArrayRef<Tensor> states) {
-  // In an iteration that runs, the condition is true.
-  Tensors arguments{iteration, full(n.builder(), DType::Bool, {}, 1)};
-  llvm::append_range(arguments, states);
-  Tensors results = n.importGraph("body", arguments);
-  if (results.size() <= states.size())
-    refuse("its body should give a condition and ", states.size(), " states");
-  return results;
-}
-
-/// Makes a trip for each of `iterations`, but skips `body` once the first state is false.
-static Tensors repeatWhile(Node &n, Tensor iterations, ArrayRef<Tensor> start,
-                           llvm::function_ref<Tensors(Tensor, ArrayRef<Tensor>)> body) {
-  return n.scanOverGraph(start, iterations, [&](ArrayRef<Tensor> states, auto steps) {
-    return ifElse(
-        states[0], [&] { return body(steps[0], states); }, [&] { return Tensors(states); });
-  });
-}
-
-/// One iteration on the condition and the states. Without `heedsCondition`, it stays true.
-static Tensors iterate(Node &n, Tensor iteration, ArrayRef<Tensor> states, bool heedsCondition) {
-  Tensors next = importLoopBody(n, iteration, states.drop_front());
-  next.truncate(states.size());
-  next[0] = heedsCondition ? reshape(next[0], {}) : states[0];
-  return next;
-}
-
-static Tensors loopWithExit(Node &n, Tensor iterations, Tensor condition) {
-  Tensors start{condition};
-  llvm::append_range(start, n.inputs(2));
-  Tensors results = repeatWhile(n, iterations, start, [&](Tensor step, ArrayRef<Tensor> states) {
-    return iterate(n, step, states, /*heedsCondition=*/true);
-  });
-  return Tensors(ArrayRef(results).drop_front());
-}
-
-/// A loop with no useful bound. It has a nested loop for each digit of the iteration's number, so
-/// once it has stopped, it skips a few hundred trips and not millions.
-static Tensors loopOverDigits(Node &n, Tensor number, int digits, ArrayRef<Tensor> states) {
-  if (digits == 0) {
-    Tensors next = iterate(n, number, states, n.hasInput(1));
-    if (n.hasInput(0))
-      next[0] = next[0] & (number + 1 < cast(reshape(n.input(0), {}), DType::Int64));
-    return next;
-  }
-  return repeatWhile(n, iota(n.builder(), kDigitBase), states, [&](Tensor digit, auto sofar) {
-    return loopOverDigits(n, number * kDigitBase + digit, digits - 1, sofar);
-  });
-}
-
-static Tensors openLoop(Node &n) {
-  if (n.outputCount() > n.inputCount() - 2 || (!n.hasInput(0) && !n.hasInput(1)))
-    refuse("this loop needs a trip count, of at most ", kMostTrips, "; export the model with one");
-  Tensors states{n.hasInput(1) ? reshape(n.input(1), {}) : full(n.builder(), DType::Bool, {}, 1)};
-  if (n.hasInput(0))
-    states[0] = states[0] & (reshape(n.input(0), {}) > 0);
-  llvm::append_range(states, n.inputs(2));
-  states = loopOverDigits(n, full(n.builder(), DType::Int64, {}, 0), kDigitCount, states);
-  check(~states[0], text("the loop has not ended after ", kMostTrips, " trips"));
-  return Tensors(ArrayRef(states).drop_front());
-}
-
-static Tensors loop(Node &n) {
-  // Only outputs with an entry for each trip need the count while compiling.
-  bool hasSequences = n.outputCount() > n.inputCount() - 2;
-  bool isCounted =
-      n.hasInput(0) && (hasSequences || traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
-  Ints trips = isCounted ? n.constantSizes(0) : Ints();
-  if (trips.size() != 1 || trips[0] > kMostTrips)
-    return openLoop(n);
-  Tensor iterations =
-      iota(n.builder(), trips[0] == kExtent ? kExtent : std::max<int64_t>(trips[0], 0));
-  Tensors start = n.inputs(2);
-  Tensor condition = n.hasInput(1) ? reshape(n.input(1), {}) : Tensor();
-  auto isTrue = [](Tensor flag) { return traceSizes(flag.value()) == Ints{1}; };
-  if (condition && !isTrue(condition)) {
-    if (!hasSequences)
-      return loopWithExit(n, iterations, condition);
-    if (!n.constantInt(1))
-      iterations = iota(n.builder(), 0);
-  }
-
-  bool mayStop = false;
-  Tensors results = n.scanOverGraph(start, iterations, [&](ArrayRef<Tensor> states, auto steps) {
-    Tensors next = importLoopBody(n, steps[0], states);
-    mayStop = condition && !isTrue(next[0]);
-    if (mayStop && hasSequences)
-      check(next[0] | equal(steps[0] + 1, reshape(sizesTensor(n.builder(), trips), {})),
-            "the loop stops before its trip count, which would shorten its outputs");
-    return Tensors(ArrayRef(next).drop_front());
-  });
-  if (!mayStop || hasSequences)
-    return results;
-  results.front().value().getDefiningOp()->erase();
-  return loopWithExit(n, iterations, condition);
+  return n.importItems(taken);
 }
 
 /// An attribute with one entry for each of `count` sequences, all 0 by default.
@@ -217,7 +118,6 @@ static Tensor copyToWeight(Node &n) {
 
 void addControlFlowOperators(OperatorTable &ops) {
   ops.add("If", 1, branch);
-  ops.add("Loop", 1, loop);
   ops.add("Scan", 8, scanEachOfBatch);
   ops.add("Scan", 9, [](Node &n) { return scanGraph(n, n.inputs(), "scan_input_directions"); });
 

@@ -27,11 +27,11 @@ Ancestry::Ancestry(Value value) : root(value) {
       if (mlir::isa<mlir::func::FuncOp>(argument.getOwner()->getParentOp()))
         inputs.push_back(argument);
       else
-        variesInLoop = true;
+        readsStep = true;
       continue;
     }
     usesExtent |= mlir::isa<ExtentOp>(op) || llvm::is_contained(shapeOf(next), kExtent);
-    usesState |= mlir::isa<StateOp>(op);
+    readsState |= mlir::isa<StateOp>(op);
     stack.emplace_back(next, true);
     llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());
     mlir::getUsedValuesDefinedAbove(op->getRegions(), operands);
@@ -40,17 +40,26 @@ Ancestry::Ancestry(Value value) : root(value) {
   }
 }
 
-mlir::OwningOpRef<mlir::ModuleOp> Ancestry::extract() const {
-  mlir::Location location = root.getLoc();
+void Ancestry::hoistOutOf(Operation *outer) const {
+  for (Operation *op : ops)
+    if (outer->isProperAncestor(op))
+      op->moveBefore(outer);
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> extractModule(ArrayRef<Operation *> ops, mlir::ValueRange inputs,
+                                                mlir::ValueRange outputs) {
+  mlir::Location location = ops.back()->getLoc();
   mlir::OwningOpRef module = mlir::ModuleOp::create(location);
   auto builder = mlir::ImplicitLocOpBuilder::atBlockEnd(location, module->getBody());
-  auto function =
-      builder.create<mlir::func::FuncOp>("main", builder.getFunctionType({}, root.getType()));
+  auto function = builder.create<mlir::func::FuncOp>(
+      "main", builder.getFunctionType(inputs.getTypes(), outputs.getTypes()));
   builder.setInsertionPointToEnd(function.addEntryBlock());
   mlir::IRMapping mapping;
+  mapping.map(inputs, function.getArguments());
   for (Operation *op : ops)
     builder.clone(*op, mapping);
-  builder.create<mlir::func::ReturnOp>(mapping.lookup(root));
+  builder.create<mlir::func::ReturnOp>(
+      llvm::map_to_vector(outputs, [&](Value output) { return mapping.lookup(output); }));
   return module;
 }
 
@@ -61,12 +70,12 @@ Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
   if (auto weight = root.getDefiningOp<WeightOp>())
     return weights.at(weight.getName());
   if (isConstant())
-    return options.evaluate(*extract(), weights);
+    return options.evaluate(*extractModule(ops, {}, root), weights);
 
-  if (variesInLoop)
-    refuse(what, " changes from one step of a loop to the next, but it decides a shape; "
-                 "export the model with shapes that stay the same");
-  if (usesState)
+  if (readsStep)
+    throw NeedsUnrolling(what + " changes from one step of a loop to the next, but it decides a "
+                                "shape; export the model with shapes that stay the same");
+  if (readsState)
     refuse(what, " changes from one call to the next, but it decides a shape; "
                  "export the model with shapes that stay the same");
   if (inputs.empty())
@@ -85,7 +94,7 @@ Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
                              llvm::join(names, "\" and \""), "\"");
   // Compiling a variant for each value of a whole image or signal would never pay.
   if (!areSmall)
-    refuse(message, "; export the model with shapes that do not depend on its data");
+    throw NeedsParts(text(message, "; ", kPartsRemedy.str()));
   throw NeedsValues(message + "; fix it with --const or constants=", names);
 }
 

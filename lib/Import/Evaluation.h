@@ -5,12 +5,22 @@
 
 namespace benday {
 
+/// How a `NeedsParts` ends.
+inline constexpr llvm::StringLiteral kPartsRemedy =
+    "that works only in a plain call from Python or `benday run`, which compile the graph in "
+    "parts, so use one of those or export the model with fixed shapes and tensors alone";
+
 /// Everything that a value is computed from.
 class Ancestry {
 public:
   explicit Ancestry(Value value);
 
-  bool isConstant() const { return inputs.empty() && !usesExtent && !usesState && !variesInLoop; }
+  bool isConstant() const { return inputs.empty() && !usesExtent && !readsState && !readsStep; }
+  bool usesState() const { return readsState; }
+  bool variesInLoop() const { return readsStep; }
+
+  /// Moves those of the ops that lie within `outer` to before it. None may vary in a loop.
+  void hoistOutOf(Operation *outer) const;
 
   /// The value. If it is not constant, the refusal says that `what` depends on run time, and its
   /// kind says what would make it constant.
@@ -18,15 +28,13 @@ public:
                  const WeightStore &weights) const;
 
 private:
-  mlir::OwningOpRef<mlir::ModuleOp> extract() const;
-
   Value root;
   /// Each op comes after those that it uses.
   SmallVector<Operation *> ops;
   SmallVector<mlir::BlockArgument> inputs;
   bool usesExtent = false;
-  bool usesState = false;
-  bool variesInLoop = false;
+  bool readsState = false;
+  bool readsStep = false;
 };
 
 } // namespace benday

@@ -7,9 +7,10 @@
 namespace benday {
 
 static const onnx::OpSchema *schemaOf(const onnx::NodeProto &node, int64_t opset) {
-  if (!node.domain().empty() || opset > INT32_MAX)
+  if (opset > INT32_MAX)
     return nullptr;
-  return onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset), "");
+  return onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset),
+                                        node.domain() == "ai.onnx" ? "" : node.domain());
 }
 
 bool hasFunctionBody(const onnx::NodeProto &node, int64_t opset) {

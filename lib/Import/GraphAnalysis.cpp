@@ -49,6 +49,30 @@ llvm::StringSet<> tensorsWrittenBy(const NodeList &nodes, bool isTraining) {
   return written;
 }
 
+/// Calls `visit` on each name that `node`, or a graph within it, reads.
+static void walkReads(const onnx::NodeProto &node,
+                      llvm::function_ref<void(llvm::StringRef)> visit) {
+  walkNodes(node, [&](const onnx::NodeProto &user) {
+    llvm::for_each(user.input(), visit);
+    for (const onnx::AttributeProto &attribute : user.attribute()) {
+      if (user.op_type() == "Gradient" && attribute.name() == "y")
+        visit(attribute.s());
+      for (const onnx::ValueInfoProto &output : attribute.g().output())
+        visit(output.name());
+    }
+  });
+}
+
+llvm::StringMap<size_t> lastReadersAmong(ArrayRef<const onnx::NodeProto *> nodes,
+                                         ArrayRef<std::string> outputs) {
+  llvm::StringMap<size_t> readers;
+  for (size_t position : llvm::seq(nodes.size()))
+    walkReads(*nodes[position], [&](llvm::StringRef name) { readers[name] = position; });
+  for (const std::string &name : outputs)
+    readers[name] = nodes.size();
+  return readers;
+}
+
 NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors) {
   llvm::StringSet<> needed(llvm::from_range, tensors);
   NodeList nodes;
@@ -60,12 +84,7 @@ NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> ten
         }))
       continue;
     nodes.push_back(&node);
-    walkNodes(node, [&](const onnx::NodeProto &user) {
-      needed.insert(user.input().begin(), user.input().end());
-      for (const onnx::AttributeProto &attribute : user.attribute())
-        for (const onnx::ValueInfoProto &output : attribute.g().output())
-          needed.insert(output.name());
-    });
+    walkReads(node, [&](llvm::StringRef name) { needed.insert(name); });
   }
   std::ranges::reverse(nodes);
   return nodes;

@@ -17,6 +17,9 @@ using NodeList = SmallVector<const onnx::NodeProto *>;
 /// The nodes of `graph` that the named tensors depend on, in the graph's order. A node whose job
 /// is to write a weight is always needed.
 NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors);
+/// For each name, the position of the last of `nodes` that reads it. `outputs` are read after all.
+llvm::StringMap<size_t> lastReadersAmong(ArrayRef<const onnx::NodeProto *> nodes,
+                                         ArrayRef<std::string> outputs);
 /// The tensors that `nodes`, or the graphs within them, give a new value for the next call.
 llvm::StringSet<> tensorsWrittenBy(const NodeList &nodes, bool isTraining);
 

@@ -41,12 +41,47 @@ void GraphImporter::enter(const onnx::GraphProto &graph) {
     scope.initializers[initializer.name()] = &initializer;
 }
 
-void GraphImporter::define(Scope &scope, const std::string &name, Tensor tensor) {
-  Value value = tensor.value();
+void GraphImporter::define(Scope &scope, const std::string &name, const Item &item) {
+  if (scope.tensors.contains(name) || scope.containers.contains(name))
+    refuse("the tensor \"", name, "\" is defined twice; give each tensor a name of its own");
+  if (!areTensors(item)) {
+    scope.containers[name] = item;
+    return;
+  }
+  Value value = std::get<Tensor>(item).value();
   if (&scope == &scopes.front() && llvm::is_contained(options.watched, name))
     value = builder.create<WatchOp>(value.getType(), value);
-  if (!scope.tensors.try_emplace(name, value).second)
-    refuse("the tensor \"", name, "\" is defined twice; give each tensor a name of its own");
+  scope.tensors[name] = value;
+}
+
+Tensors GraphImporter::liveTensors() {
+  Tensors live;
+  for (const Scope &scope : scopes)
+    for (const auto &[name, last] : scope.lastReaders) {
+      if (last < scope.position)
+        continue;
+      if (Value value = scope.tensors.lookup(name))
+        live.emplace_back(builder, value);
+      else if (scope.containers.contains(name))
+        llvm::append_range(live, tensorsIn(scope.containers.at(name)));
+    }
+  return live;
+}
+
+Array GraphImporter::valueOf(Value value, const std::string &what, ArrayRef<Tensor> kept,
+                             bool isData) {
+  Ancestry ancestry(value);
+  if (ancestry.isConstant() || ancestry.variesInLoop() || (!options.runUpTo && !isData))
+    return ancestry.evaluate(what, options, weights());
+  if (!options.runUpTo)
+    throw NeedsParts(text("the data decides a shape of its results; ", kPartsRemedy.str()));
+
+  Cut cut{value, valuesOf(kept),
+          result.function.front().findAncestorOpInBlock(*builder.getBlock()->getParentOp())};
+  llvm::append_range(cut.kept, valuesOf(liveTensors()));
+  if (cut.unfinished)
+    ancestry.hoistOutOf(cut.unfinished);
+  return options.runUpTo(cut, weights());
 }
 
 Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, bool keepAsWeight) {
@@ -105,6 +140,17 @@ std::optional<Overhang> GraphImporter::overhangOf(const std::string &name) const
 Tensor GraphImporter::lookup(const std::string &name, bool withOverhang) {
   if (!withOverhang && overhangOf(name))
     requireFixed(kExtent, text("padding an axis, as in \"", name, "\","));
+  Item item = lookupAny(name);
+  if (!areTensors(item))
+    refuse("\"", name, "\" is a sequence or an empty optional, where a tensor is needed");
+  return std::get<Tensor>(item);
+}
+
+Item GraphImporter::lookupItem(const std::string &name) {
+  return overhangOf(name) ? lookup(name) : lookupAny(name);
+}
+
+Item GraphImporter::lookupAny(const std::string &name) {
   for (Scope &scope : llvm::reverse(scopes)) {
     if (const onnx::TensorProto *initializer = scope.initializers.lookup(name);
         initializer && !scope.tensors.contains(name)) {
@@ -120,23 +166,45 @@ Tensor GraphImporter::lookup(const std::string &name, bool withOverhang) {
       define(scope, name, isWritten ? state.promote(tensor) : tensor);
     }
     if (Value value = scope.tensors.lookup(name))
-      return {builder, value};
+      return Tensor(builder, value);
+    if (scope.containers.contains(name))
+      return scope.containers.at(name);
   }
   refuse("there is no tensor \"", name,
          "\": no input, initializer or earlier node defines it; "
          "check the name, and that the nodes are in order");
 }
 
+Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Shape &shape) {
+  checkBroadcast({}, shape);
+  auto type = mlir::RankedTensorType::get(shape, typeOf(dtype, builder.getContext()));
+  unsigned index = result.function.getNumArguments();
+  auto attributes =
+      builder.getDictionaryAttr(builder.getNamedAttr(kNameAttr, builder.getStringAttr(name)));
+  (void)result.function.insertArgument(index, type, attributes, builder.getLoc());
+  return {builder, result.function.getArgument(index)};
+}
+
+Item GraphImporter::importArgument(const TensorInfo &input) {
+  if (!options.arguments)
+    return addArgument(input.name, input.dtype, input.shape);
+  // The types differ for an input that arrives as bytes.
+  auto add = [&](const Array &array) {
+    return cast(addArgument(input.name, array.dtype, array.shape), input.dtype);
+  };
+  const Datum &given = options.arguments->at(input.name);
+  if (const auto *arrays = std::get_if<std::vector<Array>>(&given))
+    return Sequence{llvm::map_to_vector(*arrays, add)};
+  return std::holds_alternative<Array>(given) ? Item(add(std::get<Array>(given))) : Nothing();
+}
+
 void GraphImporter::importInputs() {
-  for (const TensorInfo &input : resolveInputs(model, options)) {
-    checkBroadcast({}, input.shape);
-    auto type = mlir::RankedTensorType::get(input.shape, typeOf(input.dtype, builder.getContext()));
-    unsigned index = result.function.getNumArguments();
-    auto attributes = builder.getDictionaryAttr(
-        builder.getNamedAttr(kNameAttr, builder.getStringAttr(input.name)));
-    (void)result.function.insertArgument(index, type, attributes, builder.getLoc());
-    define(scopes.front(), input.name, {builder, result.function.getArgument(index)});
-  }
+  for (const onnx::ValueInfoProto &input : model.proto().graph().input())
+    if (!options.arguments &&
+        (input.type().has_sequence_type() || input.type().has_optional_type()))
+      throw NeedsParts(text("input \"", input.name(), "\" is not a tensor; ", kPartsRemedy.str()));
+  for (const TensorInfo &input : resolveInputs(model, options))
+    define(scopes.front(), input.name, importArgument(input));
   for (const auto &[name, array] : options.constants)
     define(scopes.front(), name, makeConstant(array, name));
 }
@@ -148,6 +216,9 @@ Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t 
   onnx::FunctionProto body = instantiateBody(proto, opset, inputs);
   for (const onnx::OperatorSetIdProto &used : body.opset_import())
     opset = used.domain().empty() ? used.version() : opset;
+  // The version of another domain says nothing about the standard operators in the body.
+  if (operatorName(proto) != proto.op_type())
+    opset = opsetOf(onnx::NodeProto(), model);
   llvm::SaveAndRestore<std::optional<int64_t>> inBody(bodyOpset, opset);
   scopes.emplace_back();
   auto leave = llvm::make_scope_exit([&] { scopes.pop_back(); });
@@ -161,12 +232,12 @@ Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t 
   });
 }
 
-Tensors GraphImporter::applyOperator(const onnx::NodeProto &proto) {
+Items GraphImporter::applyOperator(const onnx::NodeProto &proto) {
   int64_t opset = bodyOpset.value_or(opsetOf(proto, model));
   if (const OperatorTable::Entry *entry =
           OperatorTable::instance().find(operatorName(proto), opset)) {
     Node node(*this, proto, opset);
-    Tensors outputs = (*entry)(node);
+    Items outputs = (*entry)(node);
     node.requireAttributesSeen();
     if (node.overhang && node.hasOutput(0))
       scopes.back().overhangs[proto.output(0)] = *node.overhang;
@@ -175,23 +246,28 @@ Tensors GraphImporter::applyOperator(const onnx::NodeProto &proto) {
   if (!hasFunctionBody(proto, opset))
     refuse("it is made of ", proto.op_type(),
            ", which is not supported; export the model without it");
-  return importFunctionBody(proto, opset);
+  return itemsOf(importFunctionBody(proto, opset));
 }
 
 void GraphImporter::importNode(const onnx::NodeProto &proto) {
-  Tensors outputs = applyOperator(proto);
+  Items outputs = applyOperator(proto);
   for (auto [index, name] : llvm::enumerate(proto.output())) {
     if (name.empty())
       continue;
-    if (index >= outputs.size() || !outputs[index])
+    if (index >= outputs.size() ||
+        (areTensors(outputs[index]) && !std::get<Tensor>(outputs[index])))
       refuse("output ", index, " (\"", name, "\") is not supported; export the model without it");
     define(scopes.back(), name, outputs[index]);
   }
 }
 
-void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes) {
-  mlir::Location outer = builder.getLoc();
-  for (const onnx::NodeProto *node : nodes) {
+void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes,
+                                ArrayRef<std::string> outputs) {
+  if (options.runUpTo)
+    scopes.back().lastReaders = lastReadersAmong(nodes, outputs);
+  auto restore = llvm::make_scope_exit([&, outer = builder.getLoc()] { builder.setLoc(outer); });
+  for (auto [position, node] : llvm::enumerate(nodes)) {
+    scopes.back().position = position;
     std::string description = text("node \"", nodeName(*node), "\" (", node->op_type(), ", opset ",
                                    opsetOf(*node, model), ")");
     builder.setLoc(mlir::NameLoc::get(builder.getStringAttr(description),
@@ -203,10 +279,9 @@ void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes) {
       throw;
     }
   }
-  builder.setLoc(outer);
 }
 
-Tensors GraphImporter::importSubgraph(const onnx::GraphProto &graph, ArrayRef<Tensor> arguments) {
+Items GraphImporter::importSubgraph(const onnx::GraphProto &graph, ArrayRef<Item> arguments) {
   enter(graph);
   auto leave = llvm::make_scope_exit([&] { scopes.pop_back(); });
   // Old files list initializers as inputs too, after the real ones.
@@ -220,8 +295,21 @@ Tensors GraphImporter::importSubgraph(const onnx::GraphProto &graph, ArrayRef<Te
     refuse("its graph takes ", graph.input_size(), " inputs, but the node supplies ",
            arguments.size());
   std::vector<std::string> outputs = outputNames(graph);
-  importNodes(nodesNeededFor(graph, outputs));
-  return llvm::map_to_vector(outputs, [&](const std::string &name) { return lookup(name); });
+  importNodes(nodesNeededFor(graph, outputs), outputs);
+  return llvm::map_to_vector<2>(outputs, [&](const std::string &name) { return lookupItem(name); });
+}
+
+SmallVector<Value> GraphImporter::importOutputs(ArrayRef<std::string> names) {
+  SmallVector<Value> values;
+  for (const std::string &name : names) {
+    Item item = lookupItem(name);
+    if (!areTensors(item) && !options.arguments)
+      throw NeedsParts(text("output \"", name, "\" is not a tensor; ", kPartsRemedy.str()));
+    Tensors tensors = tensorsIn(item);
+    result.outputs.push_back({static_cast<OutputLayout::Kind>(item.index()), tensors.size()});
+    llvm::append_range(values, valuesOf(tensors));
+  }
+  return values;
 }
 
 ImportedGraph GraphImporter::run() && {
@@ -241,21 +329,24 @@ ImportedGraph GraphImporter::run() && {
   written = tensorsWrittenBy(nodes, options.training);
   enter(graph);
   importInputs();
-  importNodes(nodes);
-  SmallVector<Value> values =
-      llvm::map_to_vector(needed, [&](const std::string &name) { return lookup(name).value(); });
+  importNodes(nodes, needed);
+  SmallVector<Value> values = importOutputs(outputs);
+  size_t resultCount = values.size();
+  for (const std::string &name : llvm::drop_begin(needed, outputs.size()))
+    values.push_back(lookup(name).value());
   mlir::Location location = builder.getLoc();
   if (options.carryAll)
     carryHistories(*this, values);
   result.function.walk([&](ConvOp op) { unrollAlongExtent(builder, op); });
   builder.setLoc(location);
-  values.truncate(outputs.size());
+  values.truncate(resultCount);
   state.commit();
   builder.create<mlir::func::ReturnOp>(values);
   result.function.setType(builder.getFunctionType(result.function.getArgumentTypes(),
                                                   mlir::ValueRange(values).getTypes()));
-  for (auto [index, name] : llvm::enumerate(outputs))
-    result.function.setResultAttr(index, kNameAttr, builder.getStringAttr(name));
+  if (!options.arguments)
+    for (auto [index, name] : llvm::enumerate(outputs))
+      result.function.setResultAttr(index, kNameAttr, builder.getStringAttr(name));
 
   result.tensors = std::move(scopes.front().tensors);
   for (const onnx::TensorProto &initializer : graph.initializer()) {

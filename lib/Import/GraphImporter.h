@@ -24,9 +24,14 @@ public:
 
   /// The tensor of that name in the graph being imported, or in one around it.
   Tensor lookup(const std::string &name, bool withOverhang = false);
+  Item lookupItem(const std::string &name);
   /// What the tensor of that name lacks, if anything.
   std::optional<Overhang> overhangOf(const std::string &name) const;
-  Tensors importSubgraph(const onnx::GraphProto &graph, ArrayRef<Tensor> arguments);
+  Items importSubgraph(const onnx::GraphProto &graph, ArrayRef<Item> arguments);
+  /// What `value` holds; see `Ancestry::evaluate` and `Node::valueFromData`. Fixing the inputs is
+  /// no remedy for one that `isData`.
+  Array valueOf(Value value, const std::string &what, ArrayRef<Tensor> kept = {},
+                bool isData = false);
   /// A small constant is written into the IR. Any other becomes a weight, named after `name`.
   Tensor makeConstant(const Array &array, const std::string &name, bool keepAsWeight = false);
   /// As `Node::carry`, for the node at the builder's location.
@@ -47,20 +52,31 @@ public:
 private:
   struct Scope {
     llvm::StringMap<Value> tensors;
+    /// Sequences and empty optionals.
+    llvm::StringMap<Item> containers;
     llvm::StringMap<Overhang> overhangs;
     /// Imported on first use: a model may hold more than the chosen outputs need.
     llvm::StringMap<const onnx::TensorProto *> initializers;
+    /// Where the graph may be cut: the last node that reads each name, and the one being imported.
+    llvm::StringMap<size_t> lastReaders;
+    size_t position = 0;
   };
 
   void enter(const onnx::GraphProto &graph);
-  void define(Scope &scope, const std::string &name, Tensor tensor);
+  void define(Scope &scope, const std::string &name, const Item &item);
+  Item lookupAny(const std::string &name);
+  Tensor addArgument(const std::string &name, DType dtype, const Shape &shape);
+  Item importArgument(const TensorInfo &input);
   void importInputs();
-  void importNodes(ArrayRef<const onnx::NodeProto *> nodes);
+  SmallVector<Value> importOutputs(ArrayRef<std::string> names);
+  /// The named tensors that the current node or a later one reads.
+  Tensors liveTensors();
+  void importNodes(ArrayRef<const onnx::NodeProto *> nodes, ArrayRef<std::string> outputs);
   void importNode(const onnx::NodeProto &proto);
-  Tensors applyOperator(const onnx::NodeProto &proto);
+  Items applyOperator(const onnx::NodeProto &proto);
   Tensors importFunctionBody(const onnx::NodeProto &proto, int64_t opset);
 
-  /// Within an operator's function body: the opset that it is written in.
+  /// Within an operator's function body: the standard opset that it is written in.
   std::optional<int64_t> bodyOpset;
   /// The tensors of the main graph that nodes write.
   llvm::StringSet<> written;

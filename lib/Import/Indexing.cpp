@@ -263,17 +263,21 @@ static Tensor reverseSequence(Node &n) {
   return gather(x, broadcast(select(step < lengths, lengths - 1 - step, step), x.shape()), time);
 }
 
-static Tensor compress(Node &n) {
-  Tensor x = n.has("axis") ? n.input(0) : reshape(n.input(0), product(n.input(0).shape()));
-  int64_t axis = n.attr("axis", 0);
-  requireFixed(x.size(axis), "compressing an axis");
-  Ints kept;
-  for (auto [index, isKept] : llvm::enumerate(n.constantInts(1)))
-    if (isKept)
-      kept.push_back(static_cast<int64_t>(index));
-  if (!kept.empty() && kept.back() >= x.size(axis))
-    refuse("the condition is longer than the ", x.size(axis), " elements of the axis");
-  return takeKnown(n, x, kept, axis);
+/// Writes a run of steps into a cache, from a position of its own for each of the batch.
+static Tensor tensorScatter(Node &n) {
+  Tensor cache = n.input(0), update = n.input(1);
+  int64_t axis = normalizeAxis(n.attr("axis", -2), cache.rank()), size = cache.size(axis);
+  if (axis == 0)
+    refuse("axis 0 is the batch, so it cannot hold the sequence");
+  requireFixed(size, "indexing an axis");
+  requireShape(update, setAxes(cache.shape(), axis, update.size(axis)), "the input \"update\"");
+  Tensor places = indexAlong(update, axis);
+  if (n.hasInput(2))
+    places = places + alongAxis(integerVector(n.input(2), cache.size(0), "the input of indices"), 0,
+                                cache.rank());
+  if (n.choice<bool>("mode", {{"linear", false}, {"circular", true}}))
+    places = places % size;
+  return scatter(Combiner::Last, cache, checkedIndices(places, size), update, axis);
 }
 
 void addIndexingOperators(OperatorTable &ops) {
@@ -286,7 +290,7 @@ void addIndexingOperators(OperatorTable &ops) {
   ops.add("OneHot", 9, oneHot);
   ops.add("Trilu", 14, triangle);
   ops.add("ReverseSequence", 10, reverseSequence);
-  ops.add("Compress", 9, compress);
+  ops.add("TensorScatter", 24, tensorScatter);
 
   ops.addGraphcore("GroupedGather", gatherInGroups);
   ops.addGraphcore("ScatterReduce", scatterReduce);

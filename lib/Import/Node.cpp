@@ -7,6 +7,7 @@
 
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Endian.h"
 #include "llvm/Support/xxhash.h"
 
 namespace benday {
@@ -33,10 +34,16 @@ bool Node::hasOutput(int64_t index) const {
   return index < outputCount() && !proto.output(static_cast<int>(index)).empty();
 }
 
-Tensor Node::input(int64_t index) const {
+const std::string &Node::inputName(int64_t index) const {
   if (!hasInput(index))
     refuse("input ", index, " is missing, and the operator needs it");
-  return importer.lookup(proto.input(static_cast<int>(index)), index == 0 && acceptsOverhang);
+  return proto.input(static_cast<int>(index));
+}
+
+Tensor Node::tensorNamed(const std::string &name) const { return importer.lookup(name); }
+
+Tensor Node::input(int64_t index) const {
+  return importer.lookup(inputName(index), index == 0 && acceptsOverhang);
 }
 
 std::optional<Overhang> Node::acceptOverhang(Overhang::Kind kind) {
@@ -54,6 +61,30 @@ Tensors Node::inputs(int64_t first) const {
                              [&](int64_t index) { return input(index); });
 }
 
+Item Node::item(int64_t index) const { return importer.lookupItem(inputName(index)); }
+
+Items Node::items(int64_t first) const {
+  return llvm::map_to_vector<2>(axisRange(first, inputCount()),
+                                [&](int64_t index) { return item(index); });
+}
+
+Tensors Node::sequence(int64_t index) const {
+  Item given = item(index);
+  if (!std::holds_alternative<Sequence>(given))
+    refuse("\"", inputName(index), "\" is not a sequence, and the operator needs one");
+  return std::get<Sequence>(given).elements;
+}
+
+int64_t Node::valueFromData(Tensor scalar, ArrayRef<Tensor> kept) const {
+  Value number = cast(reshape(scalar, {}), DType::Int64).value();
+  if (std::optional<Ints> known = traceSizes(number); known && known->front() != kExtent)
+    return known->front();
+  Array value = importer.valueOf(number, "a value that it computes", kept, /*isData=*/true);
+  return llvm::support::endian::read64le(value.bytes.data());
+}
+
+bool Node::usesState(Tensor tensor) const { return Ancestry(tensor.value()).usesState(); }
+
 bool Node::isConstant(Tensor tensor) const { return Ancestry(tensor.value()).isConstant(); }
 
 Tensor Node::makeConstant(const Array &array) const {
@@ -70,10 +101,8 @@ Tensor Node::makeVector(ArrayRef<double> values, DType dtype) const {
 }
 
 Array Node::constantInput(int64_t index) const {
-  Ancestry ancestry(input(index).value());
   try {
-    return ancestry.evaluate(text("its input \"", proto.input(static_cast<int>(index)), "\""),
-                             importer.options, importer.weights());
+    return importer.valueOf(input(index).value(), text("its input \"", inputName(index), "\""));
   } catch (NeedsValues &need) {
     need.operatorId = text(proto.domain().empty() ? "ai.onnx" : proto.domain(), ".",
                            proto.op_type(), ":", version);
@@ -195,8 +224,16 @@ std::optional<Ints> Node::intsFrom(llvm::StringRef attribute, int64_t index) {
   return has(attribute) ? std::optional(attr<Ints>(attribute)) : std::nullopt;
 }
 
-Tensors Node::importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments) {
+Items Node::importItems(llvm::StringRef attribute, ArrayRef<Item> arguments) {
   return importer.importSubgraph(read(attribute, AttributeProto::GRAPH).g(), arguments);
+}
+
+Tensors Node::importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments) {
+  Items results = importItems(attribute, itemsOf(arguments));
+  if (!areTensors(results))
+    throw NeedsUnrolling(
+        text("its graph \"", attribute.str(), "\" gives a sequence or an empty optional"));
+  return tensorsIn(results);
 }
 
 Tensors Node::scanOverGraph(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, ScanBody body) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "benday/Dialect/Tensor.h"
+#include "Item.h"
+
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -53,6 +54,13 @@ public:
   Tensor optionalInput(int64_t index) const;
   /// The inputs from `first` on.
   Tensors inputs(int64_t first = 0) const;
+  /// An input that need not be a tensor.
+  Item item(int64_t index) const;
+  Items items(int64_t first = 0) const;
+  Tensors sequence(int64_t index) const;
+  /// The name of an input, and the tensor of a name that an attribute gives.
+  const std::string &inputName(int64_t index) const;
+  Tensor tensorNamed(const std::string &name) const;
   /// What the first input lacks, if it is of that kind. The entry must then make up for it.
   std::optional<Overhang> acceptOverhang(Overhang::Kind kind);
   /// What the first output lacks.
@@ -69,6 +77,11 @@ public:
   std::optional<Ints> intsFrom(llvm::StringRef attribute, int64_t index);
   /// As `constantInts`, but an element may be `kExtent`.
   Ints constantSizes(int64_t index) const;
+  /// The value of a count or a condition that decides a shape, but follows from data. The graph is
+  /// cut here, and `kept` are tensors of the entry's own that it will use after the cut.
+  int64_t valueFromData(Tensor scalar, ArrayRef<Tensor> kept) const;
+  /// Whether `tensor` follows from state, as a random draw does.
+  bool usesState(Tensor tensor) const;
   /// Whether `tensor` follows from constants alone.
   bool isConstant(Tensor tensor) const;
   /// A constant of any size, made from data that an entry computes or finds.
@@ -100,6 +113,8 @@ public:
 
   /// Imports the graph in an attribute at the builder's position.
   Tensors importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments = {});
+  /// The same for a graph that may take and give more than tensors.
+  Items importItems(llvm::StringRef attribute, ArrayRef<Item> arguments = {});
   /// As `scan`, for a body that imports a graph, in which each step draws its own random numbers.
   Tensors scanOverGraph(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, ScanBody body);
 

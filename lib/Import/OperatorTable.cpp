@@ -2,6 +2,8 @@
 
 #include "Operators.h"
 
+#include "benday/Import/Import.h"
+
 namespace benday {
 
 const OperatorTable &OperatorTable::instance() {
@@ -10,14 +12,18 @@ const OperatorTable &OperatorTable::instance() {
     addActivationOperators(ops);
     addArithmeticOperators(ops);
     addBoxOperators(ops);
+    addCastOperators(ops);
     addConstantOperators(ops);
     addControlFlowOperators(ops);
     addCtcOperators(ops);
     addIndexingOperators(ops);
+    addLoopOperators(ops);
     addLossOperators(ops);
     addMatrixOperators(ops);
+    addMlOperators(ops);
     addNgramOperators(ops);
     addNormalizationOperators(ops);
+    addOptimizerOperators(ops);
     addQuantizationOperators(ops);
     addRandomOperators(ops);
     addRankingOperators(ops);
@@ -25,7 +31,11 @@ const OperatorTable &OperatorTable::instance() {
     addReductionOperators(ops);
     addRegionOperators(ops);
     addResizeOperators(ops);
+    addSamplingOperators(ops);
+    addSelectionOperators(ops);
+    addSequenceOperators(ops);
     addShapingOperators(ops);
+    addSignalOperators(ops);
     addSlicingOperators(ops);
     addWindowOperators(ops);
     return ops;
@@ -39,6 +49,17 @@ const OperatorTable::Entry *OperatorTable::find(llvm::StringRef name, int64_t op
     return nullptr;
   auto later = versions->second.upper_bound(opset);
   return later == versions->second.begin() ? nullptr : &std::prev(later)->second;
+}
+
+std::map<std::string, std::pair<int64_t, bool>> OperatorTable::list() const {
+  std::map<std::string, std::pair<int64_t, bool>> all;
+  for (const auto &[name, versions] : entries)
+    all[name.str()] = {versions.begin()->first, !withoutGradient.contains(name)};
+  return all;
+}
+
+std::map<std::string, std::pair<int64_t, bool>> listOperatorEntries() {
+  return OperatorTable::instance().list();
 }
 
 } // namespace benday

@@ -7,16 +7,22 @@ namespace benday {
 /// How each ONNX operator becomes ops of the dialect.
 class OperatorTable {
 public:
-  using Entry = std::function<Tensors(Node &)>;
+  using Entry = std::function<Items(Node &)>;
 
   static const OperatorTable &instance();
 
   /// Serves `name` from opset `since` until the next entry of that name. An operator of another
-  /// domain is named "domain.Type". `entry` returns a Tensor, or Tensors with nulls for outputs
-  /// that the node does not have.
+  /// domain is named "domain.Type". `entry` returns a Tensor or an Item, or several, with null
+  /// tensors for outputs that the node does not have.
   template <typename Function>
   void add(llvm::StringRef name, int64_t since, Function entry) {
-    entries[name][since] = [entry](Node &node) { return Tensors{entry(node)}; };
+    entries[name][since] = [entry](Node &node) {
+      auto outputs = entry(node);
+      if constexpr (std::is_same_v<decltype(outputs), Tensors>)
+        return itemsOf(outputs);
+      else
+        return Items{std::move(outputs)};
+    };
   }
 
   /// The same for an operator of PopART's own domain, which has one version.
@@ -25,11 +31,17 @@ public:
     add(text("ai.graphcore.", name.str()), 1, entry);
   }
 
+  /// Says for the documentation that no gradient passes from the operator's float outputs to its
+  /// float inputs. Otherwise those of the dialect's ops serve it.
+  void markWithoutGradient(llvm::StringRef name) { withoutGradient.insert(name); }
+
+  std::map<std::string, std::pair<int64_t, bool>> list() const;
   /// Null if there is none.
   const Entry *find(llvm::StringRef name, int64_t opset) const;
 
 private:
   llvm::StringMap<std::map<int64_t, Entry>> entries;
+  llvm::StringSet<> withoutGradient;
 };
 
 } // namespace benday

@@ -10,14 +10,18 @@ namespace benday {
 void addActivationOperators(OperatorTable &ops);
 void addArithmeticOperators(OperatorTable &ops);
 void addBoxOperators(OperatorTable &ops);
+void addCastOperators(OperatorTable &ops);
 void addConstantOperators(OperatorTable &ops);
 void addControlFlowOperators(OperatorTable &ops);
 void addCtcOperators(OperatorTable &ops);
 void addIndexingOperators(OperatorTable &ops);
+void addLoopOperators(OperatorTable &ops);
 void addLossOperators(OperatorTable &ops);
 void addMatrixOperators(OperatorTable &ops);
+void addMlOperators(OperatorTable &ops);
 void addNgramOperators(OperatorTable &ops);
 void addNormalizationOperators(OperatorTable &ops);
+void addOptimizerOperators(OperatorTable &ops);
 void addQuantizationOperators(OperatorTable &ops);
 void addRandomOperators(OperatorTable &ops);
 void addRankingOperators(OperatorTable &ops);
@@ -25,7 +29,11 @@ void addRecurrentOperators(OperatorTable &ops);
 void addReductionOperators(OperatorTable &ops);
 void addRegionOperators(OperatorTable &ops);
 void addResizeOperators(OperatorTable &ops);
+void addSamplingOperators(OperatorTable &ops);
+void addSelectionOperators(OperatorTable &ops);
+void addSequenceOperators(OperatorTable &ops);
 void addShapingOperators(OperatorTable &ops);
+void addSignalOperators(OperatorTable &ops);
 void addSlicingOperators(OperatorTable &ops);
 void addWindowOperators(OperatorTable &ops);
 
@@ -46,6 +54,11 @@ Tensor atLeastFloat32(Tensor x);
 Tensor scaled(double factor, Tensor x);
 Tensor roundHalfAway(Tensor x);
 
+// Casts.cpp.
+
+/// `x` as the float type `dtype`. If that has 8 bits, what is too large becomes its largest value.
+Tensor saturatingCast(Tensor x, DType dtype);
+
 // Indexing.cpp.
 
 /// NumPy's `take`, for indices that are in range.
@@ -59,16 +72,12 @@ Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis);
 /// `count` may replace the number of elements.
 Tensor reduceLosses(Node &node, Tensor losses, Tensor count = {});
 
-// Ranking.cpp.
-
-/// The indices along `axis` of the `k` largest or smallest elements, best first. Ties go to the
-/// lower index.
-Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k);
-
 // Reductions.cpp.
 
 /// The first or last index along `axis` of a largest or smallest element. The axis stays.
 Tensor indexOfExtreme(Combiner combiner, Tensor x, int64_t axis, bool last = false);
+/// For each element of the bool vector `flags`, how many are set up to and including it.
+Tensor runningCount(Tensor flags);
 
 // Shaping.cpp.
 
@@ -80,8 +89,26 @@ void requireRank(Tensor x, int64_t least, int64_t most = INT64_MAX);
 /// An input of `count` integers, as int64 of shape [count].
 Tensor integerVector(Tensor x, int64_t count, llvm::StringRef what);
 
+// Slicing.cpp.
+
+/// Cuts `x` into parts of these sizes, which must add up to the axis.
+Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes);
+
+// Sorting.cpp.
+
+/// Integers, of 32 bits where those suffice, that are in the order of `x`. The zeros are equal, and
+/// NaN is the largest value, as in NumPy and PyTorch.
+Tensor sortKeys(Tensor x);
+/// The indices along `axis` of the `k` largest or smallest elements, best first. Ties go to the
+/// lower index.
+Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k);
+
 // Windows.cpp.
 
+/// The strides, dilations and pads of a window over `rank` axes, as the attributes spell them out.
+ConvGeometry readGeometry(Node &node, size_t rank);
+/// The sizes of the window of `weights`, which must agree with input 0 and "kernel_shape".
+IntsRef kernelSizes(Node &node, Tensor weights);
 /// The convolution that the node's attributes describe.
 Tensor convolve(Node &node, Tensor x, Tensor weights);
 /// `bias` may be null.

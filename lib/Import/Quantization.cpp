@@ -1,4 +1,4 @@
-// Operators on integers that stand for (integer - zero point) * scale.
+// Operators on small numbers that stand for (number - zero point) * scale.
 
 #include "Operators.h"
 
@@ -17,19 +17,22 @@ static Tensor spreadOver(Tensor x, Tensor parameter, int64_t axis, int64_t block
 }
 
 static Tensor centred(Tensor x, Tensor zeroPoint) {
-  Tensor wide = cast(x, DType::Int32);
-  return zeroPoint ? wide - cast(zeroPoint, DType::Int32) : wide;
+  Tensor wide = cast(x, x.isFloat() ? DType::Float32 : DType::Int32);
+  return zeroPoint ? wide - cast(zeroPoint, wide.dtype()) : wide;
 }
 
-static Tensor saturate(Tensor real, Tensor zeroPoint, DType dtype) {
+static Tensor saturate(Tensor real, Tensor zeroPoint, DType dtype, bool saturatesFloats = true) {
   const DTypeInfo &info = infoOf(dtype);
-  if (info.kind == 'f' || info.bytes > 2)
-    refuse("quantizing to ", info.name, " is not supported; use 8 or 16 bits");
-  Tensor y = round(cast(real, DType::Float32));
-  int64_t count = int64_t(1) << (8 * info.bytes);
+  if (info.bits > (info.kind == 'f' ? 8 : 16))
+    refuse("quantizing to ", info.name, " is not supported; use a type of fewer bits");
+  Tensor y = cast(real, DType::Float32);
+  y = info.kind == 'f' ? y : round(y);
+  y = zeroPoint ? y + cast(zeroPoint, y.dtype()) : y;
+  if (info.kind == 'f')
+    return saturatesFloats ? saturatingCast(y, dtype) : cast(y, dtype);
+  int64_t count = int64_t(1) << info.bits;
   int64_t least = info.kind == 'i' ? -count / 2 : 0;
-  return cast(clamp(zeroPoint ? y + cast(zeroPoint, y.dtype()) : y, least, least + count - 1),
-              dtype);
+  return cast(clamp(y, least, least + count - 1), dtype);
 }
 
 static std::pair<Tensor, Tensor> scaleAndZeroPoint(Node &n) {
@@ -44,18 +47,23 @@ static DType typeFrom(Node &n, llvm::StringRef attribute, DType fallback) {
   return code == 0 ? fallback : dtypeFromOnnx(code);
 }
 
+/// The type of the real numbers that go with a scale.
+static DType realTypeOf(Tensor scale) {
+  return scale.isFloat() && infoOf(scale.dtype()).bits > 8 ? scale.dtype() : DType::Float32;
+}
+
 static Tensor quantizeLinear(Node &n) {
-  n.ignore("saturate");
   auto [scale, zeroPoint] = scaleAndZeroPoint(n);
-  DType precision = typeFrom(n, "precision", scale.isFloat() ? scale.dtype() : DType::Float32);
+  DType precision = typeFrom(n, "precision", realTypeOf(scale));
   return saturate(cast(n.input(0), precision) / cast(scale, precision), zeroPoint,
-                  typeFrom(n, "output_dtype", zeroPoint ? zeroPoint.dtype() : DType::UInt8));
+                  typeFrom(n, "output_dtype", zeroPoint ? zeroPoint.dtype() : DType::UInt8),
+                  n.attr("saturate", 1));
 }
 
 static Tensor dequantizeLinear(Node &n) {
   auto [scale, zeroPoint] = scaleAndZeroPoint(n);
   return cast(cast(centred(n.input(0), zeroPoint), DType::Float32) * cast(scale, DType::Float32),
-              typeFrom(n, "output_dtype", scale.dtype()));
+              typeFrom(n, "output_dtype", realTypeOf(scale)));
 }
 
 static Tensors dynamicQuantizeLinear(Node &n) {
@@ -88,6 +96,8 @@ void addQuantizationOperators(OperatorTable &ops) {
   ops.add("QuantizeLinear", 10, quantizeLinear);
   ops.add("DequantizeLinear", 10, dequantizeLinear);
   ops.add("DynamicQuantizeLinear", 11, dynamicQuantizeLinear);
+  for (llvm::StringRef name : {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul"})
+    ops.markWithoutGradient(name);
   ops.add("MatMulInteger", 10,
           [](Node &n) { return matMul(centredInput(n, 0, 2, -2), centredInput(n, 1, 3, -1)); });
   ops.add("ConvInteger", 10,

@@ -4,27 +4,6 @@
 
 namespace benday {
 
-// Takes the best element that is left, k times over.
-Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k) {
-  axis = normalizeAxis(axis, x.rank());
-  requireFixed(x.size(axis), "ranking an axis");
-  if (k < 0 || k > x.size(axis))
-    refuse("k is ", k, ", but axis ", axis, " has ", x.size(axis), " elements");
-
-  Tensor none = full(x.builder(), DType::Bool, x.shape(), 0);
-  Tensors picks = scan(none, iota(x.builder(), k), false, [&](auto taken, auto) {
-    Tensor index = indexAlong(x, axis);
-    Tensor worst = identity(x.builder(), x.dtype(), combiner);
-    // NaN counts as the largest value, as in NumPy and PyTorch.
-    Tensor isLast = combiner == Combiner::Min ? taken[0] | isNaN(x) : taken[0];
-    Tensor left = select(isLast, worst, x);
-    Tensor isBest = equal(left, reduceKeepingAxes(combiner, left, axis)) | isNaN(left);
-    Tensor best = reduce(Combiner::Min, select(isBest & ~taken[0], index, INT64_MAX), axis);
-    return Tensors{taken[0] | equal(index, unsqueeze(best, axis)), best};
-  });
-  return moveAxis(picks[1], 0, axis);
-}
-
 static Tensors topK(Node &n) {
   int64_t axis = n.attr("axis", -1);
   int64_t k = n.opset() < 10 ? n.attr<int64_t>("k") : n.constantInt(1);

@@ -12,6 +12,14 @@ Tensor indexOfExtreme(Combiner combiner, Tensor x, int64_t axis, bool last) {
                            select(isExtreme, indexAlong(x, axis), last ? -1 : INT64_MAX), axis);
 }
 
+Tensor runningCount(Tensor flags) {
+  Tensor none = full(flags.builder(), DType::Int64, {}, 0);
+  return scan(none, flags, false, [](auto sofar, auto steps) {
+    Tensor next = sofar[0] + cast(steps[0], DType::Int64);
+    return Tensors{next, next};
+  })[1];
+}
+
 static Tensor euclideanNorm(Tensor x, IntsRef axes) {
   Tensor squares = sum(x * x, axes);
   // The root has no slope at 0, where the norm's gradient is taken to be 0.

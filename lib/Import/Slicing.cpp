@@ -81,6 +81,20 @@ static Tensor sliceAsAsked(Node &n) {
   return slice(x, firsts, strides, sizes);
 }
 
+Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes) {
+  int64_t whole = x.size(axis);
+  if (llvm::any_of(sizes, [&](int64_t size) { return size < 0 || size > whole; }) ||
+      std::reduce(sizes.begin(), sizes.end()) != whole)
+    refuse("the sizes ", toString(sizes), " do not split ", whole, " elements in ", sizes.size());
+  Tensors parts;
+  int64_t start = 0;
+  for (int64_t size : sizes) {
+    parts.push_back(narrow(x, axis, start, size));
+    start += size;
+  }
+  return parts;
+}
+
 static Tensors split(Node &n) {
   Tensor x = n.input(0);
   int64_t axis = n.attr("axis", 0);
@@ -95,18 +109,9 @@ static Tensors split(Node &n) {
   if (sizes.empty())
     for (int64_t each = llvm::divideCeilSigned(whole, parts), part = 0; part < parts; ++part)
       sizes.push_back(std::clamp<int64_t>(whole - part * each, 0, each));
-  if (std::ssize(sizes) != parts ||
-      llvm::any_of(sizes, [&](int64_t size) { return size < 0 || size > whole; }) ||
-      std::reduce(sizes.begin(), sizes.end()) != whole)
+  if (std::ssize(sizes) != parts)
     refuse("the sizes ", toString(sizes), " do not split ", whole, " elements in ", parts);
-
-  Tensors results;
-  int64_t start = 0;
-  for (int64_t size : sizes) {
-    results.push_back(narrow(x, axis, start, size));
-    start += size;
-  }
-  return results;
+  return splitInto(x, axis, sizes);
 }
 
 /// The element that Pad's `mode` puts at `index`, which may lie outside an axis of `size`.

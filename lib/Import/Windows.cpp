@@ -27,16 +27,18 @@ static Ints readPerAxis(Node &n, llvm::StringRef name, size_t count, int64_t lea
   return values;
 }
 
-/// The geometry as the attributes spell it out, before any automatic padding.
-static ConvGeometry readGeometry(Node &n) {
-  requireRank(n.input(0), 3);
-  size_t rank = n.input(0).rank() - 2;
+ConvGeometry readGeometry(Node &n, size_t rank) {
   Ints pads = readPerAxis(n, "pads", 2 * rank, 0);
   if (readAutoPad(n) != AutoPad::NotSet)
     pads.assign(2 * rank, 0);
   return {readPerAxis(n, "strides", rank, 1), readPerAxis(n, "dilations", rank, 1),
           Ints(IntsRef(pads).take_front(rank)), Ints(IntsRef(pads).drop_front(rank)),
           n.attr("group", 1)};
+}
+
+static ConvGeometry readGeometry(Node &n) {
+  requireRank(n.input(0), 3);
+  return readGeometry(n, n.input(0).rank() - 2);
 }
 
 static int64_t reachOf(const ConvGeometry &geometry, IntsRef sizes, size_t axis) {
@@ -65,7 +67,7 @@ static ConvGeometry slidingGeometry(Node &n, IntsRef sizes) {
   return geometry;
 }
 
-static IntsRef kernelSizes(Node &n, Tensor weights) {
+IntsRef kernelSizes(Node &n, Tensor weights) {
   requireRank(n.input(0), 3);
   requireRank(weights, n.input(0).rank(), n.input(0).rank());
   IntsRef sizes = weights.shape().drop_front(2);
@@ -297,6 +299,32 @@ static Tensor maxUnpool(Node &n) {
   return padLastAxes(y, 0, Ints(x.rank(), 0), growth);
 }
 
+/// The adjoint of taking windows: adds each element of each block to its place in the image.
+static Tensor columnsToImage(Node &n) {
+  Tensor x = n.input(0);
+  requireRank(x, 3, 3);
+  Ints image = n.constantInts(1), block = n.constantInts(2);
+  if (image.empty() || image.size() != block.size() || *llvm::min_element(join({image, block})) < 1)
+    refuse("the shapes ", toString(image), " and ", toString(block),
+           " should be positive, and equally long");
+  int64_t rank = std::ssize(image);
+  ConvGeometry geometry = readGeometry(n, rank);
+  Ints padded = padShape(image, geometry.low, geometry.high, Ints(rank, 0));
+  Tensor places = window(reshape(iota(n.builder(), product(padded)), padded), block,
+                         geometry.strides, geometry.dilations);
+  int64_t blocks = product(places.shape().take_front(rank));
+  places = transposeMatrices(reshape(places, {blocks, product(block)}));
+
+  requireFixed(x.size(1), "grouping channels");
+  Ints outer{x.size(0), x.size(1) / product(block)};
+  requireShape(x, {outer[0], outer[1] * product(block), blocks}, "the input");
+  int64_t count = product(places.shape());
+  Tensor y = scatter(Combiner::Sum, full(n.builder(), x.dtype(), join({outer, product(padded)}), 0),
+                     reshape(places, count), reshape(x, join({outer, count})), 2);
+  return slice(reshape(y, join({outer, padded})), join({{0, 0}, geometry.low}), Ints(rank + 2, 1),
+               join({outer, image}));
+}
+
 /// The p-norm, given how to add up the powers.
 static Tensor poolNorm(Node &n, llvm::function_ref<Tensor(Tensor)> total) {
   Tensor x = n.input(0);
@@ -314,6 +342,7 @@ void addWindowOperators(OperatorTable &ops) {
   ops.add("Conv", 1,
           [](Node &n) { return addChannelBias(convolveWithOverhang(n), n.optionalInput(2)); });
   ops.add("ConvTranspose", 1, convTranspose);
+  ops.add("Col2Im", 18, columnsToImage);
   ops.addGraphcore("MultiConv", multiConv);
 
   ops.add("AveragePool", 1, averagePool);

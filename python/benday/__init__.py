@@ -1,5 +1,6 @@
 """benday compiles neural networks, and their training steps, to machine code for CPUs."""
 
+from . import backend
 from ._arrays import Port
 from ._builder import Builder, TensorInfo, defaultAiOnnxOpset
 from ._compile import compile, convert, trainer
@@ -118,6 +119,7 @@ __all__ = [
     "VirtualGraphMode",
     "WeightDecayMode",
     "__version__",
+    "backend",
     "compile",
     "convert",
     "defaultAiOnnxOpset",

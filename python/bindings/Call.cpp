@@ -26,16 +26,50 @@ static const Variant &chooseVariant(const Model &model, Arguments arguments) {
   return model.variantFor(arguments);
 }
 
-py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values) {
-  model.checkInputs(values.size());
+static py::array arrayFor(const Model &model, const Port &input, py::handle value) {
+  if (isUsableAsIs(value, *input.dtype))
+    return py::reinterpret_borrow<py::array>(value);
+  return convert(value, *input.dtype, model.file().label() + ": input \"" + input.name + '"');
+}
+
+/// Here a list stands for a sequence, and None for an optional without a value.
+static py::list callInParts(const Model &model, std::span<PyObject *const> values) {
+  std::vector<py::array> owners;
+  std::vector<Datum> data;
+  for (const Port &input : model.inputs()) {
+    auto borrow = [&](py::handle value) {
+      const py::array &array = owners.emplace_back(arrayFor(model, input, value));
+      return Array{
+          *input.dtype,
+          {array.shape(), array.shape() + array.ndim()},
+          {static_cast<const std::byte *>(array.data()), static_cast<std::size_t>(array.nbytes())},
+          nullptr};
+    };
+    py::handle value = values[data.size()];
+    if (value.is_none()) {
+      data.emplace_back(std::monostate());
+    } else if (model.file().isSequence(input.name) &&
+               (py::isinstance<py::list>(value) || py::isinstance<py::tuple>(value))) {
+      std::vector<Array> elements;
+      for (py::handle element : value)
+        elements.push_back(borrow(element));
+      data.emplace_back(std::move(elements));
+    } else {
+      data.emplace_back(borrow(value));
+    }
+  }
+  {
+    py::gil_scoped_release release;
+    data = model.runInParts(data);
+  }
+  return py::cast(data);
+}
+
+static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject *const> values) {
   Few<py::array> arrays;
   Few<Argument> arguments;
   for (const Port &input : model.inputs()) {
-    py::handle value = values[arrays.size()];
-    const py::array &array = arrays.emplace_back(
-        isUsableAsIs(value, *input.dtype)
-            ? py::reinterpret_borrow<py::array>(value)
-            : convert(value, *input.dtype, model.file().label() + ": input \"" + input.name + '"'));
+    const py::array &array = arrays.emplace_back(arrayFor(model, input, values[arrays.size()]));
     arguments.push_back({{array.shape(), array.shape() + array.ndim()}, array.data()});
   }
 
@@ -60,6 +94,19 @@ py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *
       variant.run(arguments, outputs);
   }
   return results;
+}
+
+py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values) {
+  model.checkInputs(values.size());
+  try {
+    if (!model.runsInParts())
+      return callWhole(model, stream, values);
+  } catch (const NeedsParts &) {
+    if (!model.runsInParts())
+      throw;
+  }
+  // Such a model carries nothing, so a stream's call is the model's.
+  return callInParts(model, values);
 }
 
 py::list callByName(const Model &model, Stream *stream, py::handle mapping) {

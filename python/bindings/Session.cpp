@@ -21,6 +21,7 @@ void bindSession(py::module_ &module) {
     return unsupportedOperators(modelOfOperator(domain, type, opset)).empty();
   });
   module.def("list_operations", listOperations);
+  module.def("imported_operators", importedOperators);
   module.def("dialect_operations", dialectOperations);
 }
 

@@ -65,6 +65,13 @@ CASES = [
     ("y = AveragePool<kernel_shape = [2, 3], strides = [3, 1], pads = [0, 1, 0, 1]>(a)", IMAGE),
     (ints(s=[3, 7]) + 'y = Resize<mode = "linear">(a, "", "", s)', (2, 3)),
     ("y = LayerNormalization(a, b, c)", (3, 5), (5,), (5,)),
+    ("y = DFT(a)", (1, 36, 2)),
+    ("p = Tanh(b) y = GridSample(a, p)", (1, 2, 3, 4), (1, 2, 3, 2)),
+    (
+        'y = GridSample<mode = "bicubic", padding_mode = "reflection">(a, b)',
+        (1, 2, 3, 4),
+        (1, 2, 3, 2),
+    ),
     (ints(k=[2]) + "y, i = TopK(a, k)", (3, 5)),
     (ints(x=[1]) + "y = CumSum<reverse = 1>(a, x)", (3, 4)),
     (BRANCHES.format("Less"), (3,), (3,)),
@@ -135,5 +142,5 @@ def test_every_differentiable_op_has_a_rule():
     rules = re.findall(r"add<(\w+)Op>|\((\w+)Op(?: op)?, ", read("lib/Autodiff/*Rules.cpp"))
     sources = {"Constant", "Weight", "Extent", "Iota", "State"}
     integral = {"And", "Or", "Xor", "ShiftLeft", "ShiftRight", "Equal", "Less", "LessEqual"}
-    structure = {"Update", "Check", "Detach", "Grad", "Kernel", "Yield"}
+    structure = {"Update", "Check", "Detach", "Bitcast", "Grad", "Kernel", "Yield"}
     assert ops - {a or b for a, b in rules} == sources | integral | structure

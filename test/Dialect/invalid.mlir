@@ -1,5 +1,13 @@
 // RUN: benday-opt %s --split-input-file --verify-diagnostics
 
+func.func @bitcast_width(%a: tensor<2xf32>) {
+  // expected-error @+1 {{are not equally wide}}
+  benday.bitcast %a : tensor<2xf32> -> tensor<2xi16>
+  return
+}
+
+// -----
+
 func.func @reshape_count(%a: tensor<2x3xf32>) {
   // expected-error @+1 {{do not hold the same elements}}
   benday.reshape %a : tensor<2x3xf32> -> tensor<5xf32>

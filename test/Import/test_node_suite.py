@@ -1,73 +1,84 @@
-"""ONNX's own operator tests. Each must give the right values, unless refused.txt rules it out."""
+"""ONNX's own tests of a backend, at its own tolerances. Each passes or is listed as refused."""
 
-import functools
+import re
+import unittest
+import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from onnx.backend.test import BackendTest
+from onnx.backend.test.loader import load_model_tests
 
 import benday
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
-SUITES = "node", "pytorch-converted", "pytorch-operator"
-CASES = sorted(case for suite in SUITES for case in (DATA / suite).iterdir())
+# The kind "real" is left out: it stands for the model zoo.
+KINDS = "node", "simple", "pytorch-converted", "pytorch-operator"
+CASES = {case.name: case for kind in KINDS for case in load_model_tests(kind=kind)}
 LINES = Path(__file__).with_name("refused.txt").read_text().splitlines()
-REFUSED = {line for line in LINES if line and not line.startswith("#")}
+REFUSED = dict(line.split(maxsplit=1) for line in LINES if line and not line.startswith("#"))
 
 
-def names_in(graph):
-    """The operators, domains and types that a graph uses."""
-    type_name = onnx.TensorProto.DataType.Name
-    for value in *graph.input, *graph.output:
-        yield from (value.type.WhichOneof("value"), type_name(value.type.tensor_type.elem_type))
-    for node in graph.node:
-        yield from (node.op_type, node.domain)
-        for attribute in node.attribute:
-            yield type_name(attribute.i if attribute.name == "to" else attribute.t.data_type)
-            yield from names_in(attribute.g)
+class Runner(BackendTest):
+    @classmethod
+    def assert_similar_outputs(cls, expected, actual, rtol, atol, model_dir=None):
+        name = Path(model_dir).name
+        if re.match("test_(bernoulli|training_dropout)", name) and "zero_ratio" not in name:
+            # These hold one draw of NumPy's. test_training_mode.py checks the distributions.
+            assert [(y.dtype, y.shape) for y in actual] == [(y.dtype, y.shape) for y in expected]
+            return
+        if re.fullmatch("test_dft_inverse(_opset19)?", name):
+            # Where the result is 0, these hold a rounding error that exceeds their own tolerance.
+            x = onnx.numpy_helper.to_array(
+                onnx.load_tensor(f"{model_dir}/test_data_set_0/input_0.pb")
+            )
+            exact = np.fft.ifft(x.astype("d") @ [1, 1j], axis=1)
+            expected = [np.stack([exact.real, exact.imag], -1).astype(x.dtype)]
+        # ONNX's comparison fails on a scalar in a sequence, and lets a short sequence pass.
+        for wanted, got in zip(expected, actual, strict=True):
+            assert isinstance(got, list) == isinstance(wanted, list)
+            pair = (wanted, got) if isinstance(wanted, list) else ([wanted], [got])
+            super().assert_similar_outputs(*pair, rtol, atol, model_dir)
 
 
-@functools.cache
-def refused_parts(case):
-    return REFUSED & {case.name, *names_in(onnx.load(case / "model.onnx").graph)}
+@pytest.fixture(scope="module")
+def onnx_tests():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return Runner(benday.backend).tests
 
 
-def read_tensors(case, kind):
-    paths = sorted(
-        (case / "test_data_set_0").glob(f"{kind}_*.pb"), key=lambda p: int(p.stem.split("_")[1])
-    )
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+@pytest.mark.parametrize("name", sorted(CASES))
+def test_case(onnx_tests, name):
+    def run():
+        try:
+            getattr(onnx_tests, f"{name}_cpu")(None)
+        except unittest.SkipTest as skip:
+            pytest.fail(f"skipped: {skip}")
+
+    if name not in REFUSED:
+        return run()
+    with pytest.raises(benday.Error, match=re.escape(REFUSED[name])):
+        run()
 
 
-def run(case):
-    model = benday.compile(case / "model.onnx")
-    return model(*read_tensors(case, "input"))
+def test_the_list_of_refusals_names_only_cases():
+    assert REFUSED.keys() <= CASES.keys()
 
 
-def is_random(case):
-    """Such a case holds one draw of NumPy's. test_training_mode.py checks the distributions."""
-    name = case.name
-    return name.startswith(("test_bernoulli", "test_training_dropout")) and "zero_ratio" not in name
+def test_the_interface():
+    x = np.arange(3, dtype=np.float32)
+    node = onnx.helper.make_node("Clip", ["x", "", "high"], ["y"])
+    np.testing.assert_array_equal(benday.backend.run_node(node, [x, x[1]])["y"], [0, 1, 1])
+    old = onnx.helper.make_node("Clip", ["x"], ["y"], min=1.0)
+    np.testing.assert_array_equal(benday.backend.run_node(old, [x], opset_version=6)[0], [1, 1, 2])
+    joined = onnx.helper.make_node("ConcatFromSequence", ["all"], ["y"], axis=0)
+    np.testing.assert_array_equal(benday.backend.run_node(joined, [[x, x[:1]]])[0], [0, 1, 2, 0])
 
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(case):
-    if refused_parts(case):
-        with pytest.raises(benday.Error, match=r"not supported|not a tensor|decides a shape"):
-            run(case)
-        return
-    for actual, expected in zip(run(case), read_tensors(case, "output"), strict=True):
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if is_random(case):
-            continue
-        if expected.dtype.kind != "f":
-            np.testing.assert_array_equal(actual, expected)
-            continue
-        # ONNX's tolerances, except that float16 results are only good to their last place.
-        step = 2 * np.finfo(expected.dtype).eps
-        np.testing.assert_allclose(actual, expected, rtol=max(1e-3, step), atol=max(1e-6, step))
-
-
-def test_everything_listed_as_refused_is_in_some_case():
-    assert set().union(*map(refused_parts, CASES)) == REFUSED
+    model = onnx.load(Path(CASES["test_neg_example"].model_dir, "model.onnx"))
+    for inputs in x[1:], [x[1:]], {"x": x[1:]}:
+        np.testing.assert_array_equal(benday.backend.run_model(model, inputs), [[-1, -2]])
+    assert not benday.backend.supports_device("CUDA")
+    with pytest.raises(benday.Error, match='device "CUDA:1"'):
+        benday.backend.prepare(model, "CUDA:1")

@@ -10,6 +10,10 @@ namespace benday {
 std::vector<std::vector<std::string>> listOperations(const ModelFile &model,
                                                      const CompileOptions &options);
 
+/// The operators that the importer has an entry for, by name. Each comes with its first opset, and
+/// with whether gradients pass from its float outputs to its float inputs.
+std::map<std::string, std::pair<std::int64_t, bool>> importedOperators();
+
 /// Every op of the dialect.
 std::vector<std::string> dialectOperations();
 

@@ -6,6 +6,8 @@
 
 namespace benday {
 
+class Parts;
+
 /// An input or output of a model, as far as it is known before a call.
 struct Port {
   std::string name;
@@ -42,12 +44,20 @@ public:
   /// The same, compiled if need be. Refuses arguments that do not fit the inputs.
   const Variant &variantFor(Arguments arguments) const;
 
+  /// Whether data decides shapes, or an input or output is not a tensor. A `NeedsParts` from
+  /// `variantFor` may be what tells. Every call is then for `runInParts`.
+  bool runsInParts() const { return isInParts; }
+  /// Takes aligned arrays of the inputs' types.
+  std::vector<Datum> runInParts(const std::vector<Datum> &data) const;
+
   /// One call, with the arrays in the order of `inputs` and `outputs`.
   std::vector<Array> run(const std::vector<Array> &arrays) const;
 
 private:
   void declareInputs();
   void declareOutputs();
+  void prepareParts();
+  std::vector<std::string> inputNames() const;
   void checkShapes(Arguments arguments) const;
   const Variant &specialise(Arguments arguments) const;
   const Variant &addVariant(const CompileOptions &variantOptions) const;
@@ -59,6 +69,9 @@ private:
   /// How many of the inputs are the graph's. The target of a built-in loss follows them.
   std::size_t graphInputs = 0;
   const Variant *only = nullptr;
+  /// Null where state or gradients rule parts out.
+  std::shared_ptr<Parts> parts;
+  mutable std::atomic<bool> isInParts = false;
 
   /// The variants form a list that only grows, at its head, so that calls read it without a lock.
   struct Node {

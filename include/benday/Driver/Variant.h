@@ -23,6 +23,8 @@ public:
   /// `inputs` are the names of a call's arguments. They may include some of `options.constants`.
   Variant(const ModelFile &file, const CompileOptions &options,
           const std::vector<std::string> &inputs);
+  /// Code whose arguments are just its inputs. Its refusals name no file.
+  explicit Variant(const CompiledObject &object);
   ~Variant();
 
   const Executable &executable() const { return code; }
@@ -35,6 +37,7 @@ public:
 
   /// Runs from the initial state, in a context that no other thread is using.
   void run(Arguments arguments, std::span<void *const> outputs) const;
+  std::vector<Array> runToArrays(Arguments arguments) const;
   void runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const;
 
 private:

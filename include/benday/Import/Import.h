@@ -19,6 +19,15 @@ public:
   using Error::Error;
 };
 
+/// A place at which the import cannot go on without the value of a tensor.
+struct Cut {
+  Value wanted;
+  /// Tensors that later ops will use. They may use others too.
+  SmallVector<Value> kept;
+  /// The loop or branch at the end of the function that is still being built, if any.
+  Operation *unfinished = nullptr;
+};
+
 struct ImportOptions {
   std::map<std::string, Shape> shapes;
   std::map<std::string, Array> constants;
@@ -43,12 +52,28 @@ struct ImportOptions {
   /// Compiles and runs a module whose function has no arguments and one result. This is how a
   /// constant that decides a shape is found when folding does not reach it.
   std::function<Array(mlir::ModuleOp, const WeightStore &)> evaluate;
+
+  /// Set where the graph is imported for one call, in parts. The function's arguments are then the
+  /// tensors of these, in the order of the graph's inputs.
+  const std::map<std::string, Datum> *arguments = nullptr;
+  /// With `arguments`: runs the function as far as it has been built.
+  std::function<Array(const Cut &, const WeightStore &)> runUpTo;
+};
+
+/// How many of the function's results an output takes.
+struct OutputLayout {
+  /// In the order of the alternatives of a `Datum`.
+  enum class Kind : std::uint8_t { Tensor, Sequence, Nothing };
+  Kind kind = Kind::Tensor;
+  size_t count = 1;
 };
 
 struct ImportedGraph {
   mlir::OwningOpRef<mlir::ModuleOp> module;
   mlir::func::FuncOp function;
   WeightStore weights;
+  /// Only with `ImportOptions::arguments` can an output be other than a tensor.
+  SmallVector<OutputLayout> outputs;
   /// The imported tensors of the main graph.
   llvm::StringMap<Value> tensors;
   /// The main graph's initializers that became weights, in the order of the file.
@@ -58,6 +83,14 @@ struct ImportedGraph {
 /// Imports the nodes that the requested tensors depend on.
 ImportedGraph importModel(const ModelFile &model, const ImportOptions &options,
                           mlir::MLIRContext &context);
+
+/// A module whose function takes `inputs`, holds copies of `ops`, and returns `outputs`.
+mlir::OwningOpRef<mlir::ModuleOp> extractModule(ArrayRef<Operation *> ops, mlir::ValueRange inputs,
+                                                mlir::ValueRange outputs);
+
+/// The operators that have an entry, by name. Each comes with its first opset, and with whether
+/// gradients pass from its float outputs to its float inputs.
+std::map<std::string, std::pair<int64_t, bool>> listOperatorEntries();
 
 /// One line for each operator of `model` that the importer lacks, with the nodes that use it.
 std::vector<std::string> findUnsupportedOperators(const ModelFile &model);

@@ -1,0 +1,180 @@
+// ONNX's Loop: a scan wherever its trips are alike, and otherwise one trip after another.
+
+#include "Operators.h"
+
+#include "benday/Dialect/Folding.h"
+
+namespace benday {
+
+constexpr int64_t kDigitBase = 64;
+constexpr int kDigitCount = 4;
+constexpr int64_t kMostTrips = kDigitBase * kDigitBase * kDigitBase * kDigitBase;
+constexpr int64_t kMostUnrolledTrips = 4096;
+
+static Tensors importLoopBody(Node &n, Tensor iteration, ArrayRef<Tensor> states) {
+  // In an iteration that runs, the condition is true.
+  Tensors arguments{iteration, full(n.builder(), DType::Bool, {}, 1)};
+  llvm::append_range(arguments, states);
+  Tensors results = n.importGraph("body", arguments);
+  if (results.size() <= states.size())
+    refuse("its body should give a condition and ", states.size(), " states");
+  return results;
+}
+
+/// Makes a trip for each of `iterations`, but skips `body` once the first state is false.
+static Tensors repeatWhile(Node &n, Tensor iterations, ArrayRef<Tensor> start,
+                           llvm::function_ref<Tensors(Tensor, ArrayRef<Tensor>)> body) {
+  return n.scanOverGraph(start, iterations, [&](ArrayRef<Tensor> states, auto steps) {
+    return ifElse(
+        states[0], [&] { return body(steps[0], states); }, [&] { return Tensors(states); });
+  });
+}
+
+/// One iteration on the condition and the states. Without `heedsCondition`, it stays true.
+static Tensors iterate(Node &n, Tensor iteration, ArrayRef<Tensor> states, bool heedsCondition) {
+  Tensors next = importLoopBody(n, iteration, states.drop_front());
+  next.truncate(states.size());
+  next[0] = heedsCondition ? reshape(next[0], {}) : states[0];
+  if (mlir::ValueRange(valuesOf(next)).getTypes() != mlir::ValueRange(valuesOf(states)).getTypes())
+    throw NeedsUnrolling("a state of the loop changes its shape");
+  return next;
+}
+
+static Tensors loopWithExit(Node &n, Tensor iterations, Tensor condition) {
+  Tensors start{condition};
+  llvm::append_range(start, n.inputs(2));
+  Tensors results = repeatWhile(n, iterations, start, [&](Tensor step, ArrayRef<Tensor> states) {
+    return iterate(n, step, states, /*heedsCondition=*/true);
+  });
+  return Tensors(ArrayRef(results).drop_front());
+}
+
+/// A loop with no useful bound. It has a nested loop for each digit of the iteration's number, so
+/// once it has stopped, it skips a few hundred trips and not millions. The last state counts trips.
+static Tensors loopOverDigits(Node &n, Tensor number, int digits, ArrayRef<Tensor> states) {
+  if (digits == 0) {
+    Tensors next = iterate(n, number, states.drop_back(), n.hasInput(1));
+    next.push_back(number + 1);
+    if (n.hasInput(0))
+      next[0] = next[0] & (next.back() < cast(reshape(n.input(0), {}), DType::Int64));
+    return next;
+  }
+  return repeatWhile(n, iota(n.builder(), kDigitBase), states, [&](Tensor digit, auto sofar) {
+    return loopOverDigits(n, number * kDigitBase + digit, digits - 1, sofar);
+  });
+}
+
+/// The last states, then the number of trips.
+static Tensors openLoop(Node &n) {
+  if (!n.hasInput(0) && !n.hasInput(1))
+    refuse("this loop needs a trip count, of at most ", kMostTrips, "; export the model with one");
+  Tensors states{n.hasInput(1) ? reshape(n.input(1), {}) : full(n.builder(), DType::Bool, {}, 1)};
+  if (n.hasInput(0))
+    states[0] = states[0] & (reshape(n.input(0), {}) > 0);
+  llvm::append_range(states, n.inputs(2));
+  states.push_back(full(n.builder(), DType::Int64, {}, 0));
+  states = loopOverDigits(n, states.back(), kDigitCount, states);
+  check(~states[0], text("the loop has not ended after ", kMostTrips, " trips"));
+  return Tensors(ArrayRef(states).drop_front());
+}
+
+static bool isSurelyTrue(Tensor flag) { return traceSizes(flag.value()) == Ints{1}; }
+
+/// Makes all of `trips`. Sets `mayStop`, if it is given, unless the body's condition stays true.
+static Tensors countedLoop(Node &n, int64_t trips, bool *mayStop = nullptr) {
+  Tensor iterations = iota(n.builder(), trips);
+  return n.scanOverGraph(n.inputs(2), iterations, [&](ArrayRef<Tensor> states, auto steps) {
+    Tensors next = importLoopBody(n, steps[0], states);
+    if (mayStop)
+      *mayStop = n.hasInput(1) && !isSurelyTrue(next[0]);
+    return Tensors(ArrayRef(next).drop_front());
+  });
+}
+
+/// A loop whose outputs have an entry for each trip, however many those are. It runs twice, and
+/// the first time only to count them.
+static Tensors growingLoop(Node &n) {
+  Tensor trips = openLoop(n).back();
+  if (n.usesState(trips))
+    throw NeedsUnrolling("its trips cannot be repeated, because they draw random numbers");
+  return countedLoop(n, n.valueFromData(trips, {}));
+}
+
+static Tensors rolledLoop(Node &n) {
+  // Only outputs with an entry for each trip need the count while compiling.
+  bool grows = n.outputCount() > n.inputCount() - 2;
+  bool isCounted =
+      n.hasInput(0) && (grows || traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
+  Ints given = isCounted ? n.constantSizes(0) : Ints();
+  if (given.size() != 1 || given[0] > kMostTrips)
+    return grows ? growingLoop(n) : openLoop(n);
+
+  int64_t trips = given[0] == kExtent ? kExtent : std::max<int64_t>(given[0], 0);
+  if (!n.hasInput(1) || isSurelyTrue(n.input(1))) {
+    bool mayStop = false;
+    Tensors results = countedLoop(n, trips, &mayStop);
+    if (!mayStop || results.empty())
+      return results;
+    results.front().value().getDefiningOp()->erase();
+  }
+  return grows ? growingLoop(n)
+               : loopWithExit(n, iota(n.builder(), trips), reshape(n.input(1), {}));
+}
+
+/// Imports the body once for each trip, so that shapes and sequences may change between them.
+static Items unrolledLoop(Node &n) {
+  Items states = n.items(2);
+  Tensor condition = n.optionalInput(1);
+  // Gives the next states, and moves the rest of what the body gives to `outputs`.
+  auto makeTrip = [&](Tensor number, Tensors &outputs) {
+    Items arguments{number, full(n.builder(), DType::Bool, {}, 1)};
+    llvm::append_range(arguments, states);
+    Items next = n.importItems("body", arguments);
+    if (next.size() <= states.size() || !areTensors(next.front()) ||
+        !areTensors(ArrayRef(next).drop_front(1 + states.size())))
+      refuse("its body should give a condition, ", states.size(), " states, and then only tensors");
+    condition = condition ? std::get<Tensor>(next.front()) : condition;
+    outputs = tensorsIn(ArrayRef(next).drop_front(1 + states.size()));
+    return Items(ArrayRef(next).slice(1, states.size()));
+  };
+
+  int64_t limit = n.hasInput(0) ? n.constantInt(0) : INT64_MAX;
+  SmallVector<Tensors> columns;
+  Tensors latest;
+  for (int64_t trip = 0; trip < limit; ++trip) {
+    llvm::append_range(latest, tensorsIn(states));
+    if (condition && !n.valueFromData(condition, latest))
+      break;
+    if (trip == kMostUnrolledTrips)
+      refuse("its trips differ in shape, so it may make at most ", kMostUnrolledTrips,
+             "; export the model with shapes that stay the same");
+    states = makeTrip(full(n.builder(), DType::Int64, {}, trip), latest);
+    columns.resize(latest.size());
+    for (auto [column, entry] : llvm::zip(columns, latest))
+      column.push_back(entry);
+  }
+
+  Tensors outputs = llvm::map_to_vector(columns, [](const Tensors &all) { return stack(all, 0); });
+  // Without a trip, only a look at the body tells the types of its empty outputs.
+  if (columns.empty() && n.outputCount() > std::ssize(states))
+    outputs = n.scanOverGraph({}, iota(n.builder(), 0), [&](auto, auto) {
+      makeTrip(full(n.builder(), DType::Int64, {}, 0), latest);
+      return latest;
+    });
+  llvm::append_range(states, outputs);
+  return states;
+}
+
+static Items anyLoop(Node &n) {
+  n.ignore("body");
+  try {
+    if (areTensors(n.items(2)))
+      return itemsOf(rolledLoop(n));
+  } catch (const NeedsUnrolling &) { // NOLINT(bugprone-empty-catch): the remedy follows.
+  }
+  return unrolledLoop(n);
+}
+
+void addLoopOperators(OperatorTable &ops) { ops.add("Loop", 1, anyLoop); }
+
+} // namespace benday

@@ -116,6 +116,7 @@ void addActivationOperators(OperatorTable &ops) {
   ops.add("Softmax", 1, [](Node &n) { return softmax(n.input(0), softmaxAxes(n)); });
   ops.add("LogSoftmax", 1, [](Node &n) { return logSoftmax(n.input(0), softmaxAxes(n)); });
   ops.add("Hardmax", 1, hardmax);
+  ops.markWithoutGradient("Hardmax");
 
   ops.addGraphcore("Gelu", [](Node &n) { return geluByTanh(n.input(0)); });
   ops.addGraphcore("GeluErf", [](Node &n) { return geluByErf(n.input(0)); });

@@ -147,6 +147,8 @@ void addRandomOperators(OperatorTable &ops) {
   distribution("RandomUniform", randomUniform);
   distribution("RandomNormal", randomNormal);
   ops.add("Multinomial", 7, multinomial);
+  for (llvm::StringRef name : {"Bernoulli", "RandomNormalLike", "RandomUniformLike"})
+    ops.markWithoutGradient(name);
   ops.add("Bernoulli", 15, [](Node &n) {
     Tensor p = n.input(0);
     return cast(uniform(keyOfNode(n), p.shape()) < cast(p, DType::Float32),

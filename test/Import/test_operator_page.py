@@ -1,5 +1,6 @@
 """docs/operators.md is up to date, and what it says of gradients is so."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
@@ -41,14 +42,13 @@ def passes_gradient(model, folder):
     model.graph.node.append(helper.make_node("Mul", [model.graph.output[0].name, "_w"], ["_y"]))
     model.graph.node.append(helper.make_node("ReduceSum", ["_y"], ["_loss"], keepdims=0))
     model.opset_import.extend([helper.make_opsetid("", 17)] * bool(model.graph.node[0].domain))
-    constants = {name: x for name, x in inputs.items() if name not in floats}
-    try:
-        outputs = benday.compile(model, constants=constants, loss="_loss", wrt=floats)(
-            *map(inputs.get, floats)
-        )
-    except benday.Error:
-        return False
-    return any(np.any(gradient != 0) for gradient in outputs[-len(floats) :])
+    for name in floats:
+        others = {other: x for other, x in inputs.items() if other != name}
+        with contextlib.suppress(benday.Error):
+            compiled = benday.compile(model, constants=others, loss="_loss", wrt=[name])
+            if np.any(compiled(inputs[name])[-1] != 0):
+                return True
+    return False
 
 
 def test_the_column_of_gradients(examples):
@@ -59,4 +59,4 @@ def test_the_column_of_gradients(examples):
             claimed[schema.name] = page.has_gradient(schema)
             seen[schema.name] = any(passes_gradient(*example) for example in examples[schema.name])
     assert len(seen) > 100
-    assert seen == claimed
+    assert [name for name in seen if seen[name] != claimed[name]] == []

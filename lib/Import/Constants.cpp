@@ -70,7 +70,6 @@ void addConstantOperators(OperatorTable &ops) {
     DType dtype = n.has("dtype") ? dtypeFromOnnx(n.attr<int64_t>("dtype")) : x.dtype();
     return cast(equal(indexAlong(x, 0) + n.attr("k", 0), indexAlong(x, 1)), dtype);
   });
-  ops.markWithoutGradient("Range");
   ops.markWithoutGradient("EyeLike");
   ops.addGraphcore("Init", [](Node &n) {
     return full(n.builder(), dtypeFromOnnx(n.attr<int64_t>("data_type")), n.attr<Ints>("shape"), 0);

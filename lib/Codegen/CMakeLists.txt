@@ -7,4 +7,4 @@ benday_station(Codegen USES_MLIR HAS_PASSES SOURCES
   Object.cpp
   TileEvaluator.cpp
   TrainingInterface.cpp
-  Vectorize.cpp)
+  Vectorize.cpp Weights.cpp)

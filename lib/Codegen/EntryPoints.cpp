@@ -28,14 +28,15 @@ public:
       function.setLinkage(llvm::Function::InternalLinkage);
       function.addFnAttr(llvm::Attribute::NoInline);
     }
-    constants = addConstant("benday.constants", request.constants);
+    constants = addWeights(*this, request, kConstantsName, request.constants);
     buildInit(buildRestart());
     buildReset();
     buildSetParallelFor();
     buildRunArray(buildCall({"run", signature.inputs, signature.outputs}, body, constants));
     if (signature.companion)
-      buildCall(*signature.companion, companionBody,
-                addConstant("benday.companion.constants", request.companionConstants));
+      buildCall(
+          *signature.companion, companionBody,
+          addWeights(*this, request, "benday.companion.constants", request.companionConstants));
     if (signature.training)
       addTrainingInterface(module, signature);
     for (llvm::Function &function : module) {

@@ -3,6 +3,7 @@
 #include "benday/Codegen/Object.h"
 
 namespace llvm {
+class GlobalVariable;
 class Module;
 } // namespace llvm
 
@@ -12,6 +13,13 @@ class FunctionWriter;
 
 /// Comes before the name of each function of the companion, `@run` included.
 inline constexpr llvm::StringLiteral kCompanionPrefix = "companion.";
+
+inline constexpr llvm::StringLiteral kConstantsName = "benday.constants";
+
+/// Adds one of the request's blocks of constants. A large one stays zeros until `fillInWeights`.
+llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,
+                                 llvm::StringRef name, std::span<const std::byte> bytes);
+void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request);
 
 /// Adds the constants and the functions of the C interface, and makes everything else local.
 void addEntryPoints(llvm::Module &module, const ObjectRequest &request);

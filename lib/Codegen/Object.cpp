@@ -70,6 +70,7 @@ std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
                                      : llvm::CodeGenFileType::ObjectFile);
     passes.run(*code);
   }
+  fillInWeights(bytes, request);
   return std::string(bytes);
 }
 

@@ -25,9 +25,12 @@ static std::shared_ptr<onnx::ModelProto> parseBinary(std::string_view bytes,
                                                      const std::string &label) {
   if (bytes.empty())
     refuse(label, ": the file is empty; export or copy the model again");
+  if (bytes.size() > kMaxModelBytes)
+    refuse(label, ": one ONNX file cannot hold over 2 GB; save the model with external data, and "
+                  "pass its path");
   auto model = std::make_shared<onnx::ModelProto>();
   // A file that is cut between two fields parses, but lacks the graph or the opsets that follow it.
-  if (bytes.size() > kMaxModelBytes || !model->ParseFromString(bytes) || !model->has_graph() ||
+  if (!model->ParseFromString(bytes) || !model->has_graph() ||
       (model->ir_version() >= 3 && model->opset_import().empty()))
     refuse(label, ": the file is cut off, damaged or not an ONNX model; "
                   "export or copy the model again");

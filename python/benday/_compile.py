@@ -36,7 +36,14 @@ def read_model(source: Source) -> _native.ModelFile:
     if isinstance(source, bytes | bytearray | memoryview):
         return _native.ModelFile.parse(bytes(source))
     if isinstance(source, ModelProto):
-        return _native.ModelFile.parse(source.SerializeToString())
+        try:
+            data = source.SerializeToString()
+        except Exception as error:  # Protobuf's own kinds, which depend on its version.
+            raise Error(
+                f"the model cannot be serialised ({error}); if it is over 2 GB, save it with "
+                "external data and pass its path"
+            ) from error
+        return _native.ModelFile.parse(data)
     raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
 
 

@@ -4,6 +4,9 @@
 
 #include "benday/Dialect/Folding.h"
 
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
 namespace benday {
 
 constexpr int64_t kDigitBase = 64;
@@ -80,20 +83,96 @@ static Tensors openLoop(Node &n) {
 
 static bool isSurelyTrue(Tensor flag) { return traceSizes(flag.value()) == Ints{1}; }
 
-/// Makes all of `trips`. Sets `mayStop`, if it is given, unless the body's condition stays true.
-static Tensors countedLoop(Node &n, int64_t trips, bool *mayStop = nullptr) {
+/// Makes all of `trips`. Sets `condition`, if that is given, to the one that the body gives.
+static Tensors countedLoop(Node &n, int64_t trips, Tensor *condition = nullptr) {
   Tensor iterations = iota(n.builder(), trips);
   return n.scanOverGraph(n.inputs(2), iterations, [&](ArrayRef<Tensor> states, auto steps) {
     Tensors next = importLoopBody(n, steps[0], states);
-    if (mayStop)
-      *mayStop = n.hasInput(1) && !isSurelyTrue(next[0]);
+    if (condition)
+      *condition = reshape(next[0], {});
     return Tensors(ArrayRef(next).drop_front());
   });
 }
 
-/// A loop whose outputs have an entry for each trip, however many those are. It runs twice, and
-/// the first time only to count them.
+/// What `condition` in the body of `loop` is computed from, in this trip or an earlier one.
+static llvm::SetVector<Value> sourcesAcrossTrips(ScanOp loop, Value condition) {
+  llvm::SetVector<Value> sources;
+  sources.insert(condition);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value value = sources[next];
+    if (value.getParentBlock() != loop.getBody())
+      continue;
+    if (Operation *op = value.getDefiningOp()) {
+      sources.insert_range(op->getOperands());
+      mlir::getUsedValuesDefinedAbove(op->getRegions(), sources);
+    } else if (unsigned index = mlir::cast<mlir::BlockArgument>(value).getArgNumber();
+               index < loop.getStates().size()) {
+      sources.insert(loop.getStates()[index]);
+      sources.insert(loop.getBody()->getTerminator()->getOperand(index));
+    }
+  }
+  return sources;
+}
+
+/// How many trips `loop` makes until `condition` fails, if that follows from constants and
+/// counters. TensorFlow exports a loop of known length in this way.
+static std::optional<int64_t> tripsByCounters(Node &n, ScanOp loop, Value condition) {
+  Builder &builder = n.builder();
+  mlir::Block *body = loop.getBody();
+  llvm::SetVector<Value> sources = sourcesAcrossTrips(loop, condition);
+  if (loop.getLength() == kExtent || llvm::any_of(sources, [&](Value value) {
+        return value.getParentBlock() != body && !n.isConstant({builder, value});
+      }))
+    return std::nullopt;
+
+  Tensors start{reshape(n.input(1), {}), full(builder, DType::Int64, {}, 0)};
+  SmallVector<mlir::BlockArgument> counters;
+  for (auto [state, argument] : llvm::zip(loop.getStates(), body->getArguments()))
+    if (sources.contains(argument)) {
+      counters.push_back(argument);
+      start.emplace_back(builder, state);
+    }
+  Tensor iterations = iota(builder, loop.getLength());
+  Tensors last = scan(start, iterations, false, [&](ArrayRef<Tensor> states, auto steps) {
+    mlir::IRMapping mapping;
+    mapping.map(counters, valuesOf(states.drop_front(2)));
+    for (Value step : body->getArguments().drop_front(loop.getStates().size()))
+      mapping.map(step, steps[0].value());
+    for (Operation &op : *body)
+      if (llvm::any_of(op.getResults(), [&](Value value) { return sources.contains(value); }))
+        builder.clone(op, mapping);
+    auto copyOf = [&](Value value) { return Tensor(builder, mapping.lookupOrDefault(value)); };
+    Tensors next{states[0] & copyOf(condition), states[1] + cast(states[0], DType::Int64)};
+    for (mlir::BlockArgument counter : counters)
+      next.push_back(copyOf(body->getTerminator()->getOperand(counter.getArgNumber())));
+    return next;
+  });
+  return n.valueFromData(last[1], {});
+}
+
+/// A loop with an output for each trip, whose count is thus needed while compiling.
 static Tensors growingLoop(Node &n) {
+  Ints given = n.hasInput(0) ? n.constantSizes(0) : Ints{INT64_MAX};
+  int64_t limit = given.size() == 1 ? given[0] : INT64_MAX;
+  limit = limit == kExtent ? kExtent : std::max<int64_t>(limit, 0);
+  if (!n.hasInput(1) && limit <= kMostTrips)
+    return countedLoop(n, limit);
+
+  if (n.hasInput(1) && n.isConstant(n.input(1))) {
+    constexpr int64_t kMostTriedTrips = 1 << 18;
+    Tensor condition;
+    Tensors results = countedLoop(n, limit <= kMostTrips ? limit : kMostTriedTrips, &condition);
+    if (results.empty() ||
+        (limit <= kMostTrips && isSurelyTrue(n.input(1)) && isSurelyTrue(condition)))
+      return results;
+    auto loop = results.front().value().getDefiningOp<ScanOp>();
+    std::optional<int64_t> trips = tripsByCounters(n, loop, condition.value());
+    loop.erase();
+    if (trips && (limit <= kMostTrips || *trips < kMostTriedTrips))
+      return countedLoop(n, *trips);
+  }
+
+  // The loop runs twice, and the first time only to count.
   Tensor trips = openLoop(n).back();
   if (n.usesState(trips))
     throw NeedsUnrolling("its trips cannot be repeated, because they draw random numbers");
@@ -101,24 +180,22 @@ static Tensors growingLoop(Node &n) {
 }
 
 static Tensors rolledLoop(Node &n) {
-  // Only outputs with an entry for each trip need the count while compiling.
-  bool grows = n.outputCount() > n.inputCount() - 2;
-  bool isCounted =
-      n.hasInput(0) && (grows || traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
+  if (n.outputCount() > n.inputCount() - 2)
+    return growingLoop(n);
+  bool isCounted = n.hasInput(0) && (traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
   Ints given = isCounted ? n.constantSizes(0) : Ints();
   if (given.size() != 1 || given[0] > kMostTrips)
-    return grows ? growingLoop(n) : openLoop(n);
+    return openLoop(n);
 
   int64_t trips = given[0] == kExtent ? kExtent : std::max<int64_t>(given[0], 0);
   if (!n.hasInput(1) || isSurelyTrue(n.input(1))) {
-    bool mayStop = false;
-    Tensors results = countedLoop(n, trips, &mayStop);
-    if (!mayStop || results.empty())
+    Tensor condition;
+    Tensors results = countedLoop(n, trips, &condition);
+    if (!n.hasInput(1) || isSurelyTrue(condition) || results.empty())
       return results;
     results.front().value().getDefiningOp()->erase();
   }
-  return grows ? growingLoop(n)
-               : loopWithExit(n, iota(n.builder(), trips), reshape(n.input(1), {}));
+  return loopWithExit(n, iota(n.builder(), trips), reshape(n.input(1), {}));
 }
 
 /// Imports the body once for each trip, so that shapes and sequences may change between them.

@@ -263,6 +263,11 @@ static Tensor upsample(Node &n) {
 }
 
 void addResizeOperators(OperatorTable &ops) {
+  ops.add("Upsample", 1, [](Node &n) {
+    requireRank(n.input(0), 4, 4);
+    SmallVector<double> scales{n.attr<double>("height_scale"), n.attr<double>("width_scale")};
+    return resizeAxes(n, readResizeMethod(n), axesByScales(n.input(0), {2, 3}, scales));
+  });
   ops.add("Upsample", 7, upsample);
   ops.add("Resize", 10, upsample);
   ops.add("Resize", 11, resize);

@@ -92,6 +92,36 @@ def test_a_loop_that_grows(step):
     assert_like_onnxruntime(source, *({"x": np.float32([v, 1])} for v in (2, 20, 2.1, 500)))
 
 
+@pytest.mark.parametrize("most", [3, 100, 2**63 - 1])
+def test_a_loop_that_a_counter_ends_needs_no_parts(most):
+    source = parse(
+        """g (float[70] x) => (count, last, all) {
+        count, last, all = Loop(most, go, zero, x) <body = b (int64 i, bool c, int64 k, float[70] v)
+            => (bool more, int64 j, float[70] w, float[70] out) {
+            j = Add(k, two) more = Less(j, nine) w = Sin(v) out = Identity(w) }> }""",
+        most=np.array(most),
+        go=np.array(True),
+        zero=np.array(0),
+        two=np.array(2),
+        nine=np.array(9),
+    )
+    assert_like_onnxruntime(source, {"x": randn(70)})
+    onnx.save(source, "net.onnx")
+    execute("benday", "compile", "net.onnx", "-o", "net.o")
+
+
+def test_a_loop_that_random_draws_end():
+    source = parse("""g (float x) => (last, draws) {
+        go = Constant<value = bool {1}>()
+        last, draws = Loop("", go, x) <body = b (int64 i, bool c, float v)
+            => (bool more, float w, float r) {
+            r = RandomUniformLike(v) more = Less(r, x) w = Add(v, r) }> }""")
+    last, draws = benday.compile(source)(0.9)
+    assert np.all(draws[:-1] < 0.9)
+    assert draws[-1] >= 0.9
+    np.testing.assert_allclose(last, 0.9 + draws.sum(), rtol=1e-5)
+
+
 def test_a_sequence_inside_a_graph_compiles_to_an_object():
     source = parse("""g (float[4,3] x) => (y) {
         rows = SplitToSequence<keepdims = 0>(x)

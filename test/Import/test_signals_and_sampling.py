@@ -12,10 +12,10 @@ import benday
 from support import assert_close, parse, randn
 
 
-def run(operator, *inputs, outputs=1, **attributes):
+def run(operator, *inputs, outputs=1, opset=None, **attributes):
     names = [f"x{index}" for index in range(len(inputs))]
     node = onnx.helper.make_node(operator, names, list("abc")[:outputs], **attributes)
-    return list(benday.backend.run_node(node, inputs))
+    return list(benday.backend.run_node(node, inputs, opset_version=opset))
 
 
 def in_parts(z):
@@ -105,3 +105,9 @@ def test_top_k_is_a_stable_sort(dtype, size, k, largest):
     values, indices = run("TopK", x, np.array([k]), outputs=2, axis=0, largest=largest)
     np.testing.assert_array_equal(indices, order)
     np.testing.assert_array_equal(values, np.take_along_axis(x, order, 0))
+
+
+def test_upsample_of_opset_6():
+    x = randn(1, 2, 3, 4)
+    actual = run("Upsample", x, opset=6, height_scale=2.0, width_scale=3.0)
+    assert_close(actual, [x.repeat(2, 2).repeat(3, 3)])

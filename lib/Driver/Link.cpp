@@ -1,7 +1,7 @@
 #include "benday/Driver/Link.h"
 
+#include "benday/Runtime/MemoryFile.h"
 #include "benday/Support/Error.h"
-#include "benday/Support/Files.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -9,14 +9,19 @@
 #include "llvm/TargetParser/Triple.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
 
+#include <deque>
+#include <future>
 #include <mutex>
 
 LLD_HAS_DRIVER(elf)
 
 namespace benday {
 
-static void runLld(llvm::ArrayRef<const char *> arguments) {
+/// The shared library that lld makes with `arguments`.
+static std::string runLld(std::vector<const char *> arguments) {
   // lld keeps its state in globals.
   static std::mutex mutex;
   static bool isUsable = true;
@@ -24,12 +29,29 @@ static void runLld(llvm::ArrayRef<const char *> arguments) {
   if (!isUsable)
     refuse("the linker has failed before and cannot run again; restart the program");
 
+  // The output is a pipe, because for a regular file lld would take over the process's signals.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    refuse("cannot link the compiled code: ", std::generic_category().message(errno));
+  auto closeReadingEnd = llvm::make_scope_exit([&] { close(ends[0]); });
+  std::string output = text("/proc/self/fd/", ends[1]);
+  // One thread, because LLVM's pool does not survive fork.
+  arguments.insert(arguments.begin(), {"ld.lld", "-shared", "--threads=1", "-o", output.c_str()});
+
+  // lld frees some of its memory only when its thread ends.
   std::string messages;
-  llvm::raw_string_ostream stream(messages);
-  lld::Result result = lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}});
+  std::future<lld::Result> linker = std::async(std::launch::async, [&] {
+    auto closeWritingEnd = llvm::make_scope_exit([&] { close(ends[1]); });
+    llvm::raw_string_ostream stream(messages);
+    return lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}});
+  });
+  llvm::SmallString<0> library;
+  llvm::cantFail(llvm::sys::fs::readNativeFileToEOF(ends[0], library));
+  lld::Result result = linker.get();
   isUsable = result.canRunAgain;
   if (result.retCode != 0)
     refuse("cannot link the compiled code: ", llvm::StringRef(messages).trim().str());
+  return std::string(library);
 }
 
 /// The names by which the target's loader knows libm and libc.
@@ -46,38 +68,23 @@ std::string linkSharedLibrary(std::string_view object, const std::string &triple
   if (!triple.empty() && !target.isOSBinFormatELF())
     refuse("a shared library for ", triple,
            " needs that system's linker; write an object file, and link that there");
-  llvm::SmallString<128> folder;
-  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("benday", folder))
-    refuse("cannot make a temporary folder: ", error.message(), "; set TMPDIR to a writable one");
-  auto removeFolder =
-      llvm::make_scope_exit([&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
-  std::string input = (folder + "/model.o").str();
-  std::string output = (folder + "/model.so").str();
-  writeFiles({{input, object}});
-
-  // One thread, because LLVM's pool does not survive fork. Symbolic, because all the models of a
-  // process may have the same name.
-  std::vector arguments = {"ld.lld",      "-shared", "--threads=1", "-Bsymbolic",
-                           input.c_str(), "-o",      output.c_str()};
-  std::vector<std::string> stubs;
+  MemoryFile input(object);
+  // Symbolic, because all the models of a process may have the same name.
+  std::vector arguments = {"-Bsymbolic", input.path()};
+  std::deque<MemoryFile> stubs;
   if (!triple.empty()) {
     // The target's libraries are not here. An empty one of the same name makes the result need it.
-    for (const std::string &name : systemLibraries(target)) {
-      stubs.push_back((folder + "/" + name).str());
-      runLld({"ld.lld", "-shared", "--threads=1", "-m",
-              target.isX86() ? "elf_x86_64" : "aarch64linux", "-soname", name.c_str(), "/dev/null",
-              "-o", stubs.back().c_str()});
-    }
-    for (const std::string &stub : stubs)
-      arguments.push_back(stub.c_str());
+    const char *machine = target.isX86() ? "elf_x86_64" : "aarch64linux";
+    for (const std::string &name : systemLibraries(target))
+      arguments.push_back(
+          stubs.emplace_back(runLld({"-m", machine, "-soname", name.c_str(), "/dev/null"})).path());
     // Android refuses a library that does not suit its pages of 16 KiB.
     if (target.isAndroid())
       arguments.push_back("-zmax-page-size=16384");
   } else if (Dl_info libm; dladdr(dlsym(RTLD_DEFAULT, "sinf"), &libm) != 0) {
     arguments.insert(arguments.end(), {"--as-needed", libm.dli_fname});
   }
-  runLld(arguments);
-  return readFile(output);
+  return runLld(arguments);
 }
 
 } // namespace benday

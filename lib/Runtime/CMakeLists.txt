@@ -1,3 +1,3 @@
 benday_station(Runtime
-  SOURCES Executable.cpp ThreadPool.cpp
+  SOURCES Executable.cpp MemoryFile.cpp ThreadPool.cpp
   LINKS Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,36 +1,14 @@
 #include "benday/Runtime/Executable.h"
 
+#include "benday/Runtime/MemoryFile.h"
 #include "benday/Support/Error.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <atomic>
-#include <cstdio>
-#include <system_error>
 
 namespace benday {
 
-/// A path to `descriptor` that is spelled like no earlier one. dlopen answers a path that it knows
-/// with the library it has, and descriptors are reused; keeping them open would use them all up.
-static std::string freshPathTo(int descriptor) {
-  static std::atomic<std::uint64_t> serial = 0;
-  std::string path = "/proc/self/fd/";
-  for (std::uint64_t bits = serial++; bits != 0; bits >>= 1)
-    path += (bits & 1) != 0 ? "./" : "/";
-  return path + std::to_string(descriptor);
-}
-
 static std::shared_ptr<void> openLibrary(std::string_view bytes) {
-  auto close = [](std::FILE *file) { std::fclose(file); };
-  int descriptor = memfd_create("benday", MFD_CLOEXEC);
-  std::unique_ptr<std::FILE, decltype(close)> file(descriptor < 0 ? nullptr
-                                                                  : fdopen(descriptor, "w"));
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fflush(file.get()) != 0)
-    refuse("cannot hold the compiled code in memory: ", std::generic_category().message(errno));
-  void *library = dlopen(freshPathTo(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void *library = dlopen(MemoryFile(bytes).path(), RTLD_NOW | RTLD_LOCAL);
   if (!library)
     refuse("cannot load the compiled code: ", dlerror());
   return {library, dlclose};

@@ -116,3 +116,18 @@ def test_dropped_models_leave_nothing_behind(count):
     assert pages < 128
     assert mappings < 5
     assert descriptors == 0
+
+
+def test_a_compile_leaves_the_signals_alone_and_needs_no_temporary_folder():
+    onnx.save(parse(PRODUCT, w=W), "m.onnx")
+    script = """if True:
+        import os, signal, benday, numpy as np
+        signal.signal(signal.SIGUSR1, lambda *_: print("heard"))
+        def caught():
+            mask = open("/proc/self/status").read().split("SigCgt:")[1].split()[0]
+            return int(mask, 16) % 2**31  # The higher ones are libc's own.
+        before = caught()
+        benday.compile("m.onnx")(np.ones((1, 16)))
+        os.kill(os.getpid(), signal.SIGUSR1)
+        print(caught() == before)"""
+    assert execute("env", "TMPDIR=/absent", sys.executable, "-c", script) == "heard\nTrue\n"

@@ -1,3 +1,4 @@
+#include "Approximations.h"
 #include "Parallel.h"
 
 #include "benday/Codegen/Object.h"
@@ -28,6 +29,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 namespace benday {
 
@@ -50,30 +52,49 @@ std::vector<std::string> checkMessages(mlir::ModuleOp module) {
 }
 
 /// Leaves one call in place of each parallel loop; see `kParallelAttr`.
-static void markParallelCalls(mlir::ModuleOp module) {
+static void outlineParallelLoops(mlir::ModuleOp module) {
   mlir::SymbolTable symbols(module);
   module.walk([&](mlir::scf::ParallelOp loop) {
-    auto call = mlir::cast<func::CallOp>(loop.getBody()->front());
-    loop.getInductionVars().front().replaceAllUsesWith(loop.getUpperBound().front());
-    call->moveBefore(loop);
+    llvm::SetVector<mlir::Value> captures;
+    mlir::getUsedValuesDefinedAbove(loop.getRegion(), captures);
+    mlir::Block *body = loop.getBody();
+    auto builder = mlir::ImplicitLocOpBuilder::atBlockBegin(loop.getLoc(), body);
+    llvm::SmallVector<mlir::Value> arguments;
+    for (mlir::Value outer : captures) {
+      mlir::Value inner;
+      if (auto constant = outer.getDefiningOp<mlir::arith::ConstantOp>()) {
+        inner = builder.clone(*constant)->getResult(0);
+      } else {
+        inner = body->insertArgument(arguments.size(), outer.getType(), loop.getLoc());
+        arguments.push_back(outer);
+      }
+      mlir::replaceAllUsesInRegionWith(outer, inner, loop.getRegion());
+    }
+    arguments.push_back(loop.getUpperBound().front());
+    body->getTerminator()->erase();
+    builder.setInsertionPointToEnd(body);
+    builder.create<func::ReturnOp>();
+
+    auto share = func::FuncOp::create(loop.getLoc(), "share",
+                                      builder.getFunctionType(body->getArgumentTypes(), {}));
+    share.setPrivate();
+    share.getBody().takeBody(loop.getRegion());
+    share->setAttr("passthrough", builder.getStrArrayAttr({kParallelAttr}));
+    symbols.insert(share, module.begin());
+    builder.setInsertionPoint(loop);
+    builder.create<func::CallOp>(share, arguments);
     loop.erase();
-    symbols.lookup(call.getCallee())
-        ->setAttr("passthrough", mlir::Builder(module).getStrArrayAttr({kParallelAttr}));
   });
 }
 
 static mlir::LogicalResult approximateMath(mlir::ModuleOp module) {
+  expandActivations(module);
   mlir::RewritePatternSet patterns(module.getContext());
-  mlir::populateMathPolynomialApproximationPatterns(patterns, [](llvm::StringRef name) {
-    return llvm::is_contained<llvm::StringRef>({"math.exp", "math.log", "math.tanh", "math.erf"},
-                                               name);
-  });
-  // Scalars and float64 aside, nothing else needs rewriting, so the driver sees only these ops.
+  mlir::populateMathPolynomialApproximationPatterns(
+      patterns, [](llvm::StringRef name) { return name == "math.log"; });
+  // Nothing else needs rewriting, so the driver sees only these ops.
   llvm::SmallVector<mlir::Operation *> ops;
-  module.walk([&](mlir::Operation *op) {
-    if (mlir::isa<math::ExpOp, math::LogOp, math::TanhOp, math::ErfOp>(op))
-      ops.push_back(op);
-  });
+  module.walk([&](math::LogOp op) { ops.push_back(op); });
   auto config =
       mlir::GreedyRewriteConfig().setStrictness(mlir::GreedyRewriteStrictness::ExistingOps);
   return mlir::applyOpPatternsGreedily(ops, std::move(patterns), config);
@@ -141,7 +162,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     // Planning has given the globals their places; nothing refers to them any more.
     for (auto global : llvm::make_early_inc_range(module.getOps<mlir::memref::GlobalOp>()))
       global.erase();
-    markParallelCalls(module);
+    outlineParallelLoops(module);
     if (mlir::failed(approximateMath(module)) || mlir::failed(lowerLoopsAndCalls(module)))
       return signalPassFailure();
     if (auto run = module.lookupSymbol<func::FuncOp>(kRunFunction))

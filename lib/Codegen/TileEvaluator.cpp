@@ -155,9 +155,26 @@ Value TileEvaluator::loadLanes(Value memory, int64_t live,
   return result;
 }
 
+/// Takes every `stride`-th element from whole vectors, the last of which ends at the last element.
+Value TileEvaluator::loadSpaced(Value memory, Value address, int64_t stride) {
+  Value result;
+  int64_t lane = 0;
+  while (lane < width) {
+    int64_t start = std::min(lane * stride, (width - 1) * (stride - 1));
+    Value part = loadVector(memory, plus(address, start), 1, width);
+    Ints mask = axisRange(0, width);
+    for (; lane < width && lane * stride < start + width; ++lane)
+      mask[lane] = width + lane * stride - start;
+    result = builder.create<vector::ShuffleOp>(result ? result : part, part, mask);
+  }
+  return result;
+}
+
 /// The edge of an axis is read as a shorter vector. Masked moves are slow on some CPUs, and
 /// missing on others.
 Value TileEvaluator::loadVector(Value memory, Value address, int64_t stride, int64_t live) {
+  if (stride > 1 && stride <= kMostShuffledStride && live == width)
+    return loadSpaced(memory, address, stride);
   if (stride != 1)
     return loadLanes(memory, live, [&](int64_t lane) { return plus(address, lane * stride); });
   auto type = mlir::VectorType::get(live, elementTypeOf(memory));

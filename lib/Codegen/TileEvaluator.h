@@ -12,6 +12,8 @@ namespace benday {
 struct Tile {
   SmallVector<Value> origin;
   Ints counts;
+  /// 1 or -1, if only run time knows which way the outermost loop goes.
+  Value direction;
 };
 
 /// One vector's worth of a tile, as offsets from the tile's origin.
@@ -59,6 +61,7 @@ private:
   Value plus(Value base, int64_t distance);
   Value addressOf(const Stream &stream, const Cell &cell);
   Value loadLanes(Value memory, int64_t live, llvm::function_ref<Value(int64_t)> addressOfLane);
+  Value loadSpaced(Value memory, Value address, int64_t stride);
   Value loadVector(Value memory, Value address, int64_t stride, int64_t live);
   void storeVector(Value vector, Value memory, Value address, int64_t stride, int64_t live);
   Value loadStream(Value argument, const Cell &cell);

@@ -1,3 +1,4 @@
+#include "Prefetch.h"
 #include "TileEvaluator.h"
 
 #include "benday/Codegen/Passes.h"
@@ -26,7 +27,13 @@ public:
   LoopEmitter(func::FuncOp function, const LoopNest &nest)
       : nest(nest), schedule(nest.schedule),
         builder(function.getLoc(), function.front().getTerminator()),
-        tile{SmallVector<Value>(nest.axisCount()), Ints(nest.axisCount(), 1)} {
+        tile{.origin = SmallVector<Value>(nest.axisCount()), .counts = Ints(nest.axisCount(), 1)} {
+    if (schedule.alternates != 0) {
+      Value step = *llvm::find_if(function.getArguments(),
+                                  [](Value each) { return each.getType().isIndex(); });
+      tile.direction = apply<arith::SubIOp>(
+          index(1), apply<arith::MulIOp>(apply<arith::AndIOp>(step, index(1)), index(2)));
+    }
     if (schedule.parts > 1) {
       (void)function.insertArgument(function.getNumArguments(), builder.getIndexType(), {},
                                     function.getLoc());
@@ -36,6 +43,7 @@ public:
 
   void run() {
     loopOver(0, nest.outerCount(), {}, [&](const Values &) {
+      prefetchResults(builder, nest, tile);
       storeResults(nest.reduction ? reduce() : Values());
       return Values();
     });
@@ -121,6 +129,13 @@ private:
         first, last, index(count), carried,
         [&](mlir::OpBuilder &, mlir::Location, Value origin, mlir::ValueRange arguments) {
           tile.origin[axis] = origin;
+          if (axis == 0 && tile.direction) {
+            Value mirrored = apply<arith::SubIOp>(apply<arith::AddIOp>(first, last),
+                                                  apply<arith::AddIOp>(origin, index(count)));
+            Value isBackwards =
+                builder.create<arith::CmpIOp>(arith::CmpIPredicate::slt, tile.direction, index(0));
+            tile.origin[axis] = builder.create<arith::SelectOp>(isBackwards, mirrored, origin);
+          }
           builder.create<scf::YieldOp>(body(arguments));
         });
     return op.getResults();
@@ -175,6 +190,7 @@ private:
   Values accumulate(ArrayRef<Cell> cells, Values sums) {
     mlir::Block *body = mlir::linalg::GenericOp(nest.reduction).getBody();
     size_t count = nest.accumulators.size();
+    prefetchTerms(builder, nest, tile);
     TileEvaluator evaluator(builder, nest, tile);
     for (auto [turn, step] :
          llvm::enumerate(TileEvaluator::cellsOf(nest, tile, nest.outerCount(), nest.axisCount()))) {

@@ -61,9 +61,11 @@ void rewrite(mlir::ModuleOp module, const CompileOptions &options) {
 }
 
 static void addFusionPasses(mlir::PassManager &passes, const CompileOptions &options) {
+  passes.addPass(createWinogradPass({Target::named(options.target, options.cpu).unit.vectorBytes}));
   // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
   // dropped before it.
-  for (auto create : {createDecomposePass, createSinkViewsPass, createFusePass}) {
+  for (auto create :
+       {createDecomposePass, createSplitSumsPass, createSinkViewsPass, createFusePass}) {
     passes.addPass(mlir::createCSEPass());
     passes.addPass(createPrunePass());
     passes.addPass(create());

@@ -1,9 +1,12 @@
 benday_station(Planning USES_MLIR HAS_PASSES SOURCES
+  Bands.cpp
   Constness.cpp
   Decompose.cpp
   Fuse.cpp
   Kernel.cpp
   KernelPlanner.cpp
+  KernelQueue.cpp
+  Loops.cpp
   LowerToLinalg.cpp
   Outline.cpp
   Placement.cpp
@@ -12,6 +15,9 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Program.cpp
   Prune.cpp
   ScanLoops.cpp
+  Scheduler.cpp
   SinkViews.cpp
+  SplitSums.cpp
   Tiling.cpp
-  View.cpp)
+  View.cpp
+  Winograd.cpp)

@@ -11,6 +11,8 @@ namespace benday {
 
 /// Bounds a kernel's code, and the depth of the recursions that build it.
 constexpr size_t kMaxKernelOps = 96;
+/// What a single node expands into may be longer, as the transforms of --benday-winograd are.
+constexpr size_t kMaxNodeOps = 512;
 /// Each reduction needs accumulators of its own; an LSTM has four gates.
 constexpr size_t kMaxReductions = 4;
 
@@ -107,8 +109,12 @@ private:
   }
 
   bool hasRoomFor(const Unit &unit, ArrayRef<Operation *> tree) const {
-    return unit.isKernel && unit.ops.size() + tree.size() <= kMaxKernelOps &&
-           isConstant(unit.ops.back()) == isConstant(tree.back());
+    return unit.isKernel && isConstant(unit.ops.back()) == isConstant(tree.back()) &&
+           unit.ops.size() + tree.size() <= (isOneNode(unit, tree) ? kMaxNodeOps : kMaxKernelOps);
+  }
+
+  static bool isOneNode(const Unit &unit, ArrayRef<Operation *> tree) {
+    return unit.ops.front()->getLoc() == tree.back()->getLoc();
   }
 
   int64_t unitForPointwise(ArrayRef<Operation *> tree) {
@@ -118,7 +124,23 @@ private:
                   return stageOf(leaf->get()) != latest ||
                          (readsInPlace(*leaf) && !isView(leaf->get().getDefiningOp()));
                 });
-    return fits ? latest : newUnit(/*isKernel=*/true);
+    return fits ? latest : unitOfSiblings(tree, latest);
+  }
+
+  /// The kernel in which the same node reads other parts of the same tensor, or else a new one.
+  int64_t unitOfSiblings(ArrayRef<Operation *> tree, int64_t latest) {
+    Value whole = leavesOf(tree).front()->get();
+    bool isPart = false;
+    for (Operation *view; (view = whole.getDefiningOp()) && isView(view);
+         whole = view->getOperand(0))
+      isPart |= mlir::isa<SliceOp>(view);
+    if (!isPart)
+      return newUnit(/*isKernel=*/true);
+    int64_t &chosen = partReader.try_emplace(whole, kOutside).first->second;
+    if (chosen <= latest || !hasRoomFor(units[chosen], tree) || !isOneNode(units[chosen], tree) ||
+        shapeOf(units[chosen].ops.front()->getResult(0)) != shapeOf(tree.back()->getResult(0)))
+      chosen = newUnit(/*isKernel=*/true);
+    return chosen;
   }
 
   /// Joins the reductions that last read one of the same operands, if their loops are the same.
@@ -214,6 +236,7 @@ private:
   /// Ops that go with their one user, each with the ops that go with it.
   llvm::DenseMap<Operation *, SmallVector<Operation *>> waiting;
   llvm::DenseMap<Value, int64_t> lastReader;
+  llvm::DenseMap<Value, int64_t> partReader;
   llvm::DenseSet<Operation *> pendingViews;
 };
 

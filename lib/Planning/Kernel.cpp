@@ -4,6 +4,20 @@
 
 namespace benday {
 
+Kernel Kernel::copying(const View &from, const View &to, int64_t bound) {
+  Kernel kernel;
+  kernel.addAxes(to.shape, bound, /*reduce=*/false);
+  kernel.accesses = {{.role = Access::Role::Input, .view = from, .strides = from.strides},
+                     {.role = Access::Role::Output, .view = to, .strides = to.strides}};
+  kernel.elementBytes = std::max<int64_t>(bytesOf(to.element), 4);
+  kernel.isConstant = to.buffer.isConstant;
+  return kernel;
+}
+
+bool Kernel::isEmpty() const {
+  return llvm::any_of(axes, [](const Axis &axis) { return axis.size == 0; });
+}
+
 Ints Kernel::axesThat(bool reduce) const {
   return llvm::filter_to_vector<6>(axisRange(0, axisCount()),
                                    [&](int64_t axis) { return axes[axis].reduces == reduce; });
@@ -28,6 +42,23 @@ int64_t Kernel::flops() const {
   for (const Axis &axis : axes)
     total *= axis.size;
   return total;
+}
+
+int64_t Kernel::bytesTouched(const Access &access, IntsRef fixed) const {
+  // Windows overlap, so there may be fewer elements than indices.
+  int64_t indices = 1, span = access.panelStride == 0 ? 1 : INT64_MAX / 2;
+  for (int64_t axis : dropAxes(axisRange(0, axisCount()), fixed)) {
+    indices *= access.strides[axis] == 0 ? 1 : axes[axis].size;
+    span += std::abs(access.strides[axis]) * (axes[axis].size - 1);
+  }
+  return access.view.inMemory() ? std::min(indices, span) * bytesOf(access.view.element) : 0;
+}
+
+int64_t Kernel::bytesTouchedIn(const Buffer &buffer) const {
+  int64_t total = 0;
+  for (const Access &access : accesses)
+    total += access.view.buffer == buffer ? bytesTouched(access) : 0;
+  return buffer.memory ? std::min(total, shapeOf(buffer.memory).front()) : total;
 }
 
 void Kernel::addAxes(IntsRef shape, int64_t bound, bool reduce) {
@@ -70,6 +101,22 @@ void Kernel::mergeAxes(bool reducing) {
   }
   std::ranges::reverse(kept);
   reorder(kept);
+}
+
+void Kernel::followLayout(const Access &access, bool reducing) {
+  Ints order = axisRange(0, axisCount());
+  Ints places = axesThat(reducing);
+  Ints sorted = places;
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [&](int64_t axis) { return std::abs(access.strides[axis]); });
+  for (auto [place, axis] : llvm::zip(places, sorted))
+    order[place] = axis;
+  reorder(order);
+}
+
+void Kernel::followOutput() {
+  followLayout(*withRole(Access::Role::Output).begin(), /*reducing=*/false);
+  mergeAxes(/*reducing=*/false);
 }
 
 } // namespace benday

@@ -52,8 +52,13 @@ struct Kernel {
   int64_t resultOps = 0;
   int64_t elementBytes = 4;
   bool isConstant = false;
+  /// The count of the steps, if the kernel is in the loop of a scan.
+  Value step;
   Schedule schedule;
 
+  static Kernel copying(const View &from, const View &to, int64_t bound);
+
+  bool isEmpty() const;
   int64_t axisCount() const { return std::ssize(axes); }
   Ints axesThat(bool reduce) const;
   auto withRole(Access::Role role) {
@@ -66,12 +71,19 @@ struct Kernel {
   std::string describe() const;
   /// Of its sums of products.
   int64_t flops() const;
+  /// About how much memory `access` touches while the axes of `fixed` stand still.
+  int64_t bytesTouched(const Access &access, IntsRef fixed = {}) const;
+  int64_t bytesTouchedIn(const Buffer &buffer) const;
 
   void addAxes(IntsRef shape, int64_t bound, bool reduce);
   /// Keeps the axes of `order`, in that order. Those left out must have size 1.
   void reorder(IntsRef order);
   /// Drops unit axes, and makes one loop of neighbours that every access runs through evenly.
   void mergeAxes(bool reducing);
+  /// Nests the parallel or the reducing loops as the axes of `access` nest in memory.
+  void followLayout(const Access &access, bool reducing);
+  /// Nests the parallel loops as the first output lies, and merges them.
+  void followOutput();
 };
 
 } // namespace benday

@@ -43,19 +43,6 @@ static int64_t elementBytesOf(KernelOp op) {
   return floats != 0 ? floats : integers;
 }
 
-Operation *KernelPlanner::loopToLeave(const View &view) const {
-  // Memory from outside a loop is written within it only at places that depend on the step.
-  Operation *outermost = nullptr;
-  for (Operation *loop = program.builder().getBlock()->getParentOp();
-       mlir::isa<mlir::scf::ForOp>(loop); loop = loop->getParentOp()) {
-    for (Value value : {view.shift, view.buffer.memory})
-      if (value && loop->isAncestor(value.getParentBlock()->getParentOp()))
-        return outermost;
-    outermost = loop;
-  }
-  return outermost;
-}
-
 Kernel KernelPlanner::describe(KernelOp op, Lookup lookup) const {
   Kernel kernel;
   kernel.elementBytes = elementBytesOf(op);
@@ -100,8 +87,7 @@ Kernel KernelPlanner::describe(KernelOp op, Lookup lookup) const {
       if (isTerm)
         access.strides = permute(access.strides, termAxes);
       access.strides.resize(kernel.axisCount(), 0);
-      access.isInvariant =
-          (access.view.buffer.isConstant && !access.view.shift) || loopToLeave(access.view);
+      access.isInvariant = program.isInvariant(access.view);
     }
   }
   return kernel;
@@ -120,6 +106,9 @@ static Ints orderOfInputs(const Kernel &kernel) {
 SmallVector<View> KernelPlanner::compute(KernelOp op, bool isConstant, Lookup lookup) {
   Kernel kernel = describe(op, lookup);
   kernel.isConstant = isConstant;
+  if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(program.builder().getBlock()->getParentOp());
+      loop && !isConstant)
+    kernel.step = loop.getInductionVar();
   auto yielded = op.getBody()->getTerminator()->getOperands();
   auto addOutput = [&](Value value, const View &place) {
     kernel.accesses.push_back(accessOf(Access::Role::Output, value, place));
@@ -145,20 +134,13 @@ SmallVector<View> KernelPlanner::compute(KernelOp op, bool isConstant, Lookup lo
     if (placement.wishesFor(result).empty())
       addOutput(value, homes.back());
   }
-  scheduleAndCall(std::move(kernel));
+  queue.add(std::move(kernel));
   return homes;
 }
 
 void KernelPlanner::copy(const View &from, const View &to) {
-  if (from == to)
-    return;
-  Kernel kernel;
-  kernel.addAxes(to.shape, program.bound(), /*reduce=*/false);
-  kernel.accesses = {accessOf(Access::Role::Input, {}, from),
-                     accessOf(Access::Role::Output, {}, to)};
-  kernel.elementBytes = std::max<int64_t>(bytesOf(to.element), 4);
-  kernel.isConstant = to.buffer.isConstant;
-  scheduleAndCall(std::move(kernel));
+  if (from != to)
+    queue.add(Kernel::copying(from, to, program.bound()));
 }
 
 void KernelPlanner::scatter(ScatterOp op, const View &result, Lookup lookup) {
@@ -183,105 +165,6 @@ void KernelPlanner::scatter(ScatterOp op, const View &result, Lookup lookup) {
     kernel.schedule.tile[last] = kernel.schedule.width;
   }
   outlineAndCall(kernel, program);
-}
-
-/// Nests the parallel or the reducing loops as the axes of `access` nest in memory.
-static void followLayout(Kernel &kernel, const Access &access, bool reducing) {
-  Ints order = axisRange(0, kernel.axisCount());
-  Ints places = kernel.axesThat(reducing);
-  Ints sorted = places;
-  std::ranges::stable_sort(sorted, std::greater(),
-                           [&](int64_t axis) { return std::abs(access.strides[axis]); });
-  for (auto [place, axis] : llvm::zip(places, sorted))
-    order[place] = axis;
-  kernel.reorder(order);
-}
-
-void KernelPlanner::scheduleAndCall(Kernel kernel) {
-  if (llvm::any_of(kernel.axes, [](const Axis &axis) { return axis.size == 0; }))
-    return;
-  followLayout(kernel, *kernel.withRole(Access::Role::Output).begin(), /*reducing=*/false);
-  kernel.mergeAxes(/*reducing=*/false);
-
-  // What runs only once is left as plain loops, which are the quickest to compile.
-  Tiling tiling = kernel.isConstant ? Tiling() : chooseTiling(kernel, unit);
-  SmallVector<Access *> packed;
-  for (int64_t index : tiling.packed)
-    packed.push_back(&kernel.accesses[index]);
-  applyTiling(kernel, tiling, unit);
-  // Packed terms will lie however the loops nest, so another term decides that.
-  for (Access &access : kernel.withRole(Access::Role::Term)) {
-    if (access.view.inMemory() && !llvm::is_contained(packed, &access)) {
-      followLayout(kernel, access, /*reducing=*/true);
-      break;
-    }
-  }
-  // Operands of one shape, such as the gates' weights, are interleaved into one stream.
-  while (!packed.empty()) {
-    auto moves = [](const Access *access) {
-      return std::tuple(
-          llvm::map_to_vector(access->strides, [](int64_t each) { return each != 0; }),
-          access->view.element, access->view.buffer.isConstant, access->isInvariant);
-    };
-    auto shape = moves(packed.front());
-    auto *others = std::ranges::stable_partition(packed, [&](Access *each) {
-                     return moves(each) == shape;
-                   }).begin();
-    pack(kernel, ArrayRef(packed.begin(), others));
-    packed.erase(packed.begin(), others);
-  }
-  kernel.mergeAxes(/*reducing=*/true);
-  unrollReduction(kernel, unit);
-  splitAmongThreads(kernel, tiling.cycles, threads);
-  outlineAndCall(kernel, program);
-}
-
-/// Lays `terms` out in the order in which the kernel reads them:
-/// [other parallel axes..., panel, reducing axes..., term, lane].
-void KernelPlanner::pack(Kernel &kernel, ArrayRef<Access *> terms) {
-  int64_t lanes = kernel.schedule.lanes;
-  int64_t tile = kernel.schedule.tile[lanes];
-  int64_t size = kernel.axes[lanes].size;
-  Ints axes = llvm::filter_to_vector<6>(axisRange(0, kernel.axisCount()), [&](int64_t axis) {
-    return axis != lanes && terms.front()->strides[axis] != 0;
-  });
-  Ints shape = llvm::map_to_vector(axes, [&](int64_t axis) { return kernel.axes[axis].size; });
-  int64_t panel = std::ssize(axes);
-  shape.append({llvm::divideCeilSigned(size, tile), tile, std::ssize(terms)});
-  Ints order = axisRange(0, panel);
-  order.insert(llvm::find_if(order, [&](int64_t i) { return kernel.axes[axes[i]].reduces; }),
-               panel);
-  order.append({panel + 2, panel + 1});
-
-  bool isConstant = llvm::all_of(
-      terms, [](const Access *term) { return term->view.buffer.isConstant && !term->view.shift; });
-  mlir::OpBuilder::InsertionGuard guard(program.builder());
-  Operation *loop = loopToLeave(terms.front()->view);
-  if (loop && llvm::all_of(terms, [&](Access *term) { return loopToLeave(term->view) == loop; }))
-    program.builder().setInsertionPoint(loop);
-  View all = program.allocate(terms.front()->view.element, shape, order, isConstant);
-  int64_t panelStride = denseStrides(shape, program.bound(), order)[panel];
-  shape.pop_back();
-
-  for (auto [index, term] : llvm::enumerate(terms)) {
-    View to = all.narrowed(panel + 2, static_cast<int64_t>(index), 1);
-    to = to.with(shape, IntsRef(to.strides).drop_back());
-    Ints strides = permute(term->strides, axes);
-    strides.append({term->strides[lanes] * tile, term->strides[lanes]});
-    View from = term->view.with(shape, strides);
-    auto whole = [&](const View &view) { return view.narrowed(panel, 0, size / tile); };
-    auto rest = [&](const View &view) {
-      return view.narrowed(panel, size / tile, 1).narrowed(panel + 1, 0, size % tile);
-    };
-    copy(whole(from), whole(to));
-    copy(rest(from), rest(to));
-
-    term->view = to;
-    term->panelStride = panelStride;
-    term->strides[lanes] = 1;
-    for (auto [axis, stride] : llvm::zip(axes, to.strides))
-      term->strides[axis] = stride;
-  }
 }
 
 } // namespace benday

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Kernel.h"
+#include "KernelQueue.h"
 #include "Placement.h"
 #include "Program.h"
 
@@ -12,7 +12,7 @@ namespace benday {
 class KernelPlanner {
 public:
   KernelPlanner(Program &program, Placement &placement, const VectorUnit &unit, int64_t threads)
-      : program(program), placement(placement), unit(unit), threads(threads) {}
+      : program(program), placement(placement), unit(unit), queue(program, unit, threads) {}
 
   /// Finds a tensor. With `inMemory` it first stores one that is only a formula.
   using Lookup = llvm::function_ref<View(Value, bool inMemory)>;
@@ -23,18 +23,16 @@ public:
   SmallVector<View> compute(KernelOp op, bool isConstant, Lookup lookup);
   /// Applies the updates to `result`, which holds the op's data.
   void scatter(ScatterOp op, const View &result, Lookup lookup);
+  /// Comes last.
+  void finish() { queue.flush(); }
 
 private:
   Kernel describe(KernelOp op, Lookup lookup) const;
-  void scheduleAndCall(Kernel kernel);
-  void pack(Kernel &kernel, ArrayRef<Access *> terms);
-  /// The outermost loop around the current place in which `view` does not change, if any.
-  Operation *loopToLeave(const View &view) const;
 
   Program &program;
   Placement &placement;
   VectorUnit unit;
-  int64_t threads;
+  KernelQueue queue;
 };
 
 } // namespace benday

@@ -79,6 +79,7 @@ public:
         store(output, place);
     }
     commitUpdates();
+    planner.finish();
     program.numberMarkedCalls();
   }
 

@@ -119,6 +119,8 @@ private:
     for (const Span &span : spans)
       arguments.push_back(
           program.memrefOf(caller, span.view, span.first, span.last - span.first + 1));
+    if (kernel.schedule.alternates != 0)
+      arguments.push_back(kernel.step);
     if (needsExtent)
       arguments.push_back(program.extent());
     return arguments;

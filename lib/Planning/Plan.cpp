@@ -15,6 +15,9 @@ constexpr auto kScheduleFields =
         {"benday.lanes", &Schedule::lanes},
         {"benday.width", &Schedule::width},
         {"benday.chains", &Schedule::chains},
+        {"benday.panels_ahead", &Schedule::panelsAhead},
+        {"benday.tiles_ahead", &Schedule::tilesAhead},
+        {"benday.alternates", &Schedule::alternates},
         {"benday.split", &Schedule::split},
         {"benday.parts", &Schedule::parts},
     });

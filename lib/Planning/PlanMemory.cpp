@@ -6,6 +6,9 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+#include <map>
 
 namespace benday {
 
@@ -45,6 +48,11 @@ static SmallVector<Lifetime> findLifetimes(func::FuncOp function) {
   SmallVector<Lifetime> lifetimes;
   function.walk([&](memref::AllocOp buffer) {
     Lifetime &lifetime = lifetimes.emplace_back(buffer, alignedBytes(buffer.getType()));
+    // Each thread has a copy, and goes at its own pace.
+    if (auto threads = buffer->getParentOfType<mlir::scf::ParallelOp>()) {
+      lifetime.bytes *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
+      std::tie(lifetime.first, lifetime.last) = spans[threads];
+    }
     for (Operation *view : buffer->getUsers()) {
       for (Operation *user : view->getUsers()) {
         auto [first, last] = spans[buffer->getBlock()->findAncestorOpInBlock(*user)];
@@ -75,6 +83,21 @@ static int64_t assignOffsets(SmallVector<Lifetime> &lifetimes, int64_t start) {
   return end;
 }
 
+/// The most bytes that are alive at once, which no arena can be smaller than.
+static int64_t mostLiveBytes(ArrayRef<Lifetime> lifetimes) {
+  std::map<int64_t, int64_t> changes;
+  for (const Lifetime &lifetime : lifetimes) {
+    if (lifetime.first <= lifetime.last) {
+      changes[lifetime.first] += lifetime.bytes;
+      changes[lifetime.last + 1] -= lifetime.bytes;
+    }
+  }
+  int64_t live = 0, most = 0;
+  for (int64_t change : llvm::make_second_range(changes))
+    most = std::max(most, live += change);
+  return most;
+}
+
 static Value prependMemory(func::FuncOp function, int64_t bytes) {
   auto type = mlir::MemRefType::get(bytes, mlir::IntegerType::get(function.getContext(), 8));
   (void)function.insertArgument(0, type, {}, function.getLoc());
@@ -87,6 +110,12 @@ static void relocate(Operation *buffer, Value memory, int64_t offset) {
     auto view = mlir::cast<memref::ViewOp>(user);
     mlir::ImplicitLocOpBuilder builder(view.getLoc(), view);
     Value start = builder.create<mlir::arith::ConstantIndexOp>(offset);
+    auto threads = buffer->getParentOfType<mlir::scf::ParallelOp>();
+    if (auto alloc = mlir::dyn_cast<memref::AllocOp>(buffer); alloc && threads) {
+      Value bytes = builder.create<mlir::arith::ConstantIndexOp>(alignedBytes(alloc.getType()));
+      start = builder.create<mlir::arith::AddIOp>(
+          start, builder.create<mlir::arith::MulIOp>(threads.getInductionVars().front(), bytes));
+    }
     view.getByteShiftMutable().assign(
         builder.createOrFold<mlir::arith::AddIOp>(view.getByteShift(), start));
     view.getSourceMutable().assign(memory);
@@ -131,7 +160,12 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     int64_t constantBytes = prepareBytes;
     llvm::for_each(globals, place);
     SmallVector<Lifetime> lifetimes = findLifetimes(run);
-    contextBytes = assignOffsets(lifetimes, contextBytes);
+    int64_t arenaStart = contextBytes;
+    contextBytes = assignOffsets(lifetimes, arenaStart);
+    // For those who read the IR.
+    mlir::Builder builder(run);
+    run->setAttr("benday.arena_bytes", builder.getI64IntegerAttr(contextBytes - arenaStart));
+    run->setAttr("benday.live_bytes", builder.getI64IntegerAttr(mostLiveBytes(lifetimes)));
 
     Value constants = prependMemory(run, constantBytes);
     Value context = prependMemory(run, contextBytes);

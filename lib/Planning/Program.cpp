@@ -162,6 +162,36 @@ void Program::loop(Value count, llvm::function_ref<void(Value)> body) {
   body(op.getInductionVar());
 }
 
+void Program::independentLoop(int64_t count, int64_t threads,
+                              llvm::function_ref<void(Value)> body) {
+  if (threads == 1 || count % threads != 0)
+    return loop(sizeValue(count), body);
+  auto op =
+      runBuilder.create<mlir::scf::ParallelOp>(sizeValue(0), sizeValue(threads), sizeValue(1));
+  mlir::OpBuilder::InsertionGuard guard(runBuilder);
+  runBuilder.setInsertionPointToStart(op.getBody());
+  Value share = sizeValue(count / threads);
+  Value first = runBuilder.create<arith::MulIOp>(op.getInductionVars().front(), share);
+  loop(share, [&](Value turn) { body(runBuilder.create<arith::AddIOp>(first, turn)); });
+}
+
+bool Program::isWithinThread() const {
+  return runBuilder.getBlock()->getParentOp()->getParentOfType<mlir::scf::ParallelOp>() != nullptr;
+}
+
+Operation *Program::loopToLeave(const View &view) const {
+  // Memory from outside a loop is written within it only at places that depend on the step.
+  Operation *outermost = nullptr;
+  for (Operation *loop = runBuilder.getBlock()->getParentOp();
+       mlir::isa<mlir::scf::ForOp, mlir::scf::ParallelOp>(loop); loop = loop->getParentOp()) {
+    for (Value value : {view.shift, view.buffer.memory})
+      if (value && loop->isAncestor(value.getParentBlock()->getParentOp()))
+        return outermost;
+    outermost = loop;
+  }
+  return outermost;
+}
+
 Value Program::loadIndex(const View &vector, Value at) {
   Value element = memrefOf(runBuilder, row(vector, at), vector.offset, 1);
   return runBuilder.create<arith::IndexCastOp>(
@@ -195,6 +225,8 @@ void Program::mark(func::CallOp call, const std::string &loops, int64_t flops) {
     Value count = mlir::cast<mlir::scf::ForOp>(op).getUpperBound();
     flops *= mlir::getConstantIntValue(count).value_or(count == run.getArgument(0) ? bound() : 0);
   }
+  if (auto threads = call->getParentOfType<mlir::scf::ParallelOp>())
+    flops *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
   call->setAttr(kLoopsAttr, runBuilder.getStringAttr(loops));
   call->setAttr(kFlopsAttr, runBuilder.getI64IntegerAttr(flops));
 }

@@ -50,6 +50,17 @@ public:
 
   /// Builds a loop of `@run`, with `body` inside it.
   void loop(Value count, llvm::function_ref<void(Value)> body);
+  /// A loop whose turns may run in any order. Threads share them, if they divide evenly.
+  void independentLoop(int64_t count, int64_t threads, llvm::function_ref<void(Value)> body);
+  /// Whether the current place is within such a share.
+  bool isWithinThread() const;
+  /// The outermost loop around the current place in which `view` does not change, if any.
+  Operation *loopToLeave(const View &view) const;
+  /// Whether `view` could be packed just once, in `@prepare` or before a loop.
+  bool isInvariant(const View &view) const {
+    return (view.buffer.isConstant && !view.shift) || loopToLeave(view);
+  }
+
   /// An element of a vector of int64 in memory, as an index in `@run`.
   Value loadIndex(const View &vector, Value at);
   void storeIndex(Value index, const View &vector, Value at);

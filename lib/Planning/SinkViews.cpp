@@ -76,9 +76,23 @@ public:
     }
     if (!isView(op))
       times[op] = clock;
+    // An elementwise op runs with its latest operand, wherever it stands.
+    if (isElementwise(op) && !isContracted) {
+      int64_t latest = 0;
+      for (Value operand : op->getOperands())
+        latest = std::max(latest, times.lookup(producerOf(operand)));
+      times[op] = std::max<int64_t>(latest, 1);
+    }
   }
 
 private:
+  static Operation *producerOf(Value value) {
+    Operation *op = value.getDefiningOp();
+    while (op && isView(op))
+      op = op->getOperand(0).getDefiningOp();
+    return op;
+  }
+
   /// The view to sink, if the operand that is computed last reaches `op` through sinkable ones.
   Operation *viewOfLatestOperand(Operation *op) const {
     Operation *best = nullptr;

@@ -5,11 +5,6 @@ namespace benday {
 using llvm::divideCeilSigned;
 using Role = Access::Role;
 
-// The cores that matter have two ports each for loads and for arithmetic, and an FMA takes four
-// cycles. So eight accumulators keep them busy.
-constexpr double kPorts = 2;
-constexpr int64_t kLatency = 4;
-constexpr int64_t kBusyAccumulators = 8;
 /// What it costs to enter a tile's loops, and to merge the lanes of one vector.
 constexpr double kTileCycles = 12;
 constexpr double kHorizontalCycles = 6;
@@ -20,14 +15,17 @@ namespace {
 /// Estimates the cycles of a kernel for one choice of the lanes and the rows.
 class CostModel {
 public:
-  CostModel(const Kernel &kernel, const VectorUnit &unit, int64_t lanes, int64_t rows)
-      : kernel(kernel), unit(unit), lanes(lanes), rows(rows),
+  CostModel(const Kernel &kernel, const VectorUnit &unit, int64_t lanes, int64_t rows,
+            IntsRef wholeRows)
+      : kernel(kernel), unit(unit), lanes(lanes), rows(rows), wholeRows(wholeRows),
         width(unit.vectorBytes / kernel.elementBytes), lanesReduce(kernel.axes[lanes].reduces) {
     for (auto [axis, each] : llvm::enumerate(kernel.axes)) {
       auto index = static_cast<int64_t>(axis);
       if (each.reduces)
         steps *=
             static_cast<double>(index == lanes ? divideCeilSigned(each.size, width) : each.size);
+      else if (llvm::is_contained(wholeRows, index))
+        block *= each.size;
       else if (index != lanes && index != rows)
         repeats *= static_cast<double>(each.size);
     }
@@ -37,14 +35,15 @@ public:
   }
 
   Tiling best() const {
-    Tiling result{lanes, rows, width, 1, 1, packed, std::numeric_limits<double>::infinity()};
+    Tiling result{lanes, rows, wholeRows, width,
+                  1,     1,    packed,    std::numeric_limits<double>::infinity()};
     if (kernel.reductions.empty())
       return pointwise(result);
     int64_t mostVectors = lanesReduce ? 1 : std::min(unit.registers, vectorCount());
     // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
     int64_t mostRows = lanesReduce ? std::min(rowSize(), kBusyAccumulators) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
-      for (int64_t count = 1; count <= mostRows && fitsRegisters(count, vectors); ++count)
+      for (int64_t count = 1; count <= mostRows && fitsRegisters(count * block, vectors); ++count)
         if (double cost = cycles(count, vectors); cost < result.cycles)
           std::tie(result.rowCount, result.vectors, result.cycles) = std::tie(count, vectors, cost);
     return result;
@@ -96,6 +95,8 @@ private:
     int64_t stride = access.strides[lanes];
     if (stride == 0 || stride == 1 || isPacked(access))
       return 1;
+    if (access.role != Role::Output && stride > 1 && stride <= kMostShuffledStride)
+      return 2 * static_cast<double>(stride);
     return 2 * static_cast<double>(std::min(width, kernel.axes[lanes].size));
   }
 
@@ -103,7 +104,7 @@ private:
     double total = 0;
     for (int64_t index : packed) {
       const Access &access = kernel.accesses[index];
-      double vectors = repeats * steps * static_cast<double>(rowSize() * vectorCount());
+      double vectors = repeats * steps * static_cast<double>(block * rowSize() * vectorCount());
       if (!access.isInvariant)
         total += vectors / reuseOf(access) * (access.strides[lanes] == 1 ? 2 : 6);
     }
@@ -136,6 +137,16 @@ private:
            (lanesReduce ? kHorizontalCycles : 0);
   }
 
+  /// Whether neighbouring rows read alike in the unrolled steps of a window.
+  bool sharesWindow(const Access &access, int64_t cells) const {
+    return movesWithRows(access) && cells <= unit.registers / 2 &&
+           llvm::any_of(llvm::zip(kernel.axes, access.strides), [&](auto each) {
+             auto [axis, stride] = each;
+             return axis.reduces && axis.size > 2 && axis.size <= kShortSum &&
+                    stride == access.strides[rows];
+           });
+  }
+
   double tileCycles(int64_t count, int64_t vectors) const {
     if (count == 0 || vectors == 0)
       return 0;
@@ -148,11 +159,13 @@ private:
         loads += copies;
         continue;
       }
+      if (sharesWindow(access, count * vectors))
+        copies = (copies + 2) / 3;
       vectorLoads += copies * static_cast<double>(vectors) * movesPerVector(access);
       // Rows lie apart, so each takes cache lines of its own, however little of them it uses.
       if (movesWithRows(access) && !lanesReduce)
-        lines +=
-            copies * static_cast<double>(divideCeilSigned(vectors * unit.vectorBytes, kLineBytes));
+        lines += copies *
+                 static_cast<double>(1 + divideCeilSigned(vectors * unit.vectorBytes, kLineBytes));
     }
     auto cells = static_cast<double>(count * vectors);
     int64_t sums = count * vectors * std::ssize(kernel.reductions);
@@ -160,15 +173,15 @@ private:
     double step = std::max({cells * static_cast<double>(kernel.termOps) / kPorts,
                             (loads + vectorLoads) / kPorts, kLatency / chains});
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
-    step += 0.12 * vectorLoads + 0.02 * loads + 0.25 * lines + 0.1;
+    step += 0.1 * vectorLoads + 0.06 * loads + 0.25 * lines + 0.1;
     return steps * step + cells * resultCycles() + kTileCycles;
   }
 
   double cycles(int64_t count, int64_t vectors) const {
     auto band = [&](int64_t height) {
       int64_t whole = vectorCount() / vectors;
-      return static_cast<double>(whole) * tileCycles(height, vectors) +
-             tileCycles(height, vectorCount() % vectors);
+      return static_cast<double>(whole) * tileCycles(height * block, vectors) +
+             tileCycles(height * block, vectorCount() % vectors);
     };
     int64_t bands = rowSize() / count;
     return repeats * (static_cast<double>(bands) * band(count) + band(rowSize() % count)) +
@@ -199,6 +212,9 @@ private:
   const VectorUnit &unit;
   int64_t lanes;
   int64_t rows;
+  Ints wholeRows;
+  /// How many rows each index of `rows` stands for.
+  int64_t block = 1;
   int64_t width;
   bool lanesReduce;
   double steps = 1;
@@ -207,6 +223,32 @@ private:
 };
 
 } // namespace
+
+/// The sets of short axes that could add to `rows`, because the same terms move along them.
+static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const VectorUnit &unit,
+                                         int64_t lanes, int64_t rows) {
+  SmallVector<Ints> choices{{}};
+  if (rows == Schedule::kNone || kernel.reductions.empty() || kernel.axes[lanes].reduces)
+    return choices;
+  for (int64_t axis : kernel.axesThat(/*reduce=*/false)) {
+    bool isAlike = llvm::all_of(kernel.withRole(Role::Term), [&](const Access &access) {
+      return (access.strides[axis] != 0) == (access.strides[rows] != 0) &&
+             (access.strides[axis] == 0 || access.strides[lanes] == 0);
+    });
+    if (axis == lanes || axis == rows || !isAlike || kernel.axes[axis].perExtent != 0 ||
+        kernel.axes[axis].size == 1)
+      continue;
+    for (Ints more : llvm::to_vector(choices)) {
+      more.push_back(axis);
+      int64_t count = 1;
+      for (int64_t each : more)
+        count *= kernel.axes[each].size;
+      if (count < unit.registers / 2)
+        choices.push_back(more);
+    }
+  }
+  return choices;
+}
 
 Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
   // The preferred lanes keep neighbouring layers in one layout, which no single estimate sees.
@@ -225,102 +267,17 @@ Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
     // Rows that lie further out in memory must earn their place.
     double penalty = lanes == kernel.preferredLanes ? kPreference : 1;
     for (int64_t rows : rowChoices) {
-      Tiling tiling = CostModel(kernel, unit, lanes, rows).best();
-      if (tiling.cycles * penalty < lowest) {
-        lowest = tiling.cycles * penalty;
-        best = tiling;
+      for (const Ints &wholeRows : wholeRowChoices(kernel, unit, lanes, rows)) {
+        Tiling tiling = CostModel(kernel, unit, lanes, rows, wholeRows).best();
+        if (double cost = tiling.cycles * penalty * (wholeRows.empty() ? 1 : 1.02); cost < lowest) {
+          lowest = cost;
+          best = tiling;
+        }
       }
       penalty *= rows == Schedule::kNone ? 1 : 1.02;
     }
   }
   return best;
-}
-
-void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit) {
-  Schedule &schedule = kernel.schedule;
-  schedule.tile.assign(kernel.axisCount(), 1);
-  schedule.lanes = tiling.lanes;
-  schedule.width = tiling.width;
-  if (tiling.lanes == Schedule::kNone)
-    return;
-  schedule.tile[tiling.lanes] = tiling.vectors * tiling.width;
-  if (tiling.rows != Schedule::kNone)
-    schedule.tile[tiling.rows] = tiling.rowCount;
-
-  // The operands that all rows share, which are usually the weights, are read again for each band
-  // of rows. If they outgrow the cache, each panel of them serves all the rows before the next.
-  int64_t sharedBytes = 0;
-  Ints selectors;
-  for (const Access &access : kernel.withRole(Role::Term)) {
-    if (access.strides[tiling.lanes] == 0 || tiling.rows == Schedule::kNone ||
-        access.strides[tiling.rows] != 0)
-      continue;
-    int64_t bytes = kernel.elementBytes;
-    for (int64_t axis : axisRange(0, kernel.axisCount())) {
-      if (access.strides[axis] != 0 && (axis == tiling.lanes || kernel.axes[axis].reduces))
-        bytes *= kernel.axes[axis].size;
-      else if (access.strides[axis] != 0)
-        selectors.push_back(axis);
-    }
-    sharedBytes += bytes;
-  }
-  bool panelsFirst = sharedBytes > unit.cacheBytes / 2;
-
-  Ints order = axisRange(0, kernel.axisCount());
-  std::ranges::stable_sort(order, {}, [&](int64_t axis) {
-    if (kernel.axes[axis].reduces)
-      return 5;
-    if (axis == tiling.lanes)
-      return panelsFirst ? 1 : 4;
-    if (axis == tiling.rows)
-      return 3;
-    return llvm::is_contained(selectors, axis) ? 0 : 2;
-  });
-  kernel.reorder(order);
-}
-
-void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
-  Schedule &schedule = kernel.schedule;
-  if (kernel.axesThat(/*reduce=*/true).empty() || schedule.lanes == Schedule::kNone)
-    return;
-  int64_t sums = std::ssize(kernel.reductions);
-  for (int64_t axis : kernel.axesThat(/*reduce=*/false))
-    sums *= divideCeilSigned(schedule.tile[axis], axis == schedule.lanes ? schedule.width : 1);
-
-  bool lanesReduce = kernel.axes[schedule.lanes].reduces;
-  int64_t axis = lanesReduce ? schedule.lanes : kernel.axisCount() - 1;
-  int64_t step = lanesReduce ? schedule.width : 1;
-  int64_t steps = divideCeilSigned(kernel.axes[axis].size, step);
-  constexpr int64_t kShort = 4;
-  int64_t room = kernel.termOps > std::ssize(kernel.reductions) ? kLatency : kBusyAccumulators;
-  schedule.chains = std::clamp<int64_t>(std::min(room, unit.registers / 2) / sums, 1,
-                                        std::max<int64_t>(steps / 2, 1));
-  // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
-  // large tile has none to spare for that.
-  bool unrollsWhole = steps <= kShort && sums <= unit.registers / 2;
-  schedule.tile[axis] = step * (unrollsWhole ? std::max<int64_t>(steps, 1) : schedule.chains);
-}
-
-void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
-  constexpr double kCyclesPerPart = 12000;
-  int64_t parts = std::min(threads, static_cast<int64_t>(cycles / kCyclesPerPart));
-  if (parts < 2)
-    return;
-  // The outermost axis that divides about evenly, so that each thread keeps to its own data.
-  double shortest = 1;
-  for (int64_t axis : kernel.axesThat(/*reduce=*/false)) {
-    int64_t size = kernel.axes[axis].size;
-    int64_t tile = kernel.schedule.tile[axis];
-    int64_t tiles = divideCeilSigned(size, tile);
-    int64_t count = std::min(parts, tiles);
-    double share =
-        static_cast<double>(divideCeilSigned(tiles, count) * tile) / static_cast<double>(size);
-    if (share < 0.9 * shortest) {
-      shortest = share;
-      kernel.schedule.split = axis;
-      kernel.schedule.parts = count;
-    }
-  }
 }
 
 } // namespace benday

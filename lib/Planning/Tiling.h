@@ -1,4 +1,4 @@
-// The schedules of kernels. They follow from shapes, strides and the vector unit, through an
+// The tiles of kernels. They follow from shapes, strides and the vector unit, through an
 // estimate of cycles, and never from what layer a kernel came from.
 #pragma once
 
@@ -8,10 +8,20 @@
 
 namespace benday {
 
+// The cores that matter have two ports each for loads and for arithmetic, and an FMA takes four
+// cycles. So eight accumulators keep them busy.
+inline constexpr double kPorts = 2;
+inline constexpr int64_t kLatency = 4;
+inline constexpr int64_t kBusyAccumulators = 8;
+/// A sum of this many steps is unrolled.
+inline constexpr int64_t kShortSum = 4;
+
 /// The block of results that is kept in registers: `rowCount` rows of `vectors` vectors.
 struct Tiling {
   int64_t lanes = Schedule::kNone;
   int64_t rows = Schedule::kNone;
+  /// Short axes that the tile covers whole, each multiplying its rows.
+  Ints wholeRows;
   int64_t width = 1;
   int64_t vectors = 1;
   int64_t rowCount = 1;
@@ -22,14 +32,5 @@ struct Tiling {
 
 /// The cheapest tiling. It keeps `kernel.schedule.lanes` if that is set.
 Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit);
-
-/// Makes `tiling` the kernel's schedule, and nests the parallel loops to suit the cache.
-void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit);
-
-/// Unrolls the innermost reduction where it is short, or where a small tile would wait on itself.
-void unrollReduction(Kernel &kernel, const VectorUnit &unit);
-
-/// Divides an axis among threads, if each gets enough work to pay for waking it.
-void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads);
 
 } // namespace benday

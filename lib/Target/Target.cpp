@@ -41,7 +41,8 @@ constexpr int64_t kKiB = 1024;
 constexpr auto kRows = std::to_array<Row>({
     {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
     {llvm::Triple::x86_64, "+avx", {32, 16, 512 * kKiB}},
-    {llvm::Triple::x86_64, "+sse2", {16, 16, 256 * kKiB}},
+    // Without FMA, one of the 16 registers holds each product.
+    {llvm::Triple::x86_64, "+sse2", {16, 15, 256 * kKiB}},
     {llvm::Triple::aarch64, "+neon", {16, 32, 256 * kKiB}},
 });
 

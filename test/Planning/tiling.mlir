@@ -4,10 +4,10 @@
 // RUN:   | FileCheck %s --check-prefix=WIDE
 
 // Weights are packed once, into panels as wide as the tile.
-// CHECK: (d1 floordiv 16, d2, d1 mod 16)
+// CHECK: (d0 floordiv 16, d2, d0 mod 16)
 // CHECK-LABEL: func.func @prepare(
 // CHECK: call @once
-// CHECK: benday.lanes = 1 : i64, benday.tile = array<i64: 6, 16, 1>, benday.width = 8
+// CHECK: benday.lanes = 0 : i64, benday.panels_ahead = 1 : i64, benday.tile = array<i64: 16, 6, 1>, benday.width = 8
 // WIDE-LABEL: func.func @prepare(
 // WIDE: benday.parts = 2{{.*}}benday.width = 16
 func.func @many_rows(%x: tensor<120x256xf32>) -> tensor<120x128xf32> {
@@ -75,4 +75,35 @@ func.func @short_sum(%many: tensor<120x3xf32>, %one: tensor<1x3xf32>) -> (tensor
   %a = benday.matmul %many, %w : (tensor<120x3xf32>, tensor<3x16xf32>) -> tensor<120x16xf32>
   %b = benday.matmul %one, %w : (tensor<1x3xf32>, tensor<3x16xf32>) -> tensor<1x16xf32>
   return %a, %b : tensor<120x16xf32>, tensor<1x16xf32>
+}
+
+// -----
+
+// Three rows would leave most registers idle, so the tile takes in a second short axis.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.tile = array<i64: {{.*}}3, 3
+// WIDE-LABEL: func.func @prepare(
+func.func @short_rows(%x: tensor<3x4x200xf32>) -> tensor<3x3x8xf32> {
+  %w = benday.weight "w" : tensor<200x8xf32>
+  %all = benday.broadcast %w : tensor<200x8xf32> -> tensor<3x200x8xf32>
+  %some = benday.slice %x starts [0, 0, 0] steps [1, 1, 1] : tensor<3x4x200xf32> -> tensor<3x3x200xf32>
+  %y = benday.matmul %some, %all : (tensor<3x3x200xf32>, tensor<3x200x8xf32>) -> tensor<3x3x8xf32>
+  return %y : tensor<3x3x8xf32>
+}
+
+// -----
+
+// A step's weights outgrow the cache, so every other step starts with those that were read last.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.alternates = 1
+// WIDE-LABEL: func.func @prepare(
+func.func @alternating(%h: tensor<6x512xf32>, %xs: tensor<9x6x512xf32>) -> tensor<6x512xf32> {
+  %w = benday.weight "w" : tensor<512x512xf32>
+  %last = benday.scan states(%h) sequences(%xs) : (tensor<6x512xf32>, tensor<9x6x512xf32>) -> tensor<6x512xf32> {
+  ^bb0(%state: tensor<6x512xf32>, %x: tensor<6x512xf32>):
+    %recalled = benday.matmul %state, %w : (tensor<6x512xf32>, tensor<512x512xf32>) -> tensor<6x512xf32>
+    %next = benday.add %recalled, %x : tensor<6x512xf32>
+    benday.yield %next : tensor<6x512xf32>
+  }
+  return %last : tensor<6x512xf32>
 }

@@ -7,6 +7,20 @@ def PrunePass : Pass<"benday-prune", "mlir::func::FuncOp"> {
   }];
 }
 
+def WinogradPass : Pass<"benday-winograd", "mlir::func::FuncOp"> {
+  let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
+  let description = [{
+    A float32 convolution of stride 1, with up to five taps along one or two axes, becomes a
+    transform of tiles of its input, a matrix product for each point of a tile, and a transform back.
+    That rounds more, and spreads an infinity or a NaN over the whole tile. The weights grow by up to
+    four times, so small images with many channels are left alone.
+  }];
+  let options = [
+    Option<"vectorBytes", "vector-bytes", "int64_t", "32", "The size of a vector register">
+  ];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
 def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
   let summary = "Rewrites layers as views, elementwise ops and reductions";
   let description = [{
@@ -15,6 +29,15 @@ def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
     every layer. A scan of a single step becomes its body. Constant factors move from the operands
     of a matrix product to its result, which changes rounding. A product that is only read in a few
     blocks of columns, as the gates of a cell are, becomes a product for each block.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def SplitSumsPass : Pass<"benday-split-sums", "mlir::func::FuncOp"> {
+  let summary = "Cuts a long sum of products into parts that fit the cache";
+  let description = [{
+    The tiles of a matrix product read the same operands again and again, each along the whole sum.
+    Each part becomes a kernel that adds to the one before it. This changes rounding.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

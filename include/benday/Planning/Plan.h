@@ -27,6 +27,9 @@ inline constexpr llvm::StringLiteral kFlopsAttr = "benday.flops";
 /// A context begins with the `parallel_for` hook and its pool, on a cache line of their own.
 inline constexpr int64_t kContextHeaderBytes = 64;
 
+/// Up to this stride, a vector is read as a few whole ones and shuffled, and not lane by lane.
+inline constexpr int64_t kMostShuffledStride = 4;
+
 /// How a loop nest runs. The loops nest in the order of their axes.
 struct Schedule {
   static constexpr int64_t kNone = -1;
@@ -38,6 +41,12 @@ struct Schedule {
   int64_t width = 1;
   /// Sets of accumulators that take turns, to hide the latency of a small tile.
   int64_t chains = 1;
+  /// 1 if the next panel of the packed terms is fetched while this one is in use.
+  int64_t panelsAhead = 0;
+  /// How many tiles ahead the results, and the inputs beside them, are fetched.
+  int64_t tilesAhead = 0;
+  /// 1 if the outermost loop runs backwards when the kernel's first index argument is odd.
+  int64_t alternates = 0;
   /// The axis that threads divide, and into how many parts.
   int64_t split = kNone;
   int64_t parts = 1;

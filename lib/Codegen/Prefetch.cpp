@@ -1,0 +1,145 @@
+#include "Prefetch.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+#include <numeric>
+
+namespace benday {
+
+namespace arith = mlir::arith;
+using llvm::divideCeilSigned;
+
+constexpr int64_t kLineBytes = 64;
+
+namespace {
+
+class Prefetcher {
+public:
+  Prefetcher(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, const Tile &tile,
+             const Stream &stream)
+      : builder(builder), nest(nest), tile(tile), stream(stream), last(nest.axisCount() - 1),
+        line(kLineBytes * 8 / elementTypeOf(stream.memory).getIntOrFloatBitWidth()) {}
+
+  /// The first tile to read a panel would wait for all of it, and leave the memory idle while the
+  /// others work. So each tile fetches its share of the next panel, a little in each step.
+  void nextPanel() {
+    int64_t lanes = nest.schedule.lanes;
+    int64_t panel = stream.originStrides[lanes] * nest.schedule.tile[lanes];
+    Ints strides = stream.originStrides;
+    int64_t tiles = 1;
+    for (int64_t axis = nest.outerCount() - 1; axis > lanes; --axis) {
+      std::optional<int64_t> size = mlir::getConstantIntValue(nest.sizes[axis]);
+      if (!size)
+        return;
+      strides[axis] = tiles;
+      tiles *= divideCeilSigned(*size, nest.schedule.tile[axis]);
+    }
+    for (int64_t axis : axisRange(lanes + 1, nest.outerCount()))
+      strides[axis] = divideCeilSigned(strides[axis] * panel, tiles * nest.schedule.tile[axis]);
+    int64_t step = stream.strides[last];
+    if (step == 0)
+      return;
+    for (int64_t axis : axisRange(nest.outerCount(), nest.axisCount()))
+      strides[axis] = strides[axis] / step * divideCeilSigned(step, tiles);
+    Value next =
+        tile.direction ? builder.create<arith::MulIOp>(tile.direction, index(panel)) : index(panel);
+    fetch(builder.createOrFold<arith::AddIOp>(originBy(strides), next), 0,
+          strides[last] * tile.counts[last], kSecondCache);
+  }
+
+  /// A CPU follows a stream only within a page, which steps this long soon leave.
+  void laterStep() {
+    constexpr int64_t kFarLines = 8;
+    constexpr int64_t kStepsAhead = 12;
+    if (stream.strides[last] < kFarLines * line ||
+        mlir::getConstantIntValue(nest.sizes[last]).value_or(INT64_MAX) < 4 * kStepsAhead)
+      return;
+    int64_t span = 1;
+    for (int64_t axis : axisRange(0, nest.outerCount()))
+      span += (tile.counts[axis] - 1) * std::abs(stream.strides[axis]);
+    // A short run seldom starts a line, and its start is the end of the tile before.
+    int64_t start = (span - 1) % line;
+    if (span <= kFarLines * line / 2)
+      for (int64_t step : llvm::seq(tile.counts[last]))
+        fetch(originBy(stream.originStrides), (kStepsAhead + step) * stream.strides[last] + start,
+              span - start, kFirstCache);
+  }
+
+  /// The tile that lies further along the rows, or without rows along the lanes.
+  void laterTile() {
+    int64_t lanes = nest.schedule.lanes;
+    int64_t along = lanes;
+    for (int64_t axis : axisRange(0, nest.outerCount()))
+      if (axis != lanes && nest.schedule.tile[axis] > 1)
+        along = axis;
+    int64_t distance = nest.schedule.tilesAhead * nest.schedule.tile[along] * stream.strides[along];
+    if (distance == 0 || stream.strides[lanes] != 1)
+      return;
+    llvm::SetVector<int64_t> lines;
+    for (const Cell &cell : TileEvaluator::cellsOf(nest, tile, 0, nest.outerCount()))
+      lines.insert(std::inner_product(cell.begin(), cell.end(), stream.strides.begin(), distance) /
+                   line);
+    Value origin = originBy(stream.originStrides);
+    for (int64_t each : lines)
+      fetch(origin, each * line, 1, kSecondCache);
+  }
+
+private:
+  static constexpr unsigned kFirstCache = 3, kSecondCache = 2;
+
+  Value index(int64_t number) { return builder.create<arith::ConstantIndexOp>(number); }
+
+  Value originBy(IntsRef strides) {
+    Value total = index(0);
+    for (auto [origin, stride] : llvm::zip(tile.origin, strides))
+      if (stride != 0)
+        total = builder.createOrFold<arith::AddIOp>(
+            builder.createOrFold<arith::MulIOp>(origin, index(stride)), total);
+    return total;
+  }
+
+  void fetch(Value origin, int64_t distance, int64_t count, unsigned locality) {
+    for (int64_t element = 0; element < count; element += line) {
+      Value address =
+          builder.createOrFold<arith::AddIOp>(origin, index(stream.offset + distance + element));
+      builder.create<mlir::memref::PrefetchOp>(stream.memory, address, /*isWrite=*/false, locality,
+                                               /*isDataCache=*/true);
+    }
+  }
+
+  mlir::ImplicitLocOpBuilder &builder;
+  const LoopNest &nest;
+  const Tile &tile;
+  const Stream &stream;
+  int64_t last;
+  /// The elements of a cache line.
+  int64_t line;
+};
+
+} // namespace
+
+void prefetchTerms(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, const Tile &tile) {
+  if (nest.schedule.lanes == Schedule::kNone || nest.axisCount() == nest.outerCount())
+    return;
+  // Interleaved terms share their panels.
+  llvm::SmallDenseSet<Value> panelled;
+  for (Value term : mlir::linalg::GenericOp(nest.reduction).getRegionInputArgs()) {
+    const Stream &stream = nest.streams.at(term);
+    Prefetcher prefetcher(builder, nest, tile, stream);
+    if (!stream.isPadded)
+      prefetcher.laterStep();
+    else if (nest.schedule.panelsAhead != 0 && panelled.insert(stream.memory).second)
+      prefetcher.nextPanel();
+  }
+}
+
+void prefetchResults(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, const Tile &tile) {
+  if (nest.schedule.tilesAhead == 0 || nest.schedule.lanes >= nest.outerCount())
+    return;
+  for (Value operand : mlir::linalg::GenericOp(nest.results).getBody()->getArguments())
+    if (auto stream = nest.streams.find(operand); stream != nest.streams.end())
+      Prefetcher(builder, nest, tile, stream->second).laterTile();
+}
+
+} // namespace benday

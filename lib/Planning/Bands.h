@@ -1,0 +1,30 @@
+// Kernels that hand each other more than the cache holds take turns instead, a band at a time: a
+// few rows of an image, a head of attention, an item of a batch.
+#pragma once
+
+#include "Kernel.h"
+
+#include "benday/Target/Target.h"
+
+namespace benday {
+
+/// How consecutive kernels are cut into bands. No band touches memory that another one writes.
+struct Banding {
+  /// For each kernel, the axis that is cut. Empty if the first kernel is best left whole.
+  Ints axes;
+  int64_t count = 1;
+  /// The buffers that only these kernels use, and that so need to hold only one band.
+  SmallVector<Value> transient;
+};
+
+/// Whether nothing but the first so many kernels uses a buffer.
+using IsUsedOnlyBy = llvm::function_ref<bool(Value memory, size_t kernels)>;
+
+/// The banding of the first of `kernels` that saves most cycles.
+Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit,
+                      int64_t threads);
+
+/// Makes `access` one of a buffer that holds a single band, of the `count` along `axis`.
+void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count);
+
+} // namespace benday

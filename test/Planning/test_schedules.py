@@ -1,0 +1,93 @@
+"""The schedules that only large tensors get, against PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+import benday
+from support import assert_close, parse, randn
+
+THREADS = pytest.mark.parametrize("threads", [1, 2])
+
+
+def run(graph, inputs, threads=1, **weights):
+    return benday.compile(parse(graph, **weights), threads=threads)(*inputs)
+
+
+def typed(array):
+    return f"float[{','.join(map(str, array.shape))}]"
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "taps", "pads"),
+    [
+        ((1, 64, 28, 28), 64, (3, 3), (1, 1)),
+        ((3, 37, 23, 30), 51, (3, 3), (0, 2)),
+        ((1, 200, 13, 14), 190, (3, 3), (1, 1)),
+        ((2, 32, 21, 19), 48, (5, 5), (2, 2)),
+        ((1, 96, 30, 31), 96, (1, 3), (0, 1)),
+        ((1, 96, 30, 31), 80, (2, 4), (1, 1)),
+        ((2, 128, 301), 128, (3,), (1,)),
+        ((1, 32, 160, 150), 32, (3, 3), (1, 1)),
+    ],
+)
+def test_winograd(shape, outputs, taps, pads):
+    x, w, b = np.abs(randn(*shape)), randn(outputs, shape[1], *taps), randn(outputs)
+    graph = f"g ({typed(x)} x) => (y) {{ c = Conv<pads={[*pads, *pads]}>(x, w, b) y = Relu(c) }}"
+    conv = functional.conv1d if len(taps) == 1 else functional.conv2d
+    expected = conv(*(torch.tensor(each).double() for each in (x, w, b)), padding=pads).relu()
+    (y,) = run(graph, [x], threads=2, w=w, b=b)
+    # A tenth of what the design allows a whole network.
+    assert_close([y], [expected.float().numpy()], 1e-5)
+
+
+def test_winograd_with_a_batch_left_to_run_time():
+    w = randn(48, 48, 3, 3)
+    model = benday.compile(
+        parse("g (float[N,48,20,20] x) => (y) { y = Conv(x, w) }", w=w),
+        shapes={"x": ("batch:4", 48, 20, 20)},
+    )
+    for x in (randn(1, 48, 20, 20), randn(3, 48, 20, 20)):
+        assert_close(model(x), [functional.conv2d(torch.tensor(x), torch.tensor(w)).numpy()])
+
+
+@THREADS
+@pytest.mark.parametrize("heads", [7, 12])
+@pytest.mark.parametrize("outputs", ["y", "y, p"])
+def test_attention_in_bands(heads, outputs, threads):
+    q, k, v = randn(heads, 301, 24), randn(heads, 24, 333), randn(heads, 333, 20)
+    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => ({outputs}) {{
+        s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }}"""
+    p = torch.tensor(q @ k).softmax(-1).numpy()
+    assert_close(run(graph, [q, k, v], threads), [p @ v, p][: len(outputs.split())])
+
+
+@THREADS
+@pytest.mark.parametrize("window", [2, 3])
+def test_convolution_and_pooling_in_bands(window, threads):
+    x, w = randn(1, 3, 242, 250), randn(32, 3, 3, 3)
+    graph = f"""g ({typed(x)} x) => (y) {{
+        c = Conv(x, w) y = MaxPool<kernel_shape=[{window},{window}], strides=[2,2]>(c) }}"""
+    expected = functional.max_pool2d(functional.conv2d(torch.tensor(x), torch.tensor(w)), window, 2)
+    assert_close(run(graph, [x], threads, w=w), [expected.numpy()])
+
+
+@pytest.mark.parametrize("terms", [641, 1283, 50_021])
+def test_long_sums(terms):
+    a, b = randn(19, terms), randn(terms, 35)
+    graph = f"g ({typed(a)} a, {typed(b)} b) => (y) {{ p = MatMul(a, b) y = Relu(p) }}"
+    assert_close(run(graph, [a, b]), [np.maximum(a.astype(float) @ b, 0).astype(np.float32)])
+
+
+@THREADS
+@pytest.mark.parametrize("rows", [1, 7])
+def test_weights_read_in_alternating_order(rows, threads):
+    hidden = 421
+    x, w = randn(5, rows, 8), randn(1, hidden, 8)
+    r = randn(1, hidden, hidden) / np.float32(hidden**0.5)
+    h, expected = np.zeros((rows, hidden), np.float32), []
+    for step in x:
+        expected.append(h := np.tanh(step @ w[0].T + h @ r[0].T))
+    graph = f"g ({typed(x)} x) => (y) {{ y = RNN<hidden_size={hidden}>(x, w, r) }}"
+    assert_close(run(graph, [x], threads, w=w, r=r), [np.stack(expected)[:, None]])

@@ -1,0 +1,37 @@
+// RUN: benday-opt %s --benday-winograd | FileCheck %s
+// RUN: benday-opt %s --benday-winograd --cse --benday-prune --benday-fuse | FileCheck %s --check-prefix=FUSED
+
+// Tiles of 4x4 results read 6x6 inputs, and take 36 products in place of 144.
+// CHECK-LABEL: @tiles(
+// CHECK-NOT: benday.conv
+// CHECK: benday.window {{.*}} [6, 6] strides [4, 4]
+// CHECK: benday.reduce sum {{.*}} tensor<36x1x7x7x64x64xf32> -> tensor<36x1x7x7x64xf32>
+// Each transform is one kernel.
+// FUSED-LABEL: @tiles(
+// FUSED: %{{.*}}:36 = benday.kernel
+// FUSED: %{{.*}}:16 = benday.kernel
+func.func @tiles(%x: tensor<1x64x28x28xf32>) -> tensor<1x64x28x28xf32> {
+  %w = benday.weight "w" : tensor<64x64x3x3xf32>
+  %y = benday.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] groups 1
+      : (tensor<1x64x28x28xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
+  return %y : tensor<1x64x28x28xf32>
+}
+
+// Reading the larger weights would take longer than the products that they save.
+// CHECK-LABEL: @negative_small_image(
+// CHECK: benday.conv
+func.func @negative_small_image(%x: tensor<1x256x3x3xf32>) -> tensor<1x256x3x3xf32> {
+  %w = benday.weight "v" : tensor<256x256x3x3xf32>
+  %y = benday.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] groups 1
+      : (tensor<1x256x3x3xf32>, tensor<256x256x3x3xf32>) -> tensor<1x256x3x3xf32>
+  return %y : tensor<1x256x3x3xf32>
+}
+
+// CHECK-LABEL: @negative_strided(
+// CHECK: benday.conv
+func.func @negative_strided(%x: tensor<1x64x56x56xf32>) -> tensor<1x64x28x28xf32> {
+  %w = benday.weight "w" : tensor<64x64x3x3xf32>
+  %y = benday.conv %x, %w strides [2, 2] dilations [1, 1] low [1, 1] high [1, 1] groups 1
+      : (tensor<1x64x56x56xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
+  return %y : tensor<1x64x28x28xf32>
+}

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import benday
-from benchmark.ncnn_models import load_ncnn, run_ncnn
+from benchmark import ncnn_runtime
 from support import assert_close, randn
 
 
@@ -62,8 +62,8 @@ class Net:
         return {name: array.shape for name, array in self.feeds.items()}
 
     def expected(self, feeds=None):
-        net = load_ncnn(Path(self.write()), is_plain=True)
-        return run_ncnn(net, feeds or self.feeds, list(self.sources))
+        net = ncnn_runtime.load(Path(self.write()), is_plain=True)
+        return ncnn_runtime.run(net, feeds or self.feeds, list(self.sources))
 
     def check(self):
         results = benday.compile(self.write()).run(self.feeds)

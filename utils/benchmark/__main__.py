@@ -14,12 +14,22 @@ import torch
 
 import benday
 
-from . import contests, keras_models, ncnn_models, real_models, scaling, workloads
+from . import (
+    chart,
+    contests,
+    costs,
+    keras_models,
+    ncnn_models,
+    optional_peers,
+    real_models,
+    scaling,
+    workloads,
+)
 from .timing import measure_peak, time_interleaved
 
 GROUPS = workloads.GROUPS | {"models": real_models.names(), "ncnn": real_models.names("ncnn")}
 GROUPS["keras"] = keras_models.names()
-PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "ncnn"]
+PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", *optional_peers.PEERS]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,14 +38,22 @@ def parse_arguments() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"networks, or groups: {', '.join(GROUPS)}, scaling",
+        help=f"networks, or groups: {', '.join(GROUPS)}, scaling, costs",
     )
     parser.add_argument("--size", type=float, default=1.0, help="stretches the workloads' widths")
     parser.add_argument("--threads", type=int, default=1, help="for benday and its peers alike")
     parser.add_argument("--rounds", type=int, default=15, help="the turns that each one gets")
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        choices=optional_peers.PEERS,
+        help="an optional peer",
+    )
+    parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
-    known += ["scaling", *scaling.COMPARISONS]
+    known += ["costs", "scaling", *scaling.COMPARISONS]
     for name in arguments.names:
         if name not in known:
             parser.error(f"there is no {name}; choose from {', '.join(known)}")
@@ -47,14 +65,16 @@ def print_row(name: str, *cells: str) -> None:
 
 
 def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) -> contests.Contest:
+    others = [peer for peer in optional_peers.PEERS if peer not in arguments.without]
     if group == "models":
-        return contests.real_model(name, arguments.threads)
+        return contests.real_model(name, arguments.threads, others)
     if group == "ncnn":
         return ncnn_models.contest(name, arguments.threads)
     if group == "keras":
         return keras_models.contest(name, folder, arguments.threads)
-    make = contests.training if group == "train" else contests.inference
-    return make(name, folder, arguments.size, arguments.threads)
+    if group == "train":
+        return contests.training(name, folder, arguments.size, arguments.threads)
+    return contests.inference(name, folder, arguments.size, arguments.threads, others)
 
 
 def race(name: str, contest: contests.Contest, peak: float, arguments: argparse.Namespace) -> float:
@@ -95,6 +115,7 @@ def main(folder: Path) -> int:
     print_row("microseconds", "benday", *PEERS, "ratio", "of peak", "compile, s")
 
     failures = 0
+    results: dict[str, dict[str, float]] = {}
     for group, names in GROUPS.items():
         chosen = [n for n in names if not arguments.names or {n, group} & set(arguments.names)]
         ratios = {}
@@ -107,13 +128,18 @@ def main(folder: Path) -> int:
             else:
                 ratios[name] = race(name, contest, peak, arguments)
         if ratios:
+            results[group] = ratios
             worst = min(ratios, key=ratios.__getitem__)
             print(
                 f"{group} ({len(ratios)} of {len(names)}): "
                 f"geometric mean {statistics.geometric_mean(ratios.values()):.2f}, "
                 f"worst {ratios[worst]:.2f} ({worst})\n"
             )
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(results))
     print_scaling(arguments)
+    if "costs" in (arguments.names or ["costs"]):
+        costs.report(folder, arguments.size, arguments.rounds, print_row)
     if not GROUPS["models"]:
         print(f"models: skipped, since {real_models.SHARED} is absent; set BENDAY_SHARED")
     return 1 if failures else 0

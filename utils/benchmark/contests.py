@@ -19,7 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import benday
 
-from . import real_models, workloads
+from . import optional_peers, real_models, workloads
 from .accuracy import REAL_MODEL_TOLERANCE, TOLERANCE, assert_close
 
 Call = Callable[[], object]
@@ -77,6 +77,7 @@ def _inference(
     expected: list[np.ndarray],
     tolerance: float,
     threads: int,
+    others: list[str],
 ) -> Contest:
     start = time.perf_counter()
     model = benday.compile(path, threads=threads)
@@ -84,18 +85,23 @@ def _inference(
     seconds = time.perf_counter() - start
     assert_close(outputs, expected, tolerance)
     peers = {"ONNX Runtime": _onnxruntime_calls(path, feeds, threads)}
+    peers |= optional_peers.calls(path, feeds, expected, threads, others)
     return Contest(partial(model, *feeds.values()), peers, seconds, _count_flops(path, feeds))
 
 
-def real_model(name: str, threads: int) -> Contest:
+def real_model(name: str, threads: int, others: list[str]) -> Contest:
     model = real_models.load(name)
-    return _inference(model.path, model.inputs, model.outputs, REAL_MODEL_TOLERANCE, threads)
+    return _inference(
+        model.path, model.inputs, model.outputs, REAL_MODEL_TOLERANCE, threads, others
+    )
 
 
-def inference(name: str, folder: Path, size: float, threads: int) -> Contest:
+def inference(name: str, folder: Path, size: float, threads: int, others: list[str]) -> Contest:
     work = workloads.export(name, folder, size)
     feeds = {f"x{i}": array for i, array in enumerate(work.arrays())}
-    contest = _inference(folder / f"{name}.onnx", feeds, work.reference(), TOLERANCE, threads)
+    contest = _inference(
+        folder / f"{name}.onnx", feeds, work.reference(), TOLERANCE, threads, others
+    )
     contest.peers["PyTorch"] = _pytorch_calls(work)
     return contest
 

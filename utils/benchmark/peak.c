@@ -25,7 +25,8 @@ static double seconds(void) {
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-static double trial(void) {
+/* Without the attribute, Clang halves wide vectors on CPUs that once slowed down for them. */
+__attribute__((min_vector_width(LANES * 32))) static double trial(void) {
   double start = seconds();
   Vector factor = opaque, term = opaque, chains[CHAINS];
   for (int i = 0; i < CHAINS; ++i)

@@ -46,21 +46,25 @@ static std::string notesOfThisBuild() {
   return notes;
 }
 
-/// Empty for a model whose data cannot be gathered; the compiler may not need the missing part.
+static std::string keyOf(llvm::ArrayRef<std::string_view> source, const CompileOptions &options) {
+  Target target = Target::named(options.target, options.cpu);
+  unsigned major = 0, minor = 0, patch = 0;
+  LLVMGetVersion(&major, &minor, &patch);
+  llvm::BLAKE3 hash;
+  auto add = [&](const auto &...parts) {
+    ((hash.update(text(parts.size(), ":")), hash.update(parts)), ...);
+  };
+  add(notesOfThisBuild(), text(major, ".", minor, ".", patch));
+  add(target.triple, target.cpu, target.features, archive(options));
+  llvm::for_each(source, add);
+  return llvm::toHex(hash.final(), /*LowerCase=*/true);
+}
+
+/// Empty for a model that is too large for one file, or that lacks data which it may not need.
 static std::string keyOf(const ModelFile &model, const CompileOptions &options) {
   try {
-    Target target = Target::named(options.target, options.cpu);
-    ModelFile::Contents contents = model.contents();
-    unsigned major = 0, minor = 0, patch = 0;
-    LLVMGetVersion(&major, &minor, &patch);
-    llvm::BLAKE3 hash;
-    auto add = [&](const auto &...parts) {
-      ((hash.update(text(parts.size(), ":")), hash.update(parts)), ...);
-    };
-    add(notesOfThisBuild(), text(major, ".", minor, ".", patch));
-    add(target.triple, target.cpu, target.features, archive(options));
-    add(contents.onnx, contents.ncnnLayers, contents.ncnnWeights, contents.kerasDigest);
-    return llvm::toHex(hash.final(), /*LowerCase=*/true);
+    auto [onnx, ncnnLayers, ncnnWeights, kerasDigest] = model.contents();
+    return keyOf({onnx, ncnnLayers, ncnnWeights, kerasDigest}, options);
   } catch (const Error &) {
     return "";
   }
@@ -144,18 +148,30 @@ private:
 
 } // namespace
 
-CompiledObject compileThroughCache(const ModelFile &model, const CompileOptions &options) {
+/// `findKey` may give an empty key, for what cannot be cached.
+static CompiledObject findOrCompile(llvm::function_ref<std::string()> findKey,
+                                    llvm::function_ref<CompiledObject()> compileAnew) {
   Cache cache;
-  std::string key = cache.isOn() ? keyOf(model, options) : "";
+  std::string key = cache.isOn() ? findKey() : "";
   if (key.empty())
-    return compile(model, options);
+    return compileAnew();
   if (std::optional<CompiledObject> found = cache.find(key))
     return std::move(*found);
-  CompiledObject object = compile(model, options);
+  CompiledObject object = compileAnew();
   // External data is read anew each time, and may have changed meanwhile.
-  if (keyOf(model, options) == key)
+  if (findKey() == key)
     cache.store(key, object);
   return object;
+}
+
+CompiledObject compileThroughCache(const ModelFile &model, const CompileOptions &options) {
+  return findOrCompile([&] { return keyOf(model, options); },
+                       [&] { return compile(model, options); });
+}
+
+CompiledObject compileThroughCache(std::string_view description, const CompileOptions &options,
+                                   llvm::function_ref<CompiledObject()> compilePart) {
+  return findOrCompile([&] { return keyOf(description, options); }, compilePart);
 }
 
 } // namespace benday

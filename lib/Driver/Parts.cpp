@@ -1,5 +1,6 @@
 #include "Parts.h"
 
+#include "Cache.h"
 #include "ForkGuard.h"
 #include "Pipeline.h"
 #include "benday/Driver/Options.h"
@@ -178,7 +179,9 @@ private:
     if (auto found = parts.compiled.find(key); found != parts.compiled.end())
       return found->second;
     CompileOptions options{.patterns = parts.options.patterns, .threads = parts.options.threads};
-    return parts.compiled.try_emplace(key, runPipeline(module, weights, options)).first->second;
+    CompiledObject object =
+        compileThroughCache(key, options, [&] { return runPipeline(module, weights, options); });
+    return parts.compiled.try_emplace(key, object).first->second;
   }
 
   const Step &record(Step step) {
@@ -195,6 +198,7 @@ private:
 };
 
 const Parts::Step *Parts::find(const Path &path) {
+  ForkGuard guard;
   std::scoped_lock lock(stepsMutex);
   auto found = steps.find(path);
   return found == steps.end() ? nullptr : &found->second;

@@ -1,6 +1,7 @@
 """The compile cache. A hit leaves its entry's file in place, and a compile replaces it."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import onnx
 import pytest
 
 import benday
-from support import assert_close, execute, parse, randn
+from support import ROOT, assert_close, execute, parse, randn
 
 X, W = randn(3, 16), randn(16, 8)
 CACHE = Path("cache")
@@ -79,6 +80,30 @@ def test_the_key_has_the_weights_of_an_ncnn_model():
         Path("m.bin").write_bytes(bytes(4) + w.T.tobytes())
         check("m.param", w, X[0])
     assert len(entries()) == 2
+
+
+def test_the_key_has_the_build():
+    onnx.save(product(), "m.onnx")
+    np.savez("in.npz", x=X)
+    library = ROOT / "build/lib/libbenday.so"
+    build = re.search(r"Build ID: (\w+)", execute("llvm-readelf", "--notes", library))[1]
+    Path("same.so").write_bytes(library.read_bytes())
+    Path("other.so").write_bytes(library.read_bytes().replace(bytes.fromhex(build), bytes(20)))
+    run = ["benday", "run", "m.onnx", "--inputs", "in.npz", "-o", "out.npz"]
+    for preloaded, count in ("", 1), ("./same.so", 1), ("./other.so", 2):
+        execute("env", f"LD_PRELOAD={preloaded}", *run)
+        assert len(entries()) == count
+
+
+def test_the_parts_of_a_model_whose_shapes_depend_on_data():
+    graph = "g (float[16] x) => (y) { i = NonZero(x)  y = Gather(w, i) }"
+    x = np.float32(X[0] > 0)
+    stored = []
+    for w in W, W, -W:
+        assert_close(benday.compile(parse(graph, w=w))(x), [w[np.array(x.nonzero())]])
+        stored.append(entries())
+    assert stored[0] == stored[1]
+    assert len(stored[2]) > len(stored[1]) > 0
 
 
 def test_a_damaged_entry_is_replaced():

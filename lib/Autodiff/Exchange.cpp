@@ -21,7 +21,7 @@ static void reseed(UpdateOp advance, int64_t rank) {
 }
 
 void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ranks &ranks,
-                       Tensors gradients, llvm::function_ref<void(Tensors)> applyGradients) {
+                       const Tensors &gradients, llvm::function_ref<void(Tensors)> applyGradients) {
   Builder builder(function.getLoc(), function.front().getTerminator());
   // Running statistics are averaged too, so that all ranks keep one model.
   SmallVector<UpdateOp> statistics;

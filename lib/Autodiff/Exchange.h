@@ -11,6 +11,6 @@ namespace benday {
 /// gradients, and the updates that it builds are marked for `splitOffUpdate`. New states go where
 /// `preamble` stands.
 void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ranks &ranks,
-                       Tensors gradients, llvm::function_ref<void(Tensors)> applyGradients);
+                       const Tensors &gradients, llvm::function_ref<void(Tensors)> applyGradients);
 
 } // namespace benday

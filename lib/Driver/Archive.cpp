@@ -25,7 +25,7 @@ public:
     requires std::is_scalar_v<Scalar>
   void visit(Scalar &value) {
     if (isReading)
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      take(sizeof value).copy(reinterpret_cast<char *>(&value), sizeof value);
     else
       written.append(reinterpret_cast<const char *>(&value), sizeof value);
   }

@@ -137,6 +137,7 @@ ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) cons
 }
 
 static const onnx::TypeProto &withoutOptional(const onnx::TypeProto &type) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the model owns its types.
   return type.has_optional_type() ? type.optional_type().elem_type() : type;
 }
 

@@ -16,7 +16,7 @@ public:
   /// tensors for outputs that the node does not have.
   template <typename Function>
   void add(llvm::StringRef name, int64_t since, Function entry) {
-    entries[name][since] = [entry](Node &node) {
+    entries[name][since] = [entry = std::move(entry)](Node &node) {
       auto outputs = entry(node);
       if constexpr (std::is_same_v<decltype(outputs), Tensors>)
         return itemsOf(outputs);

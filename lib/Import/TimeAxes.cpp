@@ -111,6 +111,7 @@ TimeAxes::TimeAxes(mlir::Block &block, ArrayRef<ScanOp> loops, bool mayMix)
     : loops(loops), mayMix(mayMix) {
   seed(block);
   // Breadth first, so that a refusal names the op that is nearest to a layer with state.
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (size_t next = 0; next < pending.size(); ++next) {
     Value value = pending[next];
     Place place = places.at(value);

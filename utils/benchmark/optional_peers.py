@@ -65,7 +65,11 @@ def _iree(path: Path, feeds: Feeds, threads: int) -> Entry:
     import iree.runtime
 
     source, program = path.with_suffix(".mlir"), path.with_suffix(".vmfb")
-    _execute("iree-import-onnx", path, "--opset-version=17", "-o", source, folder=path.parent)
+    # onnx comes first, since IREE would load the system's libstdc++, which may be too old for it.
+    importer = "import onnx, iree.compiler.tools.import_onnx.__main__ as tool; tool._cli_main()"
+    _execute(
+        sys.executable, "-c", importer, path, "--opset-version=17", "-o", source, folder=path.parent
+    )
     flags = ["hal-target-device=local", "hal-local-target-device-backends=llvm-cpu"]
     flags += ["llvmcpu-target-cpu=host", "opt-level=O3", "opt-data-tiling"]
     _execute(
@@ -75,7 +79,7 @@ def _iree(path: Path, feeds: Feeds, threads: int) -> Entry:
     iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
     driver = "local-sync" if threads == 1 else "local-task"
     module = iree.runtime.load_vm_flatbuffer(program.read_bytes(), driver=driver)
-    function = module[module.vm_module.function_names[0]]
+    function = module.main
     device = module._context.config.device
     call = partial(function, *(iree.runtime.asdevicearray(device, x) for x in feeds.values()))
     results = call()
@@ -92,6 +96,7 @@ def _with_fixed_shapes(path: Path, feeds: Feeds, folder: Path) -> Path:
             dims = port.type.tensor_type.shape.dim
             for dim, size in zip(dims, feeds[port.name].shape, strict=True):
                 dim.dim_value = size
+    model.graph.name = "main"
     onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
 

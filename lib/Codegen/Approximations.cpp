@@ -8,6 +8,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
 
@@ -25,28 +26,20 @@ class Formula {
 public:
   explicit Formula(mlir::Operation *op) : builder(op->getLoc(), op), x(op->getOperand(0)) {}
 
-  /// 2^(n - 1) * 2 exp(r), where x = n ln 2 + r. Halving the power keeps it finite for n = 128.
   Value exp() {
-    constexpr float kLn2High = 0.693359375F;
-    constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-    constexpr int kFractionBits = 23;
-    // A sum with this is rounded to an integer, and its lowest bits are the power's exponent.
-    constexpr float kShifter = (3 << (kFractionBits - 1)) + 126;
-
-    Value bounded = atMost(atLeast(x, -87.5F), 89);
-    Value shifted = multiplyAdd(bounded, number(std::numbers::log2e_v<float>), number(kShifter));
-    Value n = builder.create<arith::SubFOp>(shifted, number(kShifter));
-    Value r = multiplyAdd(n, number(-kLn2Low), multiplyAdd(n, number(-kLn2High), bounded));
-
-    mlir::Type bits = builder.getI32Type();
-    if (auto vector = mlir::dyn_cast<mlir::VectorType>(x.getType()))
-      bits = vector.clone(bits);
-    Value power = builder.create<arith::ShLIOp>(
-        builder.create<arith::BitcastOp>(bits, shifted),
-        mlir::createScalarOrSplatConstant(builder, builder.getLoc(), bits, kFractionBits));
+    auto [r, halfPower] = splitExponent();
     return multiply(
         polynomial(r, {2, 1.99999941F, 0.999982922F, 0.333352802F, 0.0837967838F, 0.0165804593F}),
-        builder.create<arith::BitcastOp>(x.getType(), power));
+        halfPower);
+  }
+
+  Value expm1() {
+    auto [r, halfPower] = splitExponent();
+    Value rest = multiply(r, polynomial(r, {1, 0.499999981F, 0.166665432F, 0.0416672018F,
+                                            0.00836658059F, 0.00138825104F}));
+    Value half =
+        multiplyAdd(rest, halfPower, builder.create<arith::SubFOp>(halfPower, number(0.5F)));
+    return multiply(half, number(2));
   }
 
   Value tanh() {
@@ -69,6 +62,28 @@ private:
   Value multiply(Value a, Value b) { return builder.create<arith::MulFOp>(a, b); }
   Value multiplyAdd(Value a, Value b, Value c) {
     return builder.create<arith::AddFOp>(multiply(a, b), c);
+  }
+
+  /// r and 2^(n - 1), where x = n ln 2 + r. Halving the power keeps it finite for n = 128.
+  std::pair<Value, Value> splitExponent() {
+    constexpr float kLn2High = 0.693359375F;
+    constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+    constexpr int kFractionBits = 23;
+    // A sum with this is rounded to an integer, and its lowest bits are the power's exponent.
+    constexpr float kShifter = (3 << (kFractionBits - 1)) + 126;
+
+    Value bounded = atMost(atLeast(x, -87.5F), 89);
+    Value shifted = multiplyAdd(bounded, number(std::numbers::log2e_v<float>), number(kShifter));
+    Value n = builder.create<arith::SubFOp>(shifted, number(kShifter));
+    Value r = multiplyAdd(n, number(-kLn2Low), multiplyAdd(n, number(-kLn2High), bounded));
+
+    mlir::Type bits = builder.getI32Type();
+    if (auto vector = mlir::dyn_cast<mlir::VectorType>(x.getType()))
+      bits = vector.clone(bits);
+    Value power = builder.create<arith::ShLIOp>(
+        builder.create<arith::BitcastOp>(bits, shifted),
+        mlir::createScalarOrSplatConstant(builder, builder.getLoc(), bits, kFractionBits));
+    return {r, builder.create<arith::BitcastOp>(x.getType(), power)};
   }
 
   /// NaN passes through.
@@ -104,13 +119,15 @@ private:
 
 void expandActivations(mlir::Operation *root) {
   root->walk([](mlir::Operation *op) {
-    if (!mlir::isa<math::ExpOp, math::TanhOp, math::ErfOp>(op) ||
-        !mlir::getElementTypeOrSelf(op->getResult(0)).isF32())
+    auto formula = llvm::TypeSwitch<mlir::Operation *, Value (Formula::*)()>(op)
+                       .Case([](math::ExpOp) { return &Formula::exp; })
+                       .Case([](math::ExpM1Op) { return &Formula::expm1; })
+                       .Case([](math::TanhOp) { return &Formula::tanh; })
+                       .Case([](math::ErfOp) { return &Formula::erf; })
+                       .Default([](mlir::Operation *) { return nullptr; });
+    if (!formula || !mlir::getElementTypeOrSelf(op->getResult(0)).isF32())
       return;
-    Formula formula(op);
-    op->getResult(0).replaceAllUsesWith(mlir::isa<math::ExpOp>(op)    ? formula.exp()
-                                        : mlir::isa<math::TanhOp>(op) ? formula.tanh()
-                                                                      : formula.erf());
+    op->getResult(0).replaceAllUsesWith((Formula(op).*formula)());
     op->erase();
   });
 }

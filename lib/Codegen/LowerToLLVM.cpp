@@ -91,12 +91,15 @@ static mlir::LogicalResult approximateMath(mlir::ModuleOp module) {
   expandActivations(module);
   mlir::RewritePatternSet patterns(module.getContext());
   mlir::populateMathPolynomialApproximationPatterns(
-      patterns, [](llvm::StringRef name) { return name == "math.log"; });
+      patterns, [](llvm::StringRef name) { return name == "math.log" || name == "math.log1p"; });
   // Nothing else needs rewriting, so the driver sees only these ops.
   llvm::SmallVector<mlir::Operation *> ops;
-  module.walk([&](math::LogOp op) { ops.push_back(op); });
+  module.walk([&](mlir::Operation *op) {
+    if (mlir::isa<math::LogOp, math::Log1pOp>(op))
+      ops.push_back(op);
+  });
   auto config =
-      mlir::GreedyRewriteConfig().setStrictness(mlir::GreedyRewriteStrictness::ExistingOps);
+      mlir::GreedyRewriteConfig().setStrictness(mlir::GreedyRewriteStrictness::ExistingAndNewOps);
   return mlir::applyOpPatternsGreedily(ops, std::move(patterns), config);
 }
 

@@ -97,8 +97,9 @@ Kernel KernelPlanner::describe(KernelOp op, Lookup lookup) const {
 static Ints orderOfInputs(const Kernel &kernel) {
   const View *largest = nullptr;
   auto stillAxes = [](const View &view) { return llvm::count(view.strides, 0); };
-  for (const Access &access : kernel.withRole(Access::Role::Input))
-    if (access.view.inMemory() && (!largest || stillAxes(access.view) < stillAxes(*largest)))
+  for (const Access &access : kernel.accesses)
+    if (access.role != Access::Role::Output && access.view.inMemory() &&
+        (!largest || stillAxes(access.view) < stillAxes(*largest)))
       largest = &access.view;
   return largest ? largest->order() : axisRange(0, kernel.axisCount());
 }

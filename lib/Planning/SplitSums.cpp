@@ -28,7 +28,7 @@ static void splitSum(ReduceOp op) {
   constexpr int64_t kTerms = 640;
   constexpr int64_t kMostParts = 64;
   /// Fewer than this make one tile, which reads everything once.
-  constexpr int64_t kManyReaders = 12;
+  constexpr int64_t kManyReaders = 8;
   auto products = op.getInput().getDefiningOp<MulOp>();
   if (op.getCombiner() != Combiner::Sum || !products || !elementTypeOf(op).isF32() ||
       op.getAxes().empty())

@@ -128,11 +128,18 @@ private:
     return count * vectors == 1 || count * vectors * sums + held + spare <= unit.registers;
   }
 
+  /// Whether a gather may read each lane from another place. Its index is among the inputs.
+  bool gathersLanes(const Access &access) const {
+    return access.role == Role::Table && access.strides[lanes] == 0;
+  }
+
   double resultCycles() const {
     double moves = 0;
     for (const Access &access : kernel.accesses)
       if (access.role != Role::Term && access.view.inMemory())
-        moves += lanesReduce ? 1 : movesPerVector(access);
+        moves += lanesReduce            ? 1
+                 : gathersLanes(access) ? 3 * static_cast<double>(width)
+                                        : movesPerVector(access);
     return (moves + static_cast<double>(kernel.resultOps)) / kPorts +
            (lanesReduce ? kHorizontalCycles : 0);
   }
@@ -228,7 +235,8 @@ private:
 static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const VectorUnit &unit,
                                          int64_t lanes, int64_t rows) {
   SmallVector<Ints> choices{{}};
-  if (rows == Schedule::kNone || kernel.reductions.empty() || kernel.axes[lanes].reduces)
+  if (rows == Schedule::kNone || kernel.reductions.empty() || kernel.axes[lanes].reduces ||
+      kernel.axes[rows].size >= unit.registers / 2)
     return choices;
   for (int64_t axis : kernel.axesThat(/*reduce=*/false)) {
     bool isAlike = llvm::all_of(kernel.withRole(Role::Term), [&](const Access &access) {
@@ -269,7 +277,7 @@ Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
     for (int64_t rows : rowChoices) {
       for (const Ints &wholeRows : wholeRowChoices(kernel, unit, lanes, rows)) {
         Tiling tiling = CostModel(kernel, unit, lanes, rows, wholeRows).best();
-        if (double cost = tiling.cycles * penalty * (wholeRows.empty() ? 1 : 1.02); cost < lowest) {
+        if (double cost = tiling.cycles * penalty; cost < lowest) {
           lowest = cost;
           best = tiling;
         }

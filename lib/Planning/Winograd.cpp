@@ -169,7 +169,7 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
 static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width, bool hasConstantWeights) {
   constexpr double kMemoryBytesPerCycle = 4;
   /// For one vector at one point.
-  constexpr double kTransformCycles = 6;
+  constexpr double kTransformCycles = 10;
   constexpr double kWeightTransformCycles = 40;
   IntsRef weights = shapeOf(op.getWeights());
   double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0], 1));

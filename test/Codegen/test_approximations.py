@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 import benday
 from support import parse
 
 REFERENCES = {"Exp": torch.exp, "Tanh": torch.tanh, "Erf": torch.erf, "Sigmoid": torch.sigmoid}
+REFERENCES |= {"Elu": functional.elu, "Softplus": functional.softplus}
 
 
 def evaluate(operator, x):

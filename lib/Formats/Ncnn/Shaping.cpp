@@ -47,7 +47,7 @@ static Formula reshape(Layer &layer) {
               layer.integer(0, kUnset)};
   if (sizes[1] == kUnset)
     sizes.erase(sizes.begin() + 1);
-  sizes.erase(sizes.begin(), std::find(sizes.rbegin(), sizes.rend(), kUnset).base());
+  sizes.erase(sizes.begin(), std::ranges::find(sizes.rbegin(), sizes.rend(), kUnset).base());
   if (!expression && sizes.empty())
     refuse("it gives no shape");
   return layer.merging(1, expression ? Layer::kAny : 1, [=](Graph &g, const Blobs &in) {

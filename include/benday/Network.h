@@ -19,7 +19,7 @@
 #include <type_traits>
 #include <vector>
 
-namespace benday {
+namespace benday { // NOLINT(modernize-concat-nested-namespaces): C++17 cannot, for an inline one.
 inline namespace v1 {
 
 namespace detail {

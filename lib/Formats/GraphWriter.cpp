@@ -4,6 +4,8 @@
 #include "TensorData.h"
 #include "benday/Support/Error.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace benday {
 
 static void declare(onnx::ValueInfoProto &value, const std::string &name, DType dtype,
@@ -148,9 +150,9 @@ void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kep
       used.insert(value.name());
   auto isUsed = [&](const std::string &name) { return !name.empty() && used.contains(name); };
   auto &nodes = *graph.mutable_node();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node)
-    if (std::ranges::any_of(node->output(), isUsed))
-      markInputs(*node, used);
+  for (const onnx::NodeProto &node : llvm::reverse(nodes))
+    if (std::ranges::any_of(node.output(), isUsed))
+      markInputs(node, used);
   auto eraseIf = [](auto &list, const auto &isDropped) {
     list.erase(std::remove_if(list.begin(), list.end(), isDropped), list.end());
   };

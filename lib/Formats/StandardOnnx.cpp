@@ -62,9 +62,7 @@ static void expandOwnOperators(onnx::ModelProto &model, const ModelFile &file) {
   graph.mutable_input()->MergeFrom(written.graph().input());
   graph.mutable_output()->MergeFrom(written.graph().output());
   auto &opsets = *model.mutable_opset_import();
-  opsets.erase(std::remove_if(opsets.begin(), opsets.end(),
-                              [](const auto &opset) { return opset.domain() == kOwnDomain; }),
-               opsets.end());
+  llvm::erase_if(opsets, [](const auto &opset) { return opset.domain() == kOwnDomain; });
 }
 
 /// Collects the operators that only benday and PopART have.

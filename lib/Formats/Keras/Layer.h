@@ -49,7 +49,7 @@ struct LayerKind {
 class LayerTable {
 public:
   template <typename Translate>
-  void add(const std::string &className, Masks masks, Translate translate,
+  void add(const std::string &className, Masks masks, const Translate &translate,
            std::function<Weights(Options &)> listWeights = {}) {
     kinds[className] = {[translate](Call &call) { return Tensors{translate(call)}; }, masks,
                         std::move(listWeights)};

@@ -6,8 +6,12 @@ namespace benday {
 
 /// The input's share of the gates does not wait for earlier steps, so it is best one large product.
 /// But that would take in the padding too, and a step with this many rows is efficient by itself.
+/// And from a few features, the share takes less to compute than to store and fetch.
 static bool projectsAtEachStep(const Cell &cell, Tensor x, const Steps &steps) {
   constexpr int64_t kEnoughRows = 3;
+  constexpr int64_t kFewFeatures = 4;
+  if (cell.inputWeights && x.size(-1) > 0 && x.size(-1) <= kFewFeatures)
+    return true;
   return steps.ragged.lengths &&
          (!cell.inputWeights || x.size(1) == kExtent || x.size(1) >= kEnoughRows);
 }

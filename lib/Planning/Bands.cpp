@@ -65,8 +65,7 @@ public:
   }
 
   /// The fewest bands that fit the cache, and the cycles that they save.
-  std::pair<Banding, double> cut(IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit,
-                                 int64_t threads) const {
+  std::pair<Banding, double> cut(IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit) const {
     constexpr double kBytesPerCycle = 8;
     Banding banding{.axes = axes};
     int64_t moving = 0, still = 0, handedOn = 0;
@@ -82,13 +81,16 @@ public:
     }
     int64_t room = unit.cacheBytes - std::min(still, unit.cacheBytes / 2);
     // Half of that is only read at first or written at last, and need not stay.
-    if (moving <= 2 * unit.cacheBytes * threads)
+    if (moving <= 2 * unit.cacheBytes)
       return {};
+    // Threads share the bands if they divide evenly. Their own number must not decide, since other
+    // bands have other tiles, which round differently.
+    constexpr int64_t kUsualThreads = 4;
     for (int64_t count = 2; count <= finest; ++count) {
       if (finest % count != 0)
         continue;
       banding.count = count;
-      if (moving / count <= room && (count % threads == 0 || finest % threads != 0))
+      if (moving / count <= room && count % std::gcd(finest, kUsualThreads) == 0)
         break;
     }
 
@@ -171,15 +173,14 @@ private:
 
 } // namespace
 
-Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit,
-                      int64_t threads) {
+Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit) {
   Banding best;
   double most = 0;
   for (int64_t axis : axisRange(0, kernels.front().axisCount())) {
     if (!canCut(kernels.front(), axis))
       continue;
     for (Chain chain(kernels, axis); chain.grow();)
-      if (auto [banding, saved] = chain.cut(isUsedOnlyBy, unit, threads); saved > most)
+      if (auto [banding, saved] = chain.cut(isUsedOnlyBy, unit); saved > most)
         std::tie(best, most) = std::tie(banding, saved);
   }
   return best;

@@ -21,8 +21,7 @@ struct Banding {
 using IsUsedOnlyBy = llvm::function_ref<bool(Value memory, size_t kernels)>;
 
 /// The banding of the first of `kernels` that saves most cycles.
-Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit,
-                      int64_t threads);
+Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit);
 
 /// Makes `access` one of a buffer that holds a single band, of the `count` along `axis`.
 void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count);

@@ -3,6 +3,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Constness.cpp
   Decompose.cpp
   Fuse.cpp
+  Gates.cpp
   Kernel.cpp
   KernelPlanner.cpp
   KernelQueue.cpp

@@ -1,3 +1,5 @@
+#include "Gates.h"
+
 #include "benday/Dialect/Tensor.h"
 #include "benday/Planning/Passes.h"
 #include "benday/Support/Error.h"
@@ -34,35 +36,6 @@ static Tensor decomposeMatMul(Tensor a, Tensor b) {
   for (Tensor factor : factors)
     result = result * factor;
   return result;
-}
-
-/// Before: slice(a * b), for equal blocks of columns    After: a * slice(b), for each block
-///
-/// The products then fuse with each other and with what combines them, as the gates of a cell do.
-static void distributeOverSlices(MatMulOp op) {
-  constexpr size_t kMostBlocks = 4;
-  auto users = llvm::to_vector(op->getUsers());
-  llvm::SmallDenseSet<int64_t> blocks;
-  for (Operation *user : users) {
-    auto part = mlir::dyn_cast<SliceOp>(user);
-    if (!part || users.size() > kMostBlocks || part->getBlock() != op->getBlock() ||
-        part.getType() != users.front()->getResultTypes().front() || shapeOf(op).back() == kExtent)
-      return;
-    int64_t width = shapeOf(part).back(), start = part.getStarts().back();
-    if (shapeOf(part).drop_back() != shapeOf(op).drop_back() || width == 0 || start % width != 0 ||
-        llvm::count(part.getSteps(), 1) != std::ssize(part.getSteps()) ||
-        !blocks.insert(start).second)
-      return;
-  }
-  for (Operation *part : users) {
-    Builder builder(op.getLoc(), part);
-    Tensor columns =
-        narrow({builder, op.getRhs()}, -1, mlir::cast<SliceOp>(part).getStarts().back(),
-               shapeOf(part->getResult(0)).back());
-    part->getResult(0).replaceAllUsesWith(matMul({builder, op.getLhs()}, columns).value());
-    part->erase();
-  }
-  op.erase();
 }
 
 static Tensor splitAxis(Tensor x, int64_t axis, int64_t groups) {
@@ -191,9 +164,7 @@ namespace {
 
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
   void runOnOperation() override {
-    SmallVector<MatMulOp> products;
-    getOperation().walk([&](MatMulOp op) { products.push_back(op); });
-    llvm::for_each(products, distributeOverSlices);
+    separateGates(getOperation());
     // The second sweep meets the reductions that the first one makes.
     if (mlir::failed(sweep()) || mlir::failed(sweep()))
       signalPassFailure();

@@ -41,7 +41,7 @@ void KernelQueue::flush() {
              latest < first + count;
     };
     Banding banding =
-        chooseBanding(ArrayRef(kernels).slice(first, end - first), isUsedOnlyBy, unit, threads);
+        chooseBanding(ArrayRef(kernels).slice(first, end - first), isUsedOnlyBy, unit);
     size_t next = first + std::max<size_t>(banding.axes.size(), 1);
     program.builder().setInsertionPoint(places[next - 1]);
     program.setLocation(places[first]->getLoc());

@@ -102,3 +102,22 @@ func.func @negative_scan_of_two_steps(%h: tensor<4xf32>, %xs: tensor<2x4xf32>) -
   }
   return %last : tensor<4xf32>
 }
+
+// In a step, a product over two inputs is written out, for each gate apart.
+// CHECK-LABEL: @few_inputs(
+// CHECK-NOT: benday.reduce
+// CHECK-COUNT-2: benday.mul {{.*}} : tensor<1x4xf32>
+// CHECK-NOT: benday.reduce
+// CHECK: return
+func.func @few_inputs(%h: tensor<1x4xf32>, %xs: tensor<9x1x2xf32>, %w: tensor<2x8xf32>) -> tensor<1x4xf32> {
+  %last = benday.scan states(%h) sequences(%xs) : (tensor<1x4xf32>, tensor<9x1x2xf32>) -> tensor<1x4xf32> {
+  ^bb0(%state: tensor<1x4xf32>, %x: tensor<1x2xf32>):
+    %gates = benday.matmul %x, %w : (tensor<1x2xf32>, tensor<2x8xf32>) -> tensor<1x8xf32>
+    %a = benday.slice %gates starts [0, 0] steps [1, 1] : tensor<1x8xf32> -> tensor<1x4xf32>
+    %b = benday.slice %gates starts [0, 4] steps [1, 1] : tensor<1x8xf32> -> tensor<1x4xf32>
+    %both = benday.max %a, %b : tensor<1x4xf32>
+    %next = benday.add %state, %both : tensor<1x4xf32>
+    benday.yield %next : tensor<1x4xf32>
+  }
+  return %last : tensor<1x4xf32>
+}

@@ -63,6 +63,14 @@ def test_attention_in_bands(heads, outputs, threads):
     assert_close(run(graph, [q, k, v], threads), [p @ v, p][: len(outputs.split())])
 
 
+def test_bands_give_the_same_bits_on_any_number_of_threads():
+    q, k = randn(12, 301, 24), randn(12, 24, 333)
+    graph = f"g ({typed(q)} q, {typed(k)} k) => (y) {{ s = MatMul(q, k) y = Softmax(s) }}"
+    one, *others = (run(graph, [q, k], threads)[0] for threads in (1, 2, 5))
+    for other in others:
+        np.testing.assert_array_equal(other, one)
+
+
 @THREADS
 @pytest.mark.parametrize("window", [2, 3])
 def test_convolution_and_pooling_in_bands(window, threads):

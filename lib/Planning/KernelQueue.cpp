@@ -32,61 +32,69 @@ size_t KernelQueue::endOfRun(size_t first) const {
 
 void KernelQueue::flush() {
   mlir::OpBuilder::InsertionGuard guard(program.builder());
-  for (size_t first = 0, end = 0; first < kernels.size();) {
-    if (first == end)
-      end = endOfRun(first);
-    auto isUsedOnlyBy = [&](Value memory, size_t count) {
-      auto [earliest, latest] = users.at(memory);
-      return memory.getDefiningOp() && memory.use_empty() && earliest >= first &&
-             latest < first + count;
-    };
-    Banding banding =
-        chooseBanding(ArrayRef(kernels).slice(first, end - first), isUsedOnlyBy, unit);
-    size_t next = first + std::max<size_t>(banding.axes.size(), 1);
-    program.builder().setInsertionPoint(places[next - 1]);
-    program.setLocation(places[first]->getLoc());
-    if (banding.axes.empty())
-      scheduler.call(std::move(kernels[first]));
-    else
-      callInBands(first, banding);
-    first = next;
+  for (size_t first = 0, end = 0; first < kernels.size(); first = end) {
+    end = endOfRun(first);
+    program.builder().setInsertionPoint(places[end - 1]);
+    call(first, end);
   }
   for (Operation *place : places)
     place->erase();
 }
 
-void KernelQueue::callInBands(size_t first, const Banding &banding) {
-  program.independentLoop(banding.count, threads, [&](Value band) {
-    llvm::DenseMap<Value, Buffer> shortened;
-    for (auto [index, axis] : llvm::enumerate(banding.axes)) {
-      Kernel &kernel = kernels[first + index];
-      program.setLocation(places[first + index]->getLoc());
-      int64_t size = kernel.axes[axis].size / banding.count;
-      for (Access &access : kernel.accesses) {
-        Value memory = access.view.buffer.memory;
-        if (!llvm::is_contained(banding.transient, memory)) {
-          access.view = program.shifted(access.view, band, size * access.strides[axis]);
-          continue;
-        }
-        int64_t period = access.strides[axis] * kernel.axes[axis].size;
-        int64_t periods =
-            llvm::divideCeilSigned(shapeOf(memory).front(), period * bytesOf(access.view.element));
-        if (!shortened.contains(memory))
-          shortened[memory] =
-              program.allocate(access.view.element, {periods, period / banding.count}, {}, false)
-                  .buffer;
-        keepOneBand(access, kernel, axis, banding.count);
-        access.view.buffer = shortened[memory];
-      }
-      kernel.axes[axis].size = size;
+void KernelQueue::call(size_t first, size_t end) {
+  auto isUsedOnlyBy = [&](Value memory, size_t count) {
+    auto [earliest, latest] = users.at(memory);
+    return memory.getDefiningOp() && memory.use_empty() && earliest >= first &&
+           latest < first + count;
+  };
+  while (first < end) {
+    program.setLocation(places[first]->getLoc());
+    Banding banding =
+        chooseBanding(ArrayRef(kernels).slice(first, end - first), isUsedOnlyBy, unit);
+    if (banding.axes.empty()) {
+      Kernel &kernel = kernels[first++];
       for (Access &access : kernel.withRole(Access::Role::Term))
         access.isInvariant = program.isInvariant(access.view);
-      kernel.followOutput();
       scheduler.call(std::move(kernel));
+      continue;
     }
-  });
-  for (Value memory : banding.transient)
-    memory.getDefiningOp()->erase();
+    // A band that is still too large, such as one head of a long attention, is cut again.
+    program.independentLoop(banding.count, program.isWithinThread() ? 1 : threads, [&](Value band) {
+      narrowToBand(first, banding, band);
+      call(first, first + banding.axes.size());
+    });
+    first += banding.axes.size();
+  }
+}
+
+void KernelQueue::narrowToBand(size_t first, const Banding &banding, Value band) {
+  llvm::DenseMap<Value, Buffer> shortened;
+  for (auto [kernel, axis] : llvm::zip(llvm::drop_begin(kernels, first), banding.axes)) {
+    int64_t size = kernel.axes[axis].size / banding.count;
+    for (Access &access : kernel.accesses) {
+      Value memory = access.view.buffer.memory;
+      if (!llvm::is_contained(banding.transient, memory)) {
+        access.view = program.shifted(access.view, band, size * access.strides[axis]);
+        continue;
+      }
+      int64_t period = access.strides[axis] * kernel.axes[axis].size;
+      int64_t periods =
+          llvm::divideCeilSigned(shapeOf(memory).front(), period * bytesOf(access.view.element));
+      if (!shortened.contains(memory))
+        shortened[memory] = program
+                                .allocate(access.view.element, {periods, period / banding.count},
+                                          {}, /*isConstant=*/false)
+                                .buffer;
+      keepOneBand(access, kernel, axis, banding.count);
+      access.view.buffer = shortened[memory];
+    }
+    kernel.axes[axis].size = size;
+    kernel.followOutput();
+  }
+  for (auto [whole, buffer] : shortened) {
+    users.insert_or_assign(buffer.memory, users.lookup(whole));
+    whole.getDefiningOp()->erase();
+  }
 }
 
 } // namespace benday

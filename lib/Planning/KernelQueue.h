@@ -19,7 +19,8 @@ public:
 private:
   /// The end of the kernels from `first` on that have nothing with an effect between them.
   size_t endOfRun(size_t first) const;
-  void callInBands(size_t first, const Banding &banding);
+  void call(size_t first, size_t end);
+  void narrowToBand(size_t first, const Banding &banding, Value band);
 
   Program &program;
   Scheduler scheduler;

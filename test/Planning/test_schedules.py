@@ -63,6 +63,14 @@ def test_attention_in_bands(heads, outputs, threads):
     assert_close(run(graph, [q, k, v], threads), [p @ v, p][: len(outputs.split())])
 
 
+@THREADS
+def test_bands_within_bands(threads):
+    q, k, v = randn(2, 1100, 16), randn(2, 16, 1003), randn(2, 1003, 20)
+    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => (y) {{
+        s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }}"""
+    assert_close(run(graph, [q, k, v], threads), [torch.tensor(q @ k).softmax(-1).numpy() @ v])
+
+
 def test_bands_give_the_same_bits_on_any_number_of_threads():
     q, k = randn(12, 301, 24), randn(12, 24, 333)
     graph = f"g ({typed(q)} q, {typed(k)} k) => (y) {{ s = MatMul(q, k) y = Softmax(s) }}"

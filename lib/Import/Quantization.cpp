@@ -92,19 +92,39 @@ static Tensor requantize(Node &n, Tensor sums, int64_t firstAxis, int64_t second
                   n.input(7).dtype());
 }
 
+/// The product of the first input and input `second`, less their zero points. It runs in float32,
+/// which is faster, in parts so short that every partial sum is exact.
+static Tensor productOfBytes(Node &n, int64_t second, int64_t firstZero, int64_t secondZero) {
+  constexpr int64_t kExactTerms = (1 << 24) / (256 * 256);
+  Tensor a = centredInput(n, 0, firstZero, -2), b = centredInput(n, second, secondZero, -1);
+  auto isByte = [&](int64_t input) {
+    return llvm::is_contained({DType::Int8, DType::UInt8}, n.input(input).dtype());
+  };
+  if (!isByte(0) || !isByte(second) || a.rank() < 2 || b.rank() < 2 || a.size(-1) < 1 ||
+      a.size(-1) != b.size(-2))
+    return matMul(a, b);
+  a = cast(a, DType::Float32);
+  b = cast(b, DType::Float32);
+  Tensors parts;
+  for (int64_t start = 0; start < a.size(-1); start += kExactTerms) {
+    int64_t count = std::min(kExactTerms, a.size(-1) - start);
+    parts.push_back(
+        cast(matMul(narrow(a, -1, start, count), narrow(b, -2, start, count)), DType::Int32));
+  }
+  return addAll(parts);
+}
+
 void addQuantizationOperators(OperatorTable &ops) {
   ops.add("QuantizeLinear", 10, quantizeLinear);
   ops.add("DequantizeLinear", 10, dequantizeLinear);
   ops.add("DynamicQuantizeLinear", 11, dynamicQuantizeLinear);
   for (llvm::StringRef name : {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearMatMul"})
     ops.markWithoutGradient(name);
-  ops.add("MatMulInteger", 10,
-          [](Node &n) { return matMul(centredInput(n, 0, 2, -2), centredInput(n, 1, 3, -1)); });
+  ops.add("MatMulInteger", 10, [](Node &n) { return productOfBytes(n, 1, 2, 3); });
   ops.add("ConvInteger", 10,
           [](Node &n) { return convolve(n, centredInput(n, 0, 2, 1), centredInput(n, 1, 3, 0)); });
-  ops.add("QLinearMatMul", 10, [](Node &n) {
-    return requantize(n, matMul(centredInput(n, 0, 2, -2), centredInput(n, 3, 5, -1)), -2, -1);
-  });
+  ops.add("QLinearMatMul", 10,
+          [](Node &n) { return requantize(n, productOfBytes(n, 3, 2, 5), -2, -1); });
   ops.add("QLinearConv", 10, [](Node &n) {
     Tensor sums = convolve(n, centredInput(n, 0, 2, 1), centredInput(n, 3, 5, 0));
     return requantize(n, addChannelBias(sums, n.optionalInput(8)), 1, 1);

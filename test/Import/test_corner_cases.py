@@ -271,3 +271,11 @@ def test_shape_arithmetic_follows_the_run_time_extent():
     )
     model = benday.compile(source, shapes={"x": ("rows:8", 6)})
     assert_close(model(randn(5, 6)), [randn(5, 6).reshape(5, 2, 3) + 1])
+
+
+def test_a_long_product_of_bytes_is_exact():
+    a = np.random.default_rng(0).integers(250, 256, (9, 3001), np.uint8)
+    b = np.random.default_rng(1).integers(-128, -120, (3001, 17), np.int8)
+    graph = "g (uint8[9,3001] a) => (y) { y = MatMulInteger(a, b, low, high) }"
+    (y,) = benday.compile(parse(graph, b=b, low=np.uint8(0), high=np.int8(127)))(a)
+    np.testing.assert_array_equal(y, a.astype(int) @ (b.astype(int) - 127))

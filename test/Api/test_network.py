@@ -28,7 +28,9 @@ def app(prefix):
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}"]
     execute("cmake", "-S", Path(__file__).parent / "app", "-B", build, *options)
     execute("cmake", "--build", build)
-    return lambda *arguments: execute("env", "-i", build / "app", *arguments)
+    return lambda *arguments: execute(
+        "env", "-i", "BENDAY_CACHE_BYTES=0", build / "app", *arguments
+    )
 
 
 def numbers(output):

@@ -106,8 +106,10 @@ void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
 }
 
 void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
-  constexpr double kCyclesPerPart = 12000;
-  int64_t parts = std::min(threads, static_cast<int64_t>(cycles / kCyclesPerPart));
+  // In a recurrence the other threads are awake already, and have their weights in their caches.
+  constexpr double kCyclesPerPart = 12000, kCyclesPerPartOfStep = 6000;
+  double least = kernel.step ? kCyclesPerPartOfStep : kCyclesPerPart;
+  int64_t parts = std::min(threads, static_cast<int64_t>(cycles / least));
   if (parts < 2)
     return;
   // The outermost axis that divides about evenly, so that each thread keeps to its own data.

@@ -20,11 +20,11 @@ from .timing import time_interleaved
 
 REPEATS = 1000
 STREAM_CALLS = 100_000
-LOOP_IN_C = f"""#include "net.h"
+LOOP_IN_C = """#include "net.h"
 int repeat(void *context, void *const *tensors) {{
   int status = 0;
-  for (int i = 0; i < {REPEATS}; ++i)
-    status |= net_run_array(context, 0, tensors);
+  for (int i = 0; i < {repeats}; ++i)
+    status |= net_run(context, {arguments});
   return status;
 }}"""
 
@@ -33,7 +33,9 @@ def _loop_in_c(path: Path, tensors: list[np.ndarray]) -> Call:
     """`REPEATS` calls of the object `net.o` beside `path`."""
     library = path.with_suffix(".so")
     command = [os.environ["CC"], "-O2", "-shared", "-fPIC", "net.o", "-xc", "-", "-o", library]
-    subprocess.run(command, input=LOOP_IN_C, text=True, cwd=path.parent, check=True)
+    arguments = ", ".join(f"tensors[{i}]" for i in range(len(tensors)))
+    source = LOOP_IN_C.format(repeats=REPEATS, arguments=arguments)
+    subprocess.run(command, input=source, text=True, cwd=path.parent, check=True)
     loaded = ctypes.CDLL(str(library))
     size = int(re.findall(r"NET_CONTEXT_BYTES (\d+)", path.with_name("net.h").read_text())[0])
     memory = np.zeros(size + 64, np.uint8)

@@ -66,7 +66,7 @@ private:
 
   /// r and 2^(n - 1), where x = n ln 2 + r. Halving the power keeps it finite for n = 128.
   std::pair<Value, Value> splitExponent() {
-    constexpr float kLn2High = 0.693359375F;
+    constexpr float kLn2High = 355.0F / 512; // So short that its product with n is exact.
     constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
     constexpr int kFractionBits = 23;
     // A sum with this is rounded to an integer, and its lowest bits are the power's exponent.

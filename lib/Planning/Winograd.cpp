@@ -166,11 +166,10 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
 }
 
 /// An estimate for tiles of `tile` results. Those of one result stand for the plain convolution.
-static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width, bool hasConstantWeights) {
+static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
   constexpr double kMemoryBytesPerCycle = 4;
   /// For one vector at one point.
   constexpr double kTransformCycles = 10;
-  constexpr double kWeightTransformCycles = 40;
   IntsRef weights = shapeOf(op.getWeights());
   double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0], 1));
   for (auto [results, taps, size] :
@@ -186,12 +185,11 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width, bool hasCons
   if (product(tile) == 1)
     return products;
   // Short sums and few rows make for less efficient products.
-  return 1.2 * products + points * tiles * (inputVectors + outputVectors) * kTransformCycles +
-         (hasConstantWeights ? 0 : weightVectors * kWeightTransformCycles);
+  return 1.2 * products + points * tiles * (inputVectors + outputVectors) * kTransformCycles;
 }
 
 /// The cheapest tile, which may be that of one result.
-static Ints chooseTile(ConvOp op, int64_t width, bool hasConstantWeights) {
+static Ints chooseTile(ConvOp op, int64_t width) {
   /// More points along an axis would round too much, and more in all would not fit a kernel.
   constexpr int64_t kMostAxes = 2;
   IntsRef weights = shapeOf(op.getWeights());
@@ -210,8 +208,7 @@ static Ints chooseTile(ConvOp op, int64_t width, bool hasConstantWeights) {
       llvm::is_contained(shapeOf(op), 0) || weights[1] < width)
     return best;
   for (const Ints &tile : tiles)
-    if (cyclesInTiles(op, tile, width, hasConstantWeights) <
-        cyclesInTiles(op, best, width, hasConstantWeights))
+    if (cyclesInTiles(op, tile, width) < cyclesInTiles(op, best, width))
       best = tile;
   return best;
 }
@@ -225,8 +222,9 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
     Constness isConstant(getOperation());
     SmallVector<std::pair<ConvOp, Ints>> chosen;
     getOperation().walk([&](ConvOp op) {
-      Ints tile = chooseTile(op, vectorBytes / 4, isConstant(op.getWeights()));
-      if (product(tile) > 1)
+      // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
+      if (Ints tile = chooseTile(op, vectorBytes / 4);
+          product(tile) > 1 && isConstant(op.getWeights()))
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {

@@ -35,3 +35,11 @@ func.func @negative_strided(%x: tensor<1x64x56x56xf32>) -> tensor<1x64x28x28xf32
       : (tensor<1x64x56x56xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
   return %y : tensor<1x64x28x28xf32>
 }
+
+// CHECK-LABEL: @negative_weights_that_change(
+// CHECK: benday.conv
+func.func @negative_weights_that_change(%x: tensor<1x64x28x28xf32>, %w: tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32> {
+  %y = benday.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] groups 1
+      : (tensor<1x64x28x28xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
+  return %y : tensor<1x64x28x28xf32>
+}

@@ -10,10 +10,10 @@ def PrunePass : Pass<"benday-prune", "mlir::func::FuncOp"> {
 def WinogradPass : Pass<"benday-winograd", "mlir::func::FuncOp"> {
   let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
   let description = [{
-    A float32 convolution of stride 1, with up to five taps along one or two axes, becomes a
-    transform of tiles of its input, a matrix product for each point of a tile, and a transform back.
-    That rounds more, and spreads an infinity or a NaN over the whole tile. The weights grow by up to
-    four times, so small images with many channels are left alone.
+    A float32 convolution of stride 1, with constant weights and up to five taps along one or two
+    axes, becomes a transform of tiles of its input, a matrix product for each point of a tile, and a
+    transform back. That rounds more, and spreads an infinity or a NaN over the whole tile. The
+    weights grow by up to four times, so small images with many channels are left alone.
   }];
   let options = [
     Option<"vectorBytes", "vector-bytes", "int64_t", "32", "The size of a vector register">

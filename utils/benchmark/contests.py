@@ -124,6 +124,23 @@ def _pytorch_step(
     return step
 
 
+def _check_steps(trainer: benday.Trainer, work: workloads.Workload) -> None:
+    """Each of ten updates must lead to the loss that PyTorch's does, from the same weights.
+
+    Left to themselves the two would part for good once two values of a pool's window lie within
+    rounding of each other, and each takes another for the largest.
+    """
+    module = copy.deepcopy(work.module)
+    optimizer = torch.optim.Adam(module.parameters(), LEARNING_RATE, eps=EPSILON)
+    for _ in range(11):
+        expected = module(*work.inputs).detach().numpy()
+        module.load_state_dict({name: torch.tensor(w) for name, w in trainer.weights.items()})
+        assert_close(trainer(*work.arrays()), [expected])
+        optimizer.zero_grad()
+        module(*work.inputs).backward()
+        optimizer.step()
+
+
 def _let_torch_compile(folder: Path) -> None:
     """Makes up for two things that torch.compile expects of a toolchain, and ours lacks."""
     # Its clang adds linker flags to every command, and then refuses to precompile a header.
@@ -146,9 +163,8 @@ def training(name: str, folder: Path, size: float, threads: int) -> Contest:
     )
     seconds = time.perf_counter() - start
 
+    _check_steps(trainer, work)
     step, reference = partial(trainer, *work.arrays()), _pytorch_step(work, fused=False)
-    for _ in range(10):
-        assert_close(step(), [reference().detach().numpy()])
     # The counter does not see into oneDNN's LSTM.
     with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
         reference()

@@ -21,6 +21,7 @@ void refuseChoice(llvm::StringRef attribute, llvm::StringRef value) {
 
 Builder &Node::builder() const { return importer.builder; }
 bool Node::isTraining() const { return importer.options.training; }
+bool Node::hasLoss() const { return importer.options.hasLoss; }
 bool Node::streams() const { return importer.options.carryAll; }
 LastingState &Node::lastingState() const { return importer.state; }
 int64_t Node::inputCount() const { return proto.input_size(); }

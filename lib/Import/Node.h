@@ -41,6 +41,8 @@ public:
   Builder &builder() const;
   /// Whether the graph is imported for a training step.
   bool isTraining() const;
+  /// Whether gradients may be taken, in training or not.
+  bool hasLoss() const;
   /// Whether the state of every layer is to be carried.
   bool streams() const;
 

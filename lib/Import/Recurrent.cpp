@@ -151,7 +151,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
       isOurs && kind.projectionInput ? n.optionalInput(*kind.projectionInput) : Tensor();
   int64_t hidden = checkWeights(n, kind, directions, x, projection);
 
-  Steps steps{.ragged = {.lengths = readLengths(n, x)}};
+  Steps steps{.ragged = {.lengths = readLengths(n, x)}, .clearsPadding = n.hasLoss()};
   if (isOurs && n.hasInput(kind.maskInput)) {
     requireShape(n.input(kind.maskInput), n.input(0).shape().drop_back(), "the mask");
     steps.mask = moveAxis(cast(n.input(kind.maskInput), DType::Bool), batchAxis, 1);
@@ -242,9 +242,9 @@ static Tensors packedLstm(Node &n) {
   Ints stateShape{2, x.size(1), hidden};
   Tensor start = n.hasInput(3) ? n.input(3) : full(n.builder(), x.dtype(), stateShape, 0);
   requireShape(start, stateShape, "the initial state");
-  CellRun run =
-      runLstm(n, lstmCell(cell, {.places = {1, 3, 0, 2}}), x,
-              {pick(start, 0, 0), pick(start, 0, 1)}, {.ragged = {.lengths = readLengths(n, x)}});
+  CellRun run = runLstm(n, lstmCell(cell, {.places = {1, 3, 0, 2}}), x,
+                        {pick(start, 0, 0), pick(start, 0, 1)},
+                        {.ragged = {.lengths = readLengths(n, x)}, .clearsPadding = n.hasLoss()});
   return {n.attr("outputFullSequence", 1) ? run.outputs[0] : run.lastStates[0], run.lastStates[1]};
 }
 

@@ -16,6 +16,12 @@ static bool projectsAtEachStep(const Cell &cell, Tensor x, const Steps &steps) {
          (!cell.inputWeights || x.size(1) == kExtent || x.size(1) >= kEnoughRows);
 }
 
+static Tensor withoutPadding(Tensor x, const Steps &steps) {
+  if (!steps.ragged.lengths || !steps.clearsPadding)
+    return x;
+  return select(indexAlong(x, 0) < unsqueeze(cast(steps.ragged.lengths, DType::Int64), -1), x, 0);
+}
+
 CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps &steps) {
   Tensor weights = cell.inputWeights ? transposeMatrices(cell.inputWeights) : Tensor();
   auto project = [&](Tensor input) {
@@ -23,7 +29,7 @@ CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps
     return cell.bias ? share + cell.bias : share;
   };
   bool isLate = projectsAtEachStep(cell, x, steps);
-  Tensors sequences{isLate ? x : project(x)};
+  Tensors sequences{isLate ? x : project(withoutPadding(x, steps))};
   if (steps.mask)
     sequences.push_back(unsqueeze(steps.mask, -1));
 

@@ -16,6 +16,8 @@ struct Steps {
   bool repeatsOutput = false;
   /// Gives the values of every state as outputs, and not only of the first.
   bool outputsAllStates = false;
+  /// Keeps a NaN in the padding out of the weights' gradients, which multiply it by zero.
+  bool clearsPadding = false;
 };
 
 struct CellRun {

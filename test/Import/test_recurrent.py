@@ -52,10 +52,11 @@ def test_every_count_of_live_rows(threads):
     node.check(RAGGED_INPUTS, threads=threads)
 
 
-def test_padding_is_never_read():
-    node = layer("GRU", 3, 4, 3, 5, sequence_lens=[1, 4, 2])
+@pytest.mark.parametrize(("features", "lengths"), [(3, [1, 4, 2]), (5, [1, 2])])
+def test_padding_is_never_read(features, lengths):
+    node = layer("GRU", features, 4, len(lengths), 5, sequence_lens=lengths)
     x = node.operands["X"].copy()
-    x[1:, 0] = x[2:, 2] = np.nan
+    x[1:, 0] = x[2:, -1] = np.nan
     outputs, gradients = node.expected()
     assert_close(benday.compile(node.model())(x), outputs)
     model = benday.compile(node.model(loss=True), loss="loss", wrt=list(gradients))

@@ -42,7 +42,7 @@ def predict(model, *inputs):
 
     tensors = [keras.ops.convert_to_tensor(x) for x in inputs]
     with warnings.catch_warnings(action="ignore"):
-        outputs = model(tensors if len(tensors) > 1 else tensors[0])
+        outputs = model(tensors if len(tensors) > 1 else tensors[0], training=False)
     return [y.detach().numpy() for y in keras.tree.flatten(outputs)]
 
 

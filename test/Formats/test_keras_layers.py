@@ -47,6 +47,7 @@ def test_activation_layers():
         layers.Softmax(),
         layers.Softmax(axis=1),
         layers.Softmax(axis=[1, 3]),
+        lambda x: ops.softmax(x, axis=None),
     )
 
 
@@ -203,6 +204,29 @@ def test_tensor_operations():
         lambda x: ops.stack([x, -x], axis=2),
         lambda x: ops.squeeze(ops.expand_dims(ops.reshape(x, (-1, 3, 8)), 1), 1),
         lambda x: x @ ops.transpose(x, (0, 2, 1)),
+        lambda x: ops.elu(x, 0.5) + ops.leaky_relu(x, 0.1),
+        lambda x: ops.pad(x, [(0, 0), (1, 2), (0, 3)]),
+        lambda x: ops.split(x, 3, axis=-1),
+        lambda x: ops.split(x, [1, 3], axis=1),
+    )
+
+
+def test_further_norms_and_preprocessing():
+    check_side_by_side(
+        (2, 4, 5, 6),
+        layers.GroupNormalization(2),
+        layers.GroupNormalization(-1, center=False),
+        layers.GroupNormalization(2, axis=1, scale=False),
+        layers.RMSNormalization(),
+        layers.RMSNormalization(axis=[-2, -1], epsilon=0.1),
+        layers.UnitNormalization(),
+        layers.UnitNormalization(axis=[1, 2]),
+        layers.Resizing(7, 3),
+        layers.Resizing(2, 9, data_format="channels_first"),
+        lambda x: layers.RandomFlip()(layers.RandomRotation(0.2)(layers.RandomZoom(0.2)(x))),
+        lambda x: layers.RandomContrast(0.2)(layers.RandomBrightness(0.2)(x)),
+        layers.RandomTranslation(0.2, 0.2),
+        formats=["keras"],
     )
 
 

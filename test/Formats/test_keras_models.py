@@ -41,6 +41,34 @@ def test_frozen_layers_change_the_order_of_weights():
     check_against_keras(model, randn(2, 4), formats=["h5"])
 
 
+@pytest.mark.parametrize("path", ["model.keras", "model.h5"])
+def test_a_layer_that_is_thawed_within_a_frozen_model(path):
+    base = block("base")
+    base.trainable = False
+    base.layers[-1].trainable = True
+    model = keras.Sequential([keras.Input((4,)), keras.Sequential([base, layers.Dense(4)])])
+    check_against_keras(model, randn(2, 4), formats=[path.split(".")[1]])
+    trainer = benday.trainer(path, loss="mse", optimizer=benday.ConstSGD(0.5))
+    trainer(randn(2, 4), randn(2, 4, seed=1))
+    trained = {"/".join(weight.path.split("/")[-2:]) for weight in model.trainable_weights}
+    assert set(trainer.weights) == trained
+
+
+@pytest.mark.parametrize("path", ["model.keras", "model.h5"])
+def test_layers_that_agree_in_name_and_values_are_trained_apart(path):
+    twins = [keras.Sequential([keras.Input((4,)), layers.Dense(4, name="d")]) for _ in range(2)]
+    twins[1].set_weights(twins[0].get_weights())
+    model = keras.Sequential([keras.Input((4,)), *twins])
+    model.save(path)
+    x, target = randn(2, 4), randn(2, 4, seed=1)
+    trainer = benday.trainer(path, loss="mse", optimizer=benday.ConstSGD(0.5))
+    trainer(x, target)
+    keras.ops.mean((model(x) - keras.ops.array(target)) ** 2).backward()
+    for weight in model.weights:
+        weight.assign((weight.value - 0.5 * weight.value.grad).detach())
+    assert_close(trainer(x, target)[1:], predict(model, x))
+
+
 def test_names_and_dicts():
     inputs = {"z": keras.Input((2, 3), name="z"), "a": keras.Input((3,), name="a")}
     hidden = layers.Dense(4, name="hidden")(inputs["a"])

@@ -53,9 +53,9 @@ def test_all_foreign_layers_are_listed_at_once(path):
         layers.Dense(3, name="fine"),
         layers.Dense(3, activation=own_activation, name="activated"),
         inner,
-        layers.UnitNormalization(name="rare"),
+        layers.ConvLSTM1D(2, 1, name="rare"),
     ]
-    keras.Sequential([keras.Input((2, 3)), *stack]).save(path)
+    keras.Sequential([keras.Input((2, 2, 3)), *stack]).save(path)
     message = refusal("inspect", path)
     assert f"{path}: 4 layers cannot be read" in message
     for name in ['"code" (Lambda)', '"wrapped" (Doubler)', '"activated"', '"rare"']:

@@ -25,6 +25,12 @@ Tensor softmax(const Tensor &x, const Ints &axes) {
   return powers / reduce("ReduceSum", powers, axes, true);
 }
 
+Ints softmaxAxes(Call &call, const Tensor &x) {
+  // None means all axes to Keras 3, and the last to TensorFlow.
+  return x.axes(
+      call.integers("axis", call.version().major >= 3 ? axisRange(0, x.rank()) : Ints{-1}));
+}
+
 static Tensor gatedLinearUnit(const Tensor &x) {
   std::int64_t width = x.size(-1);
   if (width == kOpen || width % 2 != 0)
@@ -129,7 +135,7 @@ static Tensor parametricRelu(Call &call) {
 
 static Tensor softmaxLayer(Call &call) {
   Tensor x = call.input();
-  Ints axes = x.axes(call.integers("axis", Ints{-1}));
+  Ints axes = softmaxAxes(call, x);
   Tensor mask = call.optionalTensor(1);
   mask = mask ? mask : call.maskOf(x);
   bool selects = call.flag("robust_masking", call.version().major >= 3);

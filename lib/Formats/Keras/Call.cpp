@@ -117,11 +117,10 @@ Tensor Call::weight(const std::string &role, const Shape &expected) {
     refuse("its ", role, " has the shape ", toString(array.shape), ", but its options and input ",
            "call for ", toString(expected), "; save the model again");
 
-  // An .h5 file repeats the weights of a layer that lies in several models.
+  // Layers of different models may agree in name and values, and still be trained apart.
   auto &written = translation.weights[text(layer.name, "/", role)];
   for (const auto &[other, tensor] : written)
-    if (other.shape == array.shape &&
-        (other.owner == array.owner || std::ranges::equal(other.bytes, array.bytes)))
+    if (other.owner == array.owner)
       return tensor;
   std::string name =
       isFrozen || found->isStatistic ? graph().constant(array) : graph().weight(role, array);
@@ -135,7 +134,9 @@ Tensor Call::activate(const Tensor &x, const std::string &key, const std::string
 }
 
 Tensors Call::callPart(const Layer &part, const Arguments &partArguments) {
-  Tensors results = translate(translation, part, partArguments, isFrozen);
+  // In Keras 3, freezing a model marks its layers, and each may be thawed again by itself.
+  bool thaws = version().major >= 3 && layer.isModel() && &layer != translation.root;
+  Tensors results = translate(translation, part, partArguments, isFrozen && !thaws);
   graph().beginLayer(layer.name);
   return results;
 }
@@ -160,7 +161,7 @@ static void checkPolicy(Call &call) {
 
 void Call::finish() {
   checkPolicy(*this);
-  if (flag("training", false))
+  if (flag("training", false) && !trainsByDefault)
     refuseValue("training", "call the layer without it");
   // Keras passes a mask to layers that have no use for it. Those that do have read it.
   ignore({"mask"});

@@ -79,6 +79,8 @@ public:
   /// For a part whose options this layer reads itself. End it with `finish`.
   Call openPart(const Layer &part) const;
   void finish();
+  /// Whether `training=True` in the call is only the layer's default, which `predict` overrides.
+  bool trainsByDefault = false;
 
 private:
   const Arguments &arguments;
@@ -88,6 +90,8 @@ private:
 
 Tensor applyActivation(const std::string &name, const Tensor &x, const Version &version);
 Tensor softmax(const Tensor &x, const Ints &axes);
+/// The axes that a softmax's option names.
+Ints softmaxAxes(Call &call, const Tensor &x);
 /// The slope of the hard sigmoid, which Keras 3 changed.
 inline double hardSigmoidSlope(const Version &version) { return version.major < 3 ? 0.2 : 1. / 6; }
 

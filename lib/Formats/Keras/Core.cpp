@@ -41,6 +41,13 @@ static Tensor trainingOnly(Call &call) {
   return call.rawInput();
 }
 
+static Tensor augmentation(Call &call) {
+  call.ignore({"data_format", "factor", "fill_mode", "fill_value", "height_factor", "interpolation",
+               "mode", "value_range", "width_factor"});
+  call.trainsByDefault = call.version().major >= 3;
+  return call.input();
+}
+
 void addCoreLayers(LayerTable &layers) {
   layers.add("Dense", Masks::Passed, dense, weightsWithBias({"kernel"}));
   layers.add("Embedding", Masks::SetByLayer, embedding,
@@ -51,6 +58,9 @@ void addCoreLayers(LayerTable &layers) {
        {"ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
         "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"})
     layers.add(name, Masks::Passed, trainingOnly);
+  for (const char *name : {"RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation",
+                           "RandomTranslation", "RandomZoom"})
+    layers.add(name, Masks::Dropped, augmentation);
 }
 
 } // namespace benday::keras

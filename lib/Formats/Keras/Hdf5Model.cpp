@@ -46,8 +46,10 @@ static WeightOrder orderWeights(Layer &layer, const Version &version, Repeats *r
       return order;
     }
   }
+  bool isKeras3 = version.major >= 3;
   for (Weight &weight : layer.weights) {
-    (weight.isStatistic ? order.others : order.trainable).push_back(&weight);
+    bool isFixed = weight.isStatistic || (isKeras3 && !layer.isTrainable);
+    (isFixed ? order.others : order.trainable).push_back(&weight);
     order.all.push_back(&weight);
   }
   for (Layer &part : layer.parts) {
@@ -56,10 +58,10 @@ static WeightOrder orderWeights(Layer &layer, const Version &version, Repeats *r
     llvm::append_range(order.others, inner.others);
     llvm::append_range(order.all, inner.all);
   }
-  if (layer.isTrainable)
+  if (layer.isTrainable || isKeras3)
     return order;
   llvm::append_range(order.trainable, order.others);
-  return {{}, version.major >= 3 ? order.all : order.trainable, order.all};
+  return {{}, order.trainable, order.all};
 }
 
 static void loadListedWeights(Hdf5File &file, Layer &layer, const Version &version) {
@@ -81,7 +83,9 @@ static void loadListedWeights(Hdf5File &file, Layer &layer, const Version &versi
            " weights for it, but its options call for ", order.all.size(),
            "; save the model again, without quantization");
   llvm::append_range(order.trainable, order.others);
-  for (auto [weight, name] : llvm::zip(order.trainable, names))
+  // Keras 3 sorts by each weight's own flag, unless the outermost layer is frozen.
+  bool isUnsorted = version.major >= 3 && !layer.isTrainable;
+  for (auto [weight, name] : llvm::zip(isUnsorted ? order.all : order.trainable, names))
     weight->array = file.floats(text(group, "/", name));
   for (auto [copy, original] : repeats.copies)
     copy->weights = original->weights;

@@ -1,5 +1,7 @@
 #include "Call.h"
 
+#include "benday/Support/Error.h"
+
 namespace benday::keras {
 
 static Shape sizesAlong(const Tensor &x, const Ints &axes) {
@@ -73,6 +75,44 @@ static Tensor layerNormalization(Call &call) {
   return beta ? y + beta : y;
 }
 
+static Tensor groupNormalization(Call &call) {
+  call.ignore({"center", "scale"});
+  Tensor x = call.input();
+  requireRank(x, 2, x.rank());
+  std::int64_t axis = call.integer("axis", -1), last = x.rank() - 1;
+  // Keras miscounts the other negative axes.
+  if (axis == 0 || axis < -1 || x.size(axis) == kOpen)
+    call.refuseValue("axis", "name an axis of a fixed size, counted from the front");
+  if (call.maskOf(x) && call.version().major < 3)
+    refuse("what it does with a mask depends on the version; build the model without one");
+  std::int64_t groups = call.integer("groups") == -1 ? x.size(axis) : call.count("groups");
+  Tensor y = reshape(moveAxis(x, axis, -1), last, {groups, kOpen});
+  Ints within = axisRange(1, y.rank());
+  std::erase(within, last);
+  y = y - reduce("ReduceMean", y, within, true);
+  y = y / map("Sqrt", {reduce("ReduceMean", y * y, within, true) + call.number("epsilon", 1e-3)});
+  y = moveAxis(reshape(y, last, {kOpen}), -1, axis);
+  y = call.hasWeight("gamma") ? y * weightAlong(call, "gamma", x, {x.axis(axis)}) : y;
+  return call.hasWeight("beta") ? y + weightAlong(call, "beta", x, {x.axis(axis)}) : y;
+}
+
+static Tensor rmsNormalization(Call &call) {
+  Tensor x = call.input();
+  Ints axes = x.axes(call.integers("axis"));
+  // Of other axes, Keras's backends disagree.
+  if (axes != axisRange(x.rank() - std::ssize(axes), x.rank()))
+    call.refuseValue("axis", "normalize the last axes");
+  Tensor meanSquare = reduce("ReduceMean", x * x, axes, true);
+  return x / map("Sqrt", {meanSquare + call.number("epsilon", 1e-6)}) *
+         weightAlong(call, "scale", x, axes);
+}
+
+static Tensor unitNormalization(Call &call) {
+  Tensor x = call.input();
+  Tensor squares = reduce("ReduceSum", x * x, call.integers("axis"), true);
+  return x / map("Sqrt", {map("Max", {squares, call.version().major >= 3 ? 1e-24 : 1e-12})});
+}
+
 static Tensor arrayOption(Call &call, const std::string &key) {
   if (!call.has(key))
     call.refuseValue(key, "save the model again");
@@ -107,6 +147,10 @@ void addNormalizationLayers(LayerTable &layers) {
   layers.add("BatchNormalization", Masks::Passed, batchNormalization, batchNormalizationWeights);
   layers.add("LayerNormalization", Masks::Passed, layerNormalization, affineWeights);
   layers.add("Normalization", Masks::Passed, normalization, normalizationWeights);
+  layers.add("GroupNormalization", Masks::Passed, groupNormalization, affineWeights);
+  layers.add("RMSNormalization", Masks::Dropped, rmsNormalization,
+             [](Options &) { return Weights{{"scale"}}; });
+  layers.add("UnitNormalization", Masks::Passed, unitNormalization);
   layers.add("Rescaling", Masks::Passed, [](Call &call) {
     Tensor scaled = call.input() * arrayOption(call, "scale");
     return call.has("offset") ? scaled + arrayOption(call, "offset") : scaled;

@@ -10,6 +10,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <numeric>
+
 namespace benday::keras {
 
 std::string operationOfTensorFlow(const std::string &function) {
@@ -157,6 +159,48 @@ static Tensor stack(Call &call) {
   return concat(parts, axis);
 }
 
+/// Into a count of equal parts, or at a list of positions. TensorFlow lists their sizes instead.
+static Tensors split(Call &call) {
+  call.ignore({"function"});
+  Tensor x = operand(call);
+  std::int64_t axis = call.integer("axis", 0), size = x.size(axis);
+  bool listsSizes = call.has("num_or_size_splits");
+  std::string key = listsSizes ? "num_or_size_splits" : "indices_or_sections";
+  Ints cuts = call.integers(key);
+  if (!call.find(key)->is_array()) {
+    std::int64_t count = call.count(key);
+    if (size == kOpen || size < count || size % count != 0)
+      call.refuseValue(key, "split an axis of a fixed size into equal parts");
+    cuts.clear();
+    for (std::int64_t cut = size / count; cut < size; cut += size / count)
+      cuts.push_back(cut);
+  } else if (listsSizes) {
+    if (cuts.empty() || std::ranges::count(cuts.begin(), cuts.end() - 1, kOpen) > 0)
+      call.refuseValue(key, "give every size but the last");
+    cuts.pop_back();
+    std::partial_sum(cuts.begin(), cuts.end(), cuts.begin());
+  }
+  Tensors parts;
+  std::int64_t start = 0;
+  for (std::int64_t cut : cuts)
+    parts.push_back(slice(x, axis, std::exchange(start, cut), cut));
+  parts.push_back(slice(x, axis, start, {}));
+  return parts;
+}
+
+static Tensor padWithZeros(Call &call) {
+  Tensor x = operand(call);
+  if (llvm::StringRef(call.word("mode", "constant")).lower() != "constant")
+    call.refuseValue("mode", "pad with zeros");
+  if (call.number("constant_values", 0) != 0)
+    call.refuseValue("constant_values", "pad with zeros");
+  std::string key = call.has("paddings") ? "paddings" : "pad_width";
+  Ints margins = call.integers(key);
+  if (margins.empty() || std::ssize(margins) != 2 * x.rank() || std::ranges::min(margins) < 0)
+    call.refuseValue(key, "give a pair of counts for each axis");
+  return pad(x, axisRange(0, x.rank()), margins);
+}
+
 static Tensor filledLike(Call &call, double value) {
   Tensor x = operand(call);
   return fullLike(x, value, call.has("dtype") ? dtypeNamed(call.word("dtype")) : x.dtype);
@@ -232,8 +276,17 @@ void addOperations(LayerTable &layers) {
   add("Square", [](Call &call) { return operand(call) * operand(call); });
   add("Clip", clipValues);
   add("Gelu", gelu);
-  add("Softmax",
-      [](Call &call) { return softmax(floatOperand(call), call.integers("axis", Ints{-1})); });
+  add("Elu", [](Call &call) {
+    return map("Elu", {floatOperand(call)}, {{"alpha", float(call.number("alpha", 1))}});
+  });
+  add("LeakyRelu", [](Call &call) {
+    double slope = call.number("negative_slope", call.number("alpha", 0.2));
+    return map("LeakyRelu", {floatOperand(call)}, {{"alpha", float(slope)}});
+  });
+  add("Softmax", [](Call &call) {
+    Tensor x = floatOperand(call);
+    return softmax(x, softmaxAxes(call, x));
+  });
   add("Matmul", matrixProduct);
 
   auto addReduction = [&](const char *name, const char *type, std::optional<DType> dtype = {}) {
@@ -253,7 +306,9 @@ void addOperations(LayerTable &layers) {
   add("ExpandDims", [](Call &call) { return unsqueeze(operand(call), call.integers("axis")); });
   add("GetItem", getItem);
   add("OnesLike", [](Call &call) { return filledLike(call, 1); });
+  add("Pad", padWithZeros);
   add("Reshape", reshapeAll);
+  layers.add("ops.Split", Masks::Dropped, split);
   add("Squeeze", squeezeAxes);
   add("Stack", stack);
   add("Transpose", transposeAxes);

@@ -89,6 +89,10 @@ def test_the_wheel(venv):
     (wheel,) = Path("dist").glob("benday-*-manylinux_*.whl")
     assert not [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".cpp")]
     libraries = check_install(venv, wheel)
+    (licences,) = venv.glob("lib/*/site-packages/benday-*.dist-info/licenses/bundled")
+    for package, words in ("mlir", "LLVM Exceptions"), ("hdf5", "HDF Group"), ("openssl", "Apache"):
+        texts = [path.read_text() for path in (licences / package).rglob("*") if path.is_file()]
+        assert any(words in text for text in texts)
     assert [path for path in libraries if re.search("benday.libs/libLLVM", path)]
     # This Python is the toolchain's, and its own libraries come from there. No binary of ours may.
     for binary in venv.glob("lib/*/site-packages/benday/*"):

@@ -2,6 +2,7 @@
 
 #include "ForkGuard.h"
 #include "Parts.h"
+#include "benday/Autodiff/Training.h"
 #include "benday/Driver/Header.h"
 #include "benday/Driver/Options.h"
 #include "benday/Support/Error.h"
@@ -12,10 +13,6 @@
 #include <set>
 
 namespace benday {
-
-static bool hasBuiltInLoss(const CompileOptions &options) {
-  return options.loss == "mse" || options.loss == "cross-entropy";
-}
 
 static std::vector<Port> toPorts(const std::vector<TensorInfo> &tensors) {
   std::vector<Port> ports;
@@ -117,7 +114,7 @@ void Model::declareInputs() {
     inputPorts.push_back(std::move(input));
   }
   graphInputs = inputPorts.size();
-  if (!hasBuiltInLoss(options))
+  if (!isBuiltInLoss(options.loss))
     return;
   std::vector<TensorInfo> declared = source.outputs();
   DType predicted = declared.empty() ? DType::Float32 : declared.front().dtype;
@@ -151,7 +148,7 @@ void Model::declareOutputs() {
       refuse(source.label(), ": there is no output \"", entry.first,
              "\" to carry; the outputs are ", quotedNames(declared));
 
-  if (hasBuiltInLoss(options))
+  if (isBuiltInLoss(options.loss))
     outputPorts.push_back({"loss", std::nullopt, Shape()});
   if (options.outputs.empty())
     llvm::append_range(outputPorts, declared);
@@ -160,7 +157,7 @@ void Model::declareOutputs() {
   std::erase_if(outputPorts, [&](const Port &port) { return options.carry.contains(port.name); });
   for (const std::string &name : options.wrt) {
     outputPorts.push_back(portNamed(inputPorts, name));
-    outputPorts.back().name = "Gradient___" + name;
+    outputPorts.back().name = kGradientPrefix.str() + name;
   }
 }
 

@@ -66,16 +66,15 @@ def _by_name(option: str, entries: object) -> None:
 
 def _options(
     file: _native.ModelFile,
-    *,
     shapes: Mapping[str, Sequence[Axis]] | None,
     constants: Mapping[str, ArrayLike] | None = None,
     uint8: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
     carry: Mapping[str, str] | bool | None = None,
     threads: int = 1,
-    loss: str | None,
+    loss: str | None = None,
     wrt: Iterable[str] | None = None,
-    patterns: Patterns | None,
+    patterns: Patterns | None = None,
 ) -> _native.Options:
     carried = {} if carry is True else carry or {}
     for option, entries in ("shapes", shapes), ("constants", constants), ("carry", carried):
@@ -145,18 +144,7 @@ def compile(
         patterns: The named rewrites to run, if not the default ones.
     """
     file = read_model(source)
-    options = _options(
-        file,
-        shapes=shapes,
-        constants=constants,
-        uint8=uint8,
-        outputs=outputs,
-        carry=carry,
-        threads=threads,
-        loss=loss,
-        wrt=wrt,
-        patterns=patterns,
-    )
+    options = _options(file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns)
     return _native.compile(file, options)
 
 
@@ -185,18 +173,7 @@ def trainer(
     if not loss:
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
     file = read_model(source)
-    options = _options(
-        file,
-        shapes=shapes,
-        constants=constants,
-        uint8=uint8,
-        outputs=outputs,
-        carry=carry,
-        threads=threads,
-        loss=loss,
-        wrt=wrt,
-        patterns=patterns,
-    )
+    options = _options(file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns)
     _set_optimizer(options, optimizer)
     options.freeze = _names("freeze", freeze)
     for name in file.merged_initializers():
@@ -227,7 +204,7 @@ def convert(
     if not os.fspath(path).lower().endswith(".onnx"):
         raise Error(f"{os.fspath(path)}: convert writes ONNX; give a path that ends in .onnx")
     file = read_model(source)
-    options = _options(file, shapes=shapes, loss=None, patterns=None)
+    options = _options(file, shapes)
     _native.convert(file, options, "" if state is None else state, path)
 
 

@@ -1,6 +1,6 @@
-"""Seeded random graphs against NumPy, aimed at planning: views, placement, fusion and edges.
+"""Seeded random graphs against ONNX's reference evaluator.
 
-BENDAY_RANDOM_GRAPHS sets how many run.
+BENDAY_RANDOM_GRAPHS sets how many the first test runs; the others add a third as many each.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ COUNT = int(os.environ.get("BENDAY_RANDOM_GRAPHS", "150"))
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
-def test_matches_numpy(seed):
+def test_matches_the_reference(seed):
     graph = RandomGraph(seed)
     graph.check(benday.compile(graph.model, threads=1 + seed % 2).run(graph.inputs))
 
@@ -34,7 +34,7 @@ def test_with_an_axis_left_to_run_time(seed):
     shape = list(graph.inputs[first.name].shape)
     axis = seed % len(shape)
     first.type.tensor_type.shape.dim[axis].dim_param = "n"
-    shape[axis] = f"n:{shape[axis] + seed % 50}"
+    shape[axis] = f"n:{max(shape[axis] + seed % 50, 1)}"
     model = benday.compile(graph.model, shapes={first.name: shape}, threads=1 + seed % 2)
     graph.check(model.run(graph.inputs))
 
@@ -66,7 +66,7 @@ def test_stays_within_its_tensors(seed):
         context = between_guard_pages(context_bytes, at_end)
         context[:] = 0xFF
         tensors = [
-            between_guard_pages(4 * like.size, at_end).view(np.float32).reshape(like.shape)
+            between_guard_pages(like.nbytes, at_end).view(like.dtype).reshape(like.shape)
             for like in (*graph.inputs.values(), *graph.expected)
         ]
         for tensor, value in zip(tensors, graph.inputs.values(), strict=False):

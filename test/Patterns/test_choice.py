@@ -15,7 +15,7 @@ ALL = sorted(Patterns(PatternsLevel.All).enabled())
 
 @pytest.mark.parametrize("seed", range(1000, 1060))
 def test_no_choice_changes_a_result_or_a_gradient(seed):
-    graph = RandomGraph(seed)
+    graph = RandomGraph(seed, differentiable=True)
     rng = np.random.default_rng(seed)
     choices = [[], ALL, [name for name in ALL if rng.random() < 0.5]]
     # The gradient of the last output's mean square, to the input that it is computed from.

@@ -31,6 +31,18 @@ find_package(Threads REQUIRED)
 
 include(cmake/Benday.cmake)
 
+option(BENDAY_FUZZ "Build only the fuzzers, as utils/fuzz does" OFF)
+if(BENDAY_FUZZ)
+  # Large units and no optimisation keep this build to minutes.
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
+  add_compile_options(-O0 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
+                      -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  add_subdirectory(lib EXCLUDE_FROM_ALL)
+  add_subdirectory(test/Fuzz)
+  return()
+endif()
+
 add_subdirectory(lib)
 add_subdirectory(tools)
 add_subdirectory(python)

@@ -1,0 +1,14 @@
+# Builds fuzz-NAME from SOURCE, the readers of files, and the further stations that are listed.
+function(benday_fuzzer name source)
+  add_executable(fuzz-${name} ${source})
+  target_link_libraries(fuzz-${name} PRIVATE BendaySupport BendayFormats BendayKeras LLVM
+                                            protobuf::libprotobuf ${ARGN})
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer,address,undefined)
+endfunction()
+
+benday_fuzzer(npz Npz.cpp)
+benday_fuzzer(ncnn Ncnn.cpp)
+benday_fuzzer(keras Keras.cpp)
+benday_fuzzer(onnx Onnx.cpp BendayDialect BendayImport)
+target_link_libraries(fuzz-onnx PRIVATE MLIR)
+add_dependencies(fuzz-onnx BendayGenerated)

@@ -1,0 +1,12 @@
+// The input is a .param file, a zero byte, and the .bin file.
+#include "Fuzzer.h"
+
+#include "benday/Formats/ModelFile.h"
+
+void benday::readInput(std::string_view bytes) {
+  std::size_t end = std::min(bytes.find('\0'), bytes.size());
+  ModelFile::Contents contents{.ncnnLayers = std::string(bytes.substr(0, end)),
+                               .ncnnWeights =
+                                   std::string(bytes.substr(std::min(end + 1, bytes.size())))};
+  ModelFile::restore(contents, "net.param").withShapes({}).census();
+}

@@ -34,9 +34,8 @@ public:
     buildSetParallelFor();
     buildRunArray(buildCall({"run", signature.inputs, signature.outputs}, body, constants));
     if (signature.companion)
-      buildCall(
-          *signature.companion, companionBody,
-          addWeights(*this, request, "benday.companion.constants", request.companionConstants));
+      buildCall(*signature.companion, companionBody,
+                addWeights(*this, request, kCompanionConstantsName, request.companionConstants));
     if (signature.training)
       addTrainingInterface(module, signature);
     for (llvm::Function &function : module) {

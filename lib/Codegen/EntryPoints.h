@@ -15,6 +15,7 @@ class FunctionWriter;
 inline constexpr llvm::StringLiteral kCompanionPrefix = "companion.";
 
 inline constexpr llvm::StringLiteral kConstantsName = "benday.constants";
+inline constexpr llvm::StringLiteral kCompanionConstantsName = "benday.companion.constants";
 
 /// Adds one of the request's blocks of constants. A large one stays zeros until `fillInWeights`.
 llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,

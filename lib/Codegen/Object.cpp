@@ -1,14 +1,56 @@
 #include "EntryPoints.h"
 
 #include "benday/Support/Error.h"
+#include "benday/Support/Interruption.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/Pass.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
 
 namespace benday {
+
+namespace {
+
+/// LLVM's own stream for objects fills a vector, which would have to be copied.
+class ObjectStream : public llvm::raw_pwrite_stream {
+public:
+  explicit ObjectStream(std::size_t expectedBytes) { bytes.reserve(expectedBytes); }
+
+  std::string take() {
+    flush();
+    return std::move(bytes);
+  }
+
+private:
+  void write_impl(const char *data, std::size_t size) override { bytes.append(data, size); }
+  void pwrite_impl(const char *data, std::size_t size, std::uint64_t offset) override {
+    flush();
+    std::memcpy(&bytes[offset], data, size);
+  }
+  std::uint64_t current_pos() const override { return bytes.size(); }
+
+  std::string bytes;
+};
+
+/// Runs after the code of each function is written. Once interrupted, it leaves LLVM no more to do.
+struct DropRestIfInterrupted : llvm::FunctionPass {
+  static inline char id = 0;
+  DropRestIfInterrupted() : FunctionPass(id) {}
+
+  bool runOnFunction(llvm::Function &done) override {
+    if (!isInterrupted())
+      return false;
+    for (llvm::Function &function :
+         llvm::make_range(std::next(done.getIterator()), done.getParent()->end()))
+      function.deleteBody();
+    return true;
+  }
+};
+
+} // namespace
 
 /// The kernels arrive tiled, unrolled and vectorised, so all that is left is to tidy addresses.
 /// LLVM's full pipeline would take several times as long and find nothing more.
@@ -58,8 +100,8 @@ std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
   addEntryPoints(*code, request);
   tidy(*code, *machine, request.optimize);
 
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
+  // Pages that stay untouched cost nothing.
+  ObjectStream stream(2 * (request.constants.size() + request.companionConstants.size()));
   if (request.form == ObjectForm::LlvmText) {
     code->print(stream, nullptr);
   } else {
@@ -68,10 +110,13 @@ std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
                                  request.form == ObjectForm::Assembly
                                      ? llvm::CodeGenFileType::AssemblyFile
                                      : llvm::CodeGenFileType::ObjectFile);
+    passes.add(new DropRestIfInterrupted);
     passes.run(*code);
   }
-  fillInWeights(bytes, request);
-  return std::string(bytes);
+  std::string bytes = stream.take();
+  throwIfInterrupted();
+  fillInWeights({bytes.data(), bytes.size()}, request);
+  return bytes;
 }
 
 } // namespace benday

@@ -13,34 +13,41 @@ namespace benday {
 /// Linkers put such a section out of the way of the code, which reaches it by 64-bit offsets.
 constexpr llvm::StringLiteral kLargeSectionPrefix = ".lrodata.";
 constexpr std::size_t kLargeBytes = std::size_t{1} << 29;
+constexpr llvm::StringLiteral kSectionPrefix = ".rodata.";
+/// Below this, copies do not matter.
+constexpr std::size_t kFilledInBytes = std::size_t{1} << 20;
 
 llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,
                                  llvm::StringRef name, std::span<const std::byte> bytes) {
   const llvm::Triple &triple = writer.module.getTargetTriple();
-  bool hasLargeSections = request.form == ObjectForm::Binary && triple.isOSBinFormatELF() &&
-                          triple.getArch() == llvm::Triple::x86_64;
+  bool isElf = request.form == ObjectForm::Binary && triple.isOSBinFormatELF();
+  bool hasLargeSections = isElf && triple.getArch() == llvm::Triple::x86_64;
   if (!hasLargeSections && bytes.size() > INT32_MAX)
     refuse("the weights take ", bytes.size(),
            " bytes, and more than 2 GB fit only an object or a "
            "library for x86-64 Linux; compile for that, or split the model");
-  if (!hasLargeSections || bytes.size() < kLargeBytes)
+  if (!isElf || bytes.size() < kFilledInBytes)
     return writer.addConstant(name, bytes);
   llvm::GlobalVariable *global = writer.addConstant(
       name, llvm::Constant::getNullValue(llvm::ArrayType::get(writer.getInt8Ty(), bytes.size())));
-  global->setSection((kLargeSectionPrefix + name).str());
-  global->setCodeModel(llvm::CodeModel::Large);
+  bool isLarge = hasLargeSections && bytes.size() >= kLargeBytes;
+  global->setSection(((isLarge ? kLargeSectionPrefix : kSectionPrefix) + name).str());
+  if (isLarge)
+    global->setCodeModel(llvm::CodeModel::Large);
   return global;
 }
 
 void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request) {
   if (request.form != ObjectForm::Binary ||
-      std::max(request.constants.size(), request.companionConstants.size()) < kLargeBytes)
+      std::max(request.constants.size(), request.companionConstants.size()) < kFilledInBytes)
     return;
   auto file = llvm::cantFail(
       llvm::object::ObjectFile::createObjectFile({{object.data(), object.size()}, "object"}));
   for (const llvm::object::SectionRef &section : file->sections()) {
     llvm::StringRef name = llvm::cantFail(section.getName());
-    if (!name.consume_front(kLargeSectionPrefix))
+    if (!name.consume_front(kLargeSectionPrefix) && !name.consume_front(kSectionPrefix))
+      continue;
+    if (name != kConstantsName && name != kCompanionConstantsName)
       continue;
     std::span bytes = name == kConstantsName ? request.constants : request.companionConstants;
     std::ptrdiff_t offset = llvm::cantFail(section.getContents()).data() - object.data();

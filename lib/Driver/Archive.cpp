@@ -32,10 +32,13 @@ public:
 
   void visit(std::string &value) {
     std::uint64_t size = count(value.size());
-    if (isReading)
+    if (isReading) {
       value = take(size);
-    else
-      written += value;
+      return;
+    }
+    // With room to spare, so that the few bytes around an object do not have it copied again.
+    written.reserve(written.size() + size + size / 8);
+    written += value;
   }
 
   template <typename Element>

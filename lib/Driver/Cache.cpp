@@ -46,7 +46,7 @@ static std::string notesOfThisBuild() {
   return notes;
 }
 
-static std::string keyOf(llvm::ArrayRef<std::string_view> source, const CompileOptions &options) {
+static std::string keyOf(std::string_view source, const CompileOptions &options) {
   Target target = Target::named(options.target, options.cpu);
   unsigned major = 0, minor = 0, patch = 0;
   LLVMGetVersion(&major, &minor, &patch);
@@ -56,15 +56,14 @@ static std::string keyOf(llvm::ArrayRef<std::string_view> source, const CompileO
   };
   add(notesOfThisBuild(), text(major, ".", minor, ".", patch));
   add(target.triple, target.cpu, target.features, archive(options));
-  llvm::for_each(source, add);
+  add(source);
   return llvm::toHex(hash.final(), /*LowerCase=*/true);
 }
 
 /// Empty for a model that is too large for one file, or that lacks data which it may not need.
 static std::string keyOf(const ModelFile &model, const CompileOptions &options) {
   try {
-    auto [onnx, ncnnLayers, ncnnWeights, kerasDigest] = model.contents();
-    return keyOf({onnx, ncnnLayers, ncnnWeights, kerasDigest}, options);
+    return keyOf(model.digest(), options);
   } catch (const Error &) {
     return "";
   }
@@ -101,6 +100,8 @@ public:
   }
 
   void store(const std::string &key, const CompiledObject &object) const {
+    if (object.bytes.size() > capacityBytes)
+      return;
     std::string entry = key + archive(object);
     // Private, since whoever writes an entry chooses the code that runs.
     if (entry.size() > capacityBytes ||

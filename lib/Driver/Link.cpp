@@ -15,13 +15,16 @@
 #include <deque>
 #include <future>
 #include <mutex>
+#include <utility>
 
 LLD_HAS_DRIVER(elf)
 
 namespace benday {
 
-/// The shared library that lld makes with `arguments`.
-static std::string runLld(std::vector<const char *> arguments) {
+/// The shared library that lld makes with `arguments`. `prepareToRead` is called once lld has no
+/// more use for its inputs.
+static std::string runLld(std::vector<const char *> arguments,
+                          llvm::function_ref<void(std::string &)> prepareToRead = nullptr) {
   // lld keeps its state in globals.
   static std::mutex mutex;
   static bool isUsable = true;
@@ -45,13 +48,18 @@ static std::string runLld(std::vector<const char *> arguments) {
     llvm::raw_string_ostream stream(messages);
     return lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}});
   });
-  llvm::SmallString<0> library;
-  llvm::cantFail(llvm::sys::fs::readNativeFileToEOF(ends[0], library));
+  std::string library;
+  std::vector<char> chunk(1 << 16);
+  while (std::size_t count = llvm::cantFail(llvm::sys::fs::readNativeFile(ends[0], chunk))) {
+    if (library.empty() && prepareToRead)
+      prepareToRead(library);
+    library.append(chunk.data(), count);
+  }
   lld::Result result = linker.get();
   isUsable = result.canRunAgain;
   if (result.retCode != 0)
     refuse("cannot link the compiled code: ", llvm::StringRef(messages).trim().str());
-  return std::string(library);
+  return library;
 }
 
 /// The names by which the target's loader knows libm and libc.
@@ -63,12 +71,14 @@ static std::vector<std::string> systemLibraries(const llvm::Triple &target) {
   return {"libm.so.6", "libc.so.6"};
 }
 
-std::string linkSharedLibrary(std::string_view object, const std::string &triple) {
+std::string linkSharedLibrary(std::string object, const std::string &triple) {
   llvm::Triple target(llvm::Triple::normalize(triple));
   if (!triple.empty() && !target.isOSBinFormatELF())
     refuse("a shared library for ", triple,
            " needs that system's linker; write an object file, and link that there");
-  MemoryFile input(object);
+  // Most of an object is weights, so each copy of it is freed before the next but one is made.
+  std::size_t objectBytes = object.size();
+  MemoryFile input(std::exchange(object, {}));
   // Symbolic, because all the models of a process may have the same name.
   std::vector arguments = {"-Bsymbolic", input.path()};
   std::deque<MemoryFile> stubs;
@@ -84,7 +94,10 @@ std::string linkSharedLibrary(std::string_view object, const std::string &triple
   } else if (Dl_info libm; dladdr(dlsym(RTLD_DEFAULT, "sinf"), &libm) != 0) {
     arguments.insert(arguments.end(), {"--as-needed", libm.dli_fname});
   }
-  return runLld(arguments);
+  return runLld(arguments, [&](std::string &library) {
+    input.discard();
+    library.reserve(objectBytes + objectBytes / 8);
+  });
 }
 
 } // namespace benday

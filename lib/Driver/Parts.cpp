@@ -176,17 +176,18 @@ private:
       stream << llvm::xxh3_64bits({reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size()})
              << ' ';
     });
-    if (auto found = parts.compiled.find(key); found != parts.compiled.end())
+    std::map<std::string, Variant> &compiled = parts.memory->compiled;
+    if (auto found = compiled.find(key); found != compiled.end())
       return found->second;
     CompileOptions options{.patterns = parts.options.patterns, .threads = parts.options.threads};
     CompiledObject object =
         compileThroughCache(key, options, [&] { return runPipeline(module, weights, options); });
-    return parts.compiled.try_emplace(key, object).first->second;
+    return compiled.try_emplace(key, object).first->second;
   }
 
   const Step &record(Step step) {
     std::scoped_lock lock(parts.stepsMutex);
-    return parts.steps.try_emplace(path, std::move(step)).first->second;
+    return parts.memory->steps.try_emplace(path, std::move(step)).first->second;
   }
 
   Parts &parts;
@@ -197,11 +198,25 @@ private:
   llvm::DenseSet<Operation *> checked;
 };
 
-const Parts::Step *Parts::find(const Path &path) {
+std::shared_ptr<Parts::Memory> Parts::currentMemory() {
   ForkGuard guard;
   std::scoped_lock lock(stepsMutex);
-  auto found = steps.find(path);
-  return found == steps.end() ? nullptr : &found->second;
+  return memory;
+}
+
+/// Data may take any number of values. Parts that are still of use come back from the disk's cache.
+void Parts::forgetIfFull() {
+  constexpr std::size_t kMostParts = 512, kMostSteps = 1 << 16;
+  std::scoped_lock lock(stepsMutex);
+  if (memory->compiled.size() >= kMostParts || memory->steps.size() >= kMostSteps)
+    memory = std::make_shared<Memory>();
+}
+
+const Parts::Step *Parts::find(const Memory &known, const Path &path) {
+  ForkGuard guard;
+  std::scoped_lock lock(stepsMutex);
+  auto found = known.steps.find(path);
+  return found == known.steps.end() ? nullptr : &found->second;
 }
 
 std::vector<Datum> Parts::run(const std::vector<Datum> &arguments) {
@@ -217,8 +232,9 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments) {
 
   try {
     std::size_t given = slots.size();
-    for (const Step *step = find(first); step;
-         step = find({step, bytesIn(slots[*step->decision])})) {
+    std::shared_ptr<Memory> known = currentMemory();
+    for (const Step *step = find(*known, first); step;
+         step = find(*known, {step, bytesIn(slots[*step->decision])})) {
       step->run(slots);
       if (!step->decision)
         return step->collect(slots);
@@ -226,6 +242,7 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments) {
     slots.resize(given);
     ForkGuard guard;
     std::scoped_lock lock(compileMutex);
+    forgetIfFull();
     return Trace(*this, std::move(slots), first).run(arguments);
   } catch (Error &error) {
     error.prepend(file.label());

@@ -45,17 +45,26 @@ private:
   /// The step before and the bytes of its decision; for a first step, null and the call's shapes.
   using Path = std::pair<const Step *, std::string>;
 
-  const Step *find(const Path &path);
+  /// What earlier calls have left for later ones.
+  struct Memory {
+    std::map<Path, Step> steps;
+    /// By their text and weights, since many paths lead through the same part.
+    std::map<std::string, Variant> compiled;
+  };
+
+  std::shared_ptr<Memory> currentMemory();
+  const Step *find(const Memory &known, const Path &path);
+  void forgetIfFull();
 
   ModelFile file;
   CompileOptions options;
   std::vector<std::string> inputs;
 
+  /// Guards `memory` and its steps.
   std::mutex stepsMutex;
-  std::map<Path, Step> steps;
   std::mutex compileMutex;
-  /// By their text and weights, since many paths lead through the same part.
-  std::map<std::string, Variant> compiled;
+  /// Each call holds on to the one whose steps it runs.
+  std::shared_ptr<Memory> memory = std::make_shared<Memory>();
 };
 
 } // namespace benday

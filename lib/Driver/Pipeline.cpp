@@ -12,7 +12,9 @@
 #include "benday/Planning/Passes.h"
 #include "benday/Runtime/Executable.h"
 #include "benday/Support/Error.h"
+#include "benday/Support/Interruption.h"
 
+#include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -25,6 +27,11 @@ std::unique_ptr<mlir::MLIRContext> createContext() {
   auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
   registerTranslation(*context);
+  context->registerActionHandler(
+      [](llvm::function_ref<void()> perform, const mlir::tracing::Action &action) {
+        if (!isInterrupted() || !mlir::isa<mlir::PassExecutionAction>(action))
+          perform();
+      });
   return context;
 }
 
@@ -40,7 +47,9 @@ static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassM
     if (message.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
       message = node.empty() ? diagnostic.str() : node + ": " + diagnostic.str();
   });
-  if (mlir::failed(passes.run(module)))
+  mlir::LogicalResult result = passes.run(module);
+  throwIfInterrupted();
+  if (mlir::failed(result))
     refuse(message);
 }
 
@@ -139,12 +148,17 @@ static mlir::OwningOpRef<mlir::ModuleOp> splitOffPrepare(mlir::ModuleOp module) 
 }
 
 /// The read-only data of `@run`: weights, and what `prepare` makes of them on this host.
-static std::vector<std::byte> prepareConstants(mlir::ModuleOp prepare, const MemoryPlan &plan,
-                                               const WeightStore &weights) {
-  std::vector<std::byte> memory(plan.prepareBytes);
+static Array prepareConstants(mlir::ModuleOp prepare, const MemoryPlan &plan,
+                              const WeightStore &weights) {
+  // Unlike a vector's, this memory shrinks in place.
+  std::unique_ptr<std::byte, decltype(&std::free)> memory(
+      static_cast<std::byte *>(std::calloc(plan.prepareBytes + 1, 1)), std::free);
+  if (!memory)
+    refuse("cannot allocate the ", plan.prepareBytes,
+           " bytes that preparing the weights takes; compile on a machine with more memory");
   for (const MemoryPlan::Source &source : plan.sources) {
     Array data = source.bytes ? arrayOf(source.bytes) : weights.at(source.weight);
-    llvm::copy(data.bytes, memory.begin() + source.offsetBytes);
+    llvm::copy(data.bytes, memory.get() + source.offsetBytes);
   }
   if (!llvm::hasSingleElement(prepare.getOps())) {
     runPasses(prepare, [](mlir::PassManager &passes) {
@@ -155,10 +169,11 @@ static std::vector<std::byte> prepareConstants(mlir::ModuleOp prepare, const Mem
     runOnce({signature,
              buildObject(prepare,
                          {.signature = signature, .target = Target::named(), .optimize = false})},
-            memory.data());
+            memory.get());
   }
-  memory.resize(plan.constantBytes);
-  return memory;
+  std::shared_ptr<void> kept(llvm::safe_realloc(memory.release(), plan.constantBytes), std::free);
+  std::span bytes(static_cast<const std::byte *>(kept.get()), plan.constantBytes);
+  return {DType::UInt8, {plan.constantBytes}, bytes, kept};
 }
 
 namespace {
@@ -166,7 +181,7 @@ namespace {
 struct Lowered {
   Signature signature;
   std::vector<MemoryPlan::State> states = {};
-  std::vector<std::byte> constants = {};
+  Array constants = {};
   std::vector<KernelSite> sites = {};
 };
 
@@ -215,14 +230,14 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
   ObjectForm form = !stage                 ? ObjectForm::Binary
                     : stage == Stage::Llvm ? ObjectForm::LlvmText
                                            : ObjectForm::Assembly;
-  ObjectRequest request{lowered.signature, lowered.states, lowered.constants, target, form};
+  ObjectRequest request{lowered.signature, lowered.states, lowered.constants.bytes, target, form};
   Lowered second;
   if (companion) {
     declareStates(*companion->module, lowered.signature.states);
     second = lowerModule(*companion->module, companion->weights, options, target, stage);
     joinSignatures(lowered.signature, second.signature, *companion, options);
     request.companion = *companion->module;
-    request.companionConstants = second.constants;
+    request.companionConstants = second.constants.bytes;
   }
   Progress::reach("generating code");
   return {lowered.signature, buildObject(module, request), lowered.sites};

@@ -1,5 +1,7 @@
 #include "Progress.h"
 
+#include "benday/Support/Interruption.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Process.h"
@@ -44,6 +46,7 @@ Progress::Progress(const std::string &label) : outer(std::exchange(currentProgre
 Progress::~Progress() { currentProgress = outer; }
 
 void Progress::reach(const char *stage) {
+  throwIfInterrupted();
   if (currentProgress)
     currentProgress->stage = stage;
 }

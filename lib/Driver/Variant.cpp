@@ -13,7 +13,7 @@ namespace benday {
 static Executable compileAndLoad(const ModelFile &file, const CompileOptions &options) {
   ForkGuard guard;
   CompiledObject object = compileThroughCache(file, options);
-  return {linkSharedLibrary(object.bytes), std::move(object.signature)};
+  return {linkSharedLibrary(std::move(object.bytes)), std::move(object.signature)};
 }
 
 Variant::Variant(const ModelFile &file, const CompileOptions &options,

@@ -1,15 +1,18 @@
 #include "benday/Formats/ModelFile.h"
 
+#include "GraphSize.h"
 #include "Keras/Reader.h"
 #include "Ncnn/Network.h"
 #include "TensorData.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "onnx/defs/parser.h"
 #include "onnx/inliner/inliner.h"
 #include "onnx/shape_inference/implementation.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/BLAKE3.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SHA256.h"
 
@@ -40,6 +43,7 @@ static std::shared_ptr<onnx::ModelProto> parseBinary(std::string_view bytes,
 static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
                                                    const std::string &label) {
   auto model = std::make_shared<onnx::ModelProto>();
+  requireShallowText(source, label);
   std::string problem;
   try {
     if (auto status = onnx::OnnxParser::Parse(*model, source.c_str()); !status.IsOK())
@@ -56,6 +60,7 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
 
 ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::string label)
     : fileLabel(std::move(label)), original(std::move(original)), model(this->original) {
+  requireBoundedGraph(*model, fileLabel);
   if (model->functions().empty())
     return;
   auto inlined = std::make_shared<onnx::ModelProto>(*model);
@@ -101,7 +106,7 @@ ModelFile ModelFile::read(const std::string &path) {
   if (std::error_code absent; extension == ".bin" && std::filesystem::exists(layers, absent))
     refuse(path, ": the file holds only the weights of an ncnn model; give ", layers);
   ModelFile file(readModel(path, extension), path);
-  file.folder = std::filesystem::absolute(path).parent_path();
+  file.absolutePath = std::filesystem::absolute(path);
   if (isKerasExtension(extension))
     file.kerasDigest =
         llvm::toStringRef(llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path))));
@@ -211,7 +216,7 @@ std::vector<TensorInfo> ModelFile::outputs() const {
 
 Array ModelFile::arrayOf(const onnx::TensorProto &tensor) const {
   try {
-    return readTensor(tensor, model, folder);
+    return readTensor(tensor, model, absolutePath);
   } catch (const Error &error) {
     refuse("tensor \"", tensor.name(), "\": ", error.what());
   }
@@ -252,41 +257,40 @@ std::vector<std::pair<std::string, Array>> ModelFile::floatInitializers() const 
 }
 
 using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
+using TensorList = std::vector<const onnx::TensorProto *>;
 
-static void collectTensors(onnx::GraphProto &graph, std::vector<onnx::TensorProto *> &tensors);
+static void collectTensors(const onnx::GraphProto &graph, TensorList &tensors);
 
-static void collectTensors(onnx::SparseTensorProto &sparse,
-                           std::vector<onnx::TensorProto *> &tensors) {
-  if (sparse.has_values() && sparse.has_indices())
-    tensors.insert(tensors.end(), {sparse.mutable_values(), sparse.mutable_indices()});
+static void collectTensors(const onnx::SparseTensorProto &sparse, TensorList &tensors) {
+  tensors.insert(tensors.end(), {&sparse.values(), &sparse.indices()});
 }
 
 /// Collects the tensors that `nodes` hold in their attributes and subgraphs.
-static void collectTensors(NodeList &nodes, std::vector<onnx::TensorProto *> &tensors) {
-  for (onnx::NodeProto &node : nodes)
-    for (onnx::AttributeProto &attribute : *node.mutable_attribute()) {
-      if (attribute.has_t())
-        tensors.push_back(attribute.mutable_t());
-      if (attribute.has_sparse_tensor())
-        collectTensors(*attribute.mutable_sparse_tensor(), tensors);
-      if (attribute.has_g())
-        collectTensors(*attribute.mutable_g(), tensors);
+static void collectTensors(const NodeList &nodes, TensorList &tensors) {
+  for (const onnx::NodeProto &node : nodes)
+    for (const onnx::AttributeProto &attribute : node.attribute()) {
+      tensors.push_back(&attribute.t());
+      collectTensors(attribute.sparse_tensor(), tensors);
+      collectTensors(attribute.g(), tensors);
     }
 }
 
-static void collectTensors(onnx::GraphProto &graph, std::vector<onnx::TensorProto *> &tensors) {
-  for (onnx::TensorProto &tensor : *graph.mutable_initializer())
+static void collectTensors(const onnx::GraphProto &graph, TensorList &tensors) {
+  for (const onnx::TensorProto &tensor : graph.initializer())
     tensors.push_back(&tensor);
-  for (onnx::SparseTensorProto &sparse : *graph.mutable_sparse_initializer())
+  for (const onnx::SparseTensorProto &sparse : graph.sparse_initializer())
     collectTensors(sparse, tensors);
-  collectTensors(*graph.mutable_node(), tensors);
+  collectTensors(graph.node(), tensors);
 }
 
-static std::vector<onnx::TensorProto *> allTensorsOf(onnx::ModelProto &model) {
-  std::vector<onnx::TensorProto *> tensors;
-  collectTensors(*model.mutable_graph(), tensors);
-  for (onnx::FunctionProto &function : *model.mutable_functions())
-    collectTensors(*function.mutable_node(), tensors);
+static TensorList externalTensorsOf(const onnx::ModelProto &model) {
+  TensorList tensors;
+  collectTensors(model.graph(), tensors);
+  for (const onnx::FunctionProto &function : model.functions())
+    collectTensors(function.node(), tensors);
+  std::erase_if(tensors, [](const onnx::TensorProto *tensor) {
+    return tensor->data_location() != onnx::TensorProto::EXTERNAL;
+  });
   return tensors;
 }
 
@@ -294,12 +298,41 @@ std::set<std::string> ModelFile::dataFiles() const {
   std::set<std::string> files;
   if (network && !network->weightFile().bytes().empty())
     files.insert(network->weightFile().filePath());
-  onnx::ModelProto copy = *original;
-  for (const onnx::TensorProto *tensor : allTensorsOf(copy))
+  for (const onnx::TensorProto *tensor : externalTensorsOf(*original))
     for (const auto &entry : tensor->external_data())
       if (entry.key() == "location")
-        files.insert(std::filesystem::path(folder) / entry.value());
+        files.insert(std::filesystem::path(absolutePath).parent_path() / entry.value());
   return files;
+}
+
+std::string ModelFile::digest() const {
+  struct Hasher : google::protobuf::io::CopyingOutputStream {
+    bool Write(const void *data, int size) override {
+      hash.update(llvm::StringRef(static_cast<const char *>(data), size));
+      return true;
+    }
+    void add(std::string_view part) {
+      hash.update(text(part.size(), ":"));
+      hash.update(part);
+    }
+    llvm::BLAKE3 hash;
+  } hasher;
+
+  hasher.add(kerasDigest);
+  if (network) {
+    hasher.add(network->layerText());
+    hasher.add(network->weightFile().bytes());
+  } else {
+    if (original->ByteSizeLong() > kMaxModelBytes)
+      refuse(fileLabel, ": the model is over 2 GB; save it as ONNX with external data");
+    for (const onnx::TensorProto *tensor : externalTensorsOf(*original)) {
+      Array array = arrayOf(*tensor);
+      hasher.add({reinterpret_cast<const char *>(array.bytes.data()), array.bytes.size()});
+    }
+    google::protobuf::io::CopyingOutputStreamAdaptor stream(&hasher, /*block_size=*/1 << 16);
+    std::ignore = original->SerializeToZeroCopyStream(&stream);
+  }
+  return llvm::toHex(hasher.hash.final());
 }
 
 std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
@@ -307,9 +340,8 @@ std::string ModelFile::serialize(const std::map<std::string, Array> &initializer
   for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer())
     if (auto found = initializers.find(tensor.name()); found != initializers.end())
       writeTensor(tensor, found->second);
-  for (onnx::TensorProto *tensor : allTensorsOf(copy))
-    if (tensor->data_location() == onnx::TensorProto::EXTERNAL)
-      writeTensor(*tensor, arrayOf(*tensor));
+  for (const onnx::TensorProto *tensor : externalTensorsOf(copy))
+    writeTensor(const_cast<onnx::TensorProto &>(*tensor), arrayOf(*tensor));
   if (copy.ByteSizeLong() > kMaxModelBytes)
     refuse(fileLabel, ": the model is over 2 GB, which one ONNX file cannot hold; "
                       "store its weights as arrays instead");

@@ -1,6 +1,7 @@
 #include "TensorData.h"
 
 #include "benday/Support/Error.h"
+#include "benday/Support/Limits.h"
 
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/StringExtras.h"
@@ -84,7 +85,19 @@ static std::string packElements(std::span<const std::byte> elements, int bits) {
   return packed;
 }
 
-static Storage readExternalData(const onnx::TensorProto &tensor, const std::string &folder,
+/// Whether `file`, with its links followed, is in the folder of `model` or of what that links to.
+/// Caches of downloads link both to one store.
+static bool liesBeside(const std::filesystem::path &file, const std::filesystem::path &model) {
+  std::error_code error;
+  std::filesystem::path real = canonical(file, error);
+  auto holdsIt = [&](const std::filesystem::path &folder) {
+    return !folder.empty() && std::ranges::mismatch(folder, real).in1 == folder.end();
+  };
+  return holdsIt(canonical(model.parent_path(), error)) ||
+         holdsIt(canonical(model, error).parent_path());
+}
+
+static Storage readExternalData(const onnx::TensorProto &tensor, const std::filesystem::path &model,
                                 std::uint64_t neededBytes) {
   std::filesystem::path location;
   std::uint64_t offset = 0;
@@ -97,18 +110,24 @@ static Storage readExternalData(const onnx::TensorProto &tensor, const std::stri
       refuse("its external data has the ", entry.key(), " \"", entry.value(),
              "\", which is no count of bytes; export the model again");
   }
-  if (folder.empty())
+  if (model.empty())
     refuse("its data is in the file ", location, "; pass the model's path, not its bytes");
   if (location.empty() || location.is_absolute() || *location.begin() == "..")
     refuse("its data is said to be in ", location,
            ", which is not inside the model's folder; export the model again");
 
-  std::filesystem::path path = folder / location;
+  std::filesystem::path path = model.parent_path() / location;
   std::error_code error;
   std::uint64_t fileBytes = std::filesystem::file_size(path, error);
   if (error)
     refuse("cannot read its data from ", path, ": ", error.message(),
            "; keep that file beside the model");
+  if (!liesBeside(path, model))
+    refuse("its data is in ", location, ", which links to a file that is not inside the model's ",
+           "folder; copy that file there");
+  if (length != neededBytes)
+    refuse("its external data has ", length, " bytes, but its shape takes ", neededBytes,
+           "; the file is damaged, so export it again");
   if (offset > fileBytes || length > fileBytes - offset)
     refuse("its data runs past the end of ", path, "; that file is cut off, so copy it again");
 
@@ -121,15 +140,16 @@ static Storage readExternalData(const onnx::TensorProto &tensor, const std::stri
 }
 
 Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> owner,
-                 const std::string &folder) {
+                 const std::string &modelPath) {
   DType dtype = dtypeFromOnnx(tensor.data_type());
   Shape shape(tensor.dims().begin(), tensor.dims().end());
+  requireBoundedTensor(dtype, shape);
   int bits = infoOf(dtype).bits;
   std::uint64_t neededBytes = llvm::divideCeil(elementCount(shape) * bits, 8);
 
   Storage storage;
   if (tensor.data_location() == onnx::TensorProto::EXTERNAL)
-    storage = readExternalData(tensor, folder, neededBytes);
+    storage = readExternalData(tensor, modelPath, neededBytes);
   else if (!tensor.raw_data().empty())
     storage = {std::as_bytes(std::span(tensor.raw_data())), std::move(owner)};
   else

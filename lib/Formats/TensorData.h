@@ -16,9 +16,10 @@ const DTypeInfo *findDType(int code);
 /// The axes of a tensor type, with `kOpen` for those that have no size.
 Shape declaredShape(const onnx::TypeProto &type);
 
-/// Raw data is not copied, and is kept alive by `owner`. External data is looked for in `folder`.
+/// Raw data is not copied, and is kept alive by `owner`. External data is looked for beside
+/// `modelPath`.
 Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> owner,
-                 const std::string &folder);
+                 const std::string &modelPath);
 
 /// Replaces the type, shape and data of `tensor`.
 void writeTensor(onnx::TensorProto &tensor, const Array &array);

@@ -7,6 +7,8 @@
 #include "Streaming.h"
 
 #include "benday/Dialect/Folding.h"
+#include "benday/Support/Interruption.h"
+#include "benday/Support/Limits.h"
 
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -44,6 +46,8 @@ void GraphImporter::enter(const onnx::GraphProto &graph) {
 void GraphImporter::define(Scope &scope, const std::string &name, const Item &item) {
   if (scope.tensors.contains(name) || scope.containers.contains(name))
     refuse("the tensor \"", name, "\" is defined twice; give each tensor a name of its own");
+  for (Tensor tensor : tensorsIn(item))
+    requireBoundedTensor(tensor.dtype(), tensor.shape());
   if (!areTensors(item)) {
     scope.containers[name] = item;
     return;
@@ -176,7 +180,13 @@ Item GraphImporter::lookupAny(const std::string &name) {
 }
 
 Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Shape &shape) {
-  checkBroadcast({}, shape);
+  try {
+    requireBoundedTensor(dtype, shape);
+    checkBroadcast({}, shape);
+  } catch (Error &error) {
+    error.prepend(text("input \"", name, "\""));
+    throw;
+  }
   auto type = mlir::RankedTensorType::get(shape, typeOf(dtype, builder.getContext()));
   unsigned index = result.function.getNumArguments();
   auto attributes =
@@ -250,6 +260,10 @@ Items GraphImporter::applyOperator(const onnx::NodeProto &proto) {
 }
 
 void GraphImporter::importNode(const onnx::NodeProto &proto) {
+  throwIfInterrupted();
+  if (++importedNodes > kMostNodes)
+    refuse("with its loops unrolled, the model has over ", kMostNodes,
+           " nodes, which is the limit; export it with shapes that stay the same");
   Items outputs = applyOperator(proto);
   for (auto [index, name] : llvm::enumerate(proto.output())) {
     if (name.empty())

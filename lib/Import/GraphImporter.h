@@ -82,6 +82,7 @@ private:
   llvm::StringSet<> written;
   ImportedGraph result;
   SmallVector<Scope, 1> scopes;
+  int64_t importedNodes = 0;
 };
 
 } // namespace benday

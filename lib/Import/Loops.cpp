@@ -162,8 +162,10 @@ static Tensors growingLoop(Node &n) {
     constexpr int64_t kMostTriedTrips = 1 << 18;
     Tensor condition;
     Tensors results = countedLoop(n, limit <= kMostTrips ? limit : kMostTriedTrips, &condition);
-    if (results.empty() ||
-        (limit <= kMostTrips && isSurelyTrue(n.input(1)) && isSurelyTrue(condition)))
+    // What the last trip says of going on does not matter.
+    bool neverStops = limit == 1 || isSurelyTrue(condition);
+    if (results.empty() || limit == 0 ||
+        (limit <= kMostTrips && isSurelyTrue(n.input(1)) && neverStops))
       return results;
     auto loop = results.front().value().getDefiningOp<ScanOp>();
     std::optional<int64_t> trips = tripsByCounters(n, loop, condition.value());

@@ -2,6 +2,8 @@
 
 #include "Operators.h"
 
+#include "benday/Support/Limits.h"
+
 namespace benday {
 
 namespace {
@@ -157,6 +159,9 @@ static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const Re
   requireFixed(std::min(axis.from, axis.to), "resizing an axis");
   if (axis.to == 0)
     return narrow(x, axis.axis, 0, 0);
+  // Before the tables are made.
+  requireBoundedTensor(x.dtype(), setAxes(x.shape(), axis.axis, axis.to));
+  requireBoundedTensor(DType::Float64, {&axis.to, 1});
   if (axis.to < 0 || axis.to > INT32_MAX || axis.from == 0)
     refuse("axis ", axis.axis, " cannot be resized from ", axis.from, " to ", axis.to);
 

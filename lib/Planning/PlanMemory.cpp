@@ -3,6 +3,7 @@
 #include "benday/Dialect/Ops.h"
 #include "benday/Planning/Passes.h"
 #include "benday/Planning/Plan.h"
+#include "benday/Support/Limits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -162,6 +163,12 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     SmallVector<Lifetime> lifetimes = findLifetimes(run);
     int64_t arenaStart = contextBytes;
     contextBytes = assignOffsets(lifetimes, arenaStart);
+    if (int64_t bytes = std::max(contextBytes, prepareBytes); bytes > kMostArenaBytes) {
+      getOperation().emitError(bytes == contextBytes ? "a call" : "preparing the constants")
+          << " would take " << bytes << " bytes, which is over the limit of "
+          << (kMostArenaBytes >> 30) << " GiB; use smaller shapes or a lower bound";
+      return signalPassFailure();
+    }
     // For those who read the IR.
     mlir::Builder builder(run);
     run->setAttr("benday.arena_bytes", builder.getI64IntegerAttr(contextBytes - arenaStart));

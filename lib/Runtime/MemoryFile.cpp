@@ -2,6 +2,7 @@
 
 #include "benday/Support/Error.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include <atomic>
@@ -10,7 +11,7 @@
 namespace benday {
 
 MemoryFile::MemoryFile(std::string_view bytes)
-    : file(nullptr, std::fclose), spelling("/proc/self/fd/") {
+    : file(nullptr, std::fclose), spelling("/proc/self/fd/"), sizeBytes(bytes.size()) {
   int descriptor = memfd_create("benday", MFD_CLOEXEC);
   file.reset(descriptor < 0 ? nullptr : fdopen(descriptor, "w"));
   if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
@@ -22,6 +23,11 @@ MemoryFile::MemoryFile(std::string_view bytes)
   for (std::uint64_t bits = serial++; bits != 0; bits >>= 1)
     spelling += (bits & 1) != 0 ? "./" : "/";
   spelling += std::to_string(descriptor);
+}
+
+void MemoryFile::discard() {
+  fallocate(fileno(file.get()), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+            static_cast<off_t>(sizeBytes));
 }
 
 } // namespace benday

@@ -1,6 +1,7 @@
 #include "benday/Support/Array.h"
 
 #include "benday/Support/Error.h"
+#include "benday/Support/Limits.h"
 
 #include <algorithm>
 #include <array>
@@ -63,6 +64,18 @@ std::int64_t elementCount(std::span<const std::int64_t> shape) {
     if (size < 0 || __builtin_mul_overflow(count, size, &count) || count > limit)
       refuse("no tensor can have the shape ", toString(shape));
   return count;
+}
+
+void requireBoundedTensor(DType dtype, std::span<const std::int64_t> shape) {
+  if (std::ssize(shape) > kMostAxes)
+    refuse("a tensor has ", shape.size(), " axes, and the limit is ", kMostAxes,
+           "; merge some of them");
+  std::int64_t bytes = infoOf(dtype).bytes;
+  for (std::int64_t size : shape)
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes) ||
+        bytes > kMostTensorBytes)
+      refuse("a tensor of ", infoOf(dtype).name, toString(shape), " is over the limit of ",
+             kMostTensorBytes >> 30, " GiB; use smaller shapes");
 }
 
 std::string toString(std::span<const std::int64_t> shape) {

@@ -1,1 +1,1 @@
-benday_station(Support SOURCES Array.cpp Files.cpp LINKS LLVM)
+benday_station(Support SOURCES Array.cpp Files.cpp Interruption.cpp LINKS LLVM)

@@ -1,5 +1,7 @@
 #include "Call.h"
 
+#include "Interruptible.h"
+
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/SmallVector.h"
@@ -22,8 +24,7 @@ static bool isUsableAsIs(py::handle value, DType dtype) {
 static const Variant &chooseVariant(const Model &model, Arguments arguments) {
   if (const Variant *variant = model.findVariant(arguments))
     return *variant;
-  py::gil_scoped_release release;
-  return model.variantFor(arguments);
+  return *interruptibly([&] { return &model.variantFor(arguments); });
 }
 
 static py::array arrayFor(const Model &model, const Port &input, py::handle value) {

@@ -1,5 +1,6 @@
 // Models, streams and trainers.
 #include "Call.h"
+#include "Interruptible.h"
 #include "benday/Driver/Snapshot.h"
 #include "benday/Driver/Trainer.h"
 #include "benday/Support/Error.h"
@@ -147,12 +148,9 @@ void bindModel(py::module_ &module) {
            })
       .def("_update", &Trainer::update, WithoutGil());
 
-  module.def(
-      "compile",
-      [](const ModelFile &file, const CompileOptions &options) {
-        return std::make_shared<Model>(file, options);
-      },
-      WithoutGil());
+  module.def("compile", [](const ModelFile &file, const CompileOptions &options) {
+    return interruptibly([&] { return std::make_shared<Model>(file, options); });
+  });
   module.def("restore_model", restoreModel, WithoutGil());
   module.def(
       "convert",

@@ -131,3 +131,28 @@ def test_a_compile_leaves_the_signals_alone_and_needs_no_temporary_folder():
         os.kill(os.getpid(), signal.SIGUSR1)
         print(caught() == before)"""
     assert execute("env", "TMPDIR=/absent", sys.executable, "-c", script) == "heard\nTrue\n"
+
+
+@pytest.mark.parametrize("rows", ["64", "n"], ids=["in compile", "in the first call"])
+def test_ctrl_c_ends_a_long_compile(rows):
+    # Every layer has a kernel of its own, and all of them would take minutes.
+    layers = " ".join(
+        f"p{i} = Pad(x{i}, wider) t{i} = Erf(p{i}) x{i + 1} = Softmax(t{i})" for i in range(4000)
+    )
+    source = parse(
+        f"g (float[{rows},8] x0) => (x4000) {{ {layers} }}", wider=np.array([0, 0, 0, 1])
+    )
+    onnx.save(source, "long.onnx")
+    onnx.save(parse(PRODUCT, w=W), "short.onnx")
+    program = """if True:
+        import signal, threading, time, numpy, benday
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            benday.compile("long.onnx")(numpy.ones((64, 8), "f"))
+        except KeyboardInterrupt:
+            (y,) = benday.compile("short.onnx")(numpy.ones((3, 16), "f"))
+            print(time.process_time(), *y.shape)"""
+    seconds, *shape = execute(sys.executable, "-c", program).split()
+    assert float(seconds) < 30, "the compile went on to its end"
+    assert shape == ["3", "8"]

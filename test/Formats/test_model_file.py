@@ -68,6 +68,27 @@ def test_external_data_stays_inside_the_folder():
         benday.compile("folder/net.onnx")
 
 
+@pytest.mark.parametrize("location", ["link.data", "up/net.data", "sub/../../net.data", "absolute"])
+def test_no_path_leads_external_data_out_of_the_folder(location):
+    model = onnx.load(save_with_external_data("folder"), load_external_data=False)
+    os.rename("folder/net.data", "net.data")
+    os.symlink("../net.data", "folder/link.data")
+    os.symlink("..", "folder/up")
+    location = os.path.abspath("net.data") if location == "absolute" else location
+    model.graph.initializer[1].external_data[0].value = location
+    Path("folder/net.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(benday.Error, match="not inside the model's folder"):
+        benday.compile("folder/net.onnx")
+
+
+def test_a_model_and_its_data_may_link_to_one_store():
+    save_with_external_data("store")
+    os.mkdir("view")
+    for name in "net.onnx", "net.data":
+        os.symlink(f"../store/{name}", f"view/{name}")
+    assert_close(benday.compile("view/net.onnx")(X), [X @ W])
+
+
 def test_data_that_does_not_fill_its_shape():
     model = product()
     model.graph.initializer[0].raw_data = W.tobytes()[:-4]

@@ -215,7 +215,7 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
   }
   CompiledObject object = compile(model, options);
   if (out.extension() == ".so")
-    object.bytes = linkSharedLibrary(object.bytes, options.target);
+    object.bytes = linkSharedLibrary(std::move(object.bytes), options.target);
   std::string header = headerText(object.signature);
   std::string rule = depfileFlag.empty() ? "" : dependencyRule(model);
   std::vector<OutputFile> files{{out, object.bytes},

@@ -18,6 +18,7 @@ from . import (
     chart,
     contests,
     costs,
+    growth,
     keras_models,
     ncnn_models,
     optional_peers,
@@ -38,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"networks, or groups: {', '.join(GROUPS)}, scaling, costs",
+        help=f"networks, or groups: {', '.join(GROUPS)}, scaling, costs, growth",
     )
     parser.add_argument("--size", type=float, default=1.0, help="stretches the workloads' widths")
     parser.add_argument("--threads", type=int, default=1, help="for benday and its peers alike")
@@ -53,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
-    known += ["costs", "scaling", *scaling.COMPARISONS]
+    known += ["costs", "growth", "scaling", *scaling.COMPARISONS]
     for name in arguments.names:
         if name not in known:
             parser.error(f"there is no {name}; choose from {', '.join(known)}")
@@ -140,6 +141,8 @@ def main(folder: Path) -> int:
     print_scaling(arguments)
     if "costs" in (arguments.names or ["costs"]):
         costs.report(folder, arguments.size, arguments.rounds, print_row)
+    if "growth" in arguments.names:
+        growth.report(folder, arguments.size, print_row)
     if not GROUPS["models"]:
         print(f"models: skipped, since {real_models.SHARED} is absent; set BENDAY_SHARED")
     return 1 if failures else 0

@@ -7,6 +7,6 @@ namespace benday {
 
 /// Links an object into a shared library, in this process. `triple` is the object's target, or
 /// empty for this host. Refuses a target whose format is not ELF.
-std::string linkSharedLibrary(std::string_view object, const std::string &triple = "");
+std::string linkSharedLibrary(std::string object, const std::string &triple = "");
 
 } // namespace benday

@@ -35,6 +35,8 @@ public:
   };
   Contents contents() const;
   static ModelFile restore(const Contents &contents, const std::string &label);
+  /// A hash of all of the model, external data included, for which no copy of it is made.
+  std::string digest() const;
   /// The files besides its own that the model reads: external data, or an ncnn model's weights.
   std::set<std::string> dataFiles() const;
 
@@ -92,8 +94,8 @@ private:
 
   std::string fileLabel;
   std::string kerasDigest;
-  /// Where external data is looked for. Empty for a model that came as bytes.
-  std::string folder;
+  /// External data is looked for beside it. Empty for a model that came as bytes.
+  std::string absolutePath;
   std::shared_ptr<const onnx::ModelProto> original;
   std::shared_ptr<const onnx::ModelProto> model;
   std::shared_ptr<const ncnn::Network> network;

@@ -15,9 +15,13 @@ public:
   /// it has.
   const char *path() const { return spelling.c_str(); }
 
+  /// Gives the memory back. Whoever still has the file open reads zeros.
+  void discard();
+
 private:
   std::unique_ptr<std::FILE, int (*)(std::FILE *)> file;
   std::string spelling;
+  std::size_t sizeBytes;
 };
 
 } // namespace benday

@@ -117,6 +117,15 @@ def test_against_finite_differences(case):
     [
         (ints(i=[0, 0, -1]) + "y = Gather(a, i)", [1, 2, 3], [2, 0, 1]),
         ("y = Mul(a, a)", [3], [6]),
+        (ints(s=[2, 3]) + "y = Expand(a, s)", [1, 2, 3], [2, 2, 2]),
+        ("b = Constant<value = double {1}>() y = Max(a, b)", [1], [0.5]),
+        # As in PyTorch, the branch that is not taken gives 0 times infinity once it overflows.
+        (
+            """z = Constant<value = double {0}>() c = LessOrEqual(a, z)
+               e = Exp(a) y = Where(c, e, a)""",
+            [0, 100, 1000],
+            [1, 1, np.nan],
+        ),
         ("y = Relu(a)", [0], [0]),
         ("y = Abs(a)", [0], [0]),
         ("one = Constant<value = double {1}>() y = Clip(a, one)", [1], [1]),

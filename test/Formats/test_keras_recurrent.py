@@ -56,6 +56,32 @@ def test_activations_and_cells():
     check_against_keras(model, randn(2, 5, 3))
 
 
+def test_the_order_of_steps_and_the_gaps_of_a_mask():
+    def summing(**options):
+        return layers.SimpleRNN(1, "relu", False, "ones", "ones", **SEQUENCES, **options)
+
+    x = keras.Input((3, 1))
+    masked = layers.Masking()(x)
+    both = layers.Bidirectional(summing())
+    outputs = [summing(go_backwards=True)(x), both(x), summing()(masked), both(masked)]
+    keras.Model(x, outputs).save("net.keras")
+    rows = np.array([[1, 2, 3], [1, 0, 3]], np.float32)[..., None]
+    backwards, two_ways, gaps, two_ways_with_gaps = benday.compile("net.keras")(rows)
+    assert backwards[0, :, 0].tolist() == [3, 5, 6]
+    assert two_ways[0, :, 1].tolist() == [6, 5, 3]
+    assert gaps[1, :, 0].tolist() == [1, 1, 4]
+    assert two_ways_with_gaps[1, :, 0].tolist() == [1, 0, 4]
+
+
+def test_the_order_of_an_lstms_gates():
+    model = keras.Sequential([keras.Input((1, 1)), layers.LSTM(1, use_bias=False)])
+    model.set_weights([np.array([[1, 3, 4, 2]]), np.zeros((1, 4))])
+    x, state = keras.Input((1, 1)), keras.Input((1,))
+    keras.Model([x, state], model.layers[0](x, initial_state=[state, state])).save("net.keras")
+    (h,) = benday.compile("net.keras")([[[1.0]]], [[1.0]])
+    assert h.item() == pytest.approx(0.82202, abs=1e-5)
+
+
 def test_bidirectional():
     x = keras.Input((5, 3))
     modes = ["sum", "mul", "ave", None]

@@ -53,7 +53,13 @@ CASES = [
     ("Slice", [FIVE, (-1,), (MAX,), (0,), (-1,)], {}, []),
     ("Slice", [FIVE, (-9,), (MIN,), (0,), (-1,)], {}, [0]),
     ("Pad", [[1, 2, 3, 4], (-1, 2), 9], {}, [2, 3, 4, 9, 9]),
-    ("Expand", [[[1], [2]], (1, 2)], {}, [[1, 1], [2, 2]]),
+    ("Reshape", [ones(2, 3, 4), (0, -1)], {}, ones(2, 12)),
+    ("Reshape", [ones(2, 0), (0, 2)], {"allowzero": 1}, ones(0, 2)),
+    ("Expand", [[[1], [2], [3]], (1, 4)], {}, ones(3, 4) * [[1], [2], [3]]),
+    ("Gather", [FIVE, np.array(-1)], {}, 4),
+    ("ReduceSum", [[1, 2]], {}, [3]),
+    ("ReduceSum", [[1, 2]], {"noop_with_empty_axes": 1}, [1, 2]),
+    ("Softmax", [0 * ones(1, 2, 2)], {"opset": 13}, ones(1, 2, 2) / 2),
     ("Gather", [FIVE, (-1, -5)], {}, [4, 0]),
     ("Softmax", [0 * ones(1, 2, 2)], {"opset": 12}, ones(1, 2, 2) / 4),
     ("Conv", [SIGNAL, ones(1, 1, 2)], {"auto_pad": "SAME_UPPER"}, [[[3, 5, 7, 9, 5]]]),
@@ -96,12 +102,21 @@ CASES = [
     ("Clip", [[NAN], 0, 1], {}, [NAN]),
     ("ReduceMax", [[2, NAN]], {}, [NAN]),
     ("MaxPool", [[[[2, NAN, 1]]]], {"kernel_shape": [2]}, [[[NAN, NAN]]]),
-    ("Sigmoid", [[-INF, -100, 100, INF]], {}, [0, 0, 1, 1]),
-    ("Tanh", [[-INF, -100, 100, INF]], {}, [-1, -1, 1, 1]),
+    *((op, [[NAN, 1] * 19, [1, NAN] * 19], {}, [NAN] * 38) for op in ("Max", "Min")),
+    # Long enough for whole vectors and a tail.
+    ("Sigmoid", [[-INF, -100, 100, INF] * 11], {}, [0, 0, 1, 1] * 11),
+    ("Tanh", [[-INF, -100, 100, INF] * 11], {}, [-1, -1, 1, 1] * 11),
     ("Softplus", [[100]], {}, [100]),
     ("LogSoftmax", [[0, -200]], {}, [0, -200]),
     ("ReduceLogSumExp", [[100, 100]], {}, [100.69315]),
-    ("LayerNormalization", [[40000, 40002], ones(2)], {}, [-1, 1]),
+    (
+        "LayerNormalization",
+        [[40000, 40001, 40002, 40003], ones(4)],
+        {},
+        [-1.3416, -0.4472, 0.4472, 1.3416],
+    ),
+    ("Round", [[0.5, 1.5, 2.5]], {}, [0, 2, 2]),
+    ("Mod", [(-7,), (2,)], {"fmod": 1}, [-1]),
     ("Div", [(-7,), (2,)], {}, [-3]),
     ("Mod", [(-7,), (2,)], {}, [1]),
     ("Pow", [(3, -1, 2), (39, 101, -1)], {}, [3**39, -1, 0]),
@@ -115,6 +130,77 @@ def test_value(op, inputs, attributes, expected):
     (y,) = run(op, *inputs, **attributes)
     assert y.shape == np.shape(expected)
     np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-6)
+
+
+def test_an_uneven_split_ends_short():
+    parts = run("Split", ones(7), outputs=("a", "b", "c"), num_outputs=3)
+    assert [len(part) for part in parts] == [3, 3, 1]
+
+
+@pytest.mark.parametrize("op", ["Relu", "Clip", "HardSigmoid", "ReduceMax", "ReduceMin", "MaxPool"])
+def test_nan_passes_in_any_position(op):
+    x = np.where(np.eye(37), NAN, ones(37, 37))[:, None]
+    operands = {"Clip": [0, 1], "ReduceMax": [(2,)], "ReduceMin": [(2,)]}.get(op, [])
+    (y,) = run(op, x, *operands, **({"kernel_shape": [37]} if op == "MaxPool" else {}))
+    assert np.isnan(y).sum(axis=(1, 2)).tolist() == [1] * 37
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_no_steps_leave_the_state_as_it_was(op, gates):
+    operands = ones(1, gates, 1), ones(1, gates, 1), None, None, [[[0.5]]]
+    y, h = run(op, ones(0, 1, 1), *operands, outputs=("y", "h"))
+    assert (y.shape, h.item()) == ((0, 1, 1, 1), 0.5)
+
+
+@pytest.mark.parametrize(
+    ("weights", "cell", "attributes", "expected"),
+    [
+        ([1, 2, 3, 4], 1, {}, {"c": 1.68314, "h": 0.82202}),
+        ([1, 2, 3, 4], 1, {"input_forget": 1}, {"c": 0.99951}),
+        ([9, 9, 9, 9], 10, {"clip": 1.0}, {"c": 7.86736, "h": 0.73106}),
+    ],
+)
+def test_gates_of_an_lstm(weights, cell, attributes, expected):
+    operands = tensor(weights).reshape(1, 4, 1), 0 * ones(1, 4, 1), None, None, None, [[[cell]]]
+    _, h, c = run("LSTM", ones(1, 1, 1), *operands, outputs=("y", "h", "c"), **attributes)
+    for name, value in expected.items():
+        assert {"h": h, "c": c}[name].item() == pytest.approx(value, abs=1e-5)
+
+
+def test_a_gru_uses_the_activations_it_is_given():
+    operands = ones(1, 1, 1), ones(1, 3, 1), 0 * ones(1, 3, 1)
+    (y,) = run("GRU", *operands, activations=["HardSigmoid", "Tanh"])
+    assert y.item() == pytest.approx(0.22848, abs=1e-5)
+
+
+def test_a_decaying_state_reaches_zero_and_the_caller_keeps_its_denormals():
+    source = parse("g (float h) => (float next) { next = Mul(h, k) }", k=np.float32(0.9))
+    stream = benday.compile(source, carry={"next": "h"}).stream()
+    stream.set_state({"h": tensor(1)})
+    for _ in range(835):
+        stream()
+    assert stream.state["h"].tobytes() == bytes(4)
+    assert (tensor(2e-38) * tensor(0.01)).tobytes() != bytes(4)
+
+
+def test_declared_output_shapes_are_hints_and_unnamed_outputs_are_absent():
+    source = parse(
+        "g (float[2,1,1] x) => (float[a,b,a] h) { y, h = RNN(x, w, w) }", w=0 * ones(1, 1, 1)
+    )
+    source.graph.node[0].output[0] = ""
+    assert_close(benday.compile(source)(ones(2, 1, 1)), [0 * ones(1, 1, 1)])
+
+
+@pytest.mark.parametrize(("trips", "rows"), [(0, []), (1, [2])])
+def test_a_loop_too_short_to_stop_early_is_one_piece_of_code(trips, rows):
+    source = parse(
+        """g (float x) => (y, each) {
+            y, each = Loop(trips, go, x) <body = b (int64 i, bool c, float s) => (more, t, u) {
+                t = Add(s, s) u = Identity(t) more = Less(t, x) }> }""",
+        trips=np.int64(trips),
+        go=np.True_,
+    )
+    assert benday.compile(source, loss="y", wrt=["x"])(tensor(1))[1].tolist() == rows
 
 
 @pytest.mark.parametrize(

@@ -129,9 +129,38 @@ def test_the_object_is_self_contained():
     assert {name for name, kind in symbols if kind == "U"} <= {"sinf", "memcpy", "memset"}
 
 
+def test_a_long_loop_needs_little_stack_and_a_bad_index_gives_a_status():
+    source = parse(
+        """g (float[100000] x, int64 at) => (y) {
+            s = Loop(trips, "", x) <body = b (int64 i, bool c, float[100000] a) => (more, t) {
+                more = Identity(c) v = Gather(a, at) t = Max(a, v) }>
+            y = ReduceMin(s) }""",
+        trips=np.int64(2000),
+    )
+    compile_to("net.o", source)
+    main = """#include <pthread.h>
+    static float x[100000], y;
+    static int64_t at = 7;
+    static int status;
+    static void *call(void *none) { status = net_run(context, x, &at, &y); return none; }
+    int main(void) {
+      pthread_attr_t small;
+      pthread_t thread;
+      x[7] = 3;
+      CHECK(net_init(context) == 0 && pthread_attr_init(&small) == 0);
+      CHECK(pthread_attr_setstacksize(&small, 32768) == 0);
+      CHECK(pthread_create(&thread, &small, call, 0) == 0 && pthread_join(thread, 0) == 0);
+      printf("%d %g", status, y);
+      at = 100000;
+      CHECK(net_run(context, x, &at, &y) != 0);
+    }\n"""
+    assert run_c(PRELUDE + main, "net.o", "-pthread").tolist() == [0, 3]
+
+
 def test_any_tensor_names_give_a_valid_header():
     names = ["a.b", "a/b", "A_B", "x:0", "7", "int", "class", "context", "int64_t", "NULL", "_"]
     names += ["errno", "__x", "größe", "*/ #error /*", "line\nbreak", "end??/", "back\\"]
+    names += ['say "x"', "cr\rlf", "重み", "вес", "net_run", "NET_CONTEXT_BYTES"]
     model = parse("g () => (y) { y = Sum() }")
     model.graph.node[0].input.extend(names)
     model.graph.input.extend(onnx.helper.make_tensor_value_info(n, 1, [1]) for n in names)

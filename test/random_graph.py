@@ -142,8 +142,9 @@ class RandomGraph:
         ops = ["Relu", "Relu", "Tanh", "Neg", "Abs", "Sigmoid", "Exp", "Sin", "Softsign"]
         if value.dtype == np.float32:
             ops += ["Erf", "Elu", "LeakyRelu", "HardSigmoid", "Softplus"]
-        # The reference's Sigmoid and Erf cannot take an empty tensor.
-        return self.node(self.choose(ops if value.size else ops[:5]), [x])
+        # The reference's Sigmoid and Erf cannot take an empty tensor, nor its Softsign a scalar.
+        op = self.choose(ops if value.size else ops[:5])
+        return None if op == "Softsign" and value.ndim == 0 else self.node(op, [x])
 
     def add_binary(self, x, value):
         operands = [x, self.partner(self.narrower(value), value.dtype)][:: self.choose([1, -1])]

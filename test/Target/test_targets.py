@@ -37,6 +37,12 @@ def test_small_workloads(name, flags):
     assert_close(run_object(f"{name}.onnx", flags, work.arrays(), expected), expected)
 
 
+def test_aarch64_with_weights_that_are_filled_in_after_code_generation():
+    w, x = randn(600, 600) / 25, randn(2, 600)
+    onnx.save(parse("g (float[2,600] x) => (y) { y = MatMul(x, w) }", w=w), "m.onnx")
+    assert_close(run_object("m.onnx", AARCH64, [x], [x @ w]), [x @ w])
+
+
 def test_aarch64_shared_library_with_threads():
     w, x = randn(96, 160) / 10, randn(64, 96)
     onnx.save(parse("g (float[64,96] x) => (y) { t = MatMul(x, w) y = Sin(t) }", w=w), "m.onnx")

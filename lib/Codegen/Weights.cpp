@@ -30,6 +30,8 @@ llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &re
     return writer.addConstant(name, bytes);
   llvm::GlobalVariable *global = writer.addConstant(
       name, llvm::Constant::getNullValue(llvm::ArrayType::get(writer.getInt8Ty(), bytes.size())));
+  // Otherwise LLVM takes the zeros at their word, and folds small reads such as a learning rate's.
+  global->setExternallyInitialized(true);
   bool isLarge = hasLargeSections && bytes.size() >= kLargeBytes;
   global->setSection(((isLarge ? kLargeSectionPrefix : kSectionPrefix) + name).str());
   if (isLarge)

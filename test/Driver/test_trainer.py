@@ -110,3 +110,12 @@ def test_bad_options():
     for loss in "nothing", "y":
         with pytest.raises(benday.Error, match=f'"{loss}"'):
             linear_trainer(loss=loss, shapes={"x": (2, 6)})
+
+
+def test_small_initial_values_beside_megabytes_of_weights():
+    w, x = randn(600, 600), randn(1, 600)
+    graph = "g (float[1,600] x) => (loss) { y = MatMul(x, w) loss = ReduceSum<keepdims=0>(y) }"
+    sgd = benday.SGD({"defaultLearningRate": (0.5, False)})
+    trainer = benday.trainer(parse(graph, w=w), loss="loss", optimizer=sgd)
+    trainer(x)
+    assert_close([trainer.weights["w"]], [w - 0.5 * x.T])

@@ -185,7 +185,7 @@ private:
     return compiled.try_emplace(key, object).first->second;
   }
 
-  const Step &record(Step step) {
+  const Step &record(Step &&step) {
     std::scoped_lock lock(parts.stepsMutex);
     return parts.memory->steps.try_emplace(path, std::move(step)).first->second;
   }

@@ -1,4 +1,5 @@
 benday_station(Planning USES_MLIR HAS_PASSES SOURCES
+  Arena.cpp
   Bands.cpp
   Constness.cpp
   Decompose.cpp

@@ -1,3 +1,4 @@
+#include "Arena.h"
 #include "Globals.h"
 
 #include "benday/Dialect/Ops.h"
@@ -8,8 +9,6 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-
-#include <map>
 
 namespace benday {
 
@@ -23,21 +22,10 @@ static int64_t alignedBytes(mlir::MemRefType type) {
   return static_cast<int64_t>(llvm::alignTo(type.getNumElements(), kContextAlignment));
 }
 
-namespace {
-
-struct Lifetime {
-  memref::AllocOp buffer;
-  int64_t bytes = 0;
-  int64_t first = std::numeric_limits<int64_t>::max();
-  int64_t last = 0;
-  int64_t offset = 0;
-};
-
-} // namespace
-
 /// From the first op that touches each buffer to the last. A use within a loop or a branch that
 /// the buffer is not part of counts for all of it.
-static SmallVector<Lifetime> findLifetimes(func::FuncOp function) {
+static SmallVector<Lifetime> findLifetimes(func::FuncOp function,
+                                           ArrayRef<memref::AllocOp> buffers) {
   llvm::DenseMap<Operation *, std::pair<int64_t, int64_t>> spans;
   int64_t clock = 0;
   function.walk([&](Operation *op, const mlir::WalkStage &stage) {
@@ -47,8 +35,8 @@ static SmallVector<Lifetime> findLifetimes(func::FuncOp function) {
   });
 
   SmallVector<Lifetime> lifetimes;
-  function.walk([&](memref::AllocOp buffer) {
-    Lifetime &lifetime = lifetimes.emplace_back(buffer, alignedBytes(buffer.getType()));
+  for (memref::AllocOp buffer : buffers) {
+    Lifetime &lifetime = lifetimes.emplace_back(alignedBytes(buffer.getType()));
     // Each thread has a copy, and goes at its own pace.
     if (auto threads = buffer->getParentOfType<mlir::scf::ParallelOp>()) {
       lifetime.bytes *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
@@ -61,42 +49,8 @@ static SmallVector<Lifetime> findLifetimes(func::FuncOp function) {
         lifetime.last = std::max(lifetime.last, last);
       }
     }
-  });
+  }
   return lifetimes;
-}
-
-/// Largest first, each in the lowest gap among those alive with it. Returns where the arena ends.
-static int64_t assignOffsets(SmallVector<Lifetime> &lifetimes, int64_t start) {
-  std::ranges::stable_sort(lifetimes, std::greater(), &Lifetime::bytes);
-  std::vector<const Lifetime *> byOffset;
-  int64_t end = start;
-  for (Lifetime &next : lifetimes) {
-    next.offset = start;
-    for (const Lifetime *placed : byOffset) {
-      if (placed->offset >= next.offset + next.bytes)
-        break;
-      if (placed->first <= next.last && next.first <= placed->last)
-        next.offset = std::max(next.offset, placed->offset + placed->bytes);
-    }
-    byOffset.insert(std::ranges::upper_bound(byOffset, next.offset, {}, &Lifetime::offset), &next);
-    end = std::max(end, next.offset + next.bytes);
-  }
-  return end;
-}
-
-/// The most bytes that are alive at once, which no arena can be smaller than.
-static int64_t mostLiveBytes(ArrayRef<Lifetime> lifetimes) {
-  std::map<int64_t, int64_t> changes;
-  for (const Lifetime &lifetime : lifetimes) {
-    if (lifetime.first <= lifetime.last) {
-      changes[lifetime.first] += lifetime.bytes;
-      changes[lifetime.last + 1] -= lifetime.bytes;
-    }
-  }
-  int64_t live = 0, most = 0;
-  for (int64_t change : llvm::make_second_range(changes))
-    most = std::max(most, live += change);
-  return most;
 }
 
 static Value prependMemory(func::FuncOp function, int64_t bytes) {
@@ -160,9 +114,11 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     llvm::for_each(kept, place);
     int64_t constantBytes = prepareBytes;
     llvm::for_each(globals, place);
-    SmallVector<Lifetime> lifetimes = findLifetimes(run);
+    SmallVector<memref::AllocOp> buffers;
+    run.walk([&](memref::AllocOp buffer) { buffers.push_back(buffer); });
+    SmallVector<Lifetime> lifetimes = findLifetimes(run, buffers);
     int64_t arenaStart = contextBytes;
-    contextBytes = assignOffsets(lifetimes, arenaStart);
+    contextBytes += assignOffsets(lifetimes);
     if (int64_t bytes = std::max(contextBytes, prepareBytes); bytes > kMostArenaBytes) {
       getOperation().emitError(bytes == contextBytes ? "a call" : "preparing the constants")
           << " would take " << bytes << " bytes, which is over the limit of "
@@ -177,8 +133,8 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     Value constants = prependMemory(run, constantBytes);
     Value context = prependMemory(run, contextBytes);
     Value prepared = prependMemory(prepare, prepareBytes);
-    for (Lifetime &lifetime : lifetimes)
-      relocate(lifetime.buffer, context, lifetime.offset);
+    for (auto [buffer, lifetime] : llvm::zip(buffers, lifetimes))
+      relocate(buffer, context, arenaStart + lifetime.offset);
     getOperation().walk([&](memref::GetGlobalOp op) {
       Operation *global = symbols.lookup(op.getName());
       Value memory = op->getParentOp() == prepare ? prepared : constants;

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from timeit import Timer
 
 import numpy as np
 import onnx
@@ -16,9 +17,10 @@ import benday
 
 from . import workloads
 from .contests import Call, _onnxruntime_calls
-from .timing import time_interleaved
 
-REPEATS = 1000
+TURN_CALLS = 50
+TURNS_IN_A_ROUND = 200
+STREAM_TURN_CALLS = 1000
 STREAM_CALLS = 100_000
 LOOP_IN_C = """#include "net.h"
 int repeat(void *context, void *const *tensors) {{
@@ -30,11 +32,11 @@ int repeat(void *context, void *const *tensors) {{
 
 
 def _loop_in_c(path: Path, tensors: list[np.ndarray]) -> Call:
-    """`REPEATS` calls of the object `net.o` beside `path`."""
+    """`TURN_CALLS` calls of the object `net.o` beside `path`."""
     library = path.with_suffix(".so")
     command = [os.environ["CC"], "-O2", "-shared", "-fPIC", "net.o", "-xc", "-", "-o", library]
     arguments = ", ".join(f"tensors[{i}]" for i in range(len(tensors)))
-    source = LOOP_IN_C.format(repeats=REPEATS, arguments=arguments)
+    source = LOOP_IN_C.format(repeats=TURN_CALLS, arguments=arguments)
     subprocess.run(command, input=source, text=True, cwd=path.parent, check=True)
     loaded = ctypes.CDLL(str(library))
     size = int(re.findall(r"NET_CONTEXT_BYTES (\d+)", path.with_name("net.h").read_text())[0])
@@ -46,6 +48,19 @@ def _loop_in_c(path: Path, tensors: list[np.ndarray]) -> Call:
     return lambda alive=tensors: loaded.repeat(context, pointers)
 
 
+def _cost_of_python(loop_in_c: Call, call: Call, rounds: int) -> np.ndarray:
+    """Microseconds of a call from C, and what Python adds to it.
+
+    The machine's speed drifts by more than Python adds. So the turns are short, and each is
+    compared with the one just before it.
+    """
+    in_c, in_python = Timer(loop_in_c), Timer(call)
+    turns = [
+        (in_c.timeit(1), in_python.timeit(TURN_CALLS)) for _ in range(rounds * TURNS_IN_A_ROUND)
+    ]
+    return np.median([(c, python - c) for c, python in turns], axis=0) / TURN_CALLS * 1e6
+
+
 def _arena_over_live(path: Path, *flags: str) -> float:
     text = subprocess.check_output(["benday", "compile", path, *flags, "--emit=linalg", "-o", "-"])
     arena, live = map(int, re.findall(rb"benday.(?:arena|live)_bytes = (\d+)", text))
@@ -55,10 +70,10 @@ def _arena_over_live(path: Path, *flags: str) -> float:
 def _percentiles(calls: list[Call]) -> list[np.ndarray]:
     """The median and the 99.9th percentile of each call, in microseconds. They take turns."""
     times = np.empty((len(calls), STREAM_CALLS))
-    for first in range(0, STREAM_CALLS, REPEATS):
+    for first in range(0, STREAM_CALLS, STREAM_TURN_CALLS):
         for call, row in zip(calls, times, strict=True):
             call()
-            for index in range(first, first + REPEATS):
+            for index in range(first, first + STREAM_TURN_CALLS):
                 start = time.perf_counter_ns()
                 call()
                 row[index] = time.perf_counter_ns() - start
@@ -73,15 +88,15 @@ def report(folder: Path, size: float, rounds: int, print_row: Callable[..., None
         path = folder / f"{name}.onnx"
         subprocess.run(["benday", "compile", path, "-o", folder / "net.o"], check=True)
         model = benday.compile(path)
-        calls = [_loop_in_c(path, work.arrays() + work.reference()), partial(model, *work.arrays())]
-        in_c, in_python = time_interleaved(calls, rounds, threads=1)
+        loop_in_c = _loop_in_c(path, work.arrays() + work.reference())
+        in_c, added = _cost_of_python(loop_in_c, partial(model, *work.arrays()), rounds)
         weights = sum(
             onnx.numpy_helper.to_array(w).nbytes for w in onnx.load(path).graph.initializer
         )
         print_row(
             name,
-            f"{in_c / REPEATS * 1e6:.2f}",
-            f"{(in_python - in_c / REPEATS) * 1e6:+.2f}",
+            f"{in_c:.2f}",
+            f"{added:+.2f}",
             f"{((folder / 'net.o').stat().st_size - weights) / 1e3:.0f}",
             f"{_arena_over_live(path):.2f}",
         )

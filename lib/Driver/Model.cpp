@@ -286,7 +286,8 @@ const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
   return nodes.back()->variant;
 }
 
-std::vector<Datum> Model::runInParts(const std::vector<Datum> &data) const {
+std::vector<Datum> Model::runInParts(const std::vector<Datum> &data,
+                                     const CompileRunner &runCompile) const {
   checkInputs(data.size());
   std::vector<Argument> arguments;
   for (auto [input, datum] : llvm::zip(inputPorts, data)) {
@@ -301,7 +302,7 @@ std::vector<Datum> Model::runInParts(const std::vector<Datum> &data) const {
     arguments.push_back(array ? Argument{array->shape} : Argument());
   }
   checkShapes(arguments);
-  return parts->run(data);
+  return parts->run(data, runCompile);
 }
 
 std::vector<Array> Model::run(const std::vector<Array> &arrays) const {

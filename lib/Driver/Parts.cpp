@@ -219,7 +219,8 @@ const Parts::Step *Parts::find(const Memory &known, const Path &path) {
   return found == known.steps.end() ? nullptr : &found->second;
 }
 
-std::vector<Datum> Parts::run(const std::vector<Datum> &arguments) {
+std::vector<Datum> Parts::run(const std::vector<Datum> &arguments,
+                              const CompileRunner &runCompile) {
   Slots slots;
   Path first;
   for (const Datum &argument : arguments) {
@@ -240,10 +241,13 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments) {
         return step->collect(slots);
     }
     slots.resize(given);
-    ForkGuard guard;
-    std::scoped_lock lock(compileMutex);
-    forgetIfFull();
-    return Trace(*this, std::move(slots), first).run(arguments);
+    auto trace = [&] {
+      ForkGuard guard;
+      std::scoped_lock lock(compileMutex);
+      forgetIfFull();
+      return Trace(*this, std::move(slots), first).run(arguments);
+    };
+    return runCompile ? runCompile(trace) : trace();
   } catch (Error &error) {
     error.prepend(file.label());
     throw;

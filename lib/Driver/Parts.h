@@ -1,7 +1,7 @@
 // Calls of a graph whose shapes do not follow from those of its inputs.
 #pragma once
 
-#include "benday/Driver/Variant.h"
+#include "benday/Driver/Model.h"
 
 #include <map>
 
@@ -20,7 +20,7 @@ public:
       : file(std::move(file)), options(std::move(options)), inputs(std::move(inputs)) {}
 
   /// Takes aligned arrays. A result may share its data with an argument. Safe on many threads.
-  std::vector<Datum> run(const std::vector<Datum> &arguments);
+  std::vector<Datum> run(const std::vector<Datum> &arguments, const CompileRunner &runCompile);
 
 private:
   class Trace;

@@ -61,7 +61,10 @@ static py::list callInParts(const Model &model, std::span<PyObject *const> value
   }
   {
     py::gil_scoped_release release;
-    data = model.runInParts(data);
+    data = model.runInParts(data, [](auto compile) {
+      py::gil_scoped_acquire acquire;
+      return interruptibly(std::move(compile));
+    });
   }
   return py::cast(data);
 }

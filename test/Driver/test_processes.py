@@ -133,14 +133,22 @@ def test_a_compile_leaves_the_signals_alone_and_needs_no_temporary_folder():
     assert execute("env", "TMPDIR=/absent", sys.executable, "-c", script) == "heard\nTrue\n"
 
 
-@pytest.mark.parametrize("rows", ["64", "n"], ids=["in compile", "in the first call"])
-def test_ctrl_c_ends_a_long_compile(rows):
+@pytest.mark.parametrize(
+    ("rows", "start"),
+    [
+        ("64", "x0 = Identity(x)"),
+        ("n", "x0 = Identity(x)"),
+        ("64", "at = NonZero(x) x0 = Cast<to = 1>(at)"),
+    ],
+    ids=["in compile", "in the first call", "in parts"],
+)
+def test_ctrl_c_ends_a_long_compile(rows, start):
     # Every layer has a kernel of its own, and all of them would take minutes.
     layers = " ".join(
         f"p{i} = Pad(x{i}, wider) t{i} = Erf(p{i}) x{i + 1} = Softmax(t{i})" for i in range(4000)
     )
     source = parse(
-        f"g (float[{rows},8] x0) => (x4000) {{ {layers} }}", wider=np.array([0, 0, 0, 1])
+        f"g (float[{rows},8] x) => (x4000) {{ {start} {layers} }}", wider=np.array([0, 0, 0, 1])
     )
     onnx.save(source, "long.onnx")
     onnx.save(parse(PRODUCT, w=W), "short.onnx")

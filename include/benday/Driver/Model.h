@@ -3,6 +3,7 @@
 #include "benday/Driver/Variant.h"
 
 #include <atomic>
+#include <functional>
 
 namespace benday {
 
@@ -16,6 +17,9 @@ struct Port {
   /// Unset where even the rank is open. May hold `kOpen` and `kExtent`.
   std::optional<Shape> shape;
 };
+
+/// Runs the slow way of a call, which compiles as it goes, such that the user can interrupt it.
+using CompileRunner = std::function<std::vector<Datum>(std::function<std::vector<Datum>()>)>;
 
 /// A network that can be called in this process, from any number of threads. It compiles a variant
 /// for each new shape, and for each new value of an input that decides a shape.
@@ -48,7 +52,8 @@ public:
   /// `variantFor` may be what tells. Every call is then for `runInParts`.
   bool runsInParts() const { return isInParts; }
   /// Takes aligned arrays of the inputs' types.
-  std::vector<Datum> runInParts(const std::vector<Datum> &data) const;
+  std::vector<Datum> runInParts(const std::vector<Datum> &data,
+                                const CompileRunner &runCompile = {}) const;
 
   /// One call, with the arrays in the order of `inputs` and `outputs`.
   std::vector<Array> run(const std::vector<Array> &arrays) const;

@@ -1,8 +1,8 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 benday_station(Formats
-  SOURCES Builder.cpp GraphDraft.cpp GraphSize.cpp GraphWriter.cpp ModelFile.cpp Npz.cpp
-          Operators.cpp PopartNodes.cpp RecurrentScan.cpp SessionModel.cpp StandardOnnx.cpp 
+  SOURCES Builder.cpp GraphDraft.cpp GraphSize.cpp GraphWriter.cpp ModelFile.cpp NodeOrder.cpp
+          Npz.cpp Operators.cpp PopartNodes.cpp RecurrentScan.cpp SessionModel.cpp StandardOnnx.cpp
           StandardRecurrent.cpp SavedState.cpp TensorData.cpp
   LINKS LLVM ONNX::onnx ${ZIP_LIBRARY})
 add_subdirectory(Keras)

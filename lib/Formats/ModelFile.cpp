@@ -3,6 +3,7 @@
 #include "GraphSize.h"
 #include "Keras/Reader.h"
 #include "Ncnn/Network.h"
+#include "NodeOrder.h"
 #include "TensorData.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
@@ -58,9 +59,10 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
   return model;
 }
 
-ModelFile::ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::string label)
-    : fileLabel(std::move(label)), original(std::move(original)), model(this->original) {
-  requireBoundedGraph(*model, fileLabel);
+ModelFile::ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label)
+    : fileLabel(std::move(label)), original(given), model(given) {
+  requireBoundedGraph(*given, fileLabel);
+  sortNodes(*given->mutable_graph(), fileLabel);
   if (model->functions().empty())
     return;
   auto inlined = std::make_shared<onnx::ModelProto>(*model);
@@ -132,7 +134,7 @@ ModelFile ModelFile::restore(const Contents &contents, const std::string &label)
 
 ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
   auto model = parseBinary(bytes, label);
-  return {std::move(model), std::move(label)};
+  return {model, std::move(label)};
 }
 
 ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) const {

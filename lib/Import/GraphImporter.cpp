@@ -175,8 +175,7 @@ Item GraphImporter::lookupAny(const std::string &name) {
       return scope.containers.at(name);
   }
   refuse("there is no tensor \"", name,
-         "\": no input, initializer or earlier node defines it; "
-         "check the name, and that the nodes are in order");
+         "\": no input, initializer or node defines it; check the name");
 }
 
 Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Shape &shape) {

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import benday
-from support import assert_close, parse, randn, refusal
+from support import assert_close, converted, parse, randn, refusal
 
 X, W = randn(2, 30), randn(30, 20)
 
@@ -143,3 +143,25 @@ def test_a_cut_anywhere_before_the_opsets_is_refused():
     for length in range(len(whole)):
         with pytest.raises(benday.Error):
             benday.compile(whole[:length])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nodes_in_any_order(seed):
+    """ONNX Runtime's converter to float16, for one, appends its casts to the graph."""
+    model = parse(
+        """g (float[2,30] x, bool c) => (float[2,20] y) {
+            p = MatMul(x, w) a = Tanh(p) b = Neg(p)
+            chosen = If(c) <
+                then_branch = t () => (float[2,20] v) { u = Exp(a) v = Mul(u, b) },
+                else_branch = e () => (float[2,20] z) { z = Identity(b) }>
+            y = Add(chosen, a) }""",
+        w=W,
+    )
+    graphs = model.graph.node[3].attribute[0].g, model.graph
+    for graph in graphs:
+        places = iter(np.random.default_rng(seed).permutation(len(graph.node)))
+        graph.node.sort(key=lambda _, places=places: -next(places))
+    onnx.save(model, "net.onnx")
+    p = X @ W
+    assert_close(benday.compile("net.onnx")(X, True), [np.exp(np.tanh(p)) * -p + np.tanh(p)])
+    assert_close(benday.compile(converted("net.onnx"))(X, False), [np.tanh(p) - p])

@@ -89,7 +89,7 @@ public:
   Census census() const;
 
 private:
-  ModelFile(std::shared_ptr<const onnx::ModelProto> original, std::string label);
+  ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label);
   ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label);
 
   std::string fileLabel;

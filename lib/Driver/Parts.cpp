@@ -93,7 +93,7 @@ private:
       for (Operation &op : opsBefore(block, cut.unfinished))
         if (llvm::any_of(valuesUsedBy(op), [&](Value used) { return varying.contains(used); }))
           varying.insert_range(op.getResults());
-      for (Value value : cut.kept)
+      for (Value value : llvm::map_range(cut.kept, [&](Value kept) { return beneathViews(kept); }))
         if (varying.contains(value) && !slotOf.contains(value))
           outputs.insert(value);
     }
@@ -121,6 +121,14 @@ private:
                                  ? Datum(std::vector<Array>(count))
                                  : Datum(std::monostate()));
     return record(std::move(step)).collect(slots);
+  }
+
+  /// Later ops may be built on what a view views, and would then compute all of that again.
+  Value beneathViews(Value value) const {
+    while (!slotOf.contains(value) &&
+           llvm::isa_and_present<ReshapeOp, TransposeOp, BroadcastOp>(value.getDefiningOp()))
+      value = value.getDefiningOp()->getOperand(0);
+    return value;
   }
 
   void bindArguments(mlir::Block &block) {

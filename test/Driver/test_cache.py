@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import benday
-from support import ROOT, assert_close, execute, parse, randn
+from support import ROOT, assert_close, execute, parse, randn, run_onnxruntime
 
 X, W = randn(3, 16), randn(16, 8)
 CACHE = Path("cache")
@@ -184,3 +184,17 @@ def test_the_default_folder_and_no_cache_at_all(monkeypatch, tmp_path):
     monkeypatch.delenv("BENDAY_CACHE_BYTES")
     check(product())
     assert len(list(Path("benday/models").iterdir())) == 1
+
+
+@pytest.mark.parametrize("view", ["Flatten<axis = 0>", "Transpose"])
+def test_a_later_part_does_not_compute_an_earlier_one_again(view):
+    w = randn(500, 500)
+    source = parse(
+        f"""g (float[2,500] x) => (y) {{
+            h = MatMul(x, w) v = {view}(h) at = NonZero(v)
+            again = {view}(v) flat = Reshape(again, all) y = Gather(flat, at) }}""",
+        w=w,
+        all=np.array([-1]),
+    )
+    assert_close(benday.compile(source)(randn(2, 500)), run_onnxruntime(source, x=randn(2, 500)))
+    assert sum(path.stat().st_size > w.nbytes for path in CACHE.glob("*.benday")) == 1

@@ -1,4 +1,4 @@
-# Builds fuzz-NAME from SOURCE, the readers of files, and the further stations that are listed.
+# Builds fuzz-NAME from SOURCE, the readers of files, and the further libraries that are listed.
 function(benday_fuzzer name source)
   add_executable(fuzz-${name} ${source})
   target_link_libraries(fuzz-${name} PRIVATE BendaySupport BendayFormats BendayKeras LLVM
@@ -8,7 +8,8 @@ endfunction()
 
 benday_fuzzer(npz Npz.cpp)
 benday_fuzzer(ncnn Ncnn.cpp)
-benday_fuzzer(keras Keras.cpp)
+find_package(nlohmann_json REQUIRED CONFIG)
+benday_fuzzer(keras Keras.cpp nlohmann_json::nlohmann_json)
 benday_fuzzer(onnx Onnx.cpp BendayDialect BendayImport)
 target_link_libraries(fuzz-onnx PRIVATE MLIR)
 add_dependencies(fuzz-onnx BendayGenerated)

@@ -3,6 +3,7 @@
 #include "Operators.h"
 
 #include "benday/Dialect/Folding.h"
+#include "benday/Support/Limits.h"
 
 #include <numeric>
 
@@ -37,6 +38,12 @@ static SmallVector<IntsRef> evenRuns(IntsRef indices) {
     indices = indices.drop_front(length);
   }
   return runs;
+}
+
+void requireFewIndices(double count) {
+  if (count > kMostKnownIndices)
+    refuse("one axis needs a table of over ", kMostKnownIndices,
+           " places, which is the limit; use a shorter axis");
 }
 
 Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis) {

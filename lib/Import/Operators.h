@@ -65,6 +65,8 @@ Tensor saturatingCast(Tensor x, DType dtype);
 Tensor take(Tensor data, Tensor indices, int64_t axis);
 /// The same for known indices, with views in place of a gather where they are regular.
 Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis);
+/// Refuses to work out so many indices, before the memory for them is asked for.
+void requireFewIndices(double count);
 
 // Losses.cpp.
 

@@ -123,33 +123,56 @@ static int64_t clampedIndex(double place, const ResizedAxis &axis) {
   return static_cast<int64_t>(std::clamp(place, 0.0, static_cast<double>(axis.from - 1)));
 }
 
+/// By how much the filter's argument shrinks, which widens it.
+static double squeezeOf(const ResizeMethod &method, const ResizedAxis &axis) {
+  return method.antialias ? std::min(axis.scale, 1.0) : 1;
+}
+
+/// How many elements of the input make one of the result.
+static double tapsOf(const ResizeMethod &method, const ResizedAxis &axis) {
+  if (method.interpolation == Interpolation::Nearest)
+    return 1;
+  double reach = method.interpolation == Interpolation::Cubic ? 2 : 1;
+  return 2 * std::ceil(reach / squeezeOf(method, axis));
+}
+
 /// A weighted sum of the elements around each of `places`.
 static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
                           ArrayRef<double> places) {
-  double squeeze = method.antialias ? std::min(axis.scale, 1.0) : 1;
-  double reach = std::ceil((method.interpolation == Interpolation::Cubic ? 2 : 1) / squeeze);
-  auto taps = static_cast<size_t>(2 * reach);
-  SmallVector<Ints> indices(taps);
-  SmallVector<SmallVector<double>> weights(taps);
-  for (double place : places) {
-    double total = 0;
-    for (size_t tap = 0; tap < taps; ++tap) {
-      double source = std::floor(place) - reach + 1 + static_cast<double>(tap);
-      indices[tap].push_back(clampedIndex(source, axis));
-      bool isExcluded = method.excludeOutside && static_cast<double>(indices[tap].back()) != source;
-      weights[tap].push_back(isExcluded ? 0 : filterWeight(method, (source - place) * squeeze));
-      total += weights[tap].back();
+  double squeeze = squeezeOf(method, axis);
+  auto taps = static_cast<int64_t>(tapsOf(method, axis));
+  // Both are [taps, to].
+  Ints indices(taps * axis.to);
+  SmallVector<double> weights(indices.size());
+  for (auto [index, place] : llvm::enumerate(places)) {
+    double total = 0, source = std::floor(place) - static_cast<double>(taps) / 2 + 1;
+    for (size_t at = index; at < indices.size(); at += axis.to, ++source) {
+      indices[at] = clampedIndex(source, axis);
+      bool isExcluded = method.excludeOutside && static_cast<double>(indices[at]) != source;
+      total += weights[at] = isExcluded ? 0 : filterWeight(method, (source - place) * squeeze);
     }
-    for (SmallVector<double> &tap : weights)
-      tap.back() /= total == 0 ? 1 : total;
+    for (size_t at = index; at < indices.size(); at += axis.to)
+      weights[at] /= total == 0 ? 1 : total;
   }
-  Tensor result;
-  for (auto [sources, shares] : llvm::zip(indices, weights)) {
-    Tensor term = takeKnown(n, x, sources, axis.axis) *
-                  alongAxis(n.makeVector(shares, x.dtype()), axis.axis, x.rank());
-    result = result ? result + term : term;
+
+  // Few taps are often views. Many are one gather, so that the code does not grow with them.
+  constexpr int64_t kMostSeparateTaps = 4;
+  if (taps > kMostSeparateTaps) {
+    Tensor terms = takeKnown(n, x, indices, axis.axis) *
+                   alongAxis(n.makeVector(weights, x.dtype()), axis.axis, x.rank());
+    IntsRef shape = x.shape();
+    return sum(reshape(terms, join({shape.take_front(axis.axis),
+                                    {taps, axis.to},
+                                    shape.drop_front(axis.axis + 1)})),
+               axis.axis);
   }
-  return result;
+  Tensors terms;
+  for (size_t first = 0; first < indices.size(); first += axis.to) {
+    Tensor shares = n.makeVector(ArrayRef(weights).slice(first, axis.to), x.dtype());
+    terms.push_back(takeKnown(n, x, IntsRef(indices).slice(first, axis.to), axis.axis) *
+                    alongAxis(shares, axis.axis, x.rank()));
+  }
+  return addAll(terms);
 }
 
 static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
@@ -161,8 +184,8 @@ static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const Re
     return narrow(x, axis.axis, 0, 0);
   // Before the tables are made.
   requireBoundedTensor(x.dtype(), setAxes(x.shape(), axis.axis, axis.to));
-  requireBoundedTensor(DType::Float64, {&axis.to, 1});
-  if (axis.to < 0 || axis.to > INT32_MAX || axis.from == 0)
+  requireFewIndices(static_cast<double>(axis.to) * tapsOf(method, axis));
+  if (axis.to < 0 || axis.from == 0)
     refuse("axis ", axis.axis, " cannot be resized from ", axis.from, " to ", axis.to);
 
   SmallVector<double> places;

@@ -2,6 +2,8 @@
 
 #include "Operators.h"
 
+#include "benday/Support/Limits.h"
+
 #include <numeric>
 
 namespace benday {
@@ -131,16 +133,19 @@ static Tensor padFromItself(Node &n, llvm::StringRef mode, IntsRef low, IntsRef 
   Tensor x = padLastAxes(n.input(0), 0, limited(low, -INT32_MAX, 0), limited(high, -INT32_MAX, 0));
   Ints before = limited(low, 0, INT64_MAX);
   Ints shape = padShape(x.shape(), before, limited(high, 0, INT64_MAX), Ints(x.rank(), 0));
+  requireBoundedTensor(x.dtype(), shape);
   for (int64_t axis : llvm::seq(x.rank())) {
     int64_t size = x.size(axis);
     if (shape[axis] == size)
       continue;
     if (size == 0)
       refuse("axis ", axis, " is empty, so only the mode \"constant\" can pad it");
-    Ints indices = llvm::map_to_vector(llvm::seq(shape[axis]), [&](int64_t index) {
-      return sourceIndex(mode, index - before[axis], size);
-    });
-    x = takeKnown(n, x, indices, axis);
+    auto margin = [&](int64_t first, int64_t end) {
+      requireFewIndices(static_cast<double>(end - first));
+      auto source = [&](int64_t index) { return sourceIndex(mode, index, size); };
+      return takeKnown(n, x, llvm::map_to_vector(llvm::seq(first, end), source), axis);
+    };
+    x = concat({margin(-before[axis], 0), x, margin(size, shape[axis] - before[axis])}, axis);
   }
   return x;
 }

@@ -68,8 +68,9 @@ def test_integer_division_never_traps(kind, folded):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("a = Add(x, y) y = Neg(a)", 'no tensor "y"'),
-        ("y = Add(x, y)", 'no tensor "y"'),
+        ("a = Add(x, y) y = Neg(a)", 'cycle: "a" is computed from itself'),
+        ("y = Add(x, y)", 'cycle: "y"'),
+        ("y = If(x) <then_branch = t () => (y) {}, else_branch = e () => (x) {}>", 'cycle: "y"'),
         ("y = Add(x, ghost)", 'no tensor "ghost"'),
         ("z = Neg(x)", 'no tensor "y"'),
         ("y = Neg(x) y = Abs(x)", '"y" is defined twice'),
@@ -126,6 +127,8 @@ PAST_A_LIMIT = [
     (with_shape("y = Expand(x, s)", 2**40), "limit of 16 GiB"),
     (with_shape("y = Tile(x, s)", 2**40), "limit of 16 GiB"),
     (with_shape('y = Resize(x, "", "", s)', 2**40), "limit of 16 GiB"),
+    (with_shape('y = Resize<mode = "cubic">(x, "", "", s)', 2**28), "table of over 33554432"),
+    (with_shape('y = Pad<mode = "edge">(x, s)', 0, 2**30), "table of over 33554432"),
     (vast_weight(), "limit of 16 GiB"),
     (many_live_tensors(), "limit of 64 GiB"),
     (doubling_functions(22), "over 1000000 nodes"),

@@ -111,3 +111,25 @@ def test_upsample_of_opset_6():
     x = randn(1, 2, 3, 4)
     actual = run("Upsample", x, opset=6, height_scale=2.0, width_scale=3.0)
     assert_close(actual, [x.repeat(2, 2).repeat(3, 3)])
+
+
+@pytest.mark.parametrize(("mode", "options"), [("linear", {}), ("cubic", {"cubic_coeff_a": -0.5})])
+@pytest.mark.parametrize(("given", "wanted"), [((37, 50), (5, 31)), ((2, 40_000), (3, 2))])
+def test_antialiasing_by_any_factor(mode, options, given, wanted):
+    x = randn(1, 2, *given) + 1
+    node = onnx.helper.make_node(
+        "Resize", ["x", "", "", "s"], ["y"], mode=mode, antialias=1, exclude_outside=1, **options
+    )
+    y = torch.nn.functional.interpolate(
+        torch.tensor(x).double(), wanted, mode="bi" + mode, antialias=True
+    )
+    results = benday.backend.run_node(node, [x, np.array([1, 2, *wanted])])
+    assert_close(list(results), [y.float().numpy()])
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+@pytest.mark.parametrize("pads", [(0, 3, 2, 0), (40, 1, 1, 77)])
+def test_padding_from_the_tensor_itself(mode, pads):
+    x = randn(4, 5)
+    expected = np.pad(x, np.reshape(pads, (2, 2)).T, mode)
+    assert_close(run("Pad", x, np.array(pads), mode=mode), [expected], 0)

@@ -11,6 +11,8 @@ inline constexpr std::int64_t kMostNodes = 1'000'000;
 /// Of subgraphs and calls of functions.
 inline constexpr std::int64_t kMostNesting = 24;
 inline constexpr std::int64_t kMostTensorBytes = std::int64_t{1} << 34;
+/// That the importer works out for one axis of a Resize or a Pad.
+inline constexpr std::int64_t kMostKnownIndices = std::int64_t{1} << 25;
 /// Of a context, and again of the constants with all that preparing them takes.
 inline constexpr std::int64_t kMostArenaBytes = std::int64_t{1} << 36;
 

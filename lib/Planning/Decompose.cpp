@@ -4,6 +4,7 @@
 #include "benday/Planning/Passes.h"
 #include "benday/Support/Error.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -27,15 +28,35 @@ static Tensor peelFactor(Tensor x, Tensors &factors) {
   return {x.builder(), mul.getLhs()};
 }
 
+/// A product of narrow floats converts an element each time that it reads it. Where many `rows`
+/// read the same weights, converting first is faster. With few, the weights' bytes take the time.
+static DType typeToRead(Tensor x, IntsRef rows) {
+  constexpr int64_t kManyRows = 8;
+  bool areMany = llvm::is_contained(rows, kExtent) || product(rows) >= kManyRows;
+  return areMany ? widened(x.dtype()) : x.dtype();
+}
+
+/// Converts beneath the views of `x`, since a converted broadcast would be stored in full.
+static Tensor converted(Tensor x, DType type) {
+  Operation *view = x.value().getDefiningOp();
+  if (x.dtype() == type || !mlir::isa_and_present<BroadcastOp, ReshapeOp, TransposeOp>(view))
+    return cast(x, type);
+  Value input = converted({x.builder(), view->getOperand(0)}, type).value();
+  auto result = mlir::RankedTensorType::get(x.shape(), elementTypeOf(input));
+  return {x.builder(), mlir::clone(x.builder(), view, result, input)->getResult(0)};
+}
+
 /// [..., M, 1, K] times [..., 1, N, K], summed over K.
 static Tensor decomposeMatMul(Tensor a, Tensor b) {
   Tensors factors;
   a = peelFactor(a, factors);
   b = peelFactor(b, factors);
-  Tensor result = contract(unsqueeze(a, -2), unsqueeze(moveAxis(b, -1, -2), -3), -1, /*lanes=*/-2);
+  DType type = typeToRead(a, a.size(-2));
+  Tensor result = contract(unsqueeze(converted(a, type), -2),
+                           unsqueeze(moveAxis(converted(b, type), -1, -2), -3), -1, /*lanes=*/-2);
   for (Tensor factor : factors)
-    result = result * factor;
-  return result;
+    result = result * cast(factor, type);
+  return cast(result, a.dtype());
 }
 
 static Tensor splitAxis(Tensor x, int64_t axis, int64_t groups) {
@@ -137,9 +158,11 @@ static Tensor decompose(Builder &builder, Operation *op) {
       })
       .Case([&](MatMulOp) { return decomposeMatMul(x, operands[1]); })
       .Case([&](ConvOp conv) {
-        return llvm::is_contained(shapeOf(conv), 0)
-                   ? full(builder, x.dtype(), shapeOf(conv), 0)
-                   : decomposeConv(x, operands[1], ConvGeometry::of(conv));
+        if (llvm::is_contained(shapeOf(conv), 0))
+          return full(builder, x.dtype(), shapeOf(conv), 0);
+        DType type = typeToRead(x, dropAxes(shapeOf(conv), 1));
+        Tensor weights = converted(operands[1], type);
+        return cast(decomposeConv(converted(x, type), weights, ConvGeometry::of(conv)), x.dtype());
       })
       .Case([&](PoolOp pool) {
         Tensor windows = window(x, pool.getSizes(), pool.getStrides(), pool.getDilations());

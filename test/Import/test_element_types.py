@@ -103,3 +103,22 @@ except benday.Error as error:
     values, message = execute(sys.executable, "-c", script).splitlines()
     assert_close([np.array(values.split(), "f")], [np.float32([1, 256, 260])])
     assert "install the package ml_dtypes" in message
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("rows", [1, 7, 8, 37])
+def test_a_product_of_narrow_floats_is_rounded_once(dtype, rows):
+    """The sums of these small integers are exact in float32, and not in the narrow type."""
+    rng = np.random.default_rng(rows)
+    x, w = rng.integers(0, 8, (3, rows, 700)), rng.integers(0, 8, (700, 19))
+    feeds = {"x": x.astype(dtype), "turned": x.swapaxes(1, 2).astype(dtype)}
+    name = np.dtype(dtype).name
+    source = parse(
+        f"""g ({name}[3,{rows},700] x, {name}[3,700,{rows}] turned) => (y, z) {{
+            y = MatMul(x, w) z = Conv(turned, filters) }}""",
+        w=w.astype(dtype),
+        filters=w.T[..., None].astype(dtype),
+    )
+    y, z = benday.compile(source).run(feeds)
+    assert_same(y, (x @ w).astype("f").astype(dtype))
+    assert_same(z, (x @ w).swapaxes(1, 2).astype("f").astype(dtype))

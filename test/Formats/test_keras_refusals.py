@@ -108,6 +108,13 @@ def test_configs(entry, version, cause):
     assert cause in refused(write_h5(sequential(entry), {"d": [randn(3, 2)]}, version))
 
 
+@pytest.mark.parametrize("output", [1e30, 0.5])
+def test_a_reference_that_is_no_integer(output):
+    given = layer("InputLayer", "x", batch_input_shape=[1, 3])
+    config = functional([given], [["x", 0, 0]], [["x", 0, output]])
+    assert 'an output of layer "x" by no integer' in refused(write_h5(config, {}, "2.4.0"))
+
+
 def test_a_cycle():
     entries = [
         layer("InputLayer", "x", [], batch_input_shape=[1, 3]),

@@ -27,6 +27,9 @@ static std::optional<Reference> asReference(const Json &value) {
     return asReference(value.at("config").at("keras_history"));
   if (!isBareReference(value) || value[0] == kConstantMark)
     return std::nullopt;
+  if (!value[2].is_number_integer())
+    refuse("the config refers to an output of layer ", value[0].dump(),
+           " by no integer; save the model again");
   return Reference{value[0], value[1], value[2]};
 }
 

@@ -262,6 +262,7 @@ static Tensor reverseSequence(Node &n) {
   Tensor x = n.input(0);
   int64_t time = n.attr("time_axis", 0);
   int64_t batch = n.attr("batch_axis", 1);
+  normalizeAxes({time, batch}, x.rank());
   requireShape(n.input(1), x.size(batch), "the input \"sequence_lens\"");
   requireFixed(x.size(time), "reversing part of an axis");
   Tensor lengths = alongAxis(cast(n.input(1), DType::Int64), batch, x.rank());

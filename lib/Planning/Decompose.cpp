@@ -113,6 +113,21 @@ static Tensor decomposeNormalize(Tensor x, IntsRef axes, double epsilon) {
   return centred * unsqueeze(1 / sqrt(mean(centred * centred, axes) + epsilon), axes);
 }
 
+/// Equal terms all round the same way, so a long sum in float32 drifts by more than 1e-4. Products
+/// are left alone: float64 would slow them severalfold, and --benday-split-sums shortens them.
+static Tensor widenLongSum(Builder &builder, ReduceOp op) {
+  constexpr int64_t kMostFloat32Terms = 1 << 14;
+  Tensor x(builder, op.getInput());
+  Ints sizes = permute(x.shape(), op.getAxes());
+  if (auto bound =
+          op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr))
+    std::ranges::replace(sizes, kExtent, bound.getInt());
+  if (op.getCombiner() != Combiner::Sum || op.getLanesAttr() || x.dtype() != DType::Float32 ||
+      product(sizes) <= kMostFloat32Terms)
+    return {};
+  return cast(sum(cast(x, DType::Float64), op.getAxes()), DType::Float32);
+}
+
 /// Merges a reduction of a reduction, as the gradient of a weight shared over a batch is.
 static Tensor simplifyReduce(Builder &builder, ReduceOp op) {
   Tensor x(builder, op.getInput());
@@ -121,7 +136,7 @@ static Tensor simplifyReduce(Builder &builder, ReduceOp op) {
   auto inner = op.getInput().getDefiningOp<ReduceOp>();
   if (!inner || !inner->hasOneUse() || inner.getCombiner() != op.getCombiner() ||
       inner->getBlock() != op->getBlock())
-    return {};
+    return widenLongSum(builder, op);
   Ints kept = dropAxes(axisRange(0, std::ssize(shapeOf(inner.getInput()))), inner.getAxes());
   Ints axes = permute(kept, op.getAxes());
   llvm::append_range(axes, inner.getAxes());

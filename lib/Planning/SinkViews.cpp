@@ -65,10 +65,10 @@ public:
     ++clock;
     if (isConstant(op))
       return;
-    // The products of a contraction must stay next to their sum, or they would go to memory.
-    bool isContracted =
-        mlir::isa<MulOp>(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
-    while (isElementwise(op) && !isContracted) {
+    // Products and widened terms must stay next to their sum, or they would go to memory.
+    bool isTerm =
+        mlir::isa<MulOp, CastOp>(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
+    while (isElementwise(op) && !isTerm) {
       Operation *view = viewOfLatestOperand(op);
       if (!view)
         break;
@@ -77,7 +77,7 @@ public:
     if (!isView(op))
       times[op] = clock;
     // An elementwise op runs with its latest operand, wherever it stands.
-    if (isElementwise(op) && !isContracted) {
+    if (isElementwise(op) && !isTerm) {
       int64_t latest = 0;
       for (Value operand : op->getOperands())
         latest = std::max(latest, times.lookup(producerOf(operand)));

@@ -365,3 +365,26 @@ def test_a_long_product_of_bytes_is_exact():
     graph = "g (uint8[9,3001] a) => (y) { y = MatMulInteger(a, b, low, high) }"
     (y,) = benday.compile(parse(graph, b=b, low=np.uint8(0), high=np.int8(127)))(a)
     np.testing.assert_array_equal(y, a.astype(int) @ (b.astype(int) - 127))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "given"),
+    [
+        ((1, 3, 1080, 1920), [2, 3], None),
+        ((100_000, 64), [0], None),
+        ((100_000, 64), [0], {"x": ("steps:200000", 64)}),
+    ],
+)
+def test_the_mean_of_very_many_equal_values(shape, axes, given):
+    """Each addition rounds the same way, so in float32 the errors would add up."""
+    source = parse(f"g (float[] x) => (y) {{ y = ReduceMean<axes = {axes}>(x) }}")
+    (y,) = benday.compile(source, shapes=given)(np.full(shape, 0.1, np.float32))
+    np.testing.assert_allclose(y, 0.1, rtol=1e-6)
+
+
+def test_a_sequence_is_not_reversed_along_its_batch():
+    source = parse(
+        "g (float[4,4] x, int64[4] n) => (y) { y = ReverseSequence<batch_axis = 0>(x, n) }"
+    )
+    with pytest.raises(benday.Error, match="name one axis twice"):
+        benday.compile(source)

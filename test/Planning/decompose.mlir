@@ -140,3 +140,10 @@ func.func @negative_one_narrow_row(%x: tensor<1x16xf16>, %w: tensor<16x32xf16>) 
   %y = benday.matmul %x, %w : (tensor<1x16xf16>, tensor<16x32xf16>) -> tensor<1x32xf16>
   return %y : tensor<1x32xf16>
 }
+
+// CHECK-LABEL: @very_long_sum(
+// CHECK: benday.reduce sum {{.*}} tensor<20000x3xf64>
+func.func @very_long_sum(%x: tensor<20000x3xf32>) -> tensor<3xf32> {
+  %y = benday.reduce sum %x [0] : tensor<20000x3xf32> -> tensor<3xf32>
+  return %y : tensor<3xf32>
+}

@@ -60,3 +60,15 @@ func.func @negative_wider_input(%x: tensor<2x3xi64>) -> tensor<3x2xf32> {
   %y = benday.transpose %wide [1, 0] : tensor<2x3xf32> -> tensor<3x2xf32>
   return %y : tensor<3x2xf32>
 }
+
+// CHECK-LABEL: @negative_widened_terms(
+// CHECK: benday.transpose
+// CHECK-NEXT: benday.cast
+// CHECK-NEXT: benday.reduce
+func.func @negative_widened_terms(%x: tensor<2x3xf32>) -> tensor<3xf64> {
+  %powers = benday.exp %x : tensor<2x3xf32>
+  %turned = benday.transpose %powers [1, 0] : tensor<2x3xf32> -> tensor<3x2xf32>
+  %wide = benday.cast %turned : tensor<3x2xf32> -> tensor<3x2xf64>
+  %y = benday.reduce sum %wide [1] : tensor<3x2xf64> -> tensor<3xf64>
+  return %y : tensor<3xf64>
+}

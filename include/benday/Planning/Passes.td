@@ -29,7 +29,8 @@ def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
     every layer. A scan of a single step becomes its body. Constant factors move from the operands
     of a matrix product to its result, which changes rounding. A product that is only read in a few
     blocks of columns, as the gates of a cell are, becomes a product for each block; in a step of a
-    scan, so does elementwise work, and a product over up to four terms is written out.
+    scan, so does elementwise work, and a product over up to four terms is written out. A very
+    long sum runs in float64, and a product of narrow floats with many rows in float32.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

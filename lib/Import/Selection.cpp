@@ -116,6 +116,18 @@ static Tensor overlapsChosen(ArrayRef<Tensor> bounds, Tensor chosen, Operand thr
   return (common > 0) & (common / (area(bounds) + area(own) - common) > threshold);
 }
 
+/// The boxes whose score `passes` in some class, in order and followed by -1. Of a detector's boxes
+/// that is a few. The length is halved for as long as they fit, so that few lengths are compiled.
+static Tensor candidateBoxes(Node &n, Tensor passes) {
+  constexpr int64_t kLeastLength = 128;
+  Tensor isCandidate = reduce(Combiner::Max, passes, {0, 1});
+  Tensor count = countSet(isCandidate), length = fullLike(count, passes.size(2));
+  for (int64_t half = passes.size(2) / 2; half >= kLeastLength; half /= 2)
+    length = select(count <= half, half, length);
+  Tensor boxes = select(indexAlong(isCandidate, 0) < count, positionsOfSet(isCandidate), -1);
+  return narrow(boxes, 0, 0, n.valueFromData(length, {boxes}));
+}
+
 /// Takes the best box that is left, for all classes at once, and drops those that overlap it.
 static Tensor nonMaxSuppression(Node &n) {
   Tensor scores = n.input(1);
@@ -123,18 +135,25 @@ static Tensor nonMaxSuppression(Node &n) {
   for (int64_t size : scores.shape())
     requireFixed(size, "suppressing boxes");
   requireShape(n.input(0), {scores.size(0), scores.size(2), 4}, "the input \"boxes\"");
-  Tensors bounds = boundsOfBoxes(n.input(0), n.attr("center_point_box", 0));
+  bool areCentred = n.attr("center_point_box", 0);
   auto scalar = [&](int64_t index) { return reshape(n.input(index), {}); };
   if (!n.hasInput(2) || product(scores.shape()) == 0)
     return full(n.builder(), DType::Int64, {0, 3}, 0);
-  int64_t most = scores.size(2);
-  if (n.isConstant(n.input(2)))
-    most = std::clamp<int64_t>(n.constantInt(2), 1, most);
 
+  Tensor boxes = n.input(0), candidates = iota(n.builder(), scores.size(2));
+  if (n.hasInput(4)) {
+    candidates = candidateBoxes(n, scores > scalar(4));
+    boxes = take(boxes, max(candidates, 0), 1);
+    scores = take(scores, max(candidates, 0), 2);
+  }
+  Tensors bounds = boundsOfBoxes(boxes, areCentred);
   Tensor keys = sortKeys(scores);
   Tensor gone = identity(n.builder(), keys.dtype(), Combiner::Max);
   if (n.hasInput(4))
-    keys = select(scores > scalar(4), keys, gone);
+    keys = select((scores > scalar(4)) & (candidates >= 0), keys, gone);
+  int64_t most = scores.size(2);
+  if (n.isConstant(n.input(2)))
+    most = std::clamp<int64_t>(n.constantInt(2), 1, most);
   auto pickBest = [&](ArrayRef<Tensor> left, ArrayRef<Tensor> turn) {
     Tensor best = indexOfExtreme(Combiner::Max, left[0], 2);
     Tensor isTaken = (gather(left[0], best, 2) > gone) & (turn[0] < scalar(2));
@@ -153,9 +172,9 @@ static Tensor nonMaxSuppression(Node &n) {
   })[1];
 
   picks = flattened(transpose(picks, {2, 3, 0, 1}));
-  Tensor positions = selectPositions(n, picks >= 0, {picks});
+  Tensor positions = selectPositions(n, picks >= 0, {picks, candidates});
   Tensors columns = unravel(positions, {scores.size(0), scores.size(1), rounds * perRound});
-  columns.back() = take(picks, positions, 0);
+  columns.back() = take(candidates, take(picks, positions, 0), 0);
   return stack(columns, 1);
 }
 

@@ -168,14 +168,16 @@ def test_unique(is_sorted, shape):
     )
 
 
-@pytest.mark.parametrize("most", [0, 20, 2**63 - 1])
-def test_non_max_suppression(most):
+@pytest.mark.parametrize(("most", "least"), [(0, 0.1), (20, 0.1), (2**63 - 1, 0.1), (9, 2.3)])
+def test_non_max_suppression(most, least):
     source = parse(
         """g (float[2,300,4] b, float[2,3,300] s) => (y) {
             y = NonMaxSuppression(b, s, most, iou, least) }""",
         most=np.array([most]),
         iou=np.float32([0.3]),
-        least=np.float32([0.1]),
+        least=np.float32([least]),
     )
     boxes, scores = randn(2, 300, 4), randn(2, 3, 300)
-    assert_like_onnxruntime(source, {"b": boxes, "s": scores}, {"b": boxes, "s": scores - 9})
+    # The first box is also what fills the list of candidates.
+    scores[0, 1, 0] = 4
+    assert_like_onnxruntime(source, *({"b": boxes, "s": scores - by} for by in (0, 1, 9)))

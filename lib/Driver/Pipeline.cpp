@@ -88,8 +88,9 @@ void fuse(mlir::ModuleOp module, const CompileOptions &options) {
 static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
                               const CompileOptions &options) {
   addFusionPasses(passes, options);
-  passes.addPass(createLowerToLinalgPass(
-      {unit.vectorBytes, unit.registers, unit.cacheBytes, options.threads, options.marksKernels}));
+  passes.addPass(
+      createLowerToLinalgPass({unit.vectorBytes, unit.registers, unit.cacheBytes,
+                               unit.unrolledSteps, options.threads, options.marksKernels}));
   passes.addPass(createPlanMemoryPass());
   passes.addPass(mlir::createCSEPass());
 }

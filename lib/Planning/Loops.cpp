@@ -102,7 +102,14 @@ void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
   // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
   // large tile has none to spare for that.
   bool unrollsWhole = steps <= kShortSum && sums <= unit.registers / 2;
-  schedule.tile[axis] = step * (unrollsWhole ? std::max<int64_t>(steps, 1) : schedule.chains);
+  // LLVM overlaps unrolled steps, and spills unless some registers are free for that.
+  bool hasSpareRegisters = sums <= unit.registers * 3 / 4;
+  int64_t count = schedule.chains;
+  if (unrollsWhole)
+    count = std::max<int64_t>(steps, 1);
+  else if (count == 1 && hasSpareRegisters && steps >= 4 * unit.unrolledSteps)
+    count = unit.unrolledSteps;
+  schedule.tile[axis] = step * count;
 }
 
 void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {

@@ -8,7 +8,8 @@ namespace benday {
 /// Makes `tiling` the kernel's schedule, and nests the parallel loops to suit the cache.
 void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit);
 
-/// Unrolls the innermost reduction where it is short, or where a small tile would wait on itself.
+/// Unrolls the innermost reduction where it is short, or where a small tile would wait on itself
+/// or on the counting of the loop.
 void unrollReduction(Kernel &kernel, const VectorUnit &unit);
 
 /// Has every other step of a recurrence read its weights last panel first. That panel is the one

@@ -371,7 +371,8 @@ struct LowerToLinalgPass : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
     func::FuncOp source = *functions.begin();
     std::optional<Lowering> lowering;
     try {
-      lowering.emplace(module, source, VectorUnit{vectorBytes, registers, cacheBytes}, threads,
+      lowering.emplace(module, source,
+                       VectorUnit{vectorBytes, registers, cacheBytes, unrolledSteps}, threads,
                        marksCalls);
       lowering->run();
     } catch (const Error &error) {

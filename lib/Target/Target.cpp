@@ -40,6 +40,8 @@ constexpr int64_t kKiB = 1024;
 /// The first row whose feature the CPU has is the one that counts.
 constexpr auto kRows = std::to_array<Row>({
     {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
+    // Beside a step of twelve FMAs, counting the loop would take a sixth of the instructions.
+    {llvm::Triple::x86_64, "+fma", {32, 16, 512 * kKiB, 4}},
     {llvm::Triple::x86_64, "+avx", {32, 16, 512 * kKiB}},
     // Without FMA, one of the 16 registers holds each product.
     {llvm::Triple::x86_64, "+sse2", {16, 15, 256 * kKiB}},

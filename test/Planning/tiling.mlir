@@ -2,6 +2,7 @@
 // RUN: %{plan} --benday-lower-to-linalg | FileCheck %s
 // RUN: %{plan} --benday-lower-to-linalg='vector-bytes=64 registers=32 threads=2' \
 // RUN:   | FileCheck %s --check-prefix=WIDE
+// RUN: %{plan} --benday-lower-to-linalg=unrolled-steps=4 | FileCheck %s --check-prefix=UNROLLED
 
 // Weights are packed once, into panels as wide as the tile.
 // CHECK: (d0 floordiv 16, d2, d0 mod 16)
@@ -10,6 +11,7 @@
 // CHECK: benday.lanes = 0 : i64, benday.panels_ahead = 1 : i64, benday.tile = array<i64: 16, 6, 1>, benday.width = 8
 // WIDE-LABEL: func.func @prepare(
 // WIDE: benday.parts = 2{{.*}}benday.width = 16
+// UNROLLED: benday.tile = array<i64: 16, 6, 4>
 func.func @many_rows(%x: tensor<120x256xf32>) -> tensor<120x128xf32> {
   %w = benday.weight "w" : tensor<256x128xf32>
   %y = benday.matmul %x, %w : (tensor<120x256xf32>, tensor<256x128xf32>) -> tensor<120x128xf32>

@@ -75,6 +75,7 @@ def LowerToLinalgPass : Pass<"benday-lower-to-linalg", "mlir::ModuleOp"> {
     Option<"vectorBytes", "vector-bytes", "int64_t", "32", "The size of a vector register">,
     Option<"registers", "registers", "int64_t", "16", "The number of vector registers">,
     Option<"cacheBytes", "cache-bytes", "int64_t", "524288", "The size of one core's cache">,
+    Option<"unrolledSteps", "unrolled-steps", "int64_t", "1", "The steps of a long sum in one trip">,
     Option<"threads", "threads", "int64_t", "1", "The most parts that a kernel is split into">,
     Option<"marksCalls", "mark-calls", "bool", "false", "Keep the running kernel's number in a state">
   ];

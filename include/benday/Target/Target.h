@@ -17,6 +17,8 @@ struct VectorUnit {
   std::int64_t registers = 16;
   /// Of the largest cache that one core has to itself.
   std::int64_t cacheBytes = std::int64_t{512} * 1024;
+  /// How many steps of a long sum go in one trip of its loop.
+  std::int64_t unrolledSteps = 1;
 };
 
 /// Bits that x86's `cpuid` must set in one of its results.

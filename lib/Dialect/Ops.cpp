@@ -20,6 +20,11 @@ void BendayDialect::initialize() {
       >();
 }
 
+int64_t extentBoundOf(mlir::ModuleOp module) {
+  auto bound = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr);
+  return bound ? bound.getInt() : 1;
+}
+
 int64_t ScanOp::getLength() { return getOuterShape().front(); }
 
 IntsRef ScanOp::getOuterShape() {

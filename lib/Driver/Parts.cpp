@@ -125,8 +125,7 @@ private:
 
   /// Later ops may be built on what a view views, and would then compute all of that again.
   Value beneathViews(Value value) const {
-    while (!slotOf.contains(value) &&
-           llvm::isa_and_present<ReshapeOp, TransposeOp, BroadcastOp>(value.getDefiningOp()))
+    while (!slotOf.contains(value) && isWholeView(value.getDefiningOp()))
       value = value.getDefiningOp()->getOperand(0);
     return value;
   }

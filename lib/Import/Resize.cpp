@@ -155,11 +155,15 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
       weights[at] /= total == 0 ? 1 : total;
   }
 
+  auto weighted = [&](size_t first, size_t count) {
+    Tensor shares = n.makeVector(ArrayRef(weights).slice(first, count), x.dtype());
+    return takeKnown(n, x, IntsRef(indices).slice(first, count), axis.axis) *
+           alongAxis(shares, axis.axis, x.rank());
+  };
   // Few taps are often views. Many are one gather, so that the code does not grow with them.
   constexpr int64_t kMostSeparateTaps = 4;
   if (taps > kMostSeparateTaps) {
-    Tensor terms = takeKnown(n, x, indices, axis.axis) *
-                   alongAxis(n.makeVector(weights, x.dtype()), axis.axis, x.rank());
+    Tensor terms = weighted(0, indices.size());
     IntsRef shape = x.shape();
     return sum(reshape(terms, join({shape.take_front(axis.axis),
                                     {taps, axis.to},
@@ -167,11 +171,8 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
                axis.axis);
   }
   Tensors terms;
-  for (size_t first = 0; first < indices.size(); first += axis.to) {
-    Tensor shares = n.makeVector(ArrayRef(weights).slice(first, axis.to), x.dtype());
-    terms.push_back(takeKnown(n, x, IntsRef(indices).slice(first, axis.to), axis.axis) *
-                    alongAxis(shares, axis.axis, x.rank()));
-  }
+  for (size_t first = 0; first < indices.size(); first += axis.to)
+    terms.push_back(weighted(first, axis.to));
   return addAll(terms);
 }
 

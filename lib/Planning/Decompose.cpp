@@ -39,7 +39,7 @@ static DType typeToRead(Tensor x, IntsRef rows) {
 /// Converts beneath the views of `x`, since a converted broadcast would be stored in full.
 static Tensor converted(Tensor x, DType type) {
   Operation *view = x.value().getDefiningOp();
-  if (x.dtype() == type || !mlir::isa_and_present<BroadcastOp, ReshapeOp, TransposeOp>(view))
+  if (x.dtype() == type || !isWholeView(view))
     return cast(x, type);
   Value input = converted({x.builder(), view->getOperand(0)}, type).value();
   auto result = mlir::RankedTensorType::get(x.shape(), elementTypeOf(input));
@@ -113,15 +113,13 @@ static Tensor decomposeNormalize(Tensor x, IntsRef axes, double epsilon) {
   return centred * unsqueeze(1 / sqrt(mean(centred * centred, axes) + epsilon), axes);
 }
 
-/// Equal terms all round the same way, so a long sum in float32 drifts by more than 1e-4. Products
-/// are left alone: float64 would slow them severalfold, and --benday-split-sums shortens them.
+/// A very long sum is often a mean that is then subtracted, which magnifies its error. Products are
+/// left alone: float64 would slow them severalfold, and `restartLongSums` bounds their drift.
 static Tensor widenLongSum(Builder &builder, ReduceOp op) {
   constexpr int64_t kMostFloat32Terms = 1 << 14;
   Tensor x(builder, op.getInput());
   Ints sizes = permute(x.shape(), op.getAxes());
-  if (auto bound =
-          op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr))
-    std::ranges::replace(sizes, kExtent, bound.getInt());
+  std::ranges::replace(sizes, kExtent, extentBoundOf(op->getParentOfType<mlir::ModuleOp>()));
   if (op.getCombiner() != Combiner::Sum || op.getLanesAttr() || x.dtype() != DType::Float32 ||
       product(sizes) <= kMostFloat32Terms)
     return {};
@@ -136,7 +134,7 @@ static Tensor simplifyReduce(Builder &builder, ReduceOp op) {
   auto inner = op.getInput().getDefiningOp<ReduceOp>();
   if (!inner || !inner->hasOneUse() || inner.getCombiner() != op.getCombiner() ||
       inner->getBlock() != op->getBlock())
-    return widenLongSum(builder, op);
+    return {};
   Ints kept = dropAxes(axisRange(0, std::ssize(shapeOf(inner.getInput()))), inner.getAxes());
   Ints axes = permute(kept, op.getAxes());
   llvm::append_range(axes, inner.getAxes());
@@ -194,7 +192,10 @@ static Tensor decompose(Builder &builder, Operation *op) {
         return inFloat32(
             x, [&](Tensor wide) { return decomposeNormalize(wide, norm.getAxes(), epsilon); });
       })
-      .Case([&](ReduceOp reduce) { return simplifyReduce(builder, reduce); })
+      .Case([&](ReduceOp reduce) {
+        Tensor simpler = simplifyReduce(builder, reduce);
+        return simpler ? simpler : widenLongSum(builder, reduce);
+      })
       .Default(Tensor());
 }
 

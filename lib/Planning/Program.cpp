@@ -25,8 +25,7 @@ static void beginBody(func::FuncOp function, Builder &builder) {
 Program::Program(mlir::ModuleOp module, func::FuncOp source, bool marksCalls)
     : module(module), prepareBuilder(source.getLoc(), source.getContext()),
       runBuilder(prepareBuilder) {
-  if (auto attribute = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr))
-    extentBound = attribute.getInt();
+  extentBound = extentBoundOf(module);
   SmallVector<mlir::Type> arguments{runBuilder.getIndexType()};
   for (mlir::Type type :
        llvm::concat<const mlir::Type>(source.getArgumentTypes(), source.getResultTypes())) {

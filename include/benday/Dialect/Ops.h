@@ -43,9 +43,16 @@ inline mlir::Type elementTypeOf(Value value) {
 }
 
 inline bool isElementwise(Operation *op) { return op->hasTrait<mlir::OpTrait::Elementwise>(); }
-inline bool isView(Operation *op) {
-  return mlir::isa<ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SubsampleOp, WindowOp>(op);
+/// Whether `op`, which may be null, is a view that leaves out no element of its operand.
+inline bool isWholeView(Operation *op) {
+  return mlir::isa_and_present<ReshapeOp, TransposeOp, BroadcastOp>(op);
 }
+inline bool isView(Operation *op) {
+  return isWholeView(op) || mlir::isa<SliceOp, SubsampleOp, WindowOp>(op);
+}
+
+/// The largest extent that a call of `module` may have, or 1 if it has no `?`.
+int64_t extentBoundOf(mlir::ModuleOp module);
 
 /// The one value that fills `value`, if it is a constant seen through views; otherwise null.
 mlir::TypedAttr splatOf(Value value);

@@ -1,6 +1,7 @@
 """Graphs whose shapes depend on data, and sequences and optionals."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -36,6 +37,27 @@ def test_each_count_gets_its_own_shapes():
     with ThreadPoolExecutor(4) as pool:
         for x, outputs in zip(inputs, pool.map(model, inputs), strict=True):
             assert_close(outputs, run_onnxruntime(source, x=x))
+
+
+@pytest.mark.packaging
+def test_a_model_drops_its_parts_while_other_threads_run_them():
+    """More counts than a model keeps parts for, with one that comes up again and again."""
+    graph = "g (float[700] x) => (y) { at = NonZero(x) kept = Gather(x, at) y = Neg(kept) }"
+    model = benday.compile(parse(graph))
+
+    def check(count):
+        x = np.where(np.arange(700) < count, randn(700), 0)
+        np.testing.assert_array_equal(model(x)[0], -x[None, :count])
+
+    def mappings():
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    before, most = mappings(), 0
+    with ThreadPoolExecutor(2) as pool:
+        for count in range(600):
+            list(pool.map(check, [count, 7, 7, 7]))
+            most = max(most, mappings() - before)
+    assert mappings() - before < most / 2
 
 
 def test_what_needs_one_piece_of_code_refuses_by_name():

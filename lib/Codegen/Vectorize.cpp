@@ -64,39 +64,68 @@ private:
   Values loopOver(int64_t axis, int64_t end, Values carried, Body body) {
     if (axis == end)
       return body(carried);
-    Value size = mlir::getValueOrCreateConstantIndexOp(builder, builder.getLoc(), nest.sizes[axis]);
-    Value step = index(schedule.tile[axis]);
-    Value edge = apply<arith::SubIOp>(size, apply<arith::RemUIOp>(size, step));
-    Value first = index(0);
-    Value last = size;
-    if (axis == schedule.split) {
-      Value tiles =
-          apply<arith::DivUIOp>(apply<arith::AddIOp>(size, index(schedule.tile[axis] - 1)), step);
-      auto startOf = [&](Value which) {
-        Value before =
-            apply<arith::DivUIOp>(apply<arith::MulIOp>(tiles, which), index(schedule.parts));
-        return apply<arith::MulIOp>(before, step);
-      };
-      first = startOf(part);
-      last = apply<arith::MinSIOp>(startOf(apply<arith::AddIOp>(part, index(1))), size);
-    }
-
     auto inner = [&](const Values &values) { return loopOver(axis + 1, end, values, body); };
+    if (axis == schedule.restartAxis)
+      return addShortSums(axis, carried, inner);
+    auto [first, last] = axis == schedule.split ? shareOf(axis) : std::pair(index(0), sizeOf(axis));
+    return cover(axis, first, last, carried, inner);
+  }
+
+  Value sizeOf(int64_t axis) {
+    return mlir::getValueOrCreateConstantIndexOp(builder, builder.getLoc(), nest.sizes[axis]);
+  }
+
+  /// Where this thread's part of `axis` begins and ends.
+  std::pair<Value, Value> shareOf(int64_t axis) {
+    Value size = sizeOf(axis);
+    Value step = index(schedule.tile[axis]);
+    Value tiles =
+        apply<arith::DivUIOp>(apply<arith::AddIOp>(size, index(schedule.tile[axis] - 1)), step);
+    auto startOf = [&](Value which) {
+      Value before =
+          apply<arith::DivUIOp>(apply<arith::MulIOp>(tiles, which), index(schedule.parts));
+      return apply<arith::MulIOp>(before, step);
+    };
+    return {startOf(part),
+            apply<arith::MinSIOp>(startOf(apply<arith::AddIOp>(part, index(1))), size)};
+  }
+
+  /// Reduces each stretch of `axis` by itself, and merges it into `totals`.
+  Values addShortSums(int64_t axis, const Values &totals, Body body) {
+    Value size = sizeOf(axis);
+    Value length = index(schedule.restartAfter);
+    auto op = builder.create<scf::ForOp>(
+        index(0), size, length, totals,
+        [&](mlir::OpBuilder &, mlir::Location, Value first, mlir::ValueRange sofar) {
+          Value last = apply<arith::MinSIOp>(apply<arith::AddIOp>(first, length), size);
+          Values sums = cover(axis, first, last, emptySums(), body);
+          for (auto [i, sum] : llvm::enumerate(sums))
+            sum = merge(i, sofar[i], sum);
+          builder.create<scf::YieldOp>(sums);
+        });
+    return op.getResults();
+  }
+
+  /// Runs `body` on the tiles of `axis` from `first`, which starts one, up to `last`.
+  Values cover(int64_t axis, Value first, Value last, Values carried, Body body) {
+    Value size = sizeOf(axis);
+    Value edge =
+        apply<arith::SubIOp>(size, apply<arith::RemUIOp>(size, index(schedule.tile[axis])));
     std::optional<int64_t> fixed = mlir::getConstantIntValue(size);
     if (!fixed || *fixed >= schedule.tile[axis])
       carried =
-          loop(axis, first, apply<arith::MinSIOp>(last, edge), schedule.tile[axis], carried, inner);
+          loop(axis, first, apply<arith::MinSIOp>(last, edge), schedule.tile[axis], carried, body);
     first = apply<arith::MaxSIOp>(first, edge);
     // What is left over is one smaller tile, or where only run time knows how much, several.
     if (fixed) {
       int64_t rest = *fixed % schedule.tile[axis];
-      return rest == 0 ? carried : loop(axis, first, last, rest, carried, inner);
+      return rest == 0 ? carried : loop(axis, first, last, rest, carried, body);
     }
     last = apply<arith::MaxSIOp>(first, last);
     for (int64_t count : smallerTiles(axis)) {
       Value beyond = apply<arith::RemUIOp>(apply<arith::SubIOp>(last, first), index(count));
       Value stop = apply<arith::SubIOp>(last, beyond);
-      carried = loop(axis, first, stop, count, carried, inner);
+      carried = loop(axis, first, stop, count, carried, body);
       first = stop;
     }
     return carried;
@@ -146,22 +175,34 @@ private:
   }
   bool lanesReduce() const { return schedule.lanes >= nest.outerCount(); }
 
-  /// The totals of the tile, by cell and then by accumulator.
-  Values reduce() {
+  vector::CombiningKind kindOf(size_t sum) const {
+    return nest.accumulators[sum % nest.accumulators.size()].kind;
+  }
+  Value merge(size_t sum, Value a, Value b) {
+    return vector::makeArithReduction(builder, builder.getLoc(), kindOf(sum), a, b);
+  }
+
+  /// The sums of the tile before their first terms, by chain, then by cell, then by accumulator.
+  Values emptySums() {
     SmallVector<Cell> cells = resultCells();
     TileEvaluator evaluator(builder, nest, tile);
     Values starts;
     for (size_t i = 0; i < schedule.chains * cells.size(); ++i)
       for (const LoopNest::Accumulator &accumulator : nest.accumulators)
         starts.push_back(evaluator.evaluateWide(accumulator.start, cells.front()));
-    Values sums = loopOver(nest.outerCount(), nest.axisCount(), starts,
+    return starts;
+  }
+
+  /// The totals of the tile, by cell and then by accumulator.
+  Values reduce() {
+    SmallVector<Cell> cells = resultCells();
+    Values sums = loopOver(nest.outerCount(), nest.axisCount(), emptySums(),
                            [&](const Values &sofar) { return accumulate(cells, sofar); });
 
     size_t chainLength = sums.size() / schedule.chains;
-    auto kindOf = [&](size_t i) { return nest.accumulators[i % nest.accumulators.size()].kind; };
     for (size_t i = sums.size(); i-- > chainLength;) {
       Value &earlier = sums[(i / chainLength - 1) / 2 * chainLength + i % chainLength];
-      earlier = vector::makeArithReduction(builder, builder.getLoc(), kindOf(i), earlier, sums[i]);
+      earlier = merge(i, earlier, sums[i]);
     }
     sums.truncate(chainLength);
     if (lanesReduce())

@@ -112,6 +112,33 @@ void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
   schedule.tile[axis] = step * count;
 }
 
+void restartLongSums(Kernel &kernel) {
+  // So many equal terms drift by at most 3e-5.
+  constexpr int64_t kSafeTerms = 1024;
+  if (llvm::none_of(kernel.reductions, [](ReduceOp op) {
+        return op.getCombiner() == Combiner::Sum && elementTypeOf(op).isF32();
+      }))
+    return;
+  Schedule &schedule = kernel.schedule;
+  Ints axes = kernel.axesThat(/*reduce=*/true);
+  auto strideOf = [&](int64_t axis) { return axis == schedule.lanes ? schedule.width : 1; };
+  auto stepsOf = [&](int64_t axis) {
+    return divideCeilSigned(kernel.axes[axis].size, strideOf(axis));
+  };
+  // The total of the short sums drifts too, so there are about as many of them as terms in each.
+  int64_t terms = product(llvm::map_to_vector(axes, stepsOf)) / schedule.chains;
+  int64_t room = schedule.chains * std::max(kSafeTerms, static_cast<int64_t>(std::sqrt(terms)));
+  for (int64_t axis : llvm::reverse(axes)) {
+    if (stepsOf(axis) > room) {
+      schedule.restartAxis = axis;
+      schedule.restartAfter =
+          divideCeilSigned(room * strideOf(axis), schedule.tile[axis]) * schedule.tile[axis];
+      return;
+    }
+    room /= std::max<int64_t>(stepsOf(axis), 1);
+  }
+}
+
 void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
   // In a recurrence the other threads are awake already, and have their weights in their caches.
   constexpr double kCyclesPerPart = 12000, kCyclesPerPartOfStep = 6000;

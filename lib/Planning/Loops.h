@@ -12,6 +12,10 @@ void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit);
 /// or on the counting of the loop.
 void unrollReduction(Kernel &kernel, const VectorUnit &unit);
 
+/// Has a long sum in float32 start from zero now and then, and add up those shorter sums. Equal
+/// terms all round the same way, so the error of one accumulator grows with their number.
+void restartLongSums(Kernel &kernel);
+
 /// Has every other step of a recurrence read its weights last panel first. That panel is the one
 /// which the step before has left in the cache.
 void alternatePanels(Kernel &kernel, const VectorUnit &unit);

@@ -15,6 +15,8 @@ constexpr auto kScheduleFields =
         {"benday.lanes", &Schedule::lanes},
         {"benday.width", &Schedule::width},
         {"benday.chains", &Schedule::chains},
+        {"benday.restart_axis", &Schedule::restartAxis},
+        {"benday.restart_after", &Schedule::restartAfter},
         {"benday.panels_ahead", &Schedule::panelsAhead},
         {"benday.tiles_ahead", &Schedule::tilesAhead},
         {"benday.alternates", &Schedule::alternates},

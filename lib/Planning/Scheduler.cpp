@@ -35,6 +35,7 @@ void Scheduler::call(Kernel kernel) {
   }
   kernel.mergeAxes(/*reducing=*/true);
   unrollReduction(kernel, unit);
+  restartLongSums(kernel);
   if (kernel.step)
     alternatePanels(kernel, unit);
   if (!program.isWithinThread())

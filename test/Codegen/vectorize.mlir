@@ -47,3 +47,18 @@ func.func @gather_rows(%table: tensor<50x32xf32>, %rows: tensor<5x1xi64>) -> ten
   %y = benday.gather %table[%indices] axis 0 : (tensor<50x32xf32>, tensor<5x32xi64>) -> tensor<5x32xf32>
   return %y : tensor<5x32xf32>
 }
+
+// -----
+
+// A long sum starts from zero after each 1,024 terms, and the short sums are added up.
+// CHECK-LABEL: func.func private @kernel
+// CHECK: scf.for {{.*}} step %c1024{{.*}} iter_args(%[[TOTAL:[a-z0-9]*]] =
+// CHECK: %[[SHORT:[0-9]*]]:{{.*}} = scf.for {{.*}} iter_args(%{{[a-z0-9]*}} = %{{[^a]}}
+// CHECK: vector.fma
+// CHECK: arith.addf %[[TOTAL]], %[[SHORT]]#0
+// THREADS-LABEL: func.func @run(
+func.func @long_sum(%x: tensor<1x5000xf32>) -> tensor<1x64xf32> {
+  %w = benday.weight "w" : tensor<5000x64xf32>
+  %y = benday.matmul %x, %w : (tensor<1x5000xf32>, tensor<5000x64xf32>) -> tensor<1x64xf32>
+  return %y : tensor<1x64xf32>
+}

@@ -96,6 +96,43 @@ def test_long_sums(terms):
     assert_close(run(graph, [a, b]), [np.maximum(a.astype(float) @ b, 0).astype(np.float32)])
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "terms", "columns"),
+    [(1, 200_003, 70), (3, 100_000, 9), (1, 6_000_001, 1), (9, 1_000_003, 8)],
+)
+def test_a_product_of_very_many_equal_terms(rows, terms, columns, is_constant):
+    """Each addition rounds the same way, so in one accumulator the errors would add up."""
+    a, b = np.full((rows, terms), 0.1, np.float32), np.ones((terms, columns), np.float32)
+    if is_constant:
+        (y,) = run("g (float x) => (y) { p = MatMul(a, b) y = Mul(p, x) }", [b[0, 0]], a=a, b=b)
+    else:
+        (y,) = run(f"g ({typed(a)} a) => (y) {{ y = MatMul(a, b) }}", [a], b=b)
+    np.testing.assert_allclose(y, np.full((rows, columns), 0.1 * terms), rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [1, 19])
+def test_a_long_product_over_the_run_time_extent(columns):
+    graph = f"g (float[N,3] a, float[N,{columns}] b) => (y) {{ y = Gemm<transA = 1>(a, b) }}"
+    shapes = {"a": ("N:300000", 3), "b": ("N:300000", columns)}
+    model = benday.compile(parse(graph), shapes=shapes)
+    for terms in [0, 1, 1023, 1024, 1025, 4099, 70_001]:
+        a, b = randn(terms, 3), randn(terms, columns)
+        assert_close(model(a, b), [(a.astype(float).T @ b).astype(np.float32)])
+    (y,) = model(np.full((300_000, 3), 0.1, np.float32), np.ones((300_000, columns), np.float32))
+    np.testing.assert_allclose(y, np.full((3, columns), 30_000), rtol=1e-4)
+
+
+def test_a_long_sum_over_several_axes():
+    graph = "g (float[1,7,301,303] x, float[2,7,300,299] w) => (y) { y = Conv(x, w) }"
+    model = benday.compile(parse(graph))
+    x, w = randn(1, 7, 301, 303), randn(2, 7, 300, 299)
+    expected = functional.conv2d(torch.tensor(x).double(), torch.tensor(w).double())
+    assert_close(model(x, w), [expected.float().numpy()])
+    (y,) = model(np.full_like(x, 0.1), np.ones_like(w))
+    np.testing.assert_allclose(y, np.full(expected.shape, 0.1 * w[0].size), rtol=1e-4)
+
+
 @THREADS
 @pytest.mark.parametrize("rows", [1, 7])
 def test_weights_read_in_alternating_order(rows, threads):

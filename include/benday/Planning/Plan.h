@@ -41,6 +41,9 @@ struct Schedule {
   int64_t width = 1;
   /// Sets of accumulators that take turns, to hide the latency of a small tile.
   int64_t chains = 1;
+  /// The reducing axis along which sums start afresh, and after how many indices.
+  int64_t restartAxis = kNone;
+  int64_t restartAfter = 0;
   /// 1 if the next panel of the packed terms is fetched while this one is in use.
   int64_t panelsAhead = 0;
   /// How many tiles ahead the results, and the inputs beside them, are fetched.

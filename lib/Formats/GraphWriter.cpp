@@ -1,9 +1,9 @@
 #include "GraphWriter.h"
 
 #include "GraphDraft.h"
-#include "TensorData.h"
 #include "benday/Support/Error.h"
 
+#include "onnx/defs/attr_proto_util.h"
 #include "llvm/ADT/STLExtras.h"
 
 namespace benday {
@@ -55,11 +55,26 @@ void GraphWriter::alias(const std::string &tensor, const std::string &name) {
   lastNode().set_output(0, name);
 }
 
+onnx::TensorProto GraphWriter::externalTensor(const std::string &name, const Array &array) {
+  weights[name] = array;
+  onnx::TensorProto tensor;
+  tensor.set_name(name);
+  tensor.set_data_type(static_cast<int>(array.dtype));
+  tensor.mutable_dims()->Assign(array.shape.begin(), array.shape.end());
+  tensor.set_data_location(onnx::TensorProto::EXTERNAL);
+  return tensor;
+}
+
 std::string GraphWriter::weight(const std::string &role, const Array &array) {
-  onnx::TensorProto &tensor = *model.mutable_graph()->add_initializer();
-  writeTensor(tensor, array);
-  tensor.set_name(freshName(role));
-  return tensor.name();
+  std::string name = freshName(role);
+  *model.mutable_graph()->add_initializer() = externalTensor(name, array);
+  return name;
+}
+
+std::string GraphWriter::frozenWeight(const Array &array) {
+  std::string name = node("Constant", {});
+  *lastNode().add_attribute() = onnx::MakeAttribute("value", externalTensor(name, array));
+  return name;
 }
 
 std::string GraphWriter::constant(const Array &array) {

@@ -11,6 +11,13 @@ namespace benday {
 
 using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
 
+/// A model whose weights lie beside it, where its copies can share them.
+struct TranslatedModel {
+  onnx::ModelProto proto;
+  /// The data of its external tensors, by name.
+  std::map<std::string, Array> weights;
+};
+
 /// Writes the ONNX graph that a file of another format is translated into. Tensors are their names.
 class GraphWriter {
 public:
@@ -31,9 +38,11 @@ public:
   /// Makes `tensor` known as `name`, which has been reserved.
   void alias(const std::string &tensor, const std::string &name);
 
-  /// An initializer, named "LAYER/role". A trainer changes it.
+  /// An initializer, named "LAYER/role". A trainer changes it. `array` must own its data.
   std::string weight(const std::string &role, const Array &array);
-  /// A Constant node. A trainer leaves it alone.
+  /// The same as a Constant node, which a trainer leaves alone.
+  std::string frozenWeight(const Array &array);
+  /// A Constant node with a copy of `array`.
   std::string constant(const Array &array);
   std::string scalar(float value);
   std::string ints(const std::vector<std::int64_t> &values);
@@ -57,12 +66,14 @@ public:
                                 const std::vector<std::string> &sequences, bool isReversed,
                                 const Body &body);
 
-  onnx::ModelProto finish() && { return std::move(model); }
+  TranslatedModel finish() && { return {std::move(model), std::move(weights)}; }
 
 private:
   std::string freshName(std::string_view stem);
+  onnx::TensorProto externalTensor(const std::string &name, const Array &array);
 
   onnx::ModelProto model;
+  std::map<std::string, Array> weights;
   std::string layer;
   std::unordered_set<std::string> taken;
 };

@@ -79,25 +79,14 @@ ModelFile::ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string
   model = std::move(inlined);
 }
 
+ModelFile::ModelFile(TranslatedModel translated, std::string label)
+    : ModelFile(std::make_shared<onnx::ModelProto>(std::move(translated.proto)), std::move(label)) {
+  weights = std::make_shared<std::map<std::string, Array>>(std::move(translated.weights));
+}
+
 ModelFile::ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label)
-    : ModelFile(std::make_shared<onnx::ModelProto>(layers->outline()), std::move(label)) {
+    : ModelFile(layers->outline(), std::move(label)) {
   network = std::move(layers);
-}
-
-static bool isKerasExtension(const std::string &extension) {
-  return extension == ".h5" || extension == ".hdf5" || extension == ".keras";
-}
-
-/// Chooses the reader by the extension, which is in lower case.
-static std::shared_ptr<onnx::ModelProto> readModel(const std::string &path,
-                                                   const std::string &extension) {
-  keras::refuseSavedModel(path);
-  if (isKerasExtension(extension))
-    return std::make_shared<onnx::ModelProto>(keras::readModel(path));
-  std::string bytes = readFile(path);
-  if (extension == ".onnxtxt" && !bytes.empty())
-    return parseText(bytes, path);
-  return parseBinary(bytes, path);
 }
 
 ModelFile ModelFile::read(const std::string &path) {
@@ -107,11 +96,17 @@ ModelFile ModelFile::read(const std::string &path) {
   std::string layers = std::filesystem::path(path).replace_extension(".param");
   if (std::error_code absent; extension == ".bin" && std::filesystem::exists(layers, absent))
     refuse(path, ": the file holds only the weights of an ncnn model; give ", layers);
-  ModelFile file(readModel(path, extension), path);
-  file.absolutePath = std::filesystem::absolute(path);
-  if (isKerasExtension(extension))
+  keras::refuseSavedModel(path);
+  if (extension == ".h5" || extension == ".hdf5" || extension == ".keras") {
+    ModelFile file(keras::readModel(path), path);
     file.kerasDigest =
         llvm::toStringRef(llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path))));
+    return file;
+  }
+  std::string bytes = readFile(path);
+  bool isText = extension == ".onnxtxt" && !bytes.empty();
+  ModelFile file(isText ? parseText(bytes, path) : parseBinary(bytes, path), path);
+  file.absolutePath = std::filesystem::absolute(path);
   return file;
 }
 
@@ -140,7 +135,7 @@ ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
 ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) const {
   if (!awaitsShapes())
     return *this;
-  return {std::make_shared<onnx::ModelProto>(network->translate(shapes)), fileLabel};
+  return {network->translate(shapes), fileLabel};
 }
 
 static const onnx::TypeProto &withoutOptional(const onnx::TypeProto &type) {
@@ -217,6 +212,8 @@ std::vector<TensorInfo> ModelFile::outputs() const {
 }
 
 Array ModelFile::arrayOf(const onnx::TensorProto &tensor) const {
+  if (weights && tensor.data_location() == onnx::TensorProto::EXTERNAL)
+    return weights->at(tensor.name());
   try {
     return readTensor(tensor, model, absolutePath);
   } catch (const Error &error) {

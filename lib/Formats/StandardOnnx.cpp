@@ -57,7 +57,7 @@ static void expandOwnOperators(onnx::ModelProto &model, const ModelFile &file) {
       refuse("node \"", node.name(), "\" (", type, "): ", error.what());
     }
   }
-  onnx::ModelProto written = std::move(writer).finish();
+  onnx::ModelProto written = std::move(writer).finish().proto;
   graph.mutable_node()->Swap(written.mutable_graph()->mutable_node());
   graph.mutable_input()->MergeFrom(written.graph().input());
   graph.mutable_output()->MergeFrom(written.graph().output());

@@ -15,6 +15,7 @@ namespace benday {
 namespace ncnn {
 class Network;
 } // namespace ncnn
+struct TranslatedModel;
 
 /// A network as an ONNX model, whichever format it came in. Copies share the model.
 class ModelFile {
@@ -90,6 +91,7 @@ public:
 
 private:
   ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label);
+  ModelFile(TranslatedModel translated, std::string label);
   ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label);
 
   std::string fileLabel;
@@ -98,6 +100,8 @@ private:
   std::string absolutePath;
   std::shared_ptr<const onnx::ModelProto> original;
   std::shared_ptr<const onnx::ModelProto> model;
+  /// Of a model that came in another format: the data of its external tensors.
+  std::shared_ptr<const std::map<std::string, Array>> weights;
   std::shared_ptr<const ncnn::Network> network;
 };
 

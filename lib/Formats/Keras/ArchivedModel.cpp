@@ -17,8 +17,8 @@ namespace {
 
 class Archive {
 public:
-  explicit Archive(std::string_view bytes) : limit(kMaxInflation * bytes.size()) {
-    zip_source_t *source = zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr);
+  explicit Archive(std::string bytes) : contents(std::move(bytes)) {
+    zip_source_t *source = zip_source_buffer_create(contents.data(), contents.size(), 0, nullptr);
     archive.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
     if (archive)
       return;
@@ -35,7 +35,7 @@ public:
     std::string bytes;
     std::vector<char> chunk(1 << 16);
     while (zip_int64_t count = zip_fread(member.get(), chunk.data(), chunk.size())) {
-      if (count < 0 || bytes.size() > limit)
+      if (count < 0 || bytes.size() > kMaxInflation * contents.size())
         refuse(name, " in the archive is damaged; save or copy the model again");
       bytes.append(chunk.data(), count);
     }
@@ -46,7 +46,7 @@ private:
   /// As much as deflate can reach.
   static constexpr std::size_t kMaxInflation = 1032;
 
-  std::size_t limit;
+  std::string contents;
   std::unique_ptr<zip_t, decltype(&zip_discard)> archive{nullptr, zip_discard};
 };
 
@@ -151,13 +151,15 @@ private:
 
 } // namespace
 
-StoredModel readArchivedModel(std::string_view bytes) {
-  Archive archive(bytes);
-  Json metadata = parseJson(archive.read("metadata.json"));
+StoredModel readArchivedModel(std::string bytes) {
+  auto archive = std::make_unique<Archive>(std::move(bytes));
+  Json metadata = parseJson(archive->read("metadata.json"));
   StoredModel model{parseVersion(metadata.value("keras_version", ""), ""),
-                    std::make_shared<Json>(parseJson(archive.read("config.json")))};
+                    std::make_shared<Json>(parseJson(archive->read("config.json")))};
   model.root = parseModel(*model.config, model.version);
-  WeightLoader loader(archive.read("model.weights.h5"), model.version);
+  std::string weights = archive->read("model.weights.h5");
+  archive.reset(); // HDF5 is about to make two more copies.
+  WeightLoader loader(weights, model.version);
   loader.load(model.root, "");
   return model;
 }

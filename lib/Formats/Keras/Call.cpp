@@ -123,7 +123,7 @@ Tensor Call::weight(const std::string &role, const Shape &expected) {
     if (other.owner == array.owner)
       return tensor;
   std::string name =
-      isFrozen || found->isStatistic ? graph().constant(array) : graph().weight(role, array);
+      isFrozen || found->isStatistic ? graph().frozenWeight(array) : graph().weight(role, array);
   return written.emplace_back(array, Tensor{&graph(), name, array.dtype, array.shape}).second;
 }
 

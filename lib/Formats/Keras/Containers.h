@@ -19,6 +19,6 @@ Version parseVersion(const std::string &number, const std::string &backend);
 /// An .h5 file.
 StoredModel readHdf5Model(std::string_view bytes);
 /// A .keras file.
-StoredModel readArchivedModel(std::string_view bytes);
+StoredModel readArchivedModel(std::string bytes);
 
 } // namespace benday::keras

@@ -1,6 +1,5 @@
 #include "Reader.h"
 
-#include "../GraphWriter.h"
 #include "Call.h"
 #include "Containers.h"
 #include "Models.h"
@@ -44,7 +43,7 @@ static Tensor declareInput(Translation &translation, const TensorInfo &input) {
   return {&translation.graph, name, input.dtype, input.shape};
 }
 
-static onnx::ModelProto translateModel(const StoredModel &model) {
+static TranslatedModel translateModel(const StoredModel &model) {
   GraphWriter graph;
   Translation translation{.graph = graph, .version = model.version, .root = &model.root};
   for (const Layer &layer : model.root.parts)
@@ -63,20 +62,20 @@ static onnx::ModelProto translateModel(const StoredModel &model) {
     graph.alias(outputs[index].name(), names[index]);
     graph.output(names[index], outputs[index].dtype, outputs[index].shape);
   }
-  onnx::ModelProto result = std::move(graph).finish();
+  TranslatedModel result = std::move(graph).finish();
   // Such as the masks that no layer asked for.
-  removeUnusedNodes(*result.mutable_graph(), translation.publicNames);
+  removeUnusedNodes(*result.proto.mutable_graph(), translation.publicNames);
   return result;
 }
 
-onnx::ModelProto readModel(const std::string &path) {
+TranslatedModel readModel(const std::string &path) {
   std::string bytes = readFile(path);
   try {
     if (bytes.empty())
       refuse("the file is empty; save or copy the model again");
     // Before version 2.12, Keras wrote HDF5 to a path that ended in .keras.
     if (bytes.starts_with("PK"))
-      return translateModel(readArchivedModel(bytes));
+      return translateModel(readArchivedModel(std::move(bytes)));
     if (!llvm::StringRef(bytes).contains("\x89HDF\r\n\x1a\n"))
       refuse("the file is neither HDF5 nor a zip archive; write it with Keras's model.save");
     return translateModel(readHdf5Model(bytes));

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "onnx/onnx_pb.h"
+#include "../GraphWriter.h"
 
 namespace benday::keras {
 
 /// Translates an .h5 or .keras file. Which of the two it is follows from its contents.
-onnx::ModelProto readModel(const std::string &path);
+TranslatedModel readModel(const std::string &path);
 
 /// Refuses TensorFlow's SavedModel, given as its folder or the file in it, with the way out.
 void refuseSavedModel(const std::string &path);

@@ -152,7 +152,7 @@ std::map<std::string, std::int64_t> Network::layerCounts() const {
   return counts;
 }
 
-onnx::ModelProto Network::outline() const {
+TranslatedModel Network::outline() const {
   GraphWriter writer = withWeights;
   for (const std::string &name : inputs)
     writer.input(name, dtypeOf(name),
@@ -183,7 +183,7 @@ static Shape withOpenExtent(Shape shape) {
   return shape;
 }
 
-onnx::ModelProto Network::translate(const std::map<std::string, Shape> &shapes) const {
+TranslatedModel Network::translate(const std::map<std::string, Shape> &shapes) const {
   for (const std::string &name : llvm::make_first_range(shapes))
     if (!llvm::is_contained(inputs, name))
       refuse(path, ": there is no input \"", name, "\"; the inputs are \"",

@@ -16,9 +16,9 @@ public:
   const WeightFile &weightFile() const { return file; }
 
   /// A model without nodes: the inputs as the file declares them, the outputs and the weights.
-  onnx::ModelProto outline() const;
+  TranslatedModel outline() const;
   /// `shapes` overrule the file's, which are only hints to ncnn too.
-  onnx::ModelProto translate(const std::map<std::string, Shape> &shapes) const;
+  TranslatedModel translate(const std::map<std::string, Shape> &shapes) const;
   /// How many layers there are of each type.
   std::map<std::string, std::int64_t> layerCounts() const;
 

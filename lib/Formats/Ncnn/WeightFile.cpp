@@ -27,7 +27,7 @@ WeightFile::WeightFile(const std::string &paramPath)
     fs::path candidate = fs::path(paramPath).replace_extension(extension);
     if (std::error_code absent; fs::exists(candidate, absent)) {
       path = candidate;
-      contents = readFile(path);
+      contents = std::make_shared<std::string>(readFile(path));
       return;
     }
   }
@@ -48,8 +48,10 @@ std::string_view WeightFile::take(std::int64_t count, const Record &record) {
 Array WeightFile::read(const Record &record) {
   std::int64_t count = elementCount(record.shape);
   std::uint32_t flag = record.isFlagged ? read32le(take(4, record).data()) : 0;
-  if (flag == 0 || flag == kFloat32Flag)
-    return Array::copyOf(DType::Float32, record.shape, take(4 * count, record).data());
+  if (flag == 0 || flag == kFloat32Flag) {
+    std::string_view floats = take(4 * count, record);
+    return {DType::Float32, record.shape, std::as_bytes(std::span(floats)), contents};
+  }
   if (flag == kInt8Flag)
     refuse(path, " holds its ", record.role, " as int8; use the model from before quantization");
 

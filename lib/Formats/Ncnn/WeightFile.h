@@ -2,8 +2,6 @@
 
 #include "benday/Support/Array.h"
 
-#include <optional>
-
 namespace benday::ncnn {
 
 /// One tensor of a .bin file. The file has no names or sizes; those follow from the layers.
@@ -19,12 +17,12 @@ class WeightFile {
 public:
   explicit WeightFile(const std::string &paramPath);
   WeightFile(std::string path, std::string contents)
-      : path(std::move(path)), contents(std::move(contents)) {}
+      : path(std::move(path)), contents(std::make_shared<std::string>(std::move(contents))) {}
 
   const std::string &filePath() const { return path; }
   std::string_view bytes() const { return contents ? *contents : std::string_view(); }
 
-  /// As float32.
+  /// As float32, without a copy where it is stored so.
   Array read(const Record &record);
   /// Refuses a file with more in it, since it was then written for other layers.
   void requireEnd() const;
@@ -33,8 +31,8 @@ private:
   std::string_view take(std::int64_t count, const Record &record);
 
   std::string path;
-  /// Unset if there is no file, which is no fault until a layer has weights.
-  std::optional<std::string> contents;
+  /// Null if there is no file, which is no fault until a layer has weights.
+  std::shared_ptr<const std::string> contents;
   std::size_t position = 0;
 };
 

@@ -61,7 +61,7 @@ private:
   }
 
   /// Runs `body` on each tile of the axes from `axis` up to `end`, passing `carried` along.
-  Values loopOver(int64_t axis, int64_t end, Values carried, Body body) {
+  Values loopOver(int64_t axis, int64_t end, const Values &carried, Body body) {
     if (axis == end)
       return body(carried);
     auto inner = [&](const Values &values) { return loopOver(axis + 1, end, values, body); };

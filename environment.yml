@@ -36,7 +36,6 @@ dependencies:
   - pytorch-cpu
   - torchvision
   - onnxruntime=*=*cpu*
-  - onnxscript
   - keras
   - h5py
   - scikit-learn
@@ -48,3 +47,4 @@ dependencies:
   - sysroot_linux-aarch64=2.28
   - pip:
       - ncnn
+      - onnxscript>=0.7  # PyTorch's exporter needs a newer one than conda-forge has.

@@ -6,5 +6,6 @@ benday_station(Autodiff USES_MLIR HAS_PASSES SOURCES
   LayerRules.cpp
   MovementRules.cpp
   Optimizer.cpp
+  Skipping.cpp
   Training.cpp
   Updates.cpp)

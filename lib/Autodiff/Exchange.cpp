@@ -2,6 +2,7 @@
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Support/Error.h"
+#include "benday/Support/Signature.h"
 
 namespace benday {
 
@@ -28,7 +29,7 @@ void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ran
   Tensors values = tensorsOf(builder, valuesOf(gradients));
   for (UpdateOp update : llvm::to_vector(function.getOps<UpdateOp>())) {
     auto state = update.getState().getDefiningOp<StateOp>();
-    if (state.getName() == "Random___state") {
+    if (state.getName() == kRandomState) {
       reseed(update, ranks.rank);
     } else if (!state.getCarried() && Tensor(builder, state).isFloat()) {
       statistics.push_back(update);
@@ -63,6 +64,8 @@ void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ran
     if (!beforeExchange.contains(update))
       update->setAttr(kAfterExchangeAttr, builder.getUnitAttr());
 }
+
+bool waitsForExchange(UpdateOp update) { return update->hasAttr(kAfterExchangeAttr); }
 
 mlir::OwningOpRef<mlir::ModuleOp> splitOffUpdate(mlir::ModuleOp step) {
   auto functionOf = [](mlir::ModuleOp module) {

@@ -13,4 +13,7 @@ namespace benday {
 void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ranks &ranks,
                        const Tensors &gradients, llvm::function_ref<void(Tensors)> applyGradients);
 
+/// Whether `exchangeGradients` has left `update` until after the exchange.
+bool waitsForExchange(UpdateOp update);
+
 } // namespace benday

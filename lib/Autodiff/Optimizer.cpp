@@ -66,6 +66,14 @@ void Optimizer::limitNorm(NormLimit limit) {
   limits.push_back(std::move(limit));
 }
 
+std::vector<std::string> Optimizer::namedWeights() const {
+  std::vector<std::string> names;
+  llvm::append_range(names, llvm::make_first_range(specific));
+  for (const NormLimit &limit : limits)
+    llvm::append_range(names, limit.weights);
+  return names;
+}
+
 std::string Optimizer::stateName(const std::string &key, const std::string &weight) const {
   return "Setting___" + key + (hasOwn(specific, key, weight) ? "___" + weight : "");
 }

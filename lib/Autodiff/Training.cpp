@@ -1,12 +1,13 @@
 #include "benday/Autodiff/Training.h"
 
 #include "Exchange.h"
+#include "Skipping.h"
 #include "Updates.h"
 
 #include "benday/Dialect/Composites.h"
 #include "benday/Support/Error.h"
 
-#include "llvm/Support/GlobPattern.h"
+#include "llvm/ADT/StringSet.h"
 
 namespace benday {
 
@@ -83,15 +84,6 @@ llvm::DenseSet<Value> differentiableSources(Value loss) {
   return sources;
 }
 
-static bool isFrozen(llvm::StringRef name, ArrayRef<std::string> freeze) {
-  return llvm::any_of(freeze, [&](const std::string &text) {
-    llvm::Expected<llvm::GlobPattern> glob = llvm::GlobPattern::create(text);
-    if (!glob)
-      refuse("\"", text, "\" in freeze is no glob: ", llvm::toString(glob.takeError()));
-    return glob->match(name);
-  });
-}
-
 Value promoteToState(WeightOp weight) {
   Value state = mlir::OpBuilder(weight).create<StateOp>(weight.getLoc(), weight.getType(),
                                                         weight.getNameAttr(), weight.getNameAttr(),
@@ -100,7 +92,26 @@ Value promoteToState(WeightOp weight) {
   return state;
 }
 
-void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
+/// Makes the updates of the step depend on finite `results`, which are its gradients and its loss.
+/// Gives the condition for those that do not wait for other ranks.
+static Value skipUnlessFinite(mlir::func::FuncOp function, const BackwardPass &pass,
+                              ArrayRef<Tensor> results, ArrayRef<Value> meansOfRanks) {
+  Builder &builder = results.front().builder();
+  Tensor isFinite = areFinite(results);
+  // All ranks must decide alike, so they go by the mean, which is not finite if any share is not.
+  Tensor areAllFinite = pass.ranks ? areFinite(tensorsOf(builder, meansOfRanks)) : Tensor();
+  for (UpdateOp update : llvm::to_vector(function.getOps<UpdateOp>()))
+    if (!update.getState().getDefiningOp<StateOp>().getName().starts_with(kExchangedPrefix))
+      updateOnlyIf(waitsForExchange(update) ? areAllFinite : isFinite, update);
+  if (pass.reportsSkips) {
+    Value skipped =
+        builder.create<StateOp>(isFinite.value().getType(), kSkippedState, mlir::StringAttr());
+    builder.create<UpdateOp>(skipped, (~isFinite).value());
+  }
+  return isFinite.value();
+}
+
+BackwardResult addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
   // Made first, so that it follows a loss that is itself a weight into its state.
   Builder builder(graph.function.getLoc(), exitOf(graph));
   auto seed = builder.create<WatchOp>(pass.loss.getType(), pass.loss);
@@ -117,10 +128,15 @@ void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
   Tensors weights;
   Tensor loss(builder, seed);
   if (pass.optimizer) {
-    for (WeightOp weight : graph.initializers)
-      if (sources.contains(weight) && !isFrozen(weight.getName(), pass.freeze))
-        weights.emplace_back(builder, promoteToState(weight));
     updates.emplace(graph, preamble, *pass.optimizer, pass.accumulation);
+    llvm::StringSet<> trained(llvm::from_range, pass.weights->trained),
+        held(llvm::from_range, pass.weights->held);
+    for (WeightOp weight : graph.initializers) {
+      if (sources.contains(weight) && trained.contains(weight.getName()))
+        weights.emplace_back(builder, promoteToState(weight));
+      else if (sources.contains(weight) && held.contains(weight.getName()))
+        updates->reserve({builder, promoteToState(weight)});
+    }
     if (updates->scalesLoss())
       loss = loss * cast(updates->lossScaling(), loss.dtype());
   }
@@ -134,13 +150,23 @@ void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
   for (auto [name, gradient] : llvm::zip(pass.wrt, gradients))
     insertOutput(graph, graph.function.getNumResults(), kGradientPrefix.str() + name, gradient);
   if (!updates)
-    return;
-  auto apply = [&](Tensors ofWeights) { updates->update(weights, std::move(ofWeights)); };
-  Tensors ofWeights(ArrayRef(gradients).take_back(weights.size()));
+    return {};
+
+  Tensors results(ArrayRef(gradients).take_back(weights.size()));
+  if (pass.skipsNonFinite)
+    results.emplace_back(builder, seed);
+  SmallVector<Value> applied;
+  auto apply = [&](Tensors means) {
+    applied = valuesOf(means);
+    means.truncate(weights.size());
+    updates->update(weights, std::move(means));
+  };
   if (pass.ranks)
-    exchangeGradients(graph.function, preamble, *pass.ranks, ofWeights, apply);
+    exchangeGradients(graph.function, preamble, *pass.ranks, results, apply);
   else
-    apply(ofWeights);
+    apply(results);
+  return {weights.size(),
+          pass.skipsNonFinite ? skipUnlessFinite(graph.function, pass, results, applied) : Value()};
 }
 
 } // namespace benday

@@ -11,8 +11,8 @@ static Tensor squaredNorm(Tensor x) { return sum(x * x, axisRange(0, x.rank()));
 /// The formulas for one weight, `w`.
 class UpdateBuilder::WeightUpdate {
 public:
-  WeightUpdate(UpdateBuilder &step, std::string name, Tensor w)
-      : owner(step), rule(step.optimizer.rule()), name(std::move(name)), w(w) {}
+  WeightUpdate(UpdateBuilder &step, std::string name, Tensor w, bool isKept = true)
+      : owner(step), rule(step.optimizer.rule()), name(std::move(name)), w(w), isKept(isKept) {}
 
   /// The next value of the weight.
   Tensor apply(Tensor g) {
@@ -38,7 +38,8 @@ private:
   Tensor moment(const char *prefix, llvm::function_ref<Tensor(Tensor)> advance) {
     Tensor state(w.builder(), owner.newState(prefix + name, w.dtype(), w.shape()).value());
     Tensor next = advance(state);
-    owner.commit(state, next);
+    if (isKept)
+      owner.commit(state, next);
     return next;
   }
 
@@ -106,6 +107,8 @@ private:
   Rule rule;
   std::string name;
   Tensor w;
+  /// Whether the new moments replace the old.
+  bool isKept;
 };
 
 UpdateBuilder::UpdateBuilder(ImportedGraph &graph, Builder &preamble, const Optimizer &optimizer,
@@ -183,15 +186,20 @@ void UpdateBuilder::limitNorms(ArrayRef<std::string> names, Tensors &gradients) 
   }
 }
 
+static std::string nameOf(Tensor weight) {
+  return weight.value().getDefiningOp<StateOp>().getName().str();
+}
+
+void UpdateBuilder::reserve(Tensor weight) {
+  // Only the formulas know which states there are. Nothing reads their results, so they get no
+  // code.
+  Tensor wide = cast(weight, widened(weight.dtype()));
+  WeightUpdate(*this, nameOf(weight), wide, /*isKept=*/false).apply(wide);
+}
+
 void UpdateBuilder::update(ArrayRef<Tensor> weights, Tensors gradients) {
-  auto names = llvm::map_to_vector(weights, [](Tensor weight) {
-    return weight.value().getDefiningOp<StateOp>().getName().str();
-  });
-  auto mentioned =
-      llvm::to_vector_of<std::string>(llvm::make_first_range(optimizer.specificSettings()));
-  for (const Optimizer::NormLimit &limit : optimizer.normLimits())
-    llvm::append_range(mentioned, limit.weights);
-  for (const std::string &name : mentioned)
+  auto names = llvm::map_to_vector(weights, nameOf);
+  for (const std::string &name : optimizer.namedWeights())
     if (!llvm::is_contained(names, name))
       refuse("the optimizer names \"", name, "\", which is not a trained weight; those are \"",
              llvm::join(names, "\", \""), "\"");

@@ -20,6 +20,8 @@ public:
 
   /// `weights` are states. Their updates are built where the builder of their gradients stands.
   void update(ArrayRef<Tensor> weights, Tensors gradients);
+  /// Declares the states that the optimizer has for `weight`, and changes neither them nor it.
+  void reserve(Tensor weight);
 
 private:
   class WeightUpdate;

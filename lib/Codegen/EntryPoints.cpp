@@ -230,6 +230,11 @@ private:
     // Each body numbers its own checks from the start.
     if (entry.firstCheck != 0)
       code = CreateSelect(CreateIsNull(code), code, CreateAdd(code, getInt32(entry.firstCheck)));
+    if (signature.training && signature.training->skippedOffsetBytes && entry.name == "run") {
+      llvm::Value *skipped =
+          CreateLoad(getInt8Ty(), byte(context, *signature.training->skippedOffsetBytes));
+      returnIf(CreateLogicalAnd(CreateIsNull(code), CreateIsNotNull(skipped)), Status::NonFinite);
+    }
     CreateRet(code);
     return function;
   }

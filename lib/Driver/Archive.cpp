@@ -93,15 +93,15 @@ public:
 
   template <typename Pair>
     requires llvm::is_one_of<Pair, Extent, Accumulation, Ranks, Optimizer::Setting,
-                             Optimizer::NormLimit, TrainingInterface>::value
+                             Optimizer::NormLimit>::value
   void visit(Pair &pair) {
     auto &[first, second] = pair;
     record(first, second);
   }
 
   template <typename Triple>
-    requires llvm::is_one_of<Triple, TensorInfo, StateSlot, KernelSite, CompiledObject,
-                             Recipe>::value
+    requires llvm::is_one_of<Triple, TensorInfo, StateSlot, KernelSite, CompiledObject, Recipe,
+                             TrainingInterface>::value
   void visit(Triple &triple) {
     auto &[first, second, third] = triple;
     record(first, second, third);
@@ -122,12 +122,13 @@ public:
   }
 
   void visit(CompileOptions &options) {
-    auto &[shapes, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer, freeze,
-           accumulation, ranks, trainingInterface, anchors, variableWeights, patterns, threads,
-           name, target, cpu, marksKernels] = options;
+    auto &[shapes, extent, axisNames, constants, uint8, outputs, carry, carryAll, seed, loss, wrt,
+           optimizer, freeze, train, skipNonFinite, onlyPredicts, accumulation, ranks,
+           trainingInterface, anchors, variableWeights, patterns, threads, name, target, cpu,
+           marksKernels] = options;
     record(shapes, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer, freeze,
            accumulation, ranks, trainingInterface, anchors, variableWeights, patterns, threads,
-           name, target, cpu, marksKernels);
+           name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts, axisNames);
   }
 
   std::string written;

@@ -7,19 +7,6 @@
 
 namespace benday {
 
-std::vector<std::string> outputsBesideLoss(const ModelFile &model, const CompileOptions &options) {
-  std::vector<std::string> names = options.outputs;
-  if (names.empty())
-    for (const TensorInfo &output : model.outputs())
-      names.push_back(output.name);
-  auto isPrediction = [&](const std::string &name) {
-    return name != options.loss && !options.carry.contains(name);
-  };
-  if (llvm::any_of(names, isPrediction))
-    std::erase(names, options.loss);
-  return names;
-}
-
 CompanionGraph predictionBeside(ImportedGraph &step, ImportedGraph forward,
                                 const CompileOptions &options) {
   llvm::StringSet<> trained;
@@ -94,11 +81,15 @@ void joinSignatures(Signature &step, const Signature &own, const CompanionGraph 
   // The two never run at once, so they share their scratch memory.
   step.contextBytes = std::max(step.contextBytes, own.contextBytes);
   step.constantBytes += own.constantBytes;
-  if (options.ranks)
+  if (options.ranks) {
     step.exchanged = extractExchanged(step.states);
-  else
-    step.training = {companion.fingerprint,
-                     offsets.at(options.optimizer->stateName("learningRate", ""))};
+    return;
+  }
+  step.training = {companion.fingerprint,
+                   offsets.at(options.optimizer->stateName("learningRate", ""))};
+  // It is the status of a call, and no part of what is saved.
+  if (std::erase_if(step.states, [](auto &slot) { return slot.tensor.name == kSkippedState; }) != 0)
+    step.training->skippedOffsetBytes = offsets.at(kSkippedState.str());
 }
 
 } // namespace benday

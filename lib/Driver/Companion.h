@@ -15,9 +15,6 @@ struct CompanionGraph {
   std::string fingerprint = {};
 };
 
-/// The outputs of a step less its named loss, unless that is the only one.
-std::vector<std::string> outputsBesideLoss(const ModelFile &model, const CompileOptions &options);
-
 /// Makes `forward` read the weights that `step` trains, and drops the inputs that only a loss
 /// needs.
 CompanionGraph predictionBeside(ImportedGraph &step, ImportedGraph forward,

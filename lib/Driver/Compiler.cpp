@@ -8,6 +8,7 @@
 #include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Driver/Options.h"
+#include "benday/Formats/InferenceMode.h"
 #include "benday/Formats/SavedState.h"
 #include "benday/Support/Error.h"
 
@@ -16,7 +17,9 @@
 namespace benday {
 
 /// Makes `input` a state that `output` updates, and takes both out of the function's signature.
-static void carryState(ImportedGraph &graph, const std::string &output, const std::string &input) {
+/// With a `condition`, the state keeps its value unless that holds.
+static void carryState(ImportedGraph &graph, const std::string &output, const std::string &input,
+                       Value condition) {
   mlir::func::FuncOp function = graph.function;
   Signature signature = signatureOf(*graph.module, {});
   auto from = std::ranges::find(signature.inputs, input, &TensorInfo::name);
@@ -39,6 +42,8 @@ static void carryState(ImportedGraph &graph, const std::string &output, const st
       builder.create<StateOp>(argument.getType(), input, mlir::StringAttr(), /*carried=*/true);
   Operation *exit = function.front().getTerminator();
   builder.setInsertionPoint(exit);
+  if (condition)
+    next = select({builder, condition}, Tensor(builder, next), Tensor(builder, state)).value();
   builder.create<UpdateOp>(state, next);
   argument.replaceAllUsesWith(state);
   if (graph.tensors.lookup(input) == argument)
@@ -80,45 +85,91 @@ static void promoteRemainingWeights(ImportedGraph &graph) {
       promoteToState(weight);
 }
 
-static ImportedGraph buildGraph(const ModelFile &model, const CompileOptions &options,
-                                mlir::MLIRContext &context, bool onlyPredicts = false) {
+/// `declared` is the model before it was given its shapes.
+static ImportOptions importOptionsFor(const ModelFile &declared, const CompileOptions &options,
+                                      const WeightChoice &choice) {
   ImportOptions import{.shapes = options.shapes,
                        .constants = options.constants,
                        .extentBound = options.extent ? options.extent->bound : 0,
+                       .axisNames = options.axisNames,
                        .outputs = options.outputs,
-                       .watched = options.wrt,
                        .keepWeights = options.optimizer || options.variableWeights,
-                       .training = options.optimizer && !onlyPredicts,
+                       .seed = options.seed,
                        .carryAll = options.carryAll,
+                       .declared = &declared,
                        .hasLoss = !options.loss.empty(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
+  import.weights.insert(choice.trained.begin(), choice.trained.end());
+  import.weights.insert(choice.statistics.begin(), choice.statistics.end());
+  return import;
+}
+
+/// Makes the edges of the function what the options ask for. Carried inputs change on `condition`.
+static void adaptEdges(ImportedGraph &graph, const CompileOptions &options, Value condition = {}) {
+  for (const auto &[output, input] : options.carry)
+    carryState(graph, output, input, condition);
+  for (const std::string &input : options.uint8)
+    takeAsBytes(graph, input);
+}
+
+/// The forward pass of a training step, as in inference.
+static ImportedGraph buildPrediction(const ModelFile &declared, const CompileOptions &options,
+                                     mlir::MLIRContext &context) {
+  ModelFile shaped = shapedFor(declared, options);
+  WeightChoice choice = weightChoiceFor(shaped, options);
+  ModelFile model = inInferenceMode(shaped);
+  ImportOptions import =
+      importOptionsFor(declared.awaitsShapes() ? declared : model, options, choice);
+  import.outputs = outputsBesideLoss(model, options);
+  import.idle = inputsOfLossAlone(declared, options);
+  ImportedGraph graph = importModel(model, import, context);
+  // Beside a step in one object, `predictionBeside` takes just those that the step has.
+  if (options.onlyPredicts)
+    for (WeightOp weight : graph.initializers)
+      if (import.weights.contains(weight.getName().str()) ||
+          llvm::is_contained(choice.held, weight.getName()))
+        promoteToState(weight);
+  adaptEdges(graph, options);
+  return graph;
+}
+
+static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &model,
+                                const CompileOptions &options, mlir::MLIRContext &context) {
+  if (options.onlyPredicts)
+    return buildPrediction(declared, options, context);
   if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))
     refuse(R"(gradients need a loss; name a scalar tensor, "mse" or "cross-entropy")");
-  if (!options.loss.empty() && !isBuiltInLoss(options.loss)) {
-    if (onlyPredicts)
-      import.outputs = outputsBesideLoss(model, options);
-    else
-      import.alsoNeeded.push_back(options.loss);
-  }
+  WeightChoice choice = options.optimizer ? weightChoiceFor(model, options) : WeightChoice();
+  ImportOptions import = importOptionsFor(declared, options, choice);
+  import.watched = options.wrt;
+  import.training = options.optimizer.has_value();
+  if (!options.loss.empty() && !isBuiltInLoss(options.loss))
+    import.alsoNeeded.push_back(options.loss);
   if (options.anchors)
     requestAnchors(model, *options.anchors, import);
   ImportedGraph graph = importModel(model, import, context);
-  if (!options.loss.empty() && !onlyPredicts) {
+
+  BackwardResult backward;
+  if (!options.loss.empty()) {
     Value loss = resolveLoss(graph, options.loss);
-    addBackwardPass(graph,
-                    {loss, options.anchors ? anchoredGradients(graph, loss, import) : options.wrt,
-                     options.optimizer ? &*options.optimizer : nullptr, options.accumulation,
-                     options.freeze, options.ranks});
+    backward = addBackwardPass(
+        graph, {.loss = loss,
+                .wrt = options.anchors ? anchoredGradients(graph, loss, import) : options.wrt,
+                .optimizer = options.optimizer ? &*options.optimizer : nullptr,
+                .accumulation = options.accumulation,
+                .weights = &choice,
+                .ranks = options.ranks,
+                .skipsNonFinite = options.skipNonFinite,
+                .reportsSkips = options.trainingInterface});
   }
+  if (options.optimizer && options.train && backward.trainedWeights == 0)
+    refuseForLackOfWeights(choice);
   if (options.variableWeights)
     promoteRemainingWeights(graph);
   if (options.anchors)
     returnAnchors(graph, *options.anchors);
-  for (const auto &[output, input] : options.carry)
-    carryState(graph, output, input);
-  for (const std::string &input : options.uint8)
-    takeAsBytes(graph, input);
+  adaptEdges(graph, options, backward.isFinite);
   return graph;
 }
 
@@ -130,7 +181,7 @@ static auto withGraph(const ModelFile &model, const CompileOptions &options, Wor
   ModelFile shaped = shapedFor(model, options);
   try {
     std::unique_ptr<mlir::MLIRContext> context = createContext();
-    ImportedGraph graph = buildGraph(shaped, options, *context);
+    ImportedGraph graph = buildGraph(model, shaped, options, *context);
     return work(graph);
   } catch (const VerbatimError &) {
     throw;
@@ -176,8 +227,7 @@ static CompiledObject lower(const ModelFile &model, const CompileOptions &option
     if (options.ranks) {
       companion = {"update", splitOffUpdate(*graph.module), graph.weights};
     } else if (options.trainingInterface) {
-      ImportedGraph forward = buildGraph(shapedFor(model, options), options,
-                                         *graph.module->getContext(), /*onlyPredicts=*/true);
+      ImportedGraph forward = buildPrediction(model, options, *graph.module->getContext());
       companion = predictionBeside(graph, std::move(forward), options);
       companion->fingerprint = fingerprintOf(model);
     }

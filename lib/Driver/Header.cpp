@@ -188,6 +188,8 @@ std::string headerText(const Signature &signature) {
     addCode("DAMAGED_STATE", DamagedState, "that is no saved state, or is cut off or damaged");
     addCode("UNKNOWN_STATE_VERSION", UnknownStateVersion, "the state is in a newer format");
     addCode("FOREIGN_STATE", ForeignState, "the state is of another model or optimizer");
+    if (signature.training->skippedOffsetBytes)
+      addCode("NON_FINITE", NonFinite, "the loss or a gradient is not finite, so no state changed");
   }
   for (auto [i, message] : llvm::enumerate(signature.checks))
     addCode(text("FAILED_CHECK_", i), FirstCheck + i, message);

@@ -99,10 +99,13 @@ ModelFile Model::shapedFile() const {
   return shapedFor(source, node ? node->options : options);
 }
 
+bool Model::hasTarget() const { return isBuiltInLoss(options.loss) && !options.onlyPredicts; }
+
 void Model::declareInputs() {
+  std::set<std::string> idle = inputsOfLossAlone(source, options);
   // Only importing tells which inputs a session's anchors need.
   for (Port &input : toPorts(options.anchors ? outline(source, options).inputs : source.inputs())) {
-    if (options.constants.contains(input.name) ||
+    if (options.constants.contains(input.name) || idle.contains(input.name) ||
         llvm::is_contained(llvm::make_second_range(options.carry), input.name))
       continue;
     if (auto given = options.shapes.find(input.name); given != options.shapes.end())
@@ -114,7 +117,7 @@ void Model::declareInputs() {
     inputPorts.push_back(std::move(input));
   }
   graphInputs = inputPorts.size();
-  if (!isBuiltInLoss(options.loss))
+  if (!hasTarget())
     return;
   std::vector<TensorInfo> declared = source.outputs();
   DType predicted = declared.empty() ? DType::Float32 : declared.front().dtype;
@@ -148,7 +151,7 @@ void Model::declareOutputs() {
       refuse(source.label(), ": there is no output \"", entry.first,
              "\" to carry; the outputs are ", quotedNames(declared));
 
-  if (isBuiltInLoss(options.loss))
+  if (hasTarget())
     outputPorts.push_back({"loss", std::nullopt, Shape()});
   if (options.outputs.empty())
     llvm::append_range(outputPorts, declared);
@@ -302,7 +305,7 @@ std::vector<Datum> Model::runInParts(const std::vector<Datum> &data,
     arguments.push_back(array ? Argument{array->shape} : Argument());
   }
   checkShapes(arguments);
-  return parts->run(data, runCompile);
+  return parts->run(data, nextDraw(), runCompile);
 }
 
 std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
@@ -319,8 +322,10 @@ std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
     arguments.push_back({array.shape, array.bytes.data()});
 
   try {
-    if (!isInParts)
-      return variantFor(arguments).runToArrays(arguments);
+    if (!isInParts) {
+      const Variant &variant = variantFor(arguments);
+      return variant.runToArrays(arguments, drawFor(variant));
+    }
   } catch (const NeedsParts &) {
     if (!isInParts)
       throw;

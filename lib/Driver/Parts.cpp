@@ -21,13 +21,13 @@ static std::span<const Array> arraysIn(const Datum &datum) {
   return sequence ? *sequence : std::span<const Array>();
 }
 
-void Parts::Step::run(Slots &slots) const {
+void Parts::Step::run(Slots &slots, Draw draw) const {
   if (!code)
     return;
   std::vector<Argument> arguments;
   for (std::size_t slot : inputs)
     arguments.push_back({slots[slot].shape, slots[slot].bytes.data()});
-  std::vector<Array> computed = code->runToArrays(arguments);
+  std::vector<Array> computed = code->runToArrays(arguments, draw);
   llvm::append_range(slots, computed);
 }
 
@@ -56,8 +56,8 @@ static bool holdsCheck(Operation &op) {
 /// One call that imports the graph as it goes, and records its steps.
 class Parts::Trace {
 public:
-  Trace(Parts &parts, Slots arguments, Path first)
-      : parts(parts), slots(std::move(arguments)), path(std::move(first)) {}
+  Trace(Parts &parts, Slots arguments, Path first, Draw draw)
+      : parts(parts), slots(std::move(arguments)), path(std::move(first)), draw(draw) {}
 
   std::vector<Datum> run(const std::vector<Datum> &arguments) {
     std::map<std::string, Datum> named;
@@ -169,7 +169,7 @@ private:
       step.inputs.push_back(slotOf.at(input));
     for (auto [index, output] : llvm::enumerate(outputs))
       slotOf[output] = slots.size() + index;
-    step.run(slots);
+    step.run(slots, draw);
     return step;
   }
 
@@ -201,6 +201,7 @@ private:
   std::unique_ptr<mlir::MLIRContext> context = createContext();
   Slots slots;
   Path path;
+  Draw draw;
   llvm::DenseMap<Value, std::size_t> slotOf;
   llvm::DenseSet<Operation *> checked;
 };
@@ -226,7 +227,7 @@ const Parts::Step *Parts::find(const Memory &known, const Path &path) {
   return found == known.steps.end() ? nullptr : &found->second;
 }
 
-std::vector<Datum> Parts::run(const std::vector<Datum> &arguments,
+std::vector<Datum> Parts::run(const std::vector<Datum> &arguments, Draw draw,
                               const CompileRunner &runCompile) {
   Slots slots;
   Path first;
@@ -243,7 +244,7 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments,
     std::shared_ptr<Memory> known = currentMemory();
     for (const Step *step = find(*known, first); step;
          step = find(*known, {step, bytesIn(slots[*step->decision])})) {
-      step->run(slots);
+      step->run(slots, draw);
       if (!step->decision)
         return step->collect(slots);
     }
@@ -252,7 +253,7 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments,
       ForkGuard guard;
       std::scoped_lock lock(compileMutex);
       forgetIfFull();
-      return Trace(*this, std::move(slots), first).run(arguments);
+      return Trace(*this, std::move(slots), first, draw).run(arguments);
     };
     return runCompile ? runCompile(trace) : trace();
   } catch (Error &error) {

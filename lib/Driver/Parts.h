@@ -20,7 +20,8 @@ public:
       : file(std::move(file)), options(std::move(options)), inputs(std::move(inputs)) {}
 
   /// Takes aligned arrays. A result may share its data with an argument. Safe on many threads.
-  std::vector<Datum> run(const std::vector<Datum> &arguments, const CompileRunner &runCompile);
+  std::vector<Datum> run(const std::vector<Datum> &arguments, Draw draw,
+                         const CompileRunner &runCompile);
 
 private:
   class Trace;
@@ -38,7 +39,7 @@ private:
     std::vector<std::size_t> results;
     std::vector<Datum> outputs;
 
-    void run(Slots &slots) const;
+    void run(Slots &slots, Draw draw) const;
     std::vector<Datum> collect(const Slots &slots) const;
   };
 

@@ -8,6 +8,8 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
 
+#include <cstring>
+
 namespace benday {
 
 static Executable compileAndLoad(const ModelFile &file, const CompileOptions &options) {
@@ -18,7 +20,8 @@ static Executable compileAndLoad(const ModelFile &file, const CompileOptions &op
 
 Variant::Variant(const ModelFile &file, const CompileOptions &options,
                  const std::vector<std::string> &inputs)
-    : label(file.label()), code(compileAndLoad(file, options)), parameters(inputs.size()) {
+    : label(file.label()), code(compileAndLoad(file, options)), isPrediction(options.onlyPredicts),
+      parameters(inputs.size()) {
   for (auto [name, parameter] : llvm::zip(inputs, parameters))
     if (auto constant = options.constants.find(name); constant != options.constants.end())
       parameter = {constant->second.shape, constant->second};
@@ -34,6 +37,13 @@ Variant::Variant(const CompiledObject &object)
     positions.push_back(parameters.size());
     parameters.push_back({.shape = input.shape});
   }
+}
+
+const StateSlot *Variant::findRandomState() const {
+  for (const StateSlot &slot : signature().states)
+    if (slot.tensor.name == kRandomState)
+      return &slot;
+  return nullptr;
 }
 
 std::int64_t Variant::extentOf(Arguments arguments) const {
@@ -83,7 +93,7 @@ Variant::~Variant() {
     delete slot.load();
 }
 
-void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
+void Variant::run(Arguments arguments, std::span<void *const> outputs, Draw draw) const {
   std::unique_ptr<Context> context;
   for (auto slot = idleContexts.begin(); !context && slot != idleContexts.end(); ++slot)
     context.reset(slot->exchange(nullptr));
@@ -91,6 +101,8 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
     context = std::make_unique<Context>(code);
   else if (!signature().states.empty())
     context->restart();
+  if (randomState)
+    std::memcpy(context->bytesOf(*randomState).data(), &draw, sizeof draw);
   runIn(*context, arguments, outputs);
   for (std::atomic<Context *> &slot : idleContexts)
     if (Context *empty = nullptr; slot.compare_exchange_strong(empty, context.get())) {
@@ -99,7 +111,7 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs) const {
     }
 }
 
-std::vector<Array> Variant::runToArrays(Arguments arguments) const {
+std::vector<Array> Variant::runToArrays(Arguments arguments, Draw draw) const {
   std::vector<Array> results;
   std::vector<void *> outputs;
   for (TensorInfo output : signature().outputs) {
@@ -109,7 +121,7 @@ std::vector<Array> Variant::runToArrays(Arguments arguments) const {
     outputs.push_back(storage->data());
     results.push_back({output.dtype, output.shape, *storage, storage});
   }
-  run(arguments, outputs);
+  run(arguments, outputs, draw);
   return results;
 }
 

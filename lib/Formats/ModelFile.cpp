@@ -5,6 +5,7 @@
 #include "Ncnn/Network.h"
 #include "NodeOrder.h"
 #include "TensorData.h"
+#include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -232,27 +233,13 @@ std::set<std::string> ModelFile::tensorNames() const {
   return names;
 }
 
-std::vector<std::string> ModelFile::mergedInitializers() const {
-  std::multiset<std::string> read;
-  std::set<std::string> aliased;
-  for (const auto &node : model->graph().node()) {
-    read.insert(node.input().begin(), node.input().end());
-    if (node.op_type() == "Identity")
-      aliased.insert(node.input().begin(), node.input().end());
-  }
-  std::vector<std::string> names;
-  for (const auto &initializer : model->graph().initializer())
-    if (aliased.contains(initializer.name()) && read.count(initializer.name()) > 1)
-      names.push_back(initializer.name());
-  return names;
-}
-
-std::vector<std::pair<std::string, Array>> ModelFile::floatInitializers() const {
-  std::vector<std::pair<std::string, Array>> result;
-  for (const auto &tensor : model->graph().initializer())
-    if (const DTypeInfo *info = findDType(tensor.data_type()); info && info->kind == 'f')
-      result.emplace_back(tensor.name(), arrayOf(tensor));
-  return result;
+ModelFile ModelFile::edited(const std::function<void(onnx::ModelProto &)> &edit) const {
+  auto copy = std::make_shared<onnx::ModelProto>(*original);
+  edit(*copy);
+  ModelFile file(copy, fileLabel);
+  file.absolutePath = absolutePath;
+  file.weights = weights;
+  return file;
 }
 
 using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
@@ -335,7 +322,13 @@ std::string ModelFile::digest() const {
 }
 
 std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
-  onnx::ModelProto copy = *withShapes({}).original;
+  ModelFile shaped = withShapes({});
+  // A Constant within a function has a value, and a name, for each call of that.
+  bool needsInlining = llvm::any_of(storedTensorsOf(*shaped.model), [&](const StoredTensor &each) {
+    return !each.isMainInitializer && initializers.contains(each.name);
+  });
+  onnx::ModelProto copy = needsInlining ? *shaped.model : *shaped.original;
+  replaceStoredTensors(copy, initializers);
   for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer())
     if (auto found = initializers.find(tensor.name()); found != initializers.end())
       writeTensor(tensor, found->second);

@@ -11,6 +11,7 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   GraphAnalysis.cpp
   GraphImporter.cpp
   Indexing.cpp
+  InputAxes.cpp
   LastingState.cpp
   Loops.cpp
   Losses.cpp
@@ -37,6 +38,9 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Signals.cpp
   Slicing.cpp
   Sorting.cpp
+  StreamPlan.cpp
+  StreamTrials.cpp
   Streaming.cpp
   TimeAxes.cpp
+  TimeChoice.cpp
   Windows.cpp)

@@ -130,6 +130,16 @@ std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile
   return lines;
 }
 
+std::set<std::string> inputsNotNeededFor(const ModelFile &model, ArrayRef<std::string> tensors) {
+  llvm::StringMap<size_t> read =
+      lastReadersAmong(nodesNeededFor(model.proto().graph(), tensors), tensors);
+  std::set<std::string> idle;
+  for (const TensorInfo &input : model.inputs())
+    if (!read.contains(input.name))
+      idle.insert(input.name);
+  return idle;
+}
+
 std::vector<std::string> findUnsupportedOperators(const ModelFile &model) {
   return unsupportedAmong(NodeList(llvm::make_pointer_range(model.proto().graph().node())), model);
 }
@@ -176,6 +186,7 @@ std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOption
     for (auto [axis, size] : llvm::zip(declared[name]->dim(), shape))
       if (!axis.dim_param().empty())
         symbols.try_emplace(axis.dim_param(), size);
+  std::erase_if(inputs, [&](const TensorInfo &input) { return options.idle.contains(input.name); });
   for (TensorInfo &input : inputs) {
     for (auto [axis, size] : llvm::zip(declared[input.name]->dim(), input.shape))
       if (size == kOpen && symbols.contains(axis.dim_param()))

@@ -7,6 +7,7 @@
 #include "Streaming.h"
 
 #include "benday/Dialect/Folding.h"
+#include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Interruption.h"
 #include "benday/Support/Limits.h"
 
@@ -158,6 +159,8 @@ Item GraphImporter::lookupAny(const std::string &name) {
   for (Scope &scope : llvm::reverse(scopes)) {
     if (const onnx::TensorProto *initializer = scope.initializers.lookup(name);
         initializer && !scope.tensors.contains(name)) {
+      if (Tensor weight = namedWeights.lookup(initializer))
+        return weight;
       // The start of the function comes before every use, in whichever region.
       mlir::OpBuilder::InsertionGuard guard(builder);
       builder.setInsertionPointToStart(&result.function.front());
@@ -218,6 +221,22 @@ void GraphImporter::importInputs() {
     define(scopes.front(), name, makeConstant(array, name));
 }
 
+/// They come first, so that no other weight takes their names and every region can read them.
+void GraphImporter::importNamedWeights() {
+  if (options.weights.empty())
+    return;
+  for (const StoredTensor &stored : storedTensorsOf(model.proto())) {
+    if (stored.isMainInitializer || !options.weights.contains(stored.name))
+      continue;
+    Tensor weight = makeConstant(stored.read(model), stored.name, /*keepAsWeight=*/true);
+    if (written.contains(stored.name))
+      weight = state.promote(weight);
+    else
+      result.initializers.push_back(weight.value().getDefiningOp<WeightOp>());
+    namedWeights[stored.holder()] = weight;
+  }
+}
+
 Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t opset) {
   Tensors inputs = llvm::map_to_vector(proto.input(), [&](const std::string &name) {
     return name.empty() ? Tensor() : lookup(name);
@@ -263,7 +282,8 @@ void GraphImporter::importNode(const onnx::NodeProto &proto) {
   if (++importedNodes > kMostNodes)
     refuse("with its loops unrolled, the model has over ", kMostNodes,
            " nodes, which is the limit; export it with shapes that stay the same");
-  Items outputs = applyOperator(proto);
+  Tensor weight = namedWeights.lookup(&proto);
+  Items outputs = weight ? Items{weight} : applyOperator(proto);
   for (auto [index, name] : llvm::enumerate(proto.output())) {
     if (name.empty())
       continue;
@@ -325,7 +345,7 @@ SmallVector<Value> GraphImporter::importOutputs(ArrayRef<std::string> names) {
   return values;
 }
 
-ImportedGraph GraphImporter::run() && {
+ImportedGraph GraphImporter::run(Finish finish) && {
   const onnx::GraphProto &graph = model.proto().graph();
   std::vector<std::string> outputs = options.outputs.empty() ? outputNames(graph) : options.outputs;
   if (!options.wantsOutputs)
@@ -342,14 +362,15 @@ ImportedGraph GraphImporter::run() && {
   written = tensorsWrittenBy(nodes, options.training);
   enter(graph);
   importInputs();
+  importNamedWeights();
   importNodes(nodes, needed);
   SmallVector<Value> values = importOutputs(outputs);
   size_t resultCount = values.size();
   for (const std::string &name : llvm::drop_begin(needed, outputs.size()))
     values.push_back(lookup(name).value());
   mlir::Location location = builder.getLoc();
-  if (options.carryAll)
-    carryHistories(*this, values);
+  if (finish)
+    finish(*this, values);
   result.function.walk([&](ConvOp op) { unrollAlongExtent(builder, op); });
   builder.setLoc(location);
   values.truncate(resultCount);
@@ -374,7 +395,8 @@ ImportedGraph GraphImporter::run() && {
 
 ImportedGraph importModel(const ModelFile &model, const ImportOptions &options,
                           mlir::MLIRContext &context) {
-  return GraphImporter(model, options, context).run();
+  return options.carryAll ? importStream(model, options, context)
+                          : GraphImporter(model, options, context).run();
 }
 
 } // namespace benday

@@ -17,10 +17,15 @@ namespace benday {
 
 /// Walks a model's graphs, keeps track of names, and hands each node to its operator's entry.
 class GraphImporter {
+  /// First, since `state` refers to it.
+  ImportedGraph result;
+
 public:
   GraphImporter(const ModelFile &model, const ImportOptions &options, mlir::MLIRContext &context);
 
-  ImportedGraph run() &&;
+  /// Sees the graph once its nodes are there, with the tensors that are wanted of it.
+  using Finish = llvm::function_ref<void(GraphImporter &, ArrayRef<Value> outputs)>;
+  ImportedGraph run(Finish finish = {}) &&;
 
   /// The tensor of that name in the graph being imported, or in one around it.
   Tensor lookup(const std::string &name, bool withOverhang = false);
@@ -43,7 +48,7 @@ public:
   const ModelFile &model;
   const ImportOptions &options;
   Builder builder;
-  LastingState state{builder};
+  LastingState state{builder, result.weights, options.seed};
   /// The step of each loop around the node being imported.
   Tensors loopSteps;
   /// How often each node, by its first output, has drawn: a graph may be called more than once.
@@ -68,6 +73,7 @@ private:
   Tensor addArgument(const std::string &name, DType dtype, const Shape &shape);
   Item importArgument(const TensorInfo &input);
   void importInputs();
+  void importNamedWeights();
   SmallVector<Value> importOutputs(ArrayRef<std::string> names);
   /// The named tensors that the current node or a later one reads.
   Tensors liveTensors();
@@ -80,7 +86,8 @@ private:
   std::optional<int64_t> bodyOpset;
   /// The tensors of the main graph that nodes write.
   llvm::StringSet<> written;
-  ImportedGraph result;
+  /// Of `ImportOptions::weights`, by the message that holds each in the file.
+  llvm::DenseMap<const void *, Tensor> namedWeights;
   SmallVector<Scope, 1> scopes;
   int64_t importedNodes = 0;
 };

@@ -1,6 +1,7 @@
 #include "LastingState.h"
 
 #include "benday/Import/Import.h"
+#include "benday/Support/Signature.h"
 
 namespace benday {
 
@@ -52,8 +53,10 @@ Tensor LastingState::generator(mlir::func::FuncOp function) {
   mlir::OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(&function.front());
   auto type = mlir::RankedTensorType::get(2, typeOf(DType::UInt64, builder.getContext()));
-  generatorState = {builder, builder.create<StateOp>(type, "Random___state", mlir::StringAttr(),
-                                                     /*carried=*/false)};
+  Draw first{.seed = seed};
+  weights[kRandomState] = Array::copyOf(DType::UInt64, {2}, &first);
+  mlir::StringAttr name = builder.getStringAttr(kRandomState);
+  generatorState = {builder, builder.create<StateOp>(type, name, name, mlir::UnitAttr())};
   return generatorState;
 }
 

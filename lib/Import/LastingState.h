@@ -11,7 +11,9 @@ namespace benday {
 /// The initializers that nodes write, what a stream carries, and the generator of random numbers.
 class LastingState {
 public:
-  explicit LastingState(Builder &builder) : builder(builder) {}
+  /// The generator starts from `seed`, by way of a weight that it adds to `weights`.
+  LastingState(Builder &builder, llvm::StringMap<Array> &weights, uint64_t seed)
+      : builder(builder), weights(weights), seed(seed) {}
 
   /// Replaces `weight`, which nothing uses yet, with a state that starts from it.
   Tensor promote(Tensor weight);
@@ -34,6 +36,8 @@ public:
 
 private:
   Builder &builder;
+  llvm::StringMap<Array> &weights;
+  uint64_t seed;
   llvm::MapVector<Value, Value> nextValues;
   llvm::StringMap<int64_t> namesakes;
   Tensor generatorState;

@@ -5,12 +5,18 @@
 
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <numeric>
+
 namespace benday {
 
-void refuseStreaming(Operation *op, const std::string &cause) {
-  throw CannotStream(text(describeNode(op->getLoc()), ": it ", cause,
+void refuseStreaming(mlir::Location node, const std::string &cause) {
+  throw CannotStream(text(describeNode(node), ": it ", cause,
                           ", so chunks would not give what one whole run gives; run whole "
                           "sequences, or name the state with carry={output: input} or --carry"));
+}
+
+void refuseStreaming(Operation *op, const std::string &cause) {
+  refuseStreaming(op->getLoc(), cause);
 }
 
 static int64_t rankOf(Value value) { return std::ssize(shapeOf(value)); }
@@ -99,17 +105,24 @@ static SmallVector<Ints> labelAxes(Operation *op, bool isRecurrent) {
   if (isRecurrent) {
     auto loop = mlir::cast<ScanOp>(op);
     size_t states = loop.getStates().size();
+    // The steps, and the batch if that is an axis of its own.
+    auto label = [&](Ints &axes) {
+      std::iota(axes.begin(), axes.begin() + (loop.getStarts() ? 1 : 2), 0);
+    };
     for (size_t index : llvm::seq(states, states + loop.getSequences().size()))
-      labels[index].front() = 0;
-    for (Ints &output : llvm::drop_begin(labels, op->getNumOperands() + states))
-      output.front() = 0;
+      label(labels[index]);
+    llvm::for_each(llvm::drop_begin(labels, op->getNumOperands() + states), label);
   }
   return labels;
 }
 
-TimeAxes::TimeAxes(mlir::Block &block, ArrayRef<ScanOp> loops, bool mayMix)
-    : loops(loops), mayMix(mayMix) {
-  seed(block);
+TimeAxes::TimeAxes(const StreamedGraph &graph, ArrayRef<Start> starts, bool mayMix)
+    : graph(&graph), mayMix(mayMix) {
+  mlir::Block &block = graph.block;
+  for (ScanOp loop : graph.loops)
+    lastSteps.insert_range(loop.getResults().take_front(loop.getStates().size()));
+  for (const auto &[value, axis, reason] : starts)
+    mark(value, {axis, shapeOf(value)[axis]}, reason);
   // Breadth first, so that a refusal names the op that is nearest to a layer with state.
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile.
   for (size_t next = 0; next < pending.size(); ++next) {
@@ -118,6 +131,8 @@ TimeAxes::TimeAxes(mlir::Block &block, ArrayRef<ScanOp> loops, bool mayMix)
     if (auto result = mlir::dyn_cast<mlir::OpResult>(value))
       spread(result.getOwner(), result.getOwner()->getNumOperands() + result.getResultNumber(),
              place);
+    else
+      spreadByName(mlir::cast<mlir::BlockArgument>(value), place.axis);
     for (mlir::OpOperand &use : value.getUses()) {
       if (use.getOwner()->getBlock() == &block)
         spread(use.getOwner(), use.getOperandNumber(), place);
@@ -127,25 +142,12 @@ TimeAxes::TimeAxes(mlir::Block &block, ArrayRef<ScanOp> loops, bool mayMix)
   }
 }
 
-void TimeAxes::seed(mlir::Block &block) {
-  for (ScanOp loop : loops) {
-    lastSteps.insert_range(loop.getResults().take_front(loop.getStates().size()));
-    if (!loop.getStarts())
-      mark(loop.getResults().back(), {0, loop.getLength()}, loop);
-  }
-  if (llvm::any_of(loops, [](ScanOp loop) { return loop.getLength() != 1; }))
-    return;
-  // An axis of one step cannot be followed through a reshape. Then, and where there is no loop,
-  // time is any axis whose padding is causal.
-  for (Operation &op : block) {
-    if (!mlir::isa<ConvOp, PadOp>(op))
-      continue;
-    for (auto [axis, size] : llvm::enumerate(shapeOf(op.getOperand(0)))) {
-      Sliding sliding = Sliding::of(&op, static_cast<int64_t>(axis));
-      if (sliding.low > 0 && (sliding.high == 0 || sliding.low == sliding.reach - 1))
-        mark(op.getOperand(0), {static_cast<int64_t>(axis), size}, &op);
-    }
-  }
+void TimeAxes::spreadByName(mlir::BlockArgument input, int64_t axis) {
+  const InputAxis &own = graph->inputs[input.getArgNumber()][axis];
+  for (auto [other, axes] : llvm::zip(graph->block.getArguments(), graph->inputs))
+    for (const InputAxis &each : axes)
+      if (each.isNamedLike(own) && other != input && !other.use_empty())
+        mark(other, {each.axis, shapeOf(other)[each.axis]}, *other.user_begin());
 }
 
 std::optional<int64_t> TimeAxes::axisOf(Value value) const {
@@ -153,10 +155,12 @@ std::optional<int64_t> TimeAxes::axisOf(Value value) const {
   return found == places.end() ? std::nullopt : std::optional(found->second.axis);
 }
 
-void TimeAxes::mixes(Operation *op) const {
-  bool feedsCheck = op->hasOneUse() && mlir::isa<CheckOp>(*op->user_begin());
-  if (!mayMix && !feedsCheck)
-    refuseStreaming(op, "mixes time steps");
+void TimeAxes::mixes(Operation *op, const char *cause) {
+  if (op->hasOneUse() && mlir::isa<CheckOp>(*op->user_begin()))
+    return;
+  hasMixed = true;
+  if (!mayMix)
+    refuseStreaming(op, cause);
 }
 
 /// Whether `value` is a constant that is the same at every step, as a folded broadcast is.
@@ -177,8 +181,8 @@ void TimeAxes::mark(Value value, Place place, Operation *reason) {
   if (isSteady(value, place.axis, place.steps, place.inner))
     return;
   if (Operation *source = value.getDefiningOp(); source && source->getNumOperands() == 0) {
-    if (place.steps != 1 && place.steps != 0 && !mayMix)
-      refuseStreaming(reason, "depends on the position in time");
+    if (place.steps != 1 && place.steps != 0)
+      mixes(reason, "depends on the position in time");
     return;
   }
   auto [entry, isNew] = places.try_emplace(value, place);
@@ -189,16 +193,21 @@ void TimeAxes::mark(Value value, Place place, Operation *reason) {
 }
 
 void TimeAxes::spreadThroughReshape(ReshapeOp op, Value from, Value to, Place place) {
-  IntsRef shape = shapeOf(to);
   if (place.steps == kExtent)
-    return mark(to, {llvm::find(shape, kExtent) - shape.begin(), kExtent}, op);
-  if (place.steps <= 1)
+    return mark(to, {llvm::find(shapeOf(to), kExtent) - shapeOf(to).begin(), kExtent}, op);
+  if (place.steps <= 1) {
+    hasLost = true;
     return;
-  for (int64_t size : shape)
-    requireFixed(size, "carrying state between calls");
-  int64_t within = place.inner * product(shapeOf(from).drop_front(place.axis + 1));
+  }
+  // The extent stays an axis of its own, so any size can stand in for it.
+  auto fixedShapeOf = [](Value value) {
+    return llvm::map_to_vector(shapeOf(value),
+                               [](int64_t size) { return size == kExtent ? 2 : size; });
+  };
+  Ints before = fixedShapeOf(from), shape = fixedShapeOf(to);
+  int64_t within = place.inner * product(IntsRef(before).drop_front(place.axis + 1));
   for (auto [axis, size] : llvm::enumerate(shape)) {
-    int64_t after = product(shape.drop_front(axis + 1));
+    int64_t after = product(IntsRef(shape).drop_front(axis + 1));
     if (within * after > 0 && within % after == 0 && size % (within / after * place.steps) == 0)
       return mark(to, {static_cast<int64_t>(axis), place.steps, within / after}, op);
   }
@@ -222,7 +231,7 @@ void TimeAxes::spread(Operation *op, size_t index, Place place) {
     return;
   }
 
-  SmallVector<Ints> labels = labelAxes(op, llvm::is_contained(loops, op));
+  SmallVector<Ints> labels = labelAxes(op, llvm::is_contained(graph->loops, op));
   int64_t label = labels[index][place.axis];
   int64_t size = shapeOf(values[index])[place.axis];
   // A single step that is broadcast becomes something other than time.

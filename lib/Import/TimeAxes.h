@@ -1,7 +1,7 @@
 // Where time runs in each tensor of a model that is to be streamed.
 #pragma once
 
-#include "benday/Dialect/Ops.h"
+#include "InputAxes.h"
 
 namespace benday {
 
@@ -17,16 +17,38 @@ struct Sliding {
   bool operator==(const Sliding &) const = default;
 };
 
-/// Follows the time axis, upstream and downstream, from the recurrent loops and causal paddings.
+/// An imported graph whose state is to be carried.
+struct StreamedGraph {
+  mlir::Block &block;
+  /// Those of the recurrent layers.
+  ArrayRef<ScanOp> loops;
+  /// For each argument of the block.
+  ArrayRef<SmallVector<InputAxis>> inputs;
+  /// Whether there is a loss, which sees one chunk at a time and so may mix its steps.
+  bool mayMix;
+};
+
+/// Follows an axis through the graph, upstream and downstream.
 class TimeAxes {
 public:
+  struct Start {
+    Value value;
+    int64_t axis;
+    /// The op to name if the axis cannot be time.
+    Operation *reason;
+  };
+
   /// Refuses an op that mixes the steps, unless it `mayMix`; time then ends at that op.
-  TimeAxes(mlir::Block &block, ArrayRef<ScanOp> loops, bool mayMix);
+  TimeAxes(const StreamedGraph &graph, ArrayRef<Start> starts, bool mayMix);
 
   bool empty() const { return places.empty(); }
   std::optional<int64_t> axisOf(Value value) const;
   /// Whether `value` is a recurrent loop's last state, or the last step of a sequence.
   bool isLastStep(Value value) const { return lastSteps.contains(value); }
+  /// Whether some op mixes the steps, or depends on their position.
+  bool isMixed() const { return hasMixed; }
+  /// Whether a single step went into a reshape, which hides where it goes.
+  bool isLost() const { return hasLost; }
 
 private:
   /// An axis may hold others beside time, merged by a reshape. `inner` is the size of those within.
@@ -38,21 +60,25 @@ private:
     bool operator==(const Place &) const = default;
   };
 
-  void seed(mlir::Block &block);
+  /// To the axes of the other inputs that have the same name.
+  void spreadByName(mlir::BlockArgument input, int64_t axis);
   void mark(Value value, Place place, Operation *reason);
   /// From the operand or result at `index`, operands first, to the op's other tensors.
   void spread(Operation *op, size_t index, Place place);
   void spreadThroughReshape(ReshapeOp op, Value from, Value to, Place place);
-  void mixes(Operation *op) const;
+  void mixes(Operation *op, const char *cause = "mixes time steps");
 
-  ArrayRef<ScanOp> loops;
+  const StreamedGraph *graph;
   bool mayMix;
+  bool hasMixed = false;
+  bool hasLost = false;
   llvm::DenseMap<Value, Place> places;
   llvm::DenseSet<Value> lastSteps;
   SmallVector<Value> pending;
 };
 
-/// Refuses to stream a model because of `op`, and names its node.
+/// Refuses to stream a model because of a node, and names it.
+[[noreturn]] void refuseStreaming(mlir::Location node, const std::string &cause);
 [[noreturn]] void refuseStreaming(Operation *op, const std::string &cause);
 
 } // namespace benday

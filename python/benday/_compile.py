@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
@@ -75,6 +74,7 @@ def _options(
     loss: str | None = None,
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None = None,
+    seed: int | None = None,
 ) -> _native.Options:
     carried = {} if carry is True else carry or {}
     for option, entries in ("shapes", shapes), ("constants", constants), ("carry", carried):
@@ -104,6 +104,8 @@ def _options(
         if not isinstance(patterns, Patterns):
             raise Error(f"patterns takes a benday.Patterns, not {patterns!r}")
         options.patterns = patterns
+    if seed is not None:
+        options.set_seed(seed)
     return options
 
 
@@ -125,6 +127,7 @@ def compile(
     loss: str | None = None,
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None = None,
+    seed: int | None = None,
 ) -> Model:
     """Compiles a network to machine code, and loads it.
 
@@ -142,9 +145,13 @@ def compile(
             input, `target`.
         wrt: Tensors whose gradients of the loss follow the outputs.
         patterns: The named rewrites to run, if not the default ones.
+        seed: Starts the series of random numbers, of which each call draws new ones. The default
+            is 0.
     """
     file = read_model(source)
-    options = _options(file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns)
+    options = _options(
+        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed
+    )
     return _native.compile(file, options)
 
 
@@ -154,6 +161,8 @@ def trainer(
     loss: str,
     optimizer: Optimizer,
     freeze: Iterable[str] | None = None,
+    train: Iterable[str] | None = None,
+    skip_non_finite: bool = False,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     uint8: Iterable[str] | None = None,
@@ -162,28 +171,32 @@ def trainer(
     threads: int = 1,
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None = None,
+    seed: int | None = None,
     comm: Communicator | None = None,
 ) -> Trainer:
     """Compiles a training step: the forward pass, the gradients and the update.
 
-    It trains every floating-point initializer that `loss` depends on, except those that match a
-    glob in `freeze`. With `comm`, an MPI communicator, each step applies the mean of the gradients
-    of all its ranks. The other arguments are those of `compile`.
+    It trains the weights that `loss` depends on, and leaves the constants of formulas.
+    `Trainer.trained` lists the result. The arguments that are not below are those of `compile`.
+
+    Args:
+        freeze: Globs for tensors that are not trained. It wins over `train`.
+        train: Globs for tensors that are trained, whatever the default choice.
+        skip_non_finite: Makes a step whose loss or gradient is not finite change nothing.
+        comm: An MPI communicator. Each step applies the mean of the gradients of all its ranks.
     """
     if not loss:
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
     file = read_model(source)
-    options = _options(file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns)
+    options = _options(
+        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed
+    )
     _set_optimizer(options, optimizer)
     options.freeze = _names("freeze", freeze)
-    for name in file.merged_initializers():
-        if not any(fnmatchcase(name, glob) for glob in options.freeze):
-            warnings.warn(
-                f'the initializer "{name}" stands for several parameters, which will be trained '
-                "as one; PyTorch's exporter merges parameters that are equal, so unless they are "
-                "meant to be tied, give them different values before exporting",
-                stacklevel=2,
-            )
+    options.train = _names("train", train)
+    options.skip_non_finite = bool(skip_non_finite)
+    for warning in file.training_warnings(options):
+        warnings.warn(warning, stacklevel=2)
     if comm is not None:
         return RankTrainer(file, options, comm)
     return Trainer(_native.compile(file, options))
@@ -199,7 +212,8 @@ def convert(
     """Writes a model as one ONNX file in standard operators, as `benday convert` does.
 
     Args:
-        state: A file of what `NAME_save` wrote in a C program. Its weights replace the model's.
+        state: A file of what `NAME_save` wrote in a C program. Its weights replace the model's,
+            and the result is for inference.
     """
     if not os.fspath(path).lower().endswith(".onnx"):
         raise Error(f"{os.fspath(path)}: convert writes ONNX; give a path that ends in .onnx")

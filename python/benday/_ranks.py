@@ -27,7 +27,7 @@ class Communicator(Protocol):
 
 def _require_equal_weights(file: _native.ModelFile, comm: Communicator) -> None:
     digest = hashlib.sha256()
-    for array in _native.initializers(file).values():
+    for array in file.stored_floats():
         digest.update(array.tobytes())
     if len(set(comm.allgather(digest.digest()))) > 1:
         raise Error("the ranks' models have different weights; give every rank the same file")

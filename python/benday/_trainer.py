@@ -7,9 +7,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from numbers import Integral
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._native import Error
@@ -76,7 +77,8 @@ class Trainer(_native.Trainer):
             batch_size: Cuts `data` along its first axis, in order.
 
         Returns:
-            For each epoch, the mean of its steps' losses.
+            For each epoch, the mean of its steps' losses. With `skip_non_finite`, that is of the
+            finite ones.
         """
         _require_count("epochs", epochs)
         batches = data if batch_size is None else _cut_into_batches(data, batch_size)
@@ -87,30 +89,38 @@ class Trainer(_native.Trainer):
         position = self._position_of_loss()
         of_steps = f"/{len(batches)}" if isinstance(batches, Sized) else ""
         line = _StatusLine()
+        skips = self._skips_non_finite()
 
-        def status(epoch: int, steps: int, total: float) -> str:
-            return f"epoch {epoch}/{epochs}, step {steps}{of_steps}: loss {total / steps:.4g}"
+        def mean(total: float, count: int) -> float:
+            return total / count if count else math.nan
+
+        def status(epoch: int, steps: int, loss: float) -> str:
+            return f"epoch {epoch}/{epochs}, step {steps}{of_steps}: loss {loss:.4g}"
 
         means = []
         for epoch in range(1, epochs + 1):
-            total, steps = 0.0, 0
+            total, counted, steps = 0.0, 0, 0
             for steps, batch in enumerate(batches, 1):
-                if isinstance(batch, Mapping):
-                    total += self.run(batch)[position].item()
-                elif isinstance(batch, tuple | list):
-                    total += self(*batch)[position].item()
-                else:
-                    raise Error(
-                        f"a batch is a tuple or a dict of the inputs, not {type(batch).__name__}; "
-                        "to have whole arrays cut into batches, give batch_size="
-                    )
+                loss = self._step_on(batch)[position].item()
+                if math.isfinite(loss) or not skips:
+                    total, counted = total + loss, counted + 1
                 if line.is_due():
-                    line.draw(status(epoch, steps, total))
+                    line.draw(status(epoch, steps, mean(total, counted)))
             if steps == 0:
                 raise Error("the data for fit has no batches")
-            means.append(total / steps)
-            line.draw(status(epoch, steps, total), end="\n")
+            means.append(mean(total, counted))
+            line.draw(status(epoch, steps, means[-1]), end="\n")
         return means
+
+    def _step_on(self, batch: object) -> list[NDArray[Any]]:
+        if isinstance(batch, Mapping):
+            return self.run(batch)
+        if isinstance(batch, tuple | list):
+            return self(*batch)
+        raise Error(
+            f"a batch is a tuple or a dict of the inputs, not {type(batch).__name__}; "
+            "to have whole arrays cut into batches, give batch_size="
+        )
 
     def _position_of_loss(self) -> int:
         loss = self._loss()

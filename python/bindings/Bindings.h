@@ -19,6 +19,9 @@ const py::dtype &toNumpy(DType dtype);
 /// Refuses the types that benday lacks.
 DType fromNumpy(const py::dtype &dtype);
 
+/// Refuses anything but an integer from 0 to 2**64 - 1.
+std::uint64_t toSeed(py::handle seed);
+
 /// An array with any contents.
 py::array newArray(DType dtype, std::span<const std::int64_t> shape);
 py::array copyToNumpy(const Array &array);

@@ -95,7 +95,7 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
     if (stream)
       stream->run(variant, arguments, outputs);
     else
-      variant.run(arguments, outputs);
+      variant.run(arguments, outputs, model.drawFor(variant));
   }
   return results;
 }

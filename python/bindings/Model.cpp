@@ -107,6 +107,22 @@ static auto bindStream(py::module_ &module, const char *name, const char *doc) {
           py::arg("path"), WithoutGil(), "Goes on from where `save_checkpoint` was called.");
 }
 
+static py::list predict(Trainer &trainer, const py::args &arrays) {
+  const Model *predictor = trainer.findPredictor();
+  if (!predictor)
+    predictor = interruptibly([&] { return &trainer.predictor(); });
+  std::vector<PyObject *> values;
+  for (py::handle array : arrays)
+    values.push_back(array.ptr());
+  // All inputs of the file will do too, though only the loss reads some of them.
+  const std::vector<Port> &all = trainer.model().inputs();
+  if (values.size() == all.size() && !trainer.model().hasTarget())
+    for (std::size_t index = all.size(); index-- > 0;)
+      if (std::ranges::count(predictor->inputs(), all[index].name, &Port::name) == 0)
+        values.erase(values.begin() + static_cast<std::ptrdiff_t>(index));
+  return callByPosition(*predictor, &trainer, values);
+}
+
 void bindModel(py::module_ &module) {
   bindStream<Stream>(module, "Stream", "Calls of a model that carry state from one to the next.");
 
@@ -115,8 +131,13 @@ void bindModel(py::module_ &module) {
                     "list of its outputs.")
       .def(
           "stream",
-          [](const std::shared_ptr<Model> &self) { return std::make_shared<Stream>(self); },
-          "A new stream, whose carried tensors are in their initial state.")
+          [](const std::shared_ptr<Model> &self, py::handle seed) {
+            return std::make_shared<Stream>(self, seed.is_none() ? std::nullopt
+                                                                 : std::optional(toSeed(seed)));
+          },
+          py::kw_only(), py::arg("seed") = py::none(),
+          "A new stream, whose carried tensors are in their initial state. `seed` starts its "
+          "random numbers in place of the model's.")
       .def("__reduce__", [](const Model &self) {
         return py::make_tuple(py::module_::import("benday._pickling").attr("restore_model"),
                               py::make_tuple(py::bytes(snapshotOf(self))));
@@ -133,10 +154,21 @@ void bindModel(py::module_ &module) {
               weights[py::str(name)] = array;
             return weights;
           },
-          "A copy of each floating-point initializer as it is now, by name.")
+          "A copy of each trained weight and floating-point initializer as it is now, by name.")
+      .def_property_readonly("trained", &Trainer::trained,
+                             "The names of the weights that a step changes.")
+      .def("predict", predict,
+           "The model's own outputs as in inference, with the current weights and no loss.")
       .def(
-          "save", [](const Trainer &self, const std::filesystem::path &path) { self.save(path); },
-          py::arg("path"), WithoutGil(), "Writes the model as ONNX, with the trained weights.")
+          "save",
+          [](const Trainer &self, const std::filesystem::path &path, bool training) {
+            self.save(path, training);
+          },
+          py::arg("path"), py::kw_only(), py::arg("training") = false, WithoutGil(),
+          "Writes the model as ONNX, with the trained weights. It is for inference, without "
+          "dropout and with running statistics, unless `training` keeps the graph as it came.")
+      .def("_skips_non_finite",
+           [](const Trainer &self) { return self.model().compileOptions().skipNonFinite; })
       .def("set_optimizer", &Trainer::setOptimizer, py::arg("optimizer"), WithoutGil(),
            "Takes over the values of `optimizer` that are not constant, without a compile.")
       .def("_loss", [](const Trainer &self) { return self.model().compileOptions().loss; })

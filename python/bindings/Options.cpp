@@ -1,11 +1,20 @@
 // What a compile is given: the file, the optimizer, the patterns and the other options.
 #include "benday/Driver/Options.h"
 #include "Bindings.h"
+#include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Error.h"
 
 #include <pybind11/stl/filesystem.h>
 
 namespace benday {
+
+std::uint64_t toSeed(py::handle seed) {
+  try {
+    return seed.attr("__index__")().cast<std::uint64_t>();
+  } catch (const std::exception &) {
+    refuse("a seed is an integer from 0 to 2**64 - 1, not ", py::repr(seed).cast<std::string>());
+  }
+}
 
 static void setConstant(CompileOptions &options, const ModelFile &file, const std::string &name,
                         py::handle value) {
@@ -69,7 +78,13 @@ void bindOptions(py::module_ &module) {
       .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
       .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); })
       .def("with_shapes", &ModelFile::withShapes)
-      .def("merged_initializers", &ModelFile::mergedInitializers);
+      .def("training_warnings", trainingWarnings)
+      .def("stored_floats", [](const ModelFile &self) {
+        std::vector<Array> arrays;
+        for (const StoredTensor &stored : storedTensorsOf(self.proto()))
+          arrays.push_back(stored.read(self));
+        return arrays;
+      });
 
   py::class_<CompileOptions>(module, "Options")
       .def(py::init())
@@ -83,6 +98,9 @@ void bindOptions(py::module_ &module) {
       .def_readwrite("wrt", &CompileOptions::wrt)
       .def_readwrite("optimizer", &CompileOptions::optimizer)
       .def_readwrite("freeze", &CompileOptions::freeze)
+      .def_readwrite("train", &CompileOptions::train)
+      .def_readwrite("skip_non_finite", &CompileOptions::skipNonFinite)
+      .def("set_seed", [](CompileOptions &self, py::handle seed) { self.seed = toSeed(seed); })
       .def("accumulate", [](CompileOptions &self, std::int64_t calls,
                             bool takesMean) { self.accumulation = {calls, takesMean}; })
       .def("set_ranks", [](CompileOptions &self, std::int64_t rank,

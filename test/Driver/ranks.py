@@ -44,4 +44,10 @@ refusals.append(refusal(benday.trainer, ["m.onnx", "noisy.onnx"][rank], **option
 noisy = benday.trainer("noisy.onnx", **options)
 report["dropped"] = noisy(x, labels)[2]
 report["noisy"] = noisy.weights
+
+skipping = benday.trainer("noisy.onnx", skip_non_finite=True, **options)
+skipping(x * [1, np.nan][rank], labels)
+report["skipped"] = skipping.weights
+skipping(x, labels)
+report["resumed"] = skipping.weights
 Path(f"rank{rank}").write_bytes(pickle.dumps(report | {"refusals": refusals}))

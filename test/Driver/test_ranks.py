@@ -56,6 +56,11 @@ def test_two_ranks_match_pytorch_on_the_whole_batch():
     assert (first["dropped"] != second["dropped"]).any()
     np.testing.assert_equal(first["noisy"], second["noisy"])
     assert_close([first["noisy"]["mean"]], [0.9 + 0.1 * X.mean(0)])
+    # One rank's NaN makes all skip the step.
+    for report in first, second:
+        assert all((weight == 1).all() for weight in report["skipped"].values())
+        assert_close([report["resumed"]["mean"]], [first["noisy"]["mean"]])
+        assert (report["resumed"]["scale"] != 1).any()
 
 
 def test_what_is_no_communicator():

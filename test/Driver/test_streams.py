@@ -49,12 +49,3 @@ def test_state_changes_shape_only_after_a_reset():
     assert_close(stream(narrow[2:]), [whole_sequence(narrow)[0][2:]])
     stream.reset()
     assert_close(stream(wide), whole_sequence(wide))
-
-
-def test_a_call_of_the_model_is_the_first_of_a_new_stream():
-    model = benday.compile(parse("g (float[64] x) => (float[64] y) { y = RandomNormalLike(x) }"))
-    x, stream = randn(64), model.stream()
-    first = stream(x)
-    assert not np.array_equal(stream(x), first)
-    for _ in range(2):
-        np.testing.assert_array_equal(model(x), first)

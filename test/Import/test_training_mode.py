@@ -105,8 +105,10 @@ def test_dropout_drops_only_in_a_training_step(version, node):
 
 def test_shaped_dropout_broadcasts_its_mask():
     graph = """g (float[3,500] x) => (float[3,500] y) {
-        y = ai.graphcore.ShapedDropout<shape = [500]>(x) loss = ReduceSum<keepdims = 0>(y) }"""
-    trainer = benday.trainer(in_opset(11, graph), loss="loss", optimizer=benday.ConstSGD(1))
+        z = Mul(x, w)
+        y = ai.graphcore.ShapedDropout<shape = [500]>(z) loss = ReduceSum<keepdims = 0>(y) }"""
+    source = in_opset(11, graph, w=np.ones(500, np.float32))
+    trainer = benday.trainer(source, loss="loss", optimizer=benday.ConstSGD(1))
     (y,) = trainer(np.ones((3, 500), np.float32))
     assert set(y.ravel()) == {0, 2}
     assert (y == y[0]).all()

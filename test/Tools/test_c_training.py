@@ -170,3 +170,66 @@ def test_predict_goes_on_from_the_carried_state_and_drops_nothing():
     run_main(still + call("run", [x, x], [LOSS, x]) + SAVE + load() + 2 * call("predict", [x], [x]))
     assert_close(results("predict", [x]), [3 * x * B[:4]])
     assert b"old" not in Path("state.bin").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "make"),
+    [
+        ("sgd --momentum 0.9", lambda w: torch.optim.SGD(w, 0.05, 0.9, weight_decay=0.1)),
+        ("adam", lambda w: torch.optim.Adam(w, 0.05, eps=1e-6, weight_decay=0.1)),
+        ("adamw", lambda w: torch.optim.AdamW(w, 0.05, eps=1e-6, weight_decay=0.1)),
+    ],
+)
+def test_momentum_weight_decay_and_clipping(flags, make):
+    optimizer, *more = flags.split()
+    compile_step(*more, "--weight-decay", "0.1", "--clip-norm", "0.2", optimizer=optimizer)
+    run_main(3 * step() + call("predict", [X], [TARGET]))
+    w, b = weights = [torch.tensor(array, requires_grad=True) for array in (W, B)]
+    reference = make(weights)
+    for _ in range(3):
+        reference.zero_grad()
+        ((torch.tanh(torch.tensor(X) @ w + b) - torch.tensor(TARGET)) ** 2).mean().backward()
+        assert torch.nn.utils.clip_grad_norm_(weights, 0.2) > 0.2
+        reference.step()
+    expected = [torch.tanh(torch.tensor(X) @ w + b).detach().numpy()]
+    assert_close(results("predict", expected), expected)
+
+
+def test_flags_that_need_another():
+    onnx.save(parse(GRAPH, w=W, b=B), "m.onnx")
+    start = "compile", "m.onnx", "-o", "net.o", "--shape=x=1,12"
+    for flag in "--momentum=0.9", "--clip-norm=1", "--skip-non-finite", "--train=w":
+        assert "is for a training step" in refusal(*start, flag)
+    adam = "--loss=mse", "--optimizer=adam", "--learning-rate=1"
+    assert "--momentum is for --optimizer sgd" in refusal(*start, *adam, "--momentum=0.9")
+
+
+def test_a_step_that_is_not_finite_has_its_own_status():
+    compile_step("--skip-non-finite")
+    bad = """{ static char before[NET_SAVED_BYTES], after[NET_SAVED_BYTES];
+      float *x = slurp("run-in0"), y[120], loss = 0;
+      x[5] = (float)atof("nan");
+      CHECK(net_save(context, before) == 0);
+      CHECK(net_run(context, x, slurp("run-in1"), &loss, y) == NET_NON_FINITE && loss != loss);
+      CHECK(net_save(context, after) == 0 && memcmp(before, after, sizeof after) == 0); }"""
+    run_main(step() + bad + call("predict", [X], [TARGET]) + step() + SAVE)
+    assert_close(results("predict", [TARGET]), pytorch_after([0.05])[:1])
+    compile_step()
+    run_main(load() + call("predict", [X], [TARGET]))
+    assert_close(results("predict", [TARGET]), pytorch_after([0.05, 0.05])[:1])
+
+
+def test_predict_and_convert_leave_the_training_mode_of_the_file():
+    graph = """g (float[6,20] x) => (float[6,20] y) { on = Constant<value = bool {1}>()
+        n, m, v = BatchNormalization<training_mode = 1>(x, scale, bias, mean, var)
+        y = Dropout(n, "", on) }"""
+    ones = np.ones(20, np.float32)
+    compile_step(model=parse(graph, scale=B, bias=-B, mean=0 * ones, var=ones))
+    still = "CHECK(net_set_learning_rate(context, 0) == 0);"
+    trained = still + call("run", [TARGET, TARGET], [LOSS, TARGET])
+    run_main(trained + call("predict", [TARGET], [TARGET]) + SAVE)
+    mean, var = 0.1 * TARGET.mean(0), 0.9 + 0.1 * TARGET.var(0)
+    expected = [(TARGET - mean) / np.sqrt(var + 1e-5) * B - B]
+    assert_close(results("predict", expected), expected)
+    benday.convert("m.onnx", "tuned.onnx", state="state.bin")
+    assert_close(run_onnxruntime("tuned.onnx", x=TARGET), expected)

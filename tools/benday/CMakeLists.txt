@@ -1,3 +1,3 @@
-add_executable(benday Inspect.cpp Main.cpp ProfileReport.cpp Values.cpp)
+add_executable(benday Inspect.cpp Main.cpp ProfileReport.cpp TrainingFlags.cpp Values.cpp)
 target_compile_definitions(benday PRIVATE BENDAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(benday PRIVATE Benday LLVM)

@@ -1,6 +1,8 @@
 // The `benday` command.
+#include "Commands.h"
 #include "Inspect.h"
 #include "ProfileReport.h"
+#include "TrainingFlags.h"
 #include "Values.h"
 #include "benday/Driver/Header.h"
 #include "benday/Driver/Link.h"
@@ -20,16 +22,9 @@ using namespace benday;
 namespace cl = llvm::cl;
 namespace fs = std::filesystem;
 
-static cl::SubCommand compileCommand("compile",
-                                     "Write an object or shared library, and its header");
-static cl::SubCommand profileCommand("profile", "Time each kernel of a model");
-static cl::SubCommand runCommand("run", "Run a model on the arrays of an .npz file");
-static cl::SubCommand inspectCommand("inspect", "Describe a model, and list what is unsupported");
-static cl::SubCommand convertCommand("convert", "Write a model as ONNX, in standard operators");
 /// Every one that compiles the model.
 static cl::SubCommandGroup everyCommand = {&compileCommand, &runCommand, &inspectCommand,
                                            &profileCommand};
-static cl::SubCommandGroup trainingCommands = {&compileCommand, &profileCommand};
 
 static cl::opt<std::string> modelFlag(cl::Positional, cl::desc("MODEL"), cl::sub(everyCommand),
                                       cl::sub(convertCommand));
@@ -81,18 +76,8 @@ static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::s
 static cl::opt<std::string>
     cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
             cl::desc("The LLVM CPU name (default: this host's, or the target's baseline)"));
-static cl::opt<std::string> lossFlag("loss", cl::value_desc("NAME"), cl::sub(trainingCommands),
-                                     cl::desc("A scalar tensor, or mse or cross-entropy"));
-static cl::opt<Optimizer::Rule>
-    optimizerFlag("optimizer", cl::sub(trainingCommands),
-                  cl::desc("Make each call a training step"),
-                  cl::values(clEnumValN(Optimizer::Rule::SGD, "sgd", "Gradient descent"),
-                             clEnumValN(Optimizer::Rule::Adam, "adam", "Adam")));
-static cl::opt<double> learningRateFlag("learning-rate", cl::value_desc("R"),
-                                        cl::sub(trainingCommands),
-                                        cl::desc("The optimizer's learning rate"));
-static cl::list<std::string> freezeFlag("freeze", cl::value_desc("GLOB"), cl::sub(trainingCommands),
-                                        cl::desc("Do not train the weights that match"));
+static cl::opt<std::uint64_t> seedFlag("seed", cl::value_desc("N"), cl::sub(everyCommand),
+                                       cl::desc("Start the random numbers from this (default: 0)"));
 static cl::opt<Stage>
     emitFlag("emit", cl::sub(compileCommand), cl::desc("Write this stage as text; -o - is stdout"),
              cl::values(clEnumValN(Stage::Benday, "benday", "The graph as imported"),
@@ -150,15 +135,8 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
   options.carryAll = carryAllFlag;
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
-  options.loss = lossFlag;
-  if (optimizerFlag.getNumOccurrences() != learningRateFlag.getNumOccurrences())
-    refuse("--optimizer and --learning-rate go together; give both");
-  if (optimizerFlag.getNumOccurrences() > 0)
-    options.optimizer.emplace(optimizerFlag)
-        .set("learningRate", {learningRateFlag, /*isConstant=*/false});
-  else if (!freezeFlag.empty())
-    refuse("--freeze is for a training step; give --loss, --optimizer and --learning-rate too");
-  options.freeze = {freezeFlag.begin(), freezeFlag.end()};
+  options.seed = seedFlag;
+  readTrainingFlags(options);
   if (!patternsFlag.empty())
     options.patterns = PatternSet(PatternSet::Level::NoPatterns);
   for (const std::string &name : patternsFlag)
@@ -274,6 +252,9 @@ static void dispatch() {
     for (const auto *output : {&outFlag, &traceFlag, &depfileFlag})
       checkNotOverwritten(input, *output);
   CompileOptions options = optionsFromFlags(model);
+  if (options.optimizer && !options.loss.empty())
+    for (const std::string &warning : trainingWarnings(model, options))
+      llvm::errs() << "warning: " << warning << "\n";
   if (compileCommand)
     compileModel(model, options);
   else if (profileCommand)

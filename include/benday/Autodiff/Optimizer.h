@@ -54,6 +54,8 @@ public:
 
   void limitNorm(NormLimit limit);
   const std::vector<NormLimit> &normLimits() const { return limits; }
+  /// The weights that have settings or a limit of their own.
+  std::vector<std::string> namedWeights() const;
 
   /// The name of the state that holds `get(key, weight)`, where that is not constant.
   std::string stateName(const std::string &key, const std::string &weight) const;

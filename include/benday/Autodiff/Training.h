@@ -3,6 +3,7 @@
 #pragma once
 
 #include "benday/Autodiff/Optimizer.h"
+#include "benday/Formats/WeightChoice.h"
 #include "benday/Import/Import.h"
 
 namespace benday {
@@ -24,15 +25,27 @@ struct BackwardPass {
   Value loss;
   /// Tensors whose gradients are appended to the results. They were imported as `watched`.
   std::vector<std::string> wrt;
-  /// With one, each float initializer that has a differentiable path to the loss, and matches no
-  /// glob of `freeze`, becomes a state that the step updates. Gradients carry its loss scaling.
+  /// With one, each of the chosen weights that has a differentiable path to the loss becomes a
+  /// state, which the step updates if it is trained. Gradients carry its loss scaling.
   const Optimizer *optimizer = nullptr;
   Accumulation accumulation;
-  ArrayRef<std::string> freeze;
+  const WeightChoice *weights = nullptr;
   std::optional<Ranks> ranks = std::nullopt;
+  /// Makes every update that the graph has by now depend on a finite loss and finite gradients.
+  bool skipsNonFinite = false;
+  /// Also keeps whether the call was skipped, as the bool state `kSkippedState`.
+  bool reportsSkips = false;
 };
 
-void addBackwardPass(ImportedGraph &graph, const BackwardPass &pass);
+inline constexpr llvm::StringLiteral kSkippedState = "Skipped___";
+
+struct BackwardResult {
+  size_t trainedWeights = 0;
+  /// With `skipsNonFinite`: the condition on which to make any further update.
+  Value isFinite;
+};
+
+BackwardResult addBackwardPass(ImportedGraph &graph, const BackwardPass &pass);
 
 /// Before the names of the states that ranks add up. They follow each other and have one type. The
 /// first has no other name, and is left to the caller.

@@ -14,6 +14,8 @@ struct CompileOptions {
   /// Shapes of inputs. They may hold `kExtent` when `extent` is set.
   std::map<std::string, Shape> shapes;
   std::optional<Extent> extent;
+  /// For each axis of `shapes`, the name that it was given, or "". It outlasts a fixed size.
+  std::map<std::string, std::vector<std::string>> axisNames;
   /// Inputs that are fixed, and leave the signature.
   std::map<std::string, Array> constants;
   /// Inputs that arrive as bytes, which the code converts to the type that the model takes.
@@ -25,14 +27,24 @@ struct CompileOptions {
   /// Carries the state of every recurrent layer, and the history of every causal convolution.
   bool carryAll = false;
 
+  /// Starts the series of random numbers.
+  std::uint64_t seed = 0;
+
   /// A scalar tensor, or "mse" or "cross-entropy" of the first output.
   std::string loss;
   /// Tensors whose gradients follow the outputs.
   std::vector<std::string> wrt;
   /// Makes each call a training step. The trained weights are state, under their own names.
   std::optional<Optimizer> optimizer;
-  /// Globs for initializers that are not trained.
+  /// Globs for tensors that are not trained.
   std::vector<std::string> freeze;
+  /// Globs for tensors that are trained beside the layers' weights. Unset, every initializer is
+  /// trained, as in PopART.
+  std::optional<std::vector<std::string>> train;
+  /// Makes a step whose loss or gradients are not finite change no state.
+  bool skipNonFinite = false;
+  /// Compiles the step's forward pass alone, as in inference, with the step's weights as state.
+  bool onlyPredicts = false;
   Accumulation accumulation;
   std::optional<Ranks> ranks;
   /// Adds `predict`, `set_learning_rate`, `save` and `load` to a step whose rate is not constant.

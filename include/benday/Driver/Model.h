@@ -36,6 +36,8 @@ public:
   const std::optional<Optimizer> &optimizer() const { return options.optimizer; }
   const std::vector<Port> &inputs() const { return inputPorts; }
   const std::vector<Port> &outputs() const { return outputPorts; }
+  /// Whether the last input is the target of a built-in loss.
+  bool hasTarget() const;
 
   /// Refuses a call that does not pass exactly the inputs, by count or by name.
   void checkInputs(std::size_t count) const;
@@ -48,6 +50,11 @@ public:
   /// The same, compiled if need be. Refuses arguments that do not fit the inputs.
   const Variant &variantFor(Arguments arguments) const;
 
+  /// The random numbers of a new call of `variant`. No two calls get the same, on any threads.
+  Draw drawFor(const Variant &variant) const {
+    return variant.drawsRandomNumbers() ? nextDraw() : Draw();
+  }
+
   /// Whether data decides shapes, or an input or output is not a tensor. A `NeedsParts` from
   /// `variantFor` may be what tells. Every call is then for `runInParts`.
   bool runsInParts() const { return isInParts; }
@@ -59,6 +66,7 @@ public:
   std::vector<Array> run(const std::vector<Array> &arrays) const;
 
 private:
+  Draw nextDraw() const { return {options.seed, draws++}; }
   void declareInputs();
   void declareOutputs();
   void prepareParts();
@@ -77,6 +85,7 @@ private:
   /// Null where state or gradients rule parts out.
   std::shared_ptr<Parts> parts;
   mutable std::atomic<bool> isInParts = false;
+  mutable std::atomic<std::uint64_t> draws = 0;
 
   /// The variants form a list that only grows, at its head, so that calls read it without a lock.
   struct Node {

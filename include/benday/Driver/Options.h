@@ -2,6 +2,7 @@
 #pragma once
 
 #include "benday/Driver/Compiler.h"
+#include "benday/Formats/WeightChoice.h"
 
 namespace benday {
 
@@ -12,6 +13,18 @@ void setShape(CompileOptions &options, const std::string &input,
 
 /// `model` with its nodes, for the shapes and constants of `options`.
 ModelFile shapedFor(const ModelFile &model, const CompileOptions &options);
+
+/// What a training step with these options does with each of the model's tensors. Refuses a choice
+/// that leaves nothing to train.
+WeightChoice weightChoiceFor(const ModelFile &model, const CompileOptions &options);
+[[noreturn]] void refuseForLackOfWeights(const WeightChoice &choice);
+/// What to tell the user once before training with these options.
+std::vector<std::string> trainingWarnings(const ModelFile &model, const CompileOptions &options);
+
+/// The outputs of a step less its named loss, unless that is the only one.
+std::vector<std::string> outputsBesideLoss(const ModelFile &model, const CompileOptions &options);
+/// The inputs that a prediction with these options does without, since only the loss reads them.
+std::set<std::string> inputsOfLossAlone(const ModelFile &model, const CompileOptions &options);
 
 /// As `"a", "b"`, for messages.
 template <typename Tensors>

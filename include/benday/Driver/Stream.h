@@ -9,7 +9,8 @@ namespace benday {
 /// Calls from several threads take turns.
 class Stream {
 public:
-  explicit Stream(std::shared_ptr<const Model> model);
+  /// `seed` starts its random numbers in place of the model's.
+  explicit Stream(std::shared_ptr<const Model> model, std::optional<std::uint64_t> seed = {});
 
   const Model &model() const { return *shared; }
   const std::shared_ptr<const Model> &sharedModel() const { return shared; }
@@ -22,7 +23,7 @@ public:
   /// A copy of all state. A model that waits for a call to compile has only what has been set.
   NamedArrays state() const;
   /// Replaces the named state, or refuses and changes nothing. With `isWhole` it also refuses to
-  /// leave any out. A model that waits for a call to compile refuses in that call.
+  /// leave any out. A model that waits for a call to compile may refuse only in that call.
   void setState(const NamedArrays &arrays, bool isWhole = false);
 
   /// A checkpoint is all state, so a run goes on from it as if it had never stopped.
@@ -35,28 +36,47 @@ public:
   std::pair<DType, std::span<std::byte>> exchanged();
   void update();
 
-private:
+protected:
   /// Whether the model has been compiled for it, so that `state` is whole.
   bool hasStarted() const;
-  const StateSlot &exchangedSlot() const;
-  void switchTo(const Variant &variant);
-  void checkFit(const NamedArrays &arrays, bool isWhole, const Variant &variant) const;
+  bool hasState(const std::string &name) const;
 
+  /// Takes over a model that `onlyPredicts`, so that it outlives the contexts of its variants.
+  const Model &adopt(std::unique_ptr<const Model> predictor);
+
+private:
+  /// One `setState`.
+  struct Request {
+    NamedArrays arrays;
+    bool isWhole = false;
+  };
   /// Where the latest value of a piece of state is.
   struct Home {
     const StateSlot *slot;
     std::span<std::byte> bytes;
   };
 
+  const StateSlot &exchangedSlot() const;
+  void switchTo(const Variant &variant);
+  void lendStateTo(const Variant &predictor);
+  Context &moveStateTo(const Variant &variant, bool onlyCarried);
+  void checkFit(const Request &request, const Variant &variant) const;
+  void checkWeights(const NamedArrays &arrays) const;
+  void apply(const Request &request);
+
   std::shared_ptr<const Model> shared;
+  std::unique_ptr<const Model> guest;
+  std::optional<std::uint64_t> seed;
   mutable std::mutex mutex;
   std::map<const Variant *, Context> contexts;
   std::map<std::string, Home> homes;
+  /// The latest variant of the model, which says what state there is. Null until a call tells.
+  const Variant *layout = nullptr;
+  /// What was set while there was no layout to check it by.
+  std::vector<Request> waiting;
+  /// The variant whose context has the latest state, if any does.
   const Variant *current = nullptr;
   Context *currentContext = nullptr;
-  /// State that was set while no variant was current.
-  NamedArrays waiting;
-  bool waitingIsWhole = false;
 };
 
 } // namespace benday

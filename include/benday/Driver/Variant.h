@@ -35,9 +35,13 @@ public:
   /// The size that accepted `arguments` give to the run-time extent.
   std::int64_t extentOf(Arguments arguments) const;
 
+  /// Whether it is the forward pass of a training step.
+  bool onlyPredicts() const { return isPrediction; }
+  bool drawsRandomNumbers() const { return randomState != nullptr; }
+
   /// Runs from the initial state, in a context that no other thread is using.
-  void run(Arguments arguments, std::span<void *const> outputs) const;
-  std::vector<Array> runToArrays(Arguments arguments) const;
+  void run(Arguments arguments, std::span<void *const> outputs, Draw draw = {}) const;
+  std::vector<Array> runToArrays(Arguments arguments, Draw draw) const;
   void runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const;
 
 private:
@@ -48,8 +52,12 @@ private:
     std::optional<Array> value;
   };
 
+  const StateSlot *findRandomState() const;
+
   std::string label;
   Executable code;
+  const StateSlot *randomState = findRandomState();
+  bool isPrediction = false;
   std::vector<Parameter> parameters;
   /// For each input of the code, the position of its argument.
   std::vector<std::size_t> positions;

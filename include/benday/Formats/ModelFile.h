@@ -2,6 +2,7 @@
 
 #include "benday/Support/Array.h"
 
+#include <functional>
 #include <map>
 #include <set>
 
@@ -66,17 +67,14 @@ public:
 
   /// Every tensor of the main graph.
   std::set<std::string> tensorNames() const;
-  /// Initializers that feed an Identity node beside other nodes. That is how PyTorch exports
-  /// parameters that merely have equal values.
-  std::vector<std::string> mergedInitializers() const;
 
   /// The data of a tensor of this model, without a copy where it is stored as raw bytes.
   Array arrayOf(const onnx::TensorProto &tensor) const;
-  /// The main graph's floating-point initializers, by name and in order.
-  std::vector<std::pair<std::string, Array>> floatInitializers() const;
 
-  /// The model's bytes as the user gave it, with new data for the named initializers. External data
-  /// is taken in, so that the result may be written anywhere.
+  /// A copy that `edit` has changed. It sees the model as the user gave it, with its functions.
+  ModelFile edited(const std::function<void(onnx::ModelProto &)> &edit) const;
+  /// The model's bytes as the user gave it, with new data for the named initializers and stored
+  /// tensors. External data is taken in, so that the result may be written anywhere.
   std::string serialize(const std::map<std::string, Array> &initializers = {}) const;
 
   /// What the model holds, which can be told even where it cannot be compiled.

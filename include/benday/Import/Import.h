@@ -33,6 +33,10 @@ struct ImportOptions {
   std::map<std::string, Array> constants;
   /// The largest run-time extent, if `shapes` has one.
   int64_t extentBound = 0;
+  /// What the user calls axes of the inputs, by input. It counts for more than the file's names.
+  std::map<std::string, std::vector<std::string>> axisNames;
+  /// Inputs that no wanted tensor depends on, and that the function shall not take.
+  std::set<std::string> idle;
   /// The function's results. Empty means the graph's outputs.
   std::vector<std::string> outputs;
   /// Off where the caller gives the function its results, from `alsoNeeded`.
@@ -43,10 +47,16 @@ struct ImportOptions {
   std::vector<std::string> watched;
   /// Keeps even the smallest float initializers as weights, so that they can be trained.
   bool keepWeights = false;
+  /// Other stored tensors to keep so, such as those of Constant nodes, by `StoredTensor::name`.
+  std::set<std::string> weights;
+  /// Starts the series of random numbers.
+  uint64_t seed = 0;
   /// Imports a training step: Dropout drops, and running statistics become state.
   bool training = false;
   /// Carries the state of every recurrent layer, and the history of every causal convolution.
   bool carryAll = false;
+  /// With `carryAll`: the model before `withShapes`, which still shows the axes that are open.
+  const ModelFile *declared = nullptr;
   /// A loss mixes the time steps of a chunk, which `carryAll` then allows.
   bool hasLoss = false;
   /// Compiles and runs a module whose function has no arguments and one result. This is how a
@@ -76,7 +86,7 @@ struct ImportedGraph {
   SmallVector<OutputLayout> outputs;
   /// The imported tensors of the main graph.
   llvm::StringMap<Value> tensors;
-  /// The main graph's initializers that became weights, in the order of the file.
+  /// `ImportOptions::weights`, and then the main graph's initializers that became weights.
   SmallVector<WeightOp> initializers;
 };
 
@@ -91,6 +101,9 @@ mlir::OwningOpRef<mlir::ModuleOp> extractModule(ArrayRef<Operation *> ops, mlir:
 /// The operators that have an entry, by name. Each comes with its first opset, and with whether
 /// gradients pass from its float outputs to its float inputs.
 std::map<std::string, std::pair<int64_t, bool>> listOperatorEntries();
+
+/// The inputs of `model` on which none of `tensors` depends.
+std::set<std::string> inputsNotNeededFor(const ModelFile &model, ArrayRef<std::string> tensors);
 
 /// One line for each operator of `model` that the importer lacks, with the nodes that use it.
 std::vector<std::string> findUnsupportedOperators(const ModelFile &model);

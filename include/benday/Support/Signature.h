@@ -21,6 +21,14 @@ struct StateSlot {
   bool carried = false;
 };
 
+/// The state from which a call's random numbers follow. It holds a `Draw`.
+inline constexpr const char *kRandomState = "Random___state";
+struct Draw {
+  std::uint64_t seed = 0;
+  /// Of the calls before this one.
+  std::uint64_t count = 0;
+};
+
 /// What the functions return. Code `FirstCheck + i` reports `Signature::checks[i]`.
 enum Status : std::uint8_t {
   Success = 0,
@@ -31,6 +39,7 @@ enum Status : std::uint8_t {
   DamagedState = 5,
   UnknownStateVersion = 6,
   ForeignState = 7,
+  NonFinite = 8,
   FirstCheck = 16,
 };
 
@@ -50,6 +59,8 @@ struct TrainingInterface {
   std::string fingerprint;
   /// Where in the context the rate is, as a float64.
   std::int64_t learningRateOffsetBytes = 0;
+  /// Of a step that skips what is not finite: where the byte is that says whether the latest did.
+  std::optional<std::int64_t> skippedOffsetBytes = std::nullopt;
 };
 
 /// An object compiled under the name `net` defines the functions of its header, and for the

@@ -1,6 +1,7 @@
 #include "benday/Formats/SessionModel.h"
 
 #include "GraphDraft.h"
+#include "TensorData.h"
 
 #include <cstring>
 
@@ -17,6 +18,20 @@ std::string serializeWithFloatData(const ModelFile &file,
                                    const std::map<std::string, Array> &initializers) {
   onnx::ModelProto model;
   std::ignore = model.ParseFromString(file.serialize(initializers));
+  std::set<std::string> known = file.tensorNames();
+  for (const auto &[name, array] : initializers) {
+    if (known.contains(name))
+      continue;
+    onnx::TensorProto &tensor = *model.mutable_graph()->add_initializer();
+    tensor.set_name(name);
+    writeTensor(tensor, array);
+    // Before this version, an initializer had to be an input too.
+    if (model.ir_version() < onnx::IR_VERSION_2019_1_22) {
+      onnx::ValueInfoProto &input = *model.mutable_graph()->add_input();
+      input.set_name(name);
+      *input.mutable_type() = tensorType(static_cast<int>(array.dtype), array.shape);
+    }
+  }
   for (onnx::TensorProto &tensor : *model.mutable_graph()->mutable_initializer()) {
     const std::string &bytes = tensor.raw_data();
     if (tensor.data_type() != onnx::TensorProto::FLOAT || bytes.empty())

@@ -2,7 +2,13 @@
 
 from . import backend
 from ._arrays import Port
-from ._builder import Builder, TensorInfo, defaultAiOnnxOpset
+from ._builder import (
+    Builder,
+    TensorInfo,
+    defaultAiGraphcoreOpset,
+    defaultAiOnnxMlOpset,
+    defaultAiOnnxOpset,
+)
 from ._compile import compile, convert, trainer
 from ._dataflow import (
     AnchorReturnType,
@@ -40,6 +46,8 @@ from ._optimizers import (
     ClipNormSettings,
     ConstSGD,
     Optimizer,
+    OptimizerValue,
+    SGDAccumulatorAndMomentum,
     WeightDecayMode,
 )
 from ._patterns import Patterns, PatternsLevel
@@ -96,6 +104,7 @@ __all__ = [
     "Model",
     "OperatorIdentifier",
     "Optimizer",
+    "OptimizerValue",
     "OutOfMemoryException",
     "Patterns",
     "PatternsLevel",
@@ -105,6 +114,7 @@ __all__ = [
     "RecomputationType",
     "RecomputeType",
     "ReductionType",
+    "SGDAccumulatorAndMomentum",
     "ScatterReduction",
     "Session",
     "SessionOptions",
@@ -122,6 +132,8 @@ __all__ = [
     "backend",
     "compile",
     "convert",
+    "defaultAiGraphcoreOpset",
+    "defaultAiOnnxMlOpset",
     "defaultAiOnnxOpset",
     "getLogger",
     "getSupportedOperations",

@@ -19,6 +19,8 @@ from ._operators import Opset, opset_class, to_dtype
 from ._recurrent import AiBenday
 
 defaultAiOnnxOpset = _native.DEFAULT_OPSET
+defaultAiOnnxMlOpset = defaultAiGraphcoreOpset = 1
+_OTHER_OPSETS = [("ai.onnx.ml", 1), ("ai.graphcore", 1), ("ai.benday", 1)]
 
 
 class TensorInfo:
@@ -102,7 +104,7 @@ class Builder(IgnoredHints):
         for domain, version in (opsets or {}).items():
             if domain == "ai.onnx":
                 self._graph.use_opset(version)
-            elif (domain, version) not in [("ai.graphcore", 1), ("ai.benday", 1)]:
+            elif (domain, version) not in _OTHER_OPSETS:
                 raise Error(f'there is no opset {version} of "{domain}"; use "ai.onnx"')
 
     @property

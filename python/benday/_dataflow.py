@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._builder import TensorInfo
+from ._hints import ExchangeStrategy, TileSet
 from ._native import Error
 
 _RETURN_TYPES = ("All", "Final", "Sum", "EveryN")
@@ -25,11 +26,18 @@ class AnchorReturnType:
     Args:
         anchorReturnTypeString: "All", "Final", "Sum" or "EveryN", in any case.
         returnPeriod: The N of "EveryN", which returns the last batch of every N.
+        tileSet, exchangeStrategy: Ignored, also where they stand in the period's place.
     """
 
     def __init__(
-        self, anchorReturnTypeString: str, returnPeriod: SupportsIndex | None = None
+        self,
+        anchorReturnTypeString: str,
+        returnPeriod: SupportsIndex | TileSet | None = None,
+        tileSet: TileSet | ExchangeStrategy = TileSet.Compute,
+        exchangeStrategy: ExchangeStrategy = ExchangeStrategy.JustInTime,
     ) -> None:
+        if isinstance(returnPeriod, TileSet):
+            returnPeriod = None
         names = {name.lower(): name for name in _RETURN_TYPES}
         name = names.get(str(anchorReturnTypeString).lower())
         if name is None:
@@ -41,6 +49,10 @@ class AnchorReturnType:
             raise Error(f'the anchor return type "{name}" takes no period; only "EveryN" does')
         self._name = name
         self._period = positive_count('"EveryN"', returnPeriod) if name == "EveryN" else 1
+
+    def rp(self) -> int:
+        """The return period."""
+        return self._period
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, AnchorReturnType) and vars(self) == vars(other)
@@ -74,6 +86,7 @@ class DataFlow:
     """How many batches one `run` takes, and which tensors it returns.
 
     `anchorTensors` is {id: AnchorReturnType}, or a list of ids that share `anchorReturnType`.
+    PopART calls such a list `anchorIds`.
     """
 
     def __init__(
@@ -81,8 +94,13 @@ class DataFlow:
         batchesPerStep: SupportsIndex,
         anchorTensors: Mapping[str, AnchorReturnType] | Iterable[str] = (),
         anchorReturnType: AnchorReturnType | None = None,
+        *,
+        anchorIds: Iterable[str] | None = None,
     ) -> None:
-        self._batches = positive_count("batchesPerStep", batchesPerStep)
+        if anchorIds is not None:
+            if anchorTensors:
+                raise Error("a DataFlow takes anchorTensors or anchorIds; give one")
+            anchorTensors = anchorIds
         if isinstance(anchorTensors, str) or not isinstance(anchorTensors, Iterable):
             raise Error(f"anchorTensors takes a dict or a list of ids, not {anchorTensors!r}")
         if not isinstance(anchorTensors, Mapping):
@@ -93,11 +111,17 @@ class DataFlow:
         for id, kind in self._anchors.items():
             if not isinstance(id, str) or not isinstance(kind, AnchorReturnType):
                 raise Error(f"an anchor is an id with an AnchorReturnType, not {id!r}: {kind!r}")
-            if self._batches % kind._period:
+        self.setBatchesPerStep(batchesPerStep)
+
+    def setBatchesPerStep(self, batchesPerStep: SupportsIndex) -> None:
+        batches = positive_count("batchesPerStep", batchesPerStep)
+        for id, kind in self._anchors.items():
+            if batches % kind._period:
                 raise Error(
                     f'the anchor "{id}" has the period {kind._period}, which does not divide '
-                    f"the {self._batches} batches of a step; choose one that does"
+                    f"the {batches} batches of a step; choose one that does"
                 )
+        self._batches = batches
 
     def batchesPerStep(self) -> int:
         return self._batches
@@ -131,6 +155,11 @@ class InputShapeInfo:
 
     def has(self, id: str) -> bool:
         return id in self._infos
+
+    def get(self, id: str) -> TensorInfo:
+        if id not in self._infos:
+            raise Error(f'the InputShapeInfo has no shape for "{id}"; add it first')
+        return self._infos[id]
 
 
 def _by_id(subject: str, arrays: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+from collections.abc import Iterable
 
 TileSet = enum.Enum("TileSet", ["Compute", "IO"])
 ExchangeStrategy = enum.Enum(
@@ -27,7 +28,12 @@ class IgnoredHints:
         """Ignored: it only tunes an IPU."""
 
     virtualGraph = pipelineStage = executionPhase = recomputeOutput = _ignore_in_scope
-    schedulePriority = outlineAttributes = _ignore_in_scope
+    schedulePriority = outlineAttributes = outputTensorLocation = _ignore_in_scope
 
     setInplacePreferences = setPartialsType = setAvailableMemoryProportion = _ignore
     setEnableConvDithering = setSerializeMatMul = recomputeOutputInBackwardPass = _ignore
+    excludePatterns = _ignore
+
+    def checkpointOutput(self, nodeOutputNames: Iterable[str]) -> list[str]:
+        """Gives the same ids: it only limits what an IPU recomputes."""
+        return list(nodeOutputNames)

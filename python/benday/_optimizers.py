@@ -1,11 +1,12 @@
 """PopART's optimizers, as settings of the compiler's. docs/training.md has the formulas."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Self
 
 from . import _native
+from ._graphcore import DataType
 from ._native import Error
 
 Values = Mapping[str, tuple[float, bool]]
@@ -14,8 +15,30 @@ Values = Mapping[str, tuple[float, bool]]
 AdamMode = Enum("AdamMode", ["Adam", "AdamNoBias", "Lamb", "LambNoBias", "AdaMax"])
 AdaptiveMode = Enum("AdaptiveMode", ["RMSProp", "CenteredRMSProp", "AdaGrad", "AdaDelta"])
 WeightDecayMode = Enum("WeightDecayMode", ["Decay", "L2Regularization"])
+SGDAccumulatorAndMomentum = Enum("SGDAccumulatorAndMomentum", ["Combined", "Separate"])
 
 _PLAIN_KEYS = ("lossScaling", "nesterov")
+
+
+class OptimizerValue:
+    """A setting of an optimizer, and whether it is compiled in."""
+
+    def __init__(self, val: float = 0.0, isConst: bool = True) -> None:
+        self._entry = float(val), bool(isConst)
+
+    def val(self) -> float:
+        return self._entry[0]
+
+    def isConst(self) -> bool:
+        return self._entry[1]
+
+    def getDefault(self) -> Self:
+        """Itself. In PopART a getter such as `learningRates` gives a map, which has a default."""
+        return self
+
+
+def _getter(key: str) -> Callable[["Optimizer"], OptimizerValue]:
+    return lambda optimizer: OptimizerValue(*optimizer._settings()[key])
 
 
 @dataclass(frozen=True)
@@ -51,11 +74,19 @@ class Optimizer(_native.Optimizer):
             key if key in _PLAIN_KEYS else f"default{key[0].upper()}{key[1:]}": key
             for key in self._settings()
         }
+        if "defaultMaxWeightNorm" in keys:
+            keys["maxWeightNorm"] = "maxWeightNorm"  # PopART's older spelling.
         self._apply({} if values is None else values, keys, weight="")
         for clip in clip_norm_settings:
             _require(clip, ClipNormSettings)
             if clip.weightIds is None or clip.weightIds:
                 self._limit_norm(list(clip.weightIds or []), clip.maxNorm)
+
+    learningRates = _getter("learningRate")
+    weightDecays = _getter("weightDecay")
+
+    def getLossScalingVal(self) -> float:
+        return self._settings()["lossScaling"][0]
 
     def insertSpecific(self, weightId: str, values: Values) -> None:
         """Overrides settings for one weight. The keys lack "default", as in "learningRate"."""
@@ -81,13 +112,48 @@ def _require(value: object, kind: type) -> None:
         raise Error(f"an optimizer needs a benday.{kind.__name__} here, not {value!r}")
 
 
+def _require_state_types(*types: object) -> None:
+    """They only choose how the state is rounded, and benday keeps at least float32."""
+    for dtype in types:
+        if dtype not in (DataType.UNDEFINED, DataType.FLOAT, DataType.FLOAT16):
+            raise Error(f"an optimizer's state is DataType.FLOAT or FLOAT16, not {dtype!r}")
+
+
+def _split_fourth(
+    accum_type: DataType | Iterable[ClipNormSettings], limits: Iterable[ClipNormSettings]
+) -> tuple[object, Iterable[ClipNormSettings]]:
+    """The fourth argument is PopART's `accum_type`, or else benday's `clip_norm_settings`."""
+    if isinstance(accum_type, Iterable):
+        return DataType.UNDEFINED, [*accum_type, *limits]
+    return accum_type, limits
+
+
 class SGD(Optimizer):
     """Gradient descent, with momentum, dampening and weight decay."""
 
     def __init__(
-        self, values: Values | None = None, clip_norm_settings: Iterable[ClipNormSettings] = ()
+        self,
+        values: Values | None = None,
+        clip_norm_settings: Iterable[ClipNormSettings] = (),
+        accumulatorAndMomentum: SGDAccumulatorAndMomentum = SGDAccumulatorAndMomentum.Combined,
+        accumType: DataType = DataType.UNDEFINED,
+        accl1Type: DataType = DataType.UNDEFINED,
+        debugContext: str = "sgd",
+        *,
+        pyd: Values | None = None,
     ) -> None:
+        """`pyd` is PopART's name for `values`. Its choices of how to store state have no effect."""
+        _require(accumulatorAndMomentum, SGDAccumulatorAndMomentum)
+        _require_state_types(accumType, accl1Type)
+        if values is not None and pyd is not None:
+            raise Error("SGD takes its dict as values or as pyd; give one")
+        values = pyd if values is None else values
         super().__init__("SGD", values, WeightDecayMode.L2Regularization, clip_norm_settings)
+
+    momentums = _getter("momentum")
+    dampenings = _getter("dampening")
+    velocityScalings = _getter("velocityScaling")
+    nesterov = _getter("nesterov")
 
 
 class ConstSGD(SGD):
@@ -116,10 +182,23 @@ class Adam(Optimizer):
         values: Values | None = None,
         mode: AdamMode = AdamMode.Adam,
         weight_decay_mode: WeightDecayMode = WeightDecayMode.Decay,
+        accum_type: DataType | Iterable[ClipNormSettings] = DataType.UNDEFINED,
+        accl1_type: DataType = DataType.FLOAT,
+        accl2_type: DataType = DataType.FLOAT,
         clip_norm_settings: Iterable[ClipNormSettings] = (),
+        scaled_optimizer_state: bool = False,
+        debugContext: str = "adam",
     ) -> None:
+        """PopART's choices of how to store the state have no effect."""
         _require(mode, AdamMode)
-        super().__init__(mode.name, values, weight_decay_mode, clip_norm_settings)
+        dtype, limits = _split_fourth(accum_type, clip_norm_settings)
+        _require_state_types(dtype, accl1_type, accl2_type)
+        super().__init__(mode.name, values, weight_decay_mode, limits)
+
+    beta1s = _getter("beta1")
+    beta2s = _getter("beta2")
+    epss = _getter("eps")
+    maxWeightNorms = _getter("maxWeightNorm")
 
 
 class Adaptive(Optimizer):
@@ -130,7 +209,22 @@ class Adaptive(Optimizer):
         values: Values | None = None,
         mode: AdaptiveMode = AdaptiveMode.RMSProp,
         weight_decay_mode: WeightDecayMode = WeightDecayMode.Decay,
+        accum_type: DataType | Iterable[ClipNormSettings] = DataType.UNDEFINED,
+        accl1_type: DataType = DataType.FLOAT,
+        accl2_type: DataType = DataType.FLOAT,
+        accl3_type: DataType = DataType.UNDEFINED,
+        rmsprop_tf_variant: bool = False,
+        debugContext: str = "adaptive",
         clip_norm_settings: Iterable[ClipNormSettings] = (),
     ) -> None:
+        """PopART's choices of how to store the state have no effect."""
         _require(mode, AdaptiveMode)
-        super().__init__(mode.name, values, weight_decay_mode, clip_norm_settings)
+        dtype, limits = _split_fourth(accum_type, clip_norm_settings)
+        _require_state_types(dtype, accl1_type, accl2_type, accl3_type)
+        if rmsprop_tf_variant:
+            raise Error("TensorFlow's variant of RMSProp is not supported; leave it out")
+        super().__init__(mode.name, values, weight_decay_mode, limits)
+
+    alphas = _getter("alpha")
+    momentums = _getter("momentum")
+    epss = _getter("eps")

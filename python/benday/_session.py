@@ -17,6 +17,7 @@ from ._compile import Source, read_model, session_options, session_stream
 from ._dataflow import DataFlow, InputShapeInfo, PyStepIO, PyWeightsIO, readable, writable
 from ._devices import DeviceInfo
 from ._graphcore import ReductionType
+from ._host_weights import HostWeights
 from ._native import Error, Trainer
 from ._optimizers import Optimizer
 from ._patterns import Patterns
@@ -91,7 +92,8 @@ class Session:
         self._stream = self._compile(dataFlow.anchors())
         self._inputs = {port.name: _fixed_info(port) for port in self._stream.inputs}
         self._anchors = {port.name: _fixed_info(port) for port in self._stream.outputs}
-        self._host_weights = _native.initializers(self._file)
+        self._host = HostWeights(self._file, self._stream, self._has_constant_weights)
+        self._seed = 0
         self._is_prepared = False
 
     def _compile(self, anchors: list[str]) -> Trainer:
@@ -101,14 +103,22 @@ class Session:
         if not self._is_prepared:
             raise Error(f"{method} was called before prepareDevice; call prepareDevice first")
 
+    @property
+    def replicationFactor(self) -> int:
+        return 1
+
+    @property
+    def accumulationFactor(self) -> int:
+        return self._accumulation
+
     def prepareDevice(self, loadEngine: bool = True) -> None:
         """Makes the session ready to run, with the model's own weights."""
         self._is_prepared = True
 
     def getInfo(self, id: str) -> TensorInfo:
         """The type and shape that a tensor has in one iteration."""
-        if id in self._host_weights:
-            return TensorInfo(self._host_weights[id])
+        if id in self._host:
+            return self._host.info(id)
         known = self._anchors.get(id) or self._inputs.get(id)
         return known or _fixed_info(self._compile([id]).outputs[0])
 
@@ -178,69 +188,57 @@ class Session:
         for output, rows in zip(outputs, records, strict=True):
             output[...] = rows.reshape(output.shape)
 
-    def _running_weights(self) -> dict[str, NDArray[Any]]:
-        """The weights that the compiled code can change, as they are now."""
-        return {id: array for id, array in self._stream.state.items() if id in self._host_weights}
-
     def weightsFromHost(self) -> None:
-        """Makes the host's weights the running ones."""
+        """Makes the host's weights and optimizer state the running ones."""
         self._require_prepared("weightsFromHost")
-        self._stream.set_state({id: self._host_weights[id] for id in self._running_weights()})
+        self._host.upload()
 
     def weightsToHost(self) -> None:
-        """Makes the running weights the host's."""
+        """Makes the running weights and optimizer state the host's."""
         self._require_prepared("weightsToHost")
-        self._host_weights |= self._running_weights()
-
-    def _weight_info(self, id: str) -> TensorInfo:
-        if id not in self._host_weights:
-            raise Error(f'there is no weight "{id}"; the weights are {list(self._host_weights)}')
-        return TensorInfo(self._host_weights[id])
+        self._host.download()
 
     def readWeights(self, weightsIo: PyWeightsIO) -> None:
         """Fills the arrays with the host's weights. Call `weightsToHost` first."""
         self._require_prepared("readWeights")
         _require("readWeights", weightsIo, PyWeightsIO)
-        arrays = {
-            id: writable(f'the array for the weight "{id}"', array, self._weight_info(id))
-            for id, array in weightsIo._weights.items()
-        }
-        for id, array in arrays.items():
-            array[...] = self._host_weights[id].reshape(array.shape)
+        self._host.read_into(weightsIo._weights)
 
     def writeWeights(self, weightsIo: PyWeightsIO) -> None:
         """Copies the arrays into the host's weights. Call `weightsFromHost` next."""
         self._require_prepared("writeWeights")
         _require("writeWeights", weightsIo, PyWeightsIO)
-        arrays = {
-            id: readable(f'the array for the weight "{id}"', array, self._weight_info(id)).copy()
-            for id, array in weightsIo._weights.items()
-        }
-        running = self._running_weights()
-        for id, array in arrays.items():
-            if id in running or np.array_equal(array, self._host_weights[id], equal_nan=True):
-                continue
-            if array.dtype.kind != "f":
-                raise Error(f'"{id}" is {array.dtype}, so it is compiled in; make it an input')
-            if self._has_constant_weights:
-                raise Error(
-                    f'the weight "{id}" is compiled in; set the option constantWeights to False'
-                )
-        self._host_weights |= arrays
+        self._host.write(weightsIo._weights)
+
+    def resetHostWeights(
+        self,
+        modelProtoOrFilename: Source,
+        ignoreWeightsInModelWithoutCorrespondingHostWeight: bool = False,
+    ) -> None:
+        """Takes the host's weights from another model. Call `weightsFromHost` next."""
+        self._require_prepared("resetHostWeights")
+        arrays = _native.initializers(read_model(modelProtoOrFilename))
+        if ignoreWeightsInModelWithoutCorrespondingHostWeight:
+            arrays = {id: array for id, array in arrays.items() if id in self._host}
+        self._host.take_from_model(arrays)
 
     def modelToHost(self, fn: str | os.PathLike[str]) -> None:
-        """Saves the model with the running weights."""
+        """Saves the model with the running weights and the optimizer's state."""
         self._require_prepared("modelToHost")
-        _native.save_with_float_data(self._file, self._host_weights | self._running_weights(), fn)
+        _native.save_with_float_data(self._file, self._host.latest(), fn)
+
+    def getRandomSeed(self) -> int:
+        """What `setRandomSeed` was last given, or 0."""
+        return self._seed
 
     def setRandomSeed(self, seedValue: SupportsIndex) -> None:
         """Starts the random operators again. The same seed gives the same sequence."""
         self._require_prepared("setRandomSeed")
         if not isinstance(seedValue, SupportsIndex) or not 0 <= operator.index(seedValue) < 2**64:
             raise Error(f"a seed is an integer from 0 to 2**64 - 1, not {seedValue!r}")
+        self._seed = operator.index(seedValue)
         if _RANDOM_STATE in self._stream.state:
-            state = np.array([operator.index(seedValue), 0], np.uint64)
-            self._stream.set_state({_RANDOM_STATE: state})
+            self._stream.set_state({_RANDOM_STATE: np.array([self._seed, 0], np.uint64)})
 
     def _serializeIr(self, format: IrSerializationFormat) -> str:
         """JSON text of {graph: [{"type": ...}]}, with benday's ops as the patterns leave them."""

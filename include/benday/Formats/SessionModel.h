@@ -9,6 +9,7 @@ namespace benday {
 std::map<std::string, Array> initializersOf(const ModelFile &file);
 
 /// As `ModelFile::serialize`, with float32 initializers in `float_data`, where PopART puts them.
+/// Those that the model lacks, such as the optimizer's state, are added.
 std::string serializeWithFloatData(const ModelFile &file,
                                    const std::map<std::string, Array> &initializers);
 

@@ -139,9 +139,9 @@ void Stream::reset() {
   // The next call may then bring state of another shape.
   std::erase_if(homes, [](const auto &entry) { return entry.second.slot->carried; });
   current = nullptr;
-  if (model().onlyVariant())
-    return switchTo(*model().onlyVariant());
-  layout = nullptr;
+  if (layout && !model().onlyVariant() &&
+      std::ranges::any_of(layout->signature().states, &StateSlot::carried))
+    layout = nullptr;
   if (waiting.empty())
     return;
   // All that is not carried is a tensor of the file, or has a reserved prefix.

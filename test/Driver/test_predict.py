@@ -108,6 +108,20 @@ def test_predict_goes_on_from_the_carried_state():
     assert_close(trainer.predict(x[:1]), [x[:1] @ W])
 
 
+def test_a_recurrent_trainer_predicts_for_another_batch_after_a_reset():
+    graph = "g (float[steps,batch,3] x) => (y) { y = RNN<hidden_size = 3>(x, w, w) }"
+    source, x = parse(graph, w=randn(1, 3, 3)), randn(4, 1, 3)
+    trainer = benday.trainer(source, carry=True, shapes={"x": (2, 5, 3)}, **SGD)
+    with pytest.raises(benday.Error, match="reset the stream first"):
+        trainer.predict(x)
+    trainer.reset()
+    chunks = [trainer.predict(chunk)[0] for chunk in np.split(x, 2)]
+    assert_close([np.concatenate(chunks)], run_onnxruntime(source, x=x))
+    trainer.reset()
+    x = randn(2, 5, 3)
+    assert_close(trainer(x, randn(2, 1, 5, 3))[1:], run_onnxruntime(source, x=x))
+
+
 def test_a_state_that_is_refused_late_does_not_stick():
     trainer, x = benday.trainer(parse(LINEAR, w=W), **SGD), randn(2, 4)
     with pytest.raises(benday.Error, match=r'"w" is float32 \[4, 3\], not float32 \[3, 4\]'):

@@ -25,7 +25,7 @@ static void sumRule(SumOp op, Backward &back) {
 
 static void addUnaryRules(RuleTable &rules) {
   rules.add<WatchOp>([](Tensor dy, Tensor, Tensor) { return dy; });
-  rules.add<CastOp>([](Tensor dy, Tensor, Tensor x) { return cast(dy, x.dtype()); });
+  rules.add<CastOp>([](Tensor dy, Tensor, Tensor x) { return castLazily(dy, x.dtype()); });
   rules.add<NegOp>([](Tensor dy, Tensor, Tensor) { return -dy; });
   rules.add<AbsOp>([](Tensor dy, Tensor, Tensor x) { return dy * sign(x); });
   rules.add<FloorOp>([](Tensor dy, Tensor, Tensor) { return fullLike(dy, 0); });
@@ -71,7 +71,8 @@ void addElementwiseRules(RuleTable &rules) {
                  select(equal(a, 0) & (b >= 0), 0, dy * y * log(a))};
   });
   rules.add<Atan2Op>([](Tensor dy, Tensor, Tensor a, Tensor b) {
-    Tensor scale = dy / (a * a + b * b);
+    Tensor squares = a * a + b * b;
+    Tensor scale = select(equal(squares, 0), 0, dy / squares);
     return Grads{scale * b, -scale * a};
   });
 }

@@ -294,7 +294,10 @@ Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange
         return toComputeType(builder, m.make<arith::BitcastOp>(storageTypeOf(target), bits),
                              target);
       })
-      .Case([&](CastOp cast) { return m.cast(a, elementTypeOf(cast)); });
+      .Case([&](CastOp cast) {
+        Type target = elementTypeOf(cast);
+        return cast.getLazy() && element == computeTypeOf(target) ? a : m.cast(a, target);
+      });
 }
 
 } // namespace benday

@@ -136,12 +136,28 @@ Tensor floor(Tensor x) { return floatUnary<FloorOp>(x); }
 Tensor round(Tensor x) { return floatUnary<RoundOp>(x); }
 Tensor detach(Tensor x) { return unary<DetachOp>(x); }
 
-Tensor cast(Tensor x, DType dtype) {
+static Tensor convert(Tensor x, DType dtype, bool isLazy) {
   if (x.dtype() == dtype)
     return x;
   Builder &builder = x.builder();
   auto type = mlir::RankedTensorType::get(x.shape(), typeOf(dtype, builder.getContext()));
-  return folded(builder, builder.create<CastOp>(type, x.value()));
+  return folded(builder, builder.create<CastOp>(type, x.value(), isLazy));
+}
+
+Tensor cast(Tensor x, DType dtype) { return convert(x, dtype, /*isLazy=*/false); }
+
+/// A splat stays one, which takes no memory.
+static Tensor convertFloats(Tensor x, DType dtype, bool isLazy) {
+  auto splat = mlir::dyn_cast_or_null<mlir::FloatAttr>(splatOf(x.value()));
+  if (!splat || x.dtype() == dtype)
+    return convert(x, dtype, isLazy);
+  return full(x.builder(), dtype, x.shape(), splat.getValueAsDouble());
+}
+
+Tensor atLeastFloat32(Tensor x) { return convertFloats(x, widened(x.dtype()), /*isLazy=*/false); }
+
+Tensor castLazily(Tensor x, DType dtype) {
+  return widened(dtype) == x.dtype() ? convertFloats(x, dtype, /*isLazy=*/true) : cast(x, dtype);
 }
 
 Tensor bitcast(Tensor x, DType dtype) {

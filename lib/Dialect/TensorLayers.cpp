@@ -22,7 +22,7 @@ Tensor sum(Tensor x, IntsRef axes) { return reduce(Combiner::Sum, x, axes); }
 
 Tensor mean(Tensor x, IntsRef axes) {
   // In float16 both the sum and the count overflow long before the mean does.
-  Tensor wide = cast(x, widened(x.dtype()));
+  Tensor wide = atLeastFloat32(x);
   Tensor total = sum(wide, axes);
   return cast(total / countAlong(wide, axes), x.dtype());
 }

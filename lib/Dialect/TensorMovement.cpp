@@ -152,6 +152,13 @@ Tensor gather(Tensor data, Tensor indices, int64_t axis) {
 
 Tensor scatter(Combiner combiner, Tensor data, Tensor indices, Tensor updates, int64_t axis) {
   requireSameType(data, updates);
+  // A total lies in memory between its updates, where a narrow one would stall.
+  bool accumulates = combiner == Combiner::Sum || combiner == Combiner::Product;
+  if (accumulates && widened(data.dtype()) != data.dtype()) {
+    Tensor start = atLeastFloat32(data);
+    return castLazily(scatter(combiner, start, indices, atLeastFloat32(updates), axis),
+                      data.dtype());
+  }
   indices = broadcast(cast(indices, DType::Int64), updates.shape());
   checkGather(data.shape(), indices.shape(), axis);
   return createLike<ScatterOp>(data, data.shape(), combiner, data.value(), indices.value(),

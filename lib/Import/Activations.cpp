@@ -1,14 +1,20 @@
 #include "Operators.h"
 
+#include <cfloat>
 #include <numbers>
 
 namespace benday {
 
 Tensor leakyRelu(Tensor x, Operand slope) { return select(x > 0, x, slope * x); }
-Tensor thresholdedRelu(Tensor x, double threshold) { return select(x <= threshold, 0, x); }
-Tensor hardSigmoid(Tensor x, double alpha, double beta) { return clamp(alpha * x + beta, 0, 1); }
+Tensor thresholdedRelu(Tensor x, double threshold) { return select(x > threshold, x, 0); }
 Tensor softsign(Tensor x) { return x / (1 + abs(x)); }
 Tensor softplus(Tensor x) { return max(x, 0) + log1p(exp(-abs(x))); }
+
+Tensor hardSigmoid(Tensor x, double alpha, double beta) {
+  // Unlike a clamp, this has no gradient at its two corners, as in PyTorch.
+  Tensor y = relu(alpha * x + beta);
+  return select(y >= 1, 1, y);
+}
 
 Tensor elu(Tensor x, double alpha) {
   // The inner select keeps an overflow on the side not taken out of the gradient.
@@ -98,17 +104,18 @@ void addActivationOperators(OperatorTable &ops) {
     Tensor x = n.input(0).isFloat() ? n.input(0) : cast(n.input(0), DType::Float64);
     double bias = n.attr("bias", 0.0);
     double lambda = n.attr("lambd", 0.5);
-    Tensor y = select(x < -lambda, x + bias, select(x <= lambda, 0, x - bias));
+    Tensor y = select(x < -lambda, x + bias, select(x > lambda, x - bias, 0));
     return cast(y, n.input(0).dtype());
   });
 
   ops.add("Clip", 1, [](Node &n) {
     Tensor x = n.input(0);
-    auto bound = [&](llvm::StringRef name) {
-      return n.has(name) ? full(n.builder(), x.dtype(), {}, n.attr<double>(name)) : Tensor();
+    auto bound = [&](llvm::StringRef name, double fallback) {
+      bool isBounded = n.has(name) || (n.opset() >= 6 && x.isFloat());
+      return isBounded ? full(n.builder(), x.dtype(), {}, n.attr(name, fallback)) : Tensor();
     };
-    Tensor low = bound("min");
-    return clip(x, low, bound("max"));
+    Tensor low = bound("min", -FLT_MAX);
+    return clip(x, low, bound("max", FLT_MAX));
   });
   ops.add("Clip", 11,
           [](Node &n) { return clip(n.input(0), n.optionalInput(1), n.optionalInput(2)); });
@@ -117,6 +124,7 @@ void addActivationOperators(OperatorTable &ops) {
   ops.add("LogSoftmax", 1, [](Node &n) { return logSoftmax(n.input(0), softmaxAxes(n)); });
   ops.add("Hardmax", 1, hardmax);
   ops.markWithoutGradient("Hardmax");
+  ops.markAsNarrow({"Relu", "Sigmoid", "Tanh", "Clip", "Softmax", "LogSoftmax", "Hardmax"});
 
   ops.addGraphcore("Gelu", [](Node &n) { return geluByTanh(n.input(0)); });
   ops.addGraphcore("GeluErf", [](Node &n) { return geluByErf(n.input(0)); });

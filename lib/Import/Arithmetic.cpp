@@ -6,13 +6,13 @@
 
 namespace benday {
 
-Tensor atLeastFloat32(Tensor x) { return cast(x, widened(x.dtype())); }
-
 Tensor scaled(double factor, Tensor x) {
   if (factor == 1)
     return x;
   return x.isFloat() ? factor * x : cast(factor * cast(x, DType::Float64), x.dtype());
 }
+
+Tensor weighted(Tensor x, Tensor weights) { return select(equal(weights, 0), 0, x) * weights; }
 
 Tensor roundHalfAway(Tensor x) {
   // Adding a half to every value would round up the last one below a half.
@@ -78,6 +78,18 @@ static Tensor flooredRemainder(Operand dividend, Operand divisor) {
   return select(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
 }
 
+// These two go by half the argument, since exp(x) overflows before they do.
+
+static Tensor hyperbolicSine(Tensor x) {
+  Tensor up = expm1(0.5 * x), down = expm1(-0.5 * x);
+  return 0.5 * (up - down) * (up + down + 2);
+}
+
+static Tensor hyperbolicCosine(Tensor x) {
+  Tensor spread = expm1(0.5 * x) - expm1(-0.5 * x);
+  return 1 + 0.5 * spread * spread;
+}
+
 static Tensor inverseSinh(Tensor x) {
   // The function is odd. Selecting the side, unlike abs, keeps the gradient at 0.
   Tensor a = select(x < 0, -x, x);
@@ -126,13 +138,13 @@ static void addFunctions(OperatorTable &ops) {
   unary("Sin", 7, sin);
   unary("Cos", 7, cos);
   unary("Tan", 7, [](Tensor x) { return sin(x) / cos(x); });
-  unary("Asin", 7, [](Tensor x) { return atan2(x, sqrt((1 - x) * (1 + x))); });
-  unary("Acos", 7, [](Tensor x) { return atan2(sqrt((1 - x) * (1 + x)), x); });
+  unary("Asin", 7, [](Tensor x) { return atan2(x, sqrt(1 - x) * sqrt(1 + x)); });
+  unary("Acos", 7, [](Tensor x) { return atan2(sqrt(1 - x) * sqrt(1 + x), x); });
   unary("Atan", 7, [](Tensor x) { return atan2(x, 1); });
-  unary("Sinh", 9, [](Tensor x) { return 0.5 * (expm1(x) - expm1(-x)); });
-  unary("Cosh", 9, [](Tensor x) { return 0.5 * (exp(x) + exp(-x)); });
+  unary("Sinh", 9, hyperbolicSine);
+  unary("Cosh", 9, hyperbolicCosine);
   unary("Asinh", 9, inverseSinh);
-  unary("Acosh", 9, [](Tensor x) { return log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)); });
+  unary("Acosh", 9, [](Tensor x) { return 2 * inverseSinh(sqrt((x - 1) / 2)); });
   unary("Atanh", 9, [](Tensor x) { return 0.5 * (log1p(x) - log1p(-x)); });
   unary("IsNaN", 9, isNaN);
   unary("Not", 1, [](Tensor x) { return ~x; });
@@ -140,6 +152,7 @@ static void addFunctions(OperatorTable &ops) {
   for (llvm::StringRef name : {"Sign", "Floor", "Ceil", "Round"})
     ops.markWithoutGradient(name);
   ops.add("IsInf", 10, isInfinite);
+  ops.markAsNarrow({"Neg", "Abs", "Sqrt", "Exp", "Log", "Erf", "IsNaN"});
 }
 
 static Tensor scaledAdd(Node &n) {
@@ -157,7 +170,7 @@ static Tensor normalizeImage(Node &n) {
   Tensor image = n.input(0);
   requireRank(image, 1);
   requireShape(image, setAxes(image.shape(), image.rank() - 1, 3), "the image");
-  Tensor x = image.isFloat() ? atLeastFloat32(image) : cast(image, DType::Float32);
+  Tensor x = image.isFloat() ? image : cast(image, DType::Float32);
   auto perChannel = [&](int64_t index) { return cast(reshape(n.input(index), 3), x.dtype()); };
   Tensor centred = x * n.attr("scale", 1.0) - perChannel(1);
   return padLastAxes(
@@ -171,6 +184,8 @@ static void addGraphcoreArithmetic(OperatorTable &ops) {
   for (llvm::StringRef name : {"Nop", "PrintTensor", "TensorRemap"})
     unary(name, [](Tensor x) { return x; });
   unary("Detach", detach);
+  ops.markAsNarrow({"ai.graphcore.Nop", "ai.graphcore.PrintTensor", "ai.graphcore.TensorRemap",
+                    "ai.graphcore.Detach"});
   unary("Expm1", expm1);
   unary("Log1p", log1p);
   unary("Round", roundHalfAway);
@@ -202,6 +217,7 @@ void addArithmeticOperators(OperatorTable &ops) {
 
   auto binary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(Operand, Operand)) {
     ops.add(name, since, [formula](Node &n) { return formula(n.input(0), secondOperand(n)); });
+    ops.markAsNarrow(name);
   };
   binary("Add", 1, operator+);
   binary("Sub", 1, operator-);
@@ -235,6 +251,7 @@ void addArithmeticOperators(OperatorTable &ops) {
   };
   variadic("Max", max);
   variadic("Min", min);
+  ops.markAsNarrow({"Where", "Max", "Min"});
   ops.add("Sum", 1, [](Node &n) { return addAll(terms(n)); });
   ops.add("Mean", 1, [](Node &n) { return addAll(terms(n)) / n.inputCount(); });
 }

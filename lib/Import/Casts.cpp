@@ -8,12 +8,24 @@ static Tensor atLeastFloat(Tensor x) {
   return x.isFloat() ? atLeastFloat32(x) : cast(x, DType::Float32);
 }
 
-Tensor saturatingCast(Tensor x, DType dtype) {
+Tensor saturatingCast(const Node &node, Tensor x, DType dtype) {
   auto type = mlir::dyn_cast<mlir::FloatType>(typeOf(dtype, x.builder().getContext()));
   if (!type || type.getWidth() != 8 || x.dtype() == dtype)
     return cast(x, dtype);
   double largest = llvm::APFloat::getLargest(type.getFloatSemantics()).convertToDouble();
-  return cast(clamp(atLeastFloat(x), -largest, largest), dtype);
+  Tensor wide = atLeastFloat(x), bounded = clamp(wide, -largest, largest);
+  // Before opset 24, infinity becomes NaN in the types that have a single zero.
+  if (node.opset() < 24 && mlir::isa<mlir::Float8E4M3FNUZType, mlir::Float8E5M2FNUZType>(type))
+    bounded = select(abs(wide) < std::numeric_limits<double>::infinity(), bounded, wide);
+  return cast(bounded, dtype);
+}
+
+Tensor nearestInteger(Tensor x, DType dtype) {
+  Tensor least = identity(x.builder(), dtype, Combiner::Max);
+  Tensor most = identity(x.builder(), dtype, Combiner::Min);
+  // The bounds are chosen as integers, since a float may not hold them.
+  return select(x <= cast(least, x.dtype()), least,
+                select(x >= cast(most, x.dtype()), most, cast(round(x), dtype)));
 }
 
 /// The type that is all exponent. Its codes are those of float32's exponent, but for 0.
@@ -31,7 +43,7 @@ static Tensor castTo(Node &n, DType dtype) {
       n.choice<int64_t>("round_mode", {{"up", 0x7FFFFF}, {"nearest", 0x400000}, {"down", 0}});
   if (dtype == DType::Float8E8M0)
     return toPowerOfTwo(n.input(0), bias, saturates);
-  return saturates ? saturatingCast(n.input(0), dtype) : cast(n.input(0), dtype);
+  return saturates ? saturatingCast(n, n.input(0), dtype) : cast(n.input(0), dtype);
 }
 
 void addCastOperators(OperatorTable &ops) {

@@ -28,7 +28,7 @@ struct Frames {
     requireRank(n.input(0), 3, 3);
     if (!n.input(0).isFloat())
       refuse("the log-probabilities are ", infoOf(n.input(0).dtype()).name, "; add a Cast");
-    scores = max(atLeastFloat32(n.input(0)), kImpossible);
+    scores = max(n.input(0), kImpossible);
     for (int64_t size : scores.shape())
       requireFixed(size, "aligning labels");
     if (blank < 0 || blank >= scores.size(2))
@@ -85,9 +85,9 @@ static Tensor ctcLoss(Node &n) {
   Tensor losses = select(isImpossible(total), n.attr("zeroInfinity", 0) ? 0 : kInfinity, -total);
   if (n.attr("reduction", "Mean") == "Mean")
     losses = losses / cast(max(lengths, 1), losses.dtype());
-  DType dtype =
-      n.has("outDataType") ? dtypeFromOnnx(n.attr<int64_t>("outDataType")) : n.input(0).dtype();
-  return cast(reduceLosses(n, squeeze(losses, 1)), dtype);
+  if (n.has("outDataType"))
+    n.setResultType(0, dtypeFromOnnx(n.attr<int64_t>("outDataType")));
+  return reduceLosses(n, squeeze(losses, 1));
 }
 
 namespace {
@@ -179,7 +179,7 @@ static Tensors ctcBeamSearch(Node &n) {
   Tensor total = narrow(beam.total(), 1, 0, paths);
   Tensor isAbsent = isImpossible(total);
   Tensor labels = select(unsqueeze(isAbsent, 2), 0, max(narrow(beam.labels, 1, 0, paths), 0));
-  return {cast(select(isAbsent, -kInfinity, total), n.input(0).dtype()),
+  return {select(isAbsent, -kInfinity, total),
           cast(select(isAbsent, 0, narrow(beam.lengths, 1, 0, paths)), DType::UInt32),
           cast(labels, DType::UInt32)};
 }

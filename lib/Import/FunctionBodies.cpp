@@ -80,4 +80,14 @@ onnx::FunctionProto instantiateBody(const onnx::NodeProto &node, int64_t opset,
   return body;
 }
 
+std::optional<int64_t> inputOfSameType(const onnx::NodeProto &node, int64_t opset, int64_t index) {
+  const onnx::OpSchema &schema = *schemaOf(node, opset);
+  for (auto [position, formal, name] :
+       llvm::zip(llvm::seq(node.input_size()), schema.inputs(), node.input()))
+    if (!name.empty() && index < std::ssize(schema.outputs()) &&
+        formal.GetTypeStr() == schema.outputs()[index].GetTypeStr())
+      return position;
+  return std::nullopt;
+}
+
 } // namespace benday

@@ -16,4 +16,7 @@ bool hasFunctionBody(const onnx::NodeProto &node, int64_t opset);
 onnx::FunctionProto instantiateBody(const onnx::NodeProto &node, int64_t opset,
                                     ArrayRef<Tensor> inputs);
 
+/// An input of the node that the schema gives the same type as its output `index`.
+std::optional<int64_t> inputOfSameType(const onnx::NodeProto &node, int64_t opset, int64_t index);
+
 } // namespace benday

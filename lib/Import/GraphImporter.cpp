@@ -237,11 +237,17 @@ void GraphImporter::importNamedWeights() {
   }
 }
 
-Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t opset) {
-  Tensors inputs = llvm::map_to_vector(proto.input(), [&](const std::string &name) {
-    return name.empty() ? Tensor() : lookup(name);
-  });
+Tensors GraphImporter::importFunctionBody(Node &node, const onnx::NodeProto &proto) {
+  int64_t opset = node.opset();
+  if (!hasFunctionBody(proto, opset))
+    refuse("it is made of ", proto.op_type(),
+           ", which is not supported; export the model without it");
+  Tensors inputs = llvm::map_to_vector(llvm::seq(node.inputCount()),
+                                       [&](int64_t index) { return node.optionalInput(index); });
   onnx::FunctionProto body = instantiateBody(proto, opset, inputs);
+  for (int64_t output : llvm::seq(node.outputCount()))
+    if (std::optional<int64_t> input = inputOfSameType(proto, opset, output))
+      node.setResultType(output, node.givenInput(*input).dtype());
   for (const onnx::OperatorSetIdProto &used : body.opset_import())
     opset = used.domain().empty() ? used.version() : opset;
   // The version of another domain says nothing about the standard operators in the body.
@@ -262,19 +268,20 @@ Tensors GraphImporter::importFunctionBody(const onnx::NodeProto &proto, int64_t 
 
 Items GraphImporter::applyOperator(const onnx::NodeProto &proto) {
   int64_t opset = bodyOpset.value_or(opsetOf(proto, model));
-  if (const OperatorTable::Entry *entry =
-          OperatorTable::instance().find(operatorName(proto), opset)) {
-    Node node(*this, proto, opset);
-    Items outputs = (*entry)(node);
+  const OperatorTable &table = OperatorTable::instance();
+  std::string name = operatorName(proto);
+  Node node(*this, proto, opset, /*widensInputs=*/!table.isNarrow(name));
+  Items outputs;
+  if (const OperatorTable::Entry *entry = table.find(name, opset)) {
+    outputs = (*entry)(node);
     node.requireAttributesSeen();
-    if (node.overhang && node.hasOutput(0))
-      scopes.back().overhangs[proto.output(0)] = *node.overhang;
-    return outputs;
+  } else {
+    outputs = itemsOf(importFunctionBody(node, proto));
   }
-  if (!hasFunctionBody(proto, opset))
-    refuse("it is made of ", proto.op_type(),
-           ", which is not supported; export the model without it");
-  return itemsOf(importFunctionBody(proto, opset));
+  if (node.overhang && node.hasOutput(0))
+    scopes.back().overhangs[proto.output(0)] = *node.overhang;
+  node.narrowResults(outputs);
+  return outputs;
 }
 
 void GraphImporter::importNode(const onnx::NodeProto &proto) {

@@ -80,7 +80,7 @@ private:
   void importNodes(ArrayRef<const onnx::NodeProto *> nodes, ArrayRef<std::string> outputs);
   void importNode(const onnx::NodeProto &proto);
   Items applyOperator(const onnx::NodeProto &proto);
-  Tensors importFunctionBody(const onnx::NodeProto &proto, int64_t opset);
+  Tensors importFunctionBody(Node &node, const onnx::NodeProto &proto);
 
   /// Within an operator's function body: the standard opset that it is written in.
   std::optional<int64_t> bodyOpset;

@@ -246,7 +246,9 @@ static Tensor oneHot(Node &n) {
   Tensor indices = cast(n.input(0), DType::Int64);
   Tensor values = reshape(n.input(2), {2});
   int64_t axis = n.attr("axis", -1);
-  Tensor wrapped = unsqueeze(select(indices < 0, indices + depth, indices), axis);
+  // Before opset 11, a negative index names no place.
+  Tensor wrapped =
+      unsqueeze(n.opset() < 11 ? indices : select(indices < 0, indices + depth, indices), axis);
   Tensor isHot = equal(wrapped, alongAxis(iota(n.builder(), depth), axis, wrapped.rank()));
   return select(isHot, pick(values, 0, 1), pick(values, 0, 0));
 }

@@ -46,18 +46,17 @@ Tensor reduceLosses(Node &node, Tensor losses, Tensor count) {
 
 /// PopART's loss, which has the classes last and takes probabilities by default.
 static Tensor lossOfProbabilities(Node &n) {
-  DType dtype = n.input(0).dtype();
-  Tensor scores = scoreOfLabel(atLeastFloat32(n.input(0)), n.input(1), -1);
+  Tensor scores = scoreOfLabel(n.input(0), n.input(1), -1);
   Tensor isIgnored = n.has("ignoreIndex")
                          ? equal(cast(n.input(1), DType::Int64), n.attr<int64_t>("ignoreIndex"))
                          : Tensor();
   checkLabels(n.input(1), n.input(0).size(-1), isIgnored);
   if (!n.attr("inputIsLogProbability", 0))
-    scores = log(max(scores, dtype == DType::Float16 ? 6.104e-5 : 1e-7));
+    scores = log(max(scores, n.givenInput(0).dtype() == DType::Float16 ? 6.104e-5 : 1e-7));
   if (!isIgnored)
-    return cast(reduceLosses(n, -scores), dtype);
+    return reduceLosses(n, -scores);
   Tensor count = sum(cast(~isIgnored, scores.dtype()), axisRange(0, scores.rank()));
-  return cast(reduceLosses(n, select(isIgnored, 0, -scores), max(count, 1)), dtype);
+  return reduceLosses(n, select(isIgnored, 0, -scores), max(count, 1));
 }
 
 void addLossOperators(OperatorTable &ops) {
@@ -70,8 +69,7 @@ void addLossOperators(OperatorTable &ops) {
 
   ops.addGraphcore("IdentityLoss", [](Node &n) { return reduceLosses(n, n.input(0)); });
   ops.addGraphcore("L1", [](Node &n) {
-    Tensor losses = scaled(n.attr<double>("lambda"), abs(atLeastFloat32(n.input(0))));
-    return cast(reduceLosses(n, losses), n.input(0).dtype());
+    return reduceLosses(n, scaled(n.attr<double>("lambda"), abs(n.input(0))));
   });
   ops.addGraphcore("Nll", lossOfProbabilities);
 }

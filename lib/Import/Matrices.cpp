@@ -15,7 +15,8 @@ static Tensor gemm(Node &n) {
   Tensor a = matrix(0, "transA");
   Tensor y = scaled(n.attr("alpha", 1.0), matMul(a, matrix(1, "transB")));
   double beta = n.attr("beta", 1.0);
-  return n.hasInput(2) ? y + broadcast(scaled(beta, n.input(2)), y.shape()) : y;
+  // As in BLAS, a beta of 0 keeps even a NaN in C out of the result.
+  return n.hasInput(2) && beta != 0 ? y + broadcast(scaled(beta, n.input(2)), y.shape()) : y;
 }
 
 /// The labels of an Einsum term: its letters, and for "..." negative numbers that end at -1.

@@ -19,6 +19,13 @@ void refuseChoice(llvm::StringRef attribute, llvm::StringRef value) {
          "\"; use a value that ONNX defines for it");
 }
 
+Author Node::author() const {
+  const std::string &tool = importer.model.proto().producer_name();
+  if (tool.empty() || tool == "backend-test")
+    return Author::Onnx;
+  return tool == "pytorch" ? Author::PyTorch : Author::OtherTool;
+}
+
 Builder &Node::builder() const { return importer.builder; }
 bool Node::isTraining() const { return importer.options.training; }
 bool Node::hasLoss() const { return importer.options.hasLoss; }
@@ -43,8 +50,38 @@ const std::string &Node::inputName(int64_t index) const {
 
 Tensor Node::tensorNamed(const std::string &name) const { return importer.lookup(name); }
 
+Tensor Node::givenInput(int64_t index) const {
+  Tensor x = importer.lookup(inputName(index), index == 0 && acceptsOverhang);
+  if (x.isFloat())
+    givenTypes[index] = x.dtype();
+  return x;
+}
+
 Tensor Node::input(int64_t index) const {
-  return importer.lookup(inputName(index), index == 0 && acceptsOverhang);
+  Tensor x = givenInput(index);
+  if (!widensInputs)
+    return x;
+  Tensor &wide = wideInputs[index];
+  if (!wide) {
+    // There it comes before every use, and outside the loops that only read it.
+    mlir::OpBuilder::InsertionGuard guard(builder());
+    builder().setInsertionPointAfterValue(x.value());
+    wide = atLeastFloat32(x);
+  }
+  return wide;
+}
+
+Tensor Node::narrowed(Tensor x) const {
+  if (!widensInputs || givenTypes.empty())
+    return x;
+  DType dtype = givenTypes.begin()->second;
+  return widened(dtype) == x.dtype() ? castLazily(x, dtype) : x;
+}
+
+void Node::narrowResults(Items &results) const {
+  for (int64_t index : llvm::seq(std::ssize(results)))
+    if (auto *y = std::get_if<Tensor>(&results[index]); y && *y && hasOutput(index))
+      *y = resultTypes.contains(index) ? castLazily(*y, resultTypes.at(index)) : narrowed(*y);
 }
 
 std::optional<Overhang> Node::acceptOverhang(Overhang::Kind kind) {
@@ -103,7 +140,8 @@ Tensor Node::makeVector(ArrayRef<double> values, DType dtype) const {
 
 Array Node::constantInput(int64_t index) const {
   try {
-    return importer.valueOf(input(index).value(), text("its input \"", inputName(index), "\""));
+    return importer.valueOf(givenInput(index).value(),
+                            text("its input \"", inputName(index), "\""));
   } catch (NeedsValues &need) {
     need.operatorId = text(proto.domain().empty() ? "ai.onnx" : proto.domain(), ".",
                            proto.op_type(), ":", version);
@@ -116,7 +154,8 @@ Ints Node::constantSizes(int64_t index) const {
   if (std::optional<Ints> sizes = traceSizes(input(index).value()))
     return *sizes;
   if (input(index).isFloat())
-    refuse("input ", index, " is ", infoOf(input(index).dtype()).name, "; add a Cast to int64");
+    refuse("input ", index, " is ", infoOf(givenInput(index).dtype()).name,
+           "; add a Cast to int64");
   mlir::DenseElementsAttr values = attributeOf(constantInput(index), builder().getContext());
   bool isSigned = infoOf(input(index).dtype()).kind == 'i';
   return llvm::map_to_vector(values.getValues<llvm::APInt>(), [&](const llvm::APInt &value) {
@@ -248,7 +287,8 @@ Tensors Node::scanOverGraph(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences,
 }
 
 std::pair<Tensor, Tensor> Node::carry(llvm::StringRef role, Tensor initial) const {
-  return importer.carry(role, initial);
+  auto [state, value] = importer.carry(role, narrowed(initial));
+  return {state, cast(value, initial.dtype())};
 }
 
 Tensors Node::randomSources() {

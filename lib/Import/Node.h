@@ -6,6 +6,8 @@
 
 #include "llvm/ADT/StringSet.h"
 
+#include <map>
+
 namespace onnx {
 class AttributeProto;
 class GraphProto;
@@ -30,14 +32,23 @@ struct Overhang {
   int64_t high = 0;
 };
 
+/// Who wrote the model. In a few corners ONNX's reference evaluator, and so its tests, part from
+/// every framework. A model that names no tool counts as ONNX's own.
+enum class Author : std::uint8_t { Onnx, PyTorch, OtherTool };
+
 /// An ONNX node, as an operator's entry sees it. Refusals thrown from an entry get the node's
 /// name put in front, so they need only give the cause and the remedy.
+///
+/// An entry does not meet narrow floats, unless the table marks it so: it gets them as float32, and
+/// its float32 results are given the type of its first float input. So no step of a formula, and no
+/// constant in it, can overflow or stall where float32 would not.
 class Node {
 public:
-  Node(GraphImporter &importer, const onnx::NodeProto &proto, int64_t opset)
-      : importer(importer), proto(proto), version(opset) {}
+  Node(GraphImporter &importer, const onnx::NodeProto &proto, int64_t opset, bool widensInputs)
+      : importer(importer), proto(proto), version(opset), widensInputs(widensInputs) {}
 
   int64_t opset() const { return version; }
+  Author author() const;
   Builder &builder() const;
   /// Whether the graph is imported for a training step.
   bool isTraining() const;
@@ -52,6 +63,12 @@ public:
   bool hasOutput(int64_t index) const;
 
   Tensor input(int64_t index) const;
+  /// The input in the type that the model gives it.
+  Tensor givenInput(int64_t index) const;
+  /// For an output whose type is not that of the first float input.
+  void setResultType(int64_t index, DType dtype) { resultTypes[index] = dtype; }
+  /// Gives the entry's results the types that the model has for them.
+  void narrowResults(Items &results) const;
   /// Null if the input is left out.
   Tensor optionalInput(int64_t index) const;
   /// The inputs from `first` on.
@@ -123,7 +140,7 @@ public:
   /// The initializers that nodes write. `tensorsWrittenBy` says which they are.
   LastingState &lastingState() const;
   /// Adds the carried state "NODE/role", which starts as the constant `initial`. Gives the state,
-  /// to store to, and its value in this call.
+  /// to store to, and its value in this call. The state is as narrow as the node's results.
   std::pair<Tensor, Tensor> carry(llvm::StringRef role, Tensor initial) const;
   /// Integer scalars that together tell this draw from every other. The first is a uint64.
   Tensors randomSources();
@@ -137,10 +154,16 @@ private:
   const onnx::AttributeProto *find(llvm::StringRef name) const;
   const onnx::AttributeProto &read(llvm::StringRef name, int type);
   Array constantInput(int64_t index) const;
+  Tensor narrowed(Tensor x) const;
 
   GraphImporter &importer;
   const onnx::NodeProto &proto;
   int64_t version;
+  bool widensInputs;
+  /// The types of the float inputs that the entry has read, and what it got for them.
+  mutable std::map<int64_t, DType> givenTypes;
+  mutable std::map<int64_t, Tensor> wideInputs;
+  std::map<int64_t, DType> resultTypes;
   llvm::StringSet<> seen;
   bool acceptsOverhang = false;
 };

@@ -19,7 +19,7 @@ static Tensor perChannel(Node &n, int64_t index, Tensor x) {
 
 /// Moves the running statistic in input `index` towards `batch`. A training step keeps the result.
 static Tensor updateStatistic(Node &n, int64_t index, Tensor batch) {
-  Tensor given = n.input(index);
+  Tensor given = n.givenInput(index);
   LastingState &state = n.lastingState();
   bool isKept = n.isTraining() && state.holds(given);
   Tensor running = cast(detach(isKept ? state.next(given) : given), batch.dtype());
@@ -32,7 +32,7 @@ static Tensor updateStatistic(Node &n, int64_t index, Tensor batch) {
 
 static Tensors batchNormalization(Node &n, bool isUnbiased) {
   requireRank(n.input(0), 1);
-  Tensor x = atLeastFloat32(n.input(0));
+  Tensor x = n.input(0);
   if (x.rank() == 1)
     x = unsqueeze(x, 1);
   double epsilon = n.attr("epsilon", 1e-5);
@@ -47,7 +47,7 @@ static Tensors batchNormalization(Node &n, bool isUnbiased) {
   };
   auto affine = [&](Tensor z, Tensor scale, Tensor shift) {
     Tensor y = z * unsqueeze(scale, axes) + unsqueeze(shift, axes);
-    return reshape(cast(y, n.input(0).dtype()), n.input(0).shape());
+    return reshape(y, n.input(0).shape());
   };
   Tensor runningMean = detach(parameter(3));
   Tensor runningVariance = detach(parameter(4));
@@ -61,9 +61,11 @@ static Tensors batchNormalization(Node &n, bool isUnbiased) {
   Tensor batchVariance = variance(x, axes);
   Tensor count = countAlong(x, axes);
   Tensor estimate = isUnbiased ? batchVariance * (count / max(count - 1, 1)) : batchVariance;
+  for (int64_t statistic : {1, 2, 3, 4})
+    n.setResultType(statistic, n.givenInput(3).dtype());
   return {affine(normalize(x, axes, epsilon), parameter(1), parameter(2)),
-          updateStatistic(n, 3, batchMean), updateStatistic(n, 4, estimate),
-          cast(batchMean, n.input(3).dtype()), cast(batchVariance, n.input(3).dtype())};
+          updateStatistic(n, 3, batchMean), updateStatistic(n, 4, estimate), batchMean,
+          batchVariance};
 }
 
 static Ints trailingAxes(Node &n) {
@@ -72,31 +74,33 @@ static Ints trailingAxes(Node &n) {
 }
 
 static Tensors layerNormalization(Node &n) {
-  Tensor x = atLeastFloat32(n.input(0));
+  Tensor x = n.input(0);
   Ints axes = trailingAxes(n);
   double epsilon = n.attr("epsilon", 1e-5);
-  DType stash = dtypeFromOnnx(n.attr("stash_type", 1));
-  Tensor y = cast(normalize(x, axes, epsilon), n.input(0).dtype());
+  for (int64_t statistic : {1, 2})
+    n.setResultType(statistic, dtypeFromOnnx(n.attr("stash_type", 1)));
+  Tensor y = normalize(x, axes, epsilon);
   y = y * broadcast(n.input(1), x.shape());
   Tensors results{n.hasInput(2) ? y + broadcast(n.input(2), x.shape()) : y, Tensor(), Tensor()};
   if (n.hasOutput(1))
-    results[1] = cast(meanKeepingAxes(x, axes), stash);
+    results[1] = meanKeepingAxes(x, axes);
   if (n.hasOutput(2))
-    results[2] = cast(unsqueeze(1 / sqrt(variance(x, axes) + epsilon), axes), stash);
+    results[2] = unsqueeze(1 / sqrt(variance(x, axes) + epsilon), axes);
   return results;
 }
 
 static Tensor rmsNormalization(Node &n) {
-  Tensor x = atLeastFloat32(n.input(0));
+  Tensor x = n.input(0);
   n.ignore("stash_type");
+  n.setResultType(0, n.givenInput(1).dtype());
   Tensor factor = 1 / sqrt(meanKeepingAxes(x * x, trailingAxes(n)) + n.attr("epsilon", 1e-5));
   return cast(x * factor, n.input(1).dtype()) * broadcast(n.input(1), x.shape());
 }
 
 static Tensor instanceNormalization(Node &n) {
-  Tensor x = atLeastFloat32(n.input(0));
+  Tensor x = n.input(0);
   Tensor y = normalize(x, axisRange(2, x.rank()), n.attr("epsilon", 1e-5)) * perChannel(n, 1, x);
-  return cast(y + perChannel(n, 2, x), n.input(0).dtype());
+  return y + perChannel(n, 2, x);
 }
 
 /// `x` as [batch, group, channel of the group, ...]. If `isStrided`, the groups take turns.
@@ -112,21 +116,20 @@ static Tensor groupChannels(Node &n, Tensor x, bool isStrided) {
 }
 
 static Tensors groupNormalizationWithStatistics(Node &n) {
-  Tensor x = atLeastFloat32(n.input(0));
-  DType dtype = n.input(0).dtype();
+  Tensor x = n.input(0);
   bool isStrided = n.attr("strided", 0);
   double epsilon = n.attr("epsilon", 1e-5);
   Tensor groups = groupChannels(n, x, isStrided);
   Ints axes = axisRange(2, groups.rank());
   Tensor y = normalize(groups, axes, epsilon);
   y = reshape(isStrided ? moveAxis(y, 1, 2) : y, x.shape()) * perChannel(n, 1, x);
-  auto flat = [&](Tensor values) { return cast(reshape(values, product(values.shape())), dtype); };
-  return {cast(y + perChannel(n, 2, x), dtype), flat(mean(groups, axes)),
+  auto flat = [&](Tensor values) { return reshape(values, product(values.shape())); };
+  return {y + perChannel(n, 2, x), flat(mean(groups, axes)),
           flat(1 / sqrt(variance(groups, axes) + epsilon))};
 }
 
 static Tensor groupNormalization(Node &n) {
-  Tensor x = atLeastFloat32(n.input(0));
+  Tensor x = n.input(0);
   n.ignore("stash_type");
   Tensor y = groupChannels(n, x, /*isStrided=*/false);
   y = normalize(y, axisRange(2, y.rank()), n.attr("epsilon", 1e-5));
@@ -134,7 +137,7 @@ static Tensor groupNormalization(Node &n) {
   if (n.opset() >= 21)
     y = reshape(y, x.shape());
   y = y * perChannel(n, 1, y);
-  return cast(reshape(y + perChannel(n, 2, y), x.shape()), n.input(0).dtype());
+  return reshape(y + perChannel(n, 2, y), x.shape());
 }
 
 static Tensor lpNormalization(Node &n) {
@@ -142,9 +145,10 @@ static Tensor lpNormalization(Node &n) {
   int64_t p = n.attr("p", 2);
   if (p != 1 && p != 2)
     refuse("p is ", p, " but should be 1 or 2");
-  Tensor total = reduceKeepingAxes(Combiner::Sum, p == 1 ? abs(x) : x * x, n.attr("axis", -1));
-  total = select(equal(total, 0), 1, total);
-  return x / (p == 1 ? total : sqrt(total));
+  int64_t axis = n.attr("axis", -1);
+  Tensor norm =
+      normOf(x, p, [&](Tensor powers) { return reduceKeepingAxes(Combiner::Sum, powers, axis); });
+  return cast(cast(x, norm.dtype()) * (1 / select(equal(norm, 0), 1, norm)), x.dtype());
 }
 
 static Tensor localResponseNormalization(Node &n) {
@@ -168,7 +172,7 @@ void addNormalizationOperators(OperatorTable &ops) {
   ops.add("MeanVarianceNormalization", 9, [](Node &n) {
     Tensor x = n.input(0);
     Ints axes = n.attr("axes", Ints{0, 2, 3});
-    return (x - meanKeepingAxes(x, axes)) / unsqueeze(sqrt(variance(x, axes)) + 1e-9, axes);
+    return (x - meanKeepingAxes(x, axes)) / unsqueeze(rootOf(variance(x, axes), 2) + 1e-9, axes);
   });
 
   ops.addGraphcore("BatchNormalization",

@@ -9,35 +9,20 @@ namespace benday {
 const OperatorTable &OperatorTable::instance() {
   static const OperatorTable table = [] {
     OperatorTable ops;
-    addActivationOperators(ops);
-    addArithmeticOperators(ops);
-    addBoxOperators(ops);
-    addCastOperators(ops);
-    addConstantOperators(ops);
-    addControlFlowOperators(ops);
-    addCtcOperators(ops);
-    addIndexingOperators(ops);
-    addLoopOperators(ops);
-    addLossOperators(ops);
-    addMatrixOperators(ops);
-    addMlOperators(ops);
-    addNgramOperators(ops);
-    addNormalizationOperators(ops);
-    addOptimizerOperators(ops);
-    addQuantizationOperators(ops);
-    addRandomOperators(ops);
-    addRankingOperators(ops);
-    addRecurrentOperators(ops);
-    addReductionOperators(ops);
-    addRegionOperators(ops);
-    addResizeOperators(ops);
-    addSamplingOperators(ops);
-    addSelectionOperators(ops);
-    addSequenceOperators(ops);
-    addShapingOperators(ops);
-    addSignalOperators(ops);
-    addSlicingOperators(ops);
-    addWindowOperators(ops);
+    // These families move or convert elements, or else choose the type to compute in themselves.
+    for (auto add :
+         {addBoxOperators, addCastOperators, addConstantOperators, addControlFlowOperators,
+          addIndexingOperators, addLoopOperators, addMlOperators, addNgramOperators,
+          addQuantizationOperators, addRandomOperators, addRankingOperators, addSequenceOperators,
+          addShapingOperators, addSignalOperators, addSlicingOperators})
+      add(ops);
+    ops.markAsNarrow(llvm::to_vector(ops.entries.keys()));
+    for (auto add :
+         {addActivationOperators, addArithmeticOperators, addCtcOperators, addLossOperators,
+          addMatrixOperators, addNormalizationOperators, addOptimizerOperators,
+          addRecurrentOperators, addReductionOperators, addRegionOperators, addResizeOperators,
+          addSamplingOperators, addSelectionOperators, addWindowOperators})
+      add(ops);
     return ops;
   }();
   return table;

@@ -35,6 +35,11 @@ public:
   /// float inputs. Otherwise those of the dialect's ops serve it.
   void markWithoutGradient(llvm::StringRef name) { withoutGradient.insert(name); }
 
+  /// Says that these operators take narrow floats as they are; see `Node`. That is for those that
+  /// only move, compare or convert elements, and for those that are a single op of the dialect.
+  void markAsNarrow(ArrayRef<llvm::StringRef> names) { narrow.insert_range(names); }
+  bool isNarrow(llvm::StringRef name) const { return narrow.contains(name); }
+
   std::map<std::string, std::pair<int64_t, bool>> list() const;
   /// Null if there is none.
   const Entry *find(llvm::StringRef name, int64_t opset) const;
@@ -42,6 +47,7 @@ public:
 private:
   llvm::StringMap<std::map<int64_t, Entry>> entries;
   llvm::StringSet<> withoutGradient;
+  llvm::StringSet<> narrow;
 };
 
 } // namespace benday

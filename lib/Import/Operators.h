@@ -48,16 +48,18 @@ Tensor softplus(Tensor x);
 
 // Arithmetic.cpp.
 
-/// For statistics and other sums, which would overflow in float16.
-Tensor atLeastFloat32(Tensor x);
 /// `factor * x`, for integers too.
 Tensor scaled(double factor, Tensor x);
+/// `x * weights`, but 0 where the weight is 0, even for an infinity or a NaN.
+Tensor weighted(Tensor x, Tensor weights);
 Tensor roundHalfAway(Tensor x);
 
 // Casts.cpp.
 
 /// `x` as the float type `dtype`. If that has 8 bits, what is too large becomes its largest value.
-Tensor saturatingCast(Tensor x, DType dtype);
+Tensor saturatingCast(const Node &node, Tensor x, DType dtype);
+/// The integer of type `dtype` that is nearest to the float `x`.
+Tensor nearestInteger(Tensor x, DType dtype);
 
 // Indexing.cpp.
 
@@ -78,6 +80,11 @@ Tensor reduceLosses(Node &node, Tensor losses, Tensor count = {});
 
 /// The first or last index along `axis` of a largest or smallest element. The axis stays.
 Tensor indexOfExtreme(Combiner combiner, Tensor x, int64_t axis, bool last = false);
+/// The `p`th root of `total`, with a gradient of 0 and not NaN where that is 0.
+Tensor rootOf(Tensor total, int64_t p);
+/// The `p`-norm of `x`, given how to add up the powers. Those overflow long before the norm does,
+/// so it is computed and given in float64.
+Tensor normOf(Tensor x, int64_t p, llvm::function_ref<Tensor(Tensor)> addUp);
 /// For each element of the bool vector `flags`, how many are set up to and including it.
 Tensor runningCount(Tensor flags);
 

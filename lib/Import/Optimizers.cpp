@@ -24,6 +24,8 @@ static Tensors updateEach(Node &n, int64_t momentCount, UpdateFormula formula) {
                 llvm::map_to_vector(axisRange(2, 2 + momentCount), own));
     for (auto [role, tensor] : llvm::enumerate(updated))
       outputs[role * count + index] = tensor;
+    for (int64_t role : llvm::seq(momentCount + 1))
+      n.setResultType(role * count + index, n.givenInput(2 + index).dtype());
   }
   return outputs;
 }
@@ -83,6 +85,7 @@ void addOptimizerOperators(OperatorTable &ops) {
   ops.add("ai.onnx.preview.training.Momentum", 1, momentumStep);
   ops.add("ai.onnx.preview.training.Adam", 1, adamStep);
   ops.add("ai.onnx.preview.training.Gradient", 1, gradientsOfTensor);
+  ops.markAsNarrow({"ai.onnx.preview.training.Gradient"});
 }
 
 } // namespace benday

@@ -21,7 +21,8 @@ static Tensor centred(Tensor x, Tensor zeroPoint) {
   return zeroPoint ? wide - cast(zeroPoint, wide.dtype()) : wide;
 }
 
-static Tensor saturate(Tensor real, Tensor zeroPoint, DType dtype, bool saturatesFloats = true) {
+static Tensor saturate(Node &n, Tensor real, Tensor zeroPoint, DType dtype,
+                       bool saturatesFloats = true) {
   const DTypeInfo &info = infoOf(dtype);
   if (info.bits > (info.kind == 'f' ? 8 : 16))
     refuse("quantizing to ", info.name, " is not supported; use a type of fewer bits");
@@ -29,7 +30,7 @@ static Tensor saturate(Tensor real, Tensor zeroPoint, DType dtype, bool saturate
   y = info.kind == 'f' ? y : round(y);
   y = zeroPoint ? y + cast(zeroPoint, y.dtype()) : y;
   if (info.kind == 'f')
-    return saturatesFloats ? saturatingCast(y, dtype) : cast(y, dtype);
+    return saturatesFloats ? saturatingCast(n, y, dtype) : cast(y, dtype);
   int64_t count = int64_t(1) << info.bits;
   int64_t least = info.kind == 'i' ? -count / 2 : 0;
   return cast(clamp(y, least, least + count - 1), dtype);
@@ -55,7 +56,7 @@ static DType realTypeOf(Tensor scale) {
 static Tensor quantizeLinear(Node &n) {
   auto [scale, zeroPoint] = scaleAndZeroPoint(n);
   DType precision = typeFrom(n, "precision", realTypeOf(scale));
-  return saturate(cast(n.input(0), precision) / cast(scale, precision), zeroPoint,
+  return saturate(n, cast(n.input(0), precision) / cast(scale, precision), zeroPoint,
                   typeFrom(n, "output_dtype", zeroPoint ? zeroPoint.dtype() : DType::UInt8),
                   n.attr("saturate", 1));
 }
@@ -72,8 +73,8 @@ static Tensors dynamicQuantizeLinear(Node &n) {
   Tensor least = min(reduce(Combiner::Min, x, all), 0);
   Tensor range = max(reduce(Combiner::Max, x, all), 0) - least;
   Tensor scale = select(equal(range, 0), 1, range) / 255;
-  Tensor zeroPoint = saturate(-least / scale, {}, DType::UInt8);
-  return {saturate(x / scale, zeroPoint, DType::UInt8), scale, zeroPoint};
+  Tensor zeroPoint = saturate(n, -least / scale, {}, DType::UInt8);
+  return {saturate(n, x / scale, zeroPoint, DType::UInt8), scale, zeroPoint};
 }
 
 /// Input `index` less the zero point in input `zeroPoint`, which may vary along `axis`.
@@ -88,7 +89,7 @@ static Tensor requantize(Node &n, Tensor sums, int64_t firstAxis, int64_t second
   };
   Tensor factor = scale(1, firstAxis) * scale(4, secondAxis);
   factor = factor / scale(6, firstAxis);
-  return saturate(cast(sums, DType::Float32) * factor, spreadOver(sums, n.input(7), firstAxis),
+  return saturate(n, cast(sums, DType::Float32) * factor, spreadOver(sums, n.input(7), firstAxis),
                   n.input(7).dtype());
 }
 

@@ -203,7 +203,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
         stack(llvm::map_to_vector(runs, [&](CellRun &run) { return run.lastStates[state]; }),
               1 - batchAxis));
   for (auto [state, last] : llvm::zip(carried, llvm::drop_begin(results)))
-    n.lastingState().store(state, last);
+    n.lastingState().store(state, castLazily(last, state.dtype()));
   results.truncate(1 + kind.stateNames.size());
   return results;
 }
@@ -215,8 +215,8 @@ static CellRun runLstm(Node &n, const Cell &cell, Tensor x, Tensors states, cons
   auto [h, firstH] = n.carry("h", states[0]);
   auto [c, firstC] = n.carry("c", states[1]);
   CellRun run = runCell(cell, x, {firstH, firstC}, steps);
-  n.lastingState().store(h, run.lastStates[0]);
-  n.lastingState().store(c, run.lastStates[1]);
+  n.lastingState().store(h, castLazily(run.lastStates[0], h.dtype()));
+  n.lastingState().store(c, castLazily(run.lastStates[1], c.dtype()));
   n.lastingState().loops.push_back(run.outputs[0].value().getDefiningOp<ScanOp>());
   return run;
 }

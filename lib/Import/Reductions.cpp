@@ -20,11 +20,20 @@ Tensor runningCount(Tensor flags) {
   })[1];
 }
 
+Tensor rootOf(Tensor total, int64_t p) {
+  if (p == 1)
+    return total;
+  Tensor isZero = equal(total, 0), safe = select(isZero, 1, total);
+  return select(isZero, 0, p == 2 ? sqrt(safe) : pow(safe, 1 / static_cast<double>(p)));
+}
+
+Tensor normOf(Tensor x, int64_t p, llvm::function_ref<Tensor(Tensor)> addUp) {
+  x = cast(x, DType::Float64);
+  return rootOf(addUp(p == 1 ? abs(x) : p == 2 ? x * x : pow(abs(x), p)), p);
+}
+
 static Tensor euclideanNorm(Tensor x, IntsRef axes) {
-  Tensor squares = sum(x * x, axes);
-  // The root has no slope at 0, where the norm's gradient is taken to be 0.
-  Tensor isZero = equal(squares, 0);
-  return select(isZero, 0, sqrt(select(isZero, 1, squares)));
+  return cast(normOf(x, 2, [&](Tensor squares) { return sum(squares, axes); }), x.dtype());
 }
 
 static Tensor logSumExp(Tensor x, IntsRef axes) {
@@ -80,12 +89,13 @@ void addReductionOperators(OperatorTable &ops) {
             [](Tensor x, IntsRef axes) { return reduce(Combiner::Product, x, axes); });
   reduction("ReduceSumSquare", [](Tensor x, IntsRef axes) { return sum(x * x, axes); });
   reduction("ReduceL1", [](Tensor x, IntsRef axes) { return sum(abs(x), axes); });
-  reduction("ReduceL2", throughFloats<euclideanNorm>);
+  reduction("ReduceL2", euclideanNorm);
   reduction("ReduceLogSum", throughFloats<logSum>);
   reduction("ReduceLogSumExp", throughFloats<logSumExp>);
 
   ops.add("ArgMax", 1, [](Node &n) { return argExtreme(n, Combiner::Max); });
   ops.add("ArgMin", 1, [](Node &n) { return argExtreme(n, Combiner::Min); });
+  ops.markAsNarrow({"ReduceMax", "ReduceMin", "ArgMax", "ArgMin"});
   ops.add("CumSum", 11, [](Node &n) { return accumulate(n, Combiner::Sum); });
   ops.add("CumProd", 26, [](Node &n) { return accumulate(n, Combiner::Product); });
 }

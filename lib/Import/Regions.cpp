@@ -36,7 +36,7 @@ static Tensor readRegions(Node &n, int64_t count) {
   for (int64_t size : n.input(0).shape())
     requireFixed(size, "pooling regions");
   requireShape(n.input(1), {n.input(1).size(0), count}, "the input \"rois\"");
-  return detach(atLeastFloat32(n.input(1)));
+  return detach(n.input(1));
 }
 
 /// Two taps for each sample of a bilinear interpolation. `start` and `length` are [regions, 1, 1].
@@ -62,14 +62,15 @@ static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, int64_t size
   // The taps beyond the count repeat the last sample, which does not change a maximum.
   if (isMean)
     weights = select(sample < count, weights / count, 0);
-  return {
-      clamp(cast(below, DType::Int64) + tap % 2, 0, size - 1),
-      [weights](Tensor x, IntsRef shape) { return x * cast(reshape(weights, shape), x.dtype()); }};
+  return {clamp(cast(below, DType::Int64) + tap % 2, 0, size - 1),
+          [weights](Tensor x, IntsRef shape) {
+            return weighted(x, cast(reshape(weights, shape), x.dtype()));
+          }};
 }
 
 static Tensor roiAlign(Node &n) {
   Tensor corners = readRegions(n, 4) * n.attr("spatial_scale", 1.0);
-  Tensor x = atLeastFloat32(n.input(0));
+  Tensor x = n.input(0);
   auto combiner = n.choice<Combiner>("mode", {{"avg", Combiner::Sum}, {"max", Combiner::Max}});
   bool isCentred =
       n.opset() >= 16 && n.choice<bool>("coordinate_transformation_mode",
@@ -87,7 +88,7 @@ static Tensor roiAlign(Node &n) {
   Taps rows = taps(1, "output_height", x.size(2));
   Taps columns = taps(0, "output_width", x.size(3));
   Tensor batch = integerVector(n.input(2), corners.size(0), "the input \"batch_indices\"");
-  return cast(poolTaps(combiner, x, batch, rows, columns), n.input(0).dtype());
+  return poolTaps(combiner, x, batch, rows, columns);
 }
 
 static Tensor maxRoiPool(Node &n) {

@@ -115,7 +115,7 @@ static Tensor deformConv(Node &n) {
     refuse("offset_group is ", sets, ", which does not divide the ", x.size(1), " channels");
   requireShape(n.input(2), join({{batch, sets * taps * rank}, places}), "the input \"offset\"");
 
-  Tensor offsets = reshape(atLeastFloat32(n.input(2)), join({batch * sets, kernel, rank, places}));
+  Tensor offsets = reshape(n.input(2), join({batch * sets, kernel, rank, places}));
   Ints samples{batch * sets, taps * product(places)};
   Tensors coordinates;
   for (int64_t axis : llvm::seq(rank)) {
@@ -136,7 +136,33 @@ static Tensor deformConv(Node &n) {
   return addChannelBias(reshape(y, shape), n.optionalInput(3));
 }
 
+/// ONNX's function body squeezes a batch of one away, and divides by 0 for an axis of one pixel.
+static Tensor affineGrid(Node &n) {
+  Tensor theta = n.input(0);
+  Ints sizes = n.constantSizes(1);
+  if (sizes.size() != 4 && sizes.size() != 5)
+    refuse("the size ", toString(sizes), " should have 4 or 5 entries");
+  IntsRef image = IntsRef(sizes).drop_front(2);
+  int64_t rank = std::ssize(image);
+  requireShape(theta, {sizes[0], rank, rank + 1}, "the input \"theta\"");
+  bool alignsCorners = n.attr("align_corners", 0);
+  auto column = [&](int64_t index) {
+    return unsqueeze(pick(theta, 2, index), axisRange(1, 1 + rank));
+  };
+  Tensor grid = column(rank);
+  for (int64_t axis : llvm::seq(rank)) {
+    int64_t size = image[axis];
+    requireFixed(size, "an axis of a grid");
+    Tensor fromCentre = cast(2 * iota(n.builder(), size) + 1 - size, theta.dtype());
+    Tensor places = fromCentre / std::max<int64_t>(alignsCorners ? size - 1 : size, 1);
+    // The matrix lists the last axis first.
+    grid = grid + column(rank - 1 - axis) * alongAxis(places, 1 + axis, rank + 2);
+  }
+  return grid;
+}
+
 void addSamplingOperators(OperatorTable &ops) {
+  ops.add("AffineGrid", 20, affineGrid);
   ops.add("GridSample", 16, gridSample);
   ops.add("DeformConv", 19, deformConv);
 }

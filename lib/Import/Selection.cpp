@@ -183,6 +183,7 @@ void addSelectionOperators(OperatorTable &ops) {
   ops.add("Compress", 9, compress);
   ops.add("Unique", 11, uniqueSlices);
   ops.add("NonMaxSuppression", 10, nonMaxSuppression);
+  ops.markAsNarrow({"NonZero", "Compress", "Unique"});
   // Gradients are not taken across parts.
   ops.markWithoutGradient("Unique");
 }

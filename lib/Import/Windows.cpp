@@ -287,13 +287,20 @@ static Tensor maxUnpool(Node &n) {
     shape.push_back((size - 1) * geometry.strides[axis] + sizes[axis] - geometry.low[axis] -
                     geometry.high[axis]);
   }
+  Ints wanted = shape;
+  if (n.hasInput(2)) {
+    requireShape(n.input(2), x.rank(), "the input \"output_shape\"");
+    wanted = n.constantInts(2);
+    checkBroadcast({}, wanted);
+  }
+  // MaxPool counts places in its whole input. ONNX's evaluator alone takes them to be in the part
+  // that the windows cover.
+  if (n.author() != Author::Onnx)
+    shape = wanted;
   Tensor zeros = full(n.builder(), x.dtype(), product(shape), 0);
   Tensor indices = checkedIndices(reshape(n.input(1), count), zeros.size(0));
   Tensor y = reshape(scatter(Combiner::Last, zeros, indices, reshape(x, count), 0), shape);
-  if (!n.hasInput(2))
-    return y;
-  requireShape(n.input(2), x.rank(), "the input \"output_shape\"");
-  Ints growth = n.constantInts(2);
+  Ints growth = wanted;
   for (auto [more, size] : llvm::zip(growth, shape))
     more -= size;
   return padLastAxes(y, 0, Ints(x.rank(), 0), growth);
@@ -325,15 +332,11 @@ static Tensor columnsToImage(Node &n) {
                join({outer, image}));
 }
 
-/// The p-norm, given how to add up the powers.
-static Tensor poolNorm(Node &n, llvm::function_ref<Tensor(Tensor)> total) {
-  Tensor x = n.input(0);
+static Tensor poolNorm(Node &n, llvm::function_ref<Tensor(Tensor)> addUp) {
   int64_t p = n.attr("p", 2);
   if (p < 1)
     refuse("p is ", p, " but should be at least 1");
-  if (p <= 2)
-    return p == 1 ? total(abs(x)) : sqrt(total(x * x));
-  return pow(total(pow(abs(x), p)), 1 / static_cast<double>(p));
+  return cast(normOf(n.input(0), p, addUp), n.input(0).dtype());
 }
 
 static Ints imageAxes(Node &n) { return axisRange(2, n.input(0).rank()); }
@@ -358,6 +361,7 @@ void addWindowOperators(OperatorTable &ops) {
           [](Node &n) { return unsqueeze(mean(n.input(0), imageAxes(n)), imageAxes(n)); });
   ops.add("GlobalMaxPool", 1,
           [](Node &n) { return reduceKeepingAxes(Combiner::Max, n.input(0), imageAxes(n)); });
+  ops.markAsNarrow({"MaxPool", "MaxUnpool", "GlobalMaxPool"});
   ops.add("GlobalLpPool", 2, [](Node &n) {
     return poolNorm(n, [&](Tensor x) { return reduceKeepingAxes(Combiner::Sum, x, imageAxes(n)); });
   });

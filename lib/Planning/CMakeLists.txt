@@ -10,6 +10,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   KernelQueue.cpp
   Loops.cpp
   LowerToLinalg.cpp
+  NarrowFactors.cpp
   Outline.cpp
   Placement.cpp
   Plan.cpp

@@ -1,5 +1,7 @@
 #include "Constness.h"
 
+#include "NarrowFactors.h"
+
 namespace benday {
 
 Constness::Constness(Operation *function) {
@@ -11,6 +13,9 @@ Constness::Constness(Operation *function) {
     Operation *user = kernel ? kernel.getBody()->getTerminator() : op;
     if (llvm::all_of(user->getOperands(), [&](Value operand) { return (*this)(operand); }))
       constants.insert(op->result_begin(), op->result_end());
+    else
+      for (Value factor : llvm::make_filter_range(op->getOperands(), isNarrowFactor))
+        constants.erase(factor);
   });
 }
 

@@ -1,4 +1,5 @@
 #include "Constness.h"
+#include "NarrowFactors.h"
 
 #include "benday/Planning/Passes.h"
 
@@ -242,6 +243,8 @@ private:
 
 struct FusePass : impl::FusePassBase<FusePass> {
   void runOnOperation() override {
+    // No earlier, or the equal conversions of two products would be merged and go to memory.
+    readFactorsNarrow(getOperation());
     // Inner blocks come first, while the values that they take from outside are as analysed.
     Constness isConstant(getOperation());
     SmallVector<mlir::Block *> blocks;

@@ -3,12 +3,14 @@
 import numpy as np
 import onnx
 import pytest
+import torch
 
 import benday
 from support import assert_close, parse, randn, run_onnxruntime
 
 MIN, MAX = -(2**63), 2**63 - 1
 NAN, INF = float("nan"), float("inf")
+LARGEST = float(np.finfo(np.float32).max)
 FIVE = [0, 1, 2, 3, 4]
 SIGNAL = [[[1, 2, 3, 4, 5]]]
 
@@ -122,6 +124,18 @@ CASES = [
     ("Pow", [(3, -1, 2), (39, 101, -1)], {}, [3**39, -1, 0]),
     ("Gemm", [[[1]], [[3]], [5]], {"alpha": 2.0, "beta": 0.5}, [[8.5]]),
     ("Cast", [np.array([1 + 2**-11 + 2**-40])], {"to": 10}, [1 + 2**-10]),
+    ("Gemm", [[[1, 2]], [[3], [4]], [NAN]], {"beta": 0.0}, [[11]]),
+    ("Clip", [[-INF, INF]], {"opset": 6}, [-LARGEST, LARGEST]),
+    ("Clip", [[-1, INF]], {"opset": 10, "min": 0.0}, [0, LARGEST]),
+    ("OneHot", [(-1, 1), 2, [0, 1]], {"opset": 9}, [[0, 0], [0, 1]]),
+    ("OneHot", [(-1, 1), 2, [0, 1]], {"opset": 11}, [[0, 1], [0, 1]]),
+    # Their definitions end in "otherwise 0".
+    *((op, [[NAN]], {}, [0]) for op in ("ThresholdedRelu", "Shrink")),
+    # A step on the way would overflow or underflow.
+    ("ReduceL2", [[3e30, 4e30]], {}, [5e30]),
+    ("LpNormalization", [[[3e30, 4e30], [3e-30, 4e-30]]], {}, [[0.6, 0.8]] * 2),
+    ("LpPool", [[[[2e20, 0]]]], {"kernel_shape": [2], "p": 3}, [[[2e20]]]),
+    ("GlobalLpPool", [[[[3e30, 4e30]]]], {}, [[[5e30]]]),
 ]
 
 
@@ -130,6 +144,104 @@ def test_value(op, inputs, attributes, expected):
     (y,) = run(op, *inputs, **attributes)
     assert y.shape == np.shape(expected)
     np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("op", ["Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Asin", "Acos"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_functions_over_their_whole_range(op, dtype):
+    info = np.finfo(dtype)
+    sizes = [
+        0,
+        1e-30,
+        1e-4,
+        0.5,
+        1 - info.eps,
+        1,
+        1 + info.eps,
+        2,
+        30,
+        89,
+        710,
+        1e20,
+        info.max,
+        INF,
+    ]
+    x = np.array([*sizes, *np.negative(sizes), NAN], dtype)
+    exact = getattr(np, op.lower().replace("a", "arc", op[0] == "A"))(x.astype("d")).astype(dtype)
+    np.testing.assert_allclose(run(op, x)[0], exact, rtol=16 * info.eps)
+
+
+@pytest.mark.parametrize(
+    ("opset", "to", "expected"),
+    [
+        (21, "FLOAT8E4M3FNUZ", [NAN, NAN, 240]),
+        (23, "FLOAT8E5M2FNUZ", [NAN, NAN, 57344]),
+        (24, "FLOAT8E4M3FNUZ", [240, -240, 240]),
+        (21, "FLOAT8E4M3FN", [448, -448, 448]),
+    ],
+)
+def test_infinity_as_a_float_of_8_bits(opset, to, expected):
+    x, code = [INF, -INF, 1e9], getattr(onnx.TensorProto, to)
+    zero = np.zeros((), onnx.helper.tensor_dtype_to_np_dtype(code))
+    for (y,) in (
+        run("Cast", x, to=code, opset=opset),
+        run("QuantizeLinear", x, 1, zero, opset=opset),
+    ):
+        np.testing.assert_array_equal(y.astype("f"), expected)
+
+
+@pytest.mark.parametrize("size", [(1, 1, 3, 4), (2, 3, 1, 5), (1, 2, 2, 1, 3)])
+@pytest.mark.parametrize("corners", [0, 1])
+@pytest.mark.filterwarnings("ignore:Since version")
+def test_affine_grid_with_axes_of_one(size, corners):
+    theta = randn(size[0], len(size) - 2, len(size) - 1)
+    expected = torch.nn.functional.affine_grid(torch.tensor(theta), size, bool(corners))
+    assert_close(run("AffineGrid", theta, size, align_corners=corners), [expected.numpy()])
+
+
+def test_unpooling_puts_each_element_where_max_pool_found_it():
+    source = parse(
+        """g (float[1,2,5,5] x) => (y) { size = Shape(x)
+            best, places = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+            y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(best, places, size) }"""
+    )
+    source.producer_name = "tf2onnx"
+    x = randn(1, 2, 5, 5)
+    pooled = torch.nn.functional.max_pool2d(torch.tensor(x), 2, return_indices=True)
+    expected = torch.nn.functional.max_unpool2d(*pooled, 2, output_size=x.shape).numpy()
+    assert_close(benday.compile(source)(x) + run_onnxruntime(source, x=x), [expected] * 2)
+
+
+def test_a_region_outside_the_image_reads_no_pixel():
+    (y,) = run("RoiAlign", NAN * ones(1, 1, 3, 3), [[9, 9, 12, 12]], (0,))
+    assert y.item() == 0
+
+
+F = torch.nn.functional
+SINGULAR = [
+    ("Asin(x)", torch.asin, [-1, 0, 1]),
+    ("Acos(x)", torch.acos, [-1, 0, 1]),
+    ("Acosh(x)", torch.acosh, [1, 2, 1e10]),
+    ("Sinh(x)", torch.sinh, [-80, 0, 80]),
+    ("Cosh(x)", torch.cosh, [-80, 0, 80]),
+    ("HardSwish(x)", F.hardswish, [-3, 0, 3]),
+    ("HardSigmoid<alpha = 0.16666667>(x)", F.hardsigmoid, [-3, 0, 3]),
+    ("ReduceL2(x)", torch.linalg.vector_norm, [0, 0, 0]),
+    ("GlobalLpPool(x)", lambda x: F.lp_pool1d(x, 2, 3), [0, 0, 0]),
+    ("LpPool<p = 4, kernel_shape = [3]>(x)", lambda x: F.lp_pool1d(x, 4, 3), [0, 0, 0]),
+    ("ai.graphcore.Atan2(x, x)", lambda x: torch.atan2(x, x), [0, 0, 0]),
+]
+
+
+@pytest.mark.parametrize(("call", "function", "points"), SINGULAR, ids=[c[0] for c in SINGULAR])
+def test_gradients_at_singular_points(call, function, points):
+    source = parse(f"g (float[1,1,3] x) => (loss) {{ y = {call} loss = ReduceSum(y) }}")
+    source.opset_import.append(onnx.helper.make_opsetid("ai.graphcore", 1))
+    x = torch.tensor(tensor([[points]]), requires_grad=True)
+    function(x).sum().backward()
+    gradient = benday.compile(source, loss="loss", wrt=["x"])(tensor([[points]]))[-1]
+    np.testing.assert_allclose(gradient, x.grad, rtol=1e-5)
 
 
 def test_an_uneven_split_ends_short():

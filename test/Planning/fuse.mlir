@@ -68,3 +68,31 @@ func.func @constant_work_stays_apart(%x: tensor<100xf32>) -> tensor<100xf32> {
   %y = benday.mul %x, %deviation : tensor<100xf32>
   return %y : tensor<100xf32>
 }
+
+// The weights are converted as they are read, though that follows from constants alone.
+// CHECK-LABEL: @narrow_weights(
+// CHECK: benday.broadcast {{.*}} -> tensor<7x90xf16>
+// CHECK-NEXT: benday.kernel
+// CHECK-NEXT: benday.cast
+// CHECK-NEXT: benday.mul
+// CHECK-NEXT: benday.reduce
+func.func @narrow_weights(%x: tensor<7x90xf32>) -> tensor<7xf32> {
+  %w = benday.weight "w" : tensor<90xf16>
+  %wide = benday.cast %w : tensor<90xf16> -> tensor<90xf32>
+  %rows = benday.broadcast %wide : tensor<90xf32> -> tensor<7x90xf32>
+  %products = benday.mul %x, %rows : tensor<7x90xf32>
+  %y = benday.reduce sum %products [1] : tensor<7x90xf32> -> tensor<7xf32>
+  return %y : tensor<7xf32>
+}
+
+// CHECK-LABEL: @negative_narrow_weights_for_many_rows(
+// CHECK: benday.cast {{.*}} -> tensor<90xf32>
+// CHECK: benday.broadcast {{.*}} -> tensor<8x90xf32>
+func.func @negative_narrow_weights_for_many_rows(%x: tensor<8x90xf32>) -> tensor<8xf32> {
+  %w = benday.weight "w" : tensor<90xf16>
+  %wide = benday.cast %w : tensor<90xf16> -> tensor<90xf32>
+  %rows = benday.broadcast %wide : tensor<90xf32> -> tensor<8x90xf32>
+  %products = benday.mul %x, %rows : tensor<8x90xf32>
+  %y = benday.reduce sum %products [1] : tensor<8x90xf32> -> tensor<8xf32>
+  return %y : tensor<8xf32>
+}

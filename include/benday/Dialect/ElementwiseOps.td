@@ -80,9 +80,13 @@ def Benday_SelectOp : Benday_Op<"select", [
 
 def Benday_CastOp : Benday_Op<"cast", [Pure, Elementwise, AllShapesMatch<["input", "result"]>]> {
   let summary = "Converts to another element type, as C does";
-  let arguments = (ins Benday_Tensor:$input);
+  let description = [{
+    A `lazy` cast from float32 to a narrower float rounds only if its result goes to memory, as
+    every other op on such floats does.
+  }];
+  let arguments = (ins Benday_Tensor:$input, UnitAttr:$lazy);
   let results = (outs Benday_Tensor:$result);
-  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+  let assemblyFormat = "(`lazy` $lazy^)? $input attr-dict `:` type($input) `->` type($result)";
 }
 
 def Benday_BitcastOp : Benday_Op<"bitcast", [Pure, Elementwise, AllShapesMatch<["input", "result"]>]> {

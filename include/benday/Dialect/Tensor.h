@@ -90,6 +90,10 @@ Tensor cos(Tensor x);
 Tensor floor(Tensor x);
 Tensor round(Tensor x);
 Tensor cast(Tensor x, DType dtype);
+/// A narrower float as float32, and anything else as it is.
+Tensor atLeastFloat32(Tensor x);
+/// The way back, which rounds only what goes to memory. See `benday.cast`.
+Tensor castLazily(Tensor x, DType dtype);
 Tensor bitcast(Tensor x, DType dtype);
 Tensor detach(Tensor x);
 

@@ -21,6 +21,7 @@ enum class Mapping : uint8_t {
 };
 
 struct ResizeMethod {
+  Author author = Author::Onnx;
   Interpolation interpolation = Interpolation::Nearest;
   Mapping mapping = Mapping::Asymmetric;
   Rounding rounding = Rounding::Legacy;
@@ -40,7 +41,7 @@ struct ResizedAxis {
 } // namespace
 
 static ResizeMethod readResizeMethod(Node &n) {
-  ResizeMethod method;
+  ResizeMethod method{.author = n.author()};
   method.interpolation = n.choice<Interpolation>("mode", {{"nearest", Interpolation::Nearest},
                                                           {"linear", Interpolation::Linear},
                                                           {"bilinear", Interpolation::Linear},
@@ -67,13 +68,15 @@ static ResizeMethod readResizeMethod(Node &n) {
 }
 
 /// Where in the input the result's element `index` lies.
-static double sourcePlace(Mapping mapping, const ResizedAxis &axis, int64_t index) {
+static double sourcePlace(const ResizeMethod &method, const ResizedAxis &axis, int64_t index) {
   auto i = static_cast<double>(index);
   auto from = static_cast<double>(axis.from);
   auto to = static_cast<double>(axis.to);
   double width = from * axis.scale;
   double halfPixel = (i + 0.5) / axis.scale - 0.5;
-  switch (mapping) {
+  // Where a scale gives a fractional length, ONNX's evaluator alone aligns the corners of that.
+  double lastIndex = (method.author == Author::Onnx ? width : to) - 1;
+  switch (method.mapping) {
   case Mapping::HalfPixel:
     return halfPixel;
   case Mapping::HalfPixelSymmetric:
@@ -83,11 +86,11 @@ static double sourcePlace(Mapping mapping, const ResizedAxis &axis, int64_t inde
   case Mapping::TensorFlowHalfPixel:
     return halfPixel + 0.5;
   case Mapping::AlignCorners:
-    return axis.to > 1 ? i * (from - 1) / (width - 1) : 0;
+    return axis.to > 1 ? i * (from - 1) / lastIndex : 0;
   case Mapping::Asymmetric:
     return i / axis.scale;
   case Mapping::Crop:
-    return (axis.first + (axis.last - axis.first) * (axis.to > 1 ? i / (width - 1) : 0.5)) *
+    return (axis.first + (axis.last - axis.first) * (axis.to > 1 ? i / lastIndex : 0.5)) *
            (from - 1);
   }
   llvm_unreachable("covered switch");
@@ -107,6 +110,22 @@ static double nearestPlace(Rounding rounding, double place, double scale) {
     return scale < 1 ? std::ceil(place) : std::floor(place);
   }
   llvm_unreachable("covered switch");
+}
+
+/// The pixel that a framework takes for the place `index / scale`. They work in float32, so where
+/// that is a whole number, they may land just below it. PyTorch multiplies by the inverse of the
+/// scale, and ONNX Runtime divides. Null if the exact pixel is as good a choice as theirs.
+static std::optional<double> pixelInFloat32(const ResizeMethod &method, const ResizedAxis &axis,
+                                            int64_t index) {
+  bool roundsDown =
+      method.rounding == Rounding::Down || (method.rounding == Rounding::Legacy && axis.scale >= 1);
+  if (method.mapping != Mapping::Asymmetric || !roundsDown)
+    return std::nullopt;
+  float byProduct = std::floor(static_cast<float>(index) * static_cast<float>(1 / axis.scale));
+  float byQuotient = std::floor(static_cast<float>(index) / static_cast<float>(axis.scale));
+  if (method.author == Author::PyTorch || byProduct == byQuotient)
+    return byProduct;
+  return std::nullopt;
 }
 
 static double filterWeight(const ResizeMethod &method, double distance) {
@@ -155,15 +174,18 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
       weights[at] /= total == 0 ? 1 : total;
   }
 
-  auto weighted = [&](size_t first, size_t count) {
-    Tensor shares = n.makeVector(ArrayRef(weights).slice(first, count), x.dtype());
-    return takeKnown(n, x, IntsRef(indices).slice(first, count), axis.axis) *
-           alongAxis(shares, axis.axis, x.rank());
+  auto pixels = [&](size_t first, size_t count) {
+    return takeKnown(n, x, IntsRef(indices).slice(first, count), axis.axis);
+  };
+  auto shares = [&](size_t first, size_t count) {
+    return alongAxis(n.makeVector(ArrayRef(weights).slice(first, count), x.dtype()), axis.axis,
+                     x.rank());
   };
   // Few taps are often views. Many are one gather, so that the code does not grow with them.
   constexpr int64_t kMostSeparateTaps = 4;
   if (taps > kMostSeparateTaps) {
-    Tensor terms = weighted(0, indices.size());
+    // Some of these taps lie beyond the filter's reach.
+    Tensor terms = weighted(pixels(0, indices.size()), shares(0, indices.size()));
     IntsRef shape = x.shape();
     return sum(reshape(terms, join({shape.take_front(axis.axis),
                                     {taps, axis.to},
@@ -172,14 +194,12 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
   }
   Tensors terms;
   for (size_t first = 0; first < indices.size(); first += axis.to)
-    terms.push_back(weighted(first, axis.to));
+    terms.push_back(pixels(first, axis.to) * shares(first, axis.to));
   return addAll(terms);
 }
 
 static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
                          Tensor &isOutside) {
-  if (axis.to == axis.from && axis.scale == 1 && axis.first == 0 && axis.last == 1)
-    return x;
   requireFixed(std::min(axis.from, axis.to), "resizing an axis");
   if (axis.to == 0)
     return narrow(x, axis.axis, 0, 0);
@@ -192,7 +212,7 @@ static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const Re
   SmallVector<double> places;
   for (int64_t index : llvm::seq(axis.to)) {
     // Rounding errors must not decide on which side of a tie or an edge a place falls.
-    double place = sourcePlace(method.mapping, axis, index);
+    double place = sourcePlace(method, axis, index);
     double half = std::round(2 * place) / 2;
     places.push_back(std::abs(place - half) < 1e-9 ? half : place);
   }
@@ -202,20 +222,55 @@ static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const Re
   }
   if (method.interpolation != Interpolation::Nearest)
     return interpolate(n, x, method, axis, places);
-  Ints indices = llvm::map_to_vector(places, [&](double place) {
-    return clampedIndex(nearestPlace(method.rounding, place, axis.scale), axis);
+  Ints indices = llvm::map_to_vector(llvm::seq(axis.to), [&](int64_t index) {
+    double exact = nearestPlace(method.rounding, places[index], axis.scale);
+    return clampedIndex(pixelInFloat32(method, axis, index).value_or(exact), axis);
   });
   return takeKnown(n, x, indices, axis.axis);
 }
 
+/// Whether `axis`, one of `all`, is copied. A scale that is too near 1 to change the length still
+/// moves the places, except where the tools take a short cut: ONNX Runtime if no length changes,
+/// and PyTorch always in linear mode and never in cubic mode.
+static bool staysAsItIs(const ResizeMethod &method, const ResizedAxis &axis,
+                        ArrayRef<ResizedAxis> all) {
+  auto keepsLength = [](const ResizedAxis &each) {
+    return each.to == each.from && each.first == 0 && each.last == 1;
+  };
+  if (axis.scale == 1 || !keepsLength(axis))
+    return keepsLength(axis);
+  if (method.author == Author::PyTorch && method.interpolation != Interpolation::Nearest)
+    return method.interpolation == Interpolation::Linear;
+  return llvm::all_of(all, keepsLength);
+}
+
 static Tensor resizeAxes(Node &n, const ResizeMethod &method, ArrayRef<ResizedAxis> axes) {
-  Tensor x = n.input(0);
-  if (!x.isFloat() && method.interpolation != Interpolation::Nearest)
-    refuse("only floats can be interpolated; add a Cast, or use the mode \"nearest\"");
+  bool interpolates = method.interpolation != Interpolation::Nearest;
+  Tensor x = interpolates ? n.input(0) : n.givenInput(0);
+  DType dtype = x.dtype();
+  if (interpolates && dtype == DType::Bool)
+    refuse("bools cannot be interpolated; add a Cast, or use the mode \"nearest\"");
+  if (interpolates && !x.isFloat())
+    x = cast(x, infoOf(dtype).bits <= 8 ? DType::Float32 : DType::Float64);
   Tensor isOutside = full(n.builder(), DType::Bool, {}, 0);
   for (const ResizedAxis &axis : axes)
-    x = resizeAxis(n, x, method, axis, isOutside);
-  return method.mapping == Mapping::Crop ? select(isOutside, method.extrapolation, x) : x;
+    if (!staysAsItIs(method, axis, axes))
+      x = resizeAxis(n, x, method, axis, isOutside);
+  if (method.mapping == Mapping::Crop)
+    x = select(isOutside, method.extrapolation, x);
+  return x.dtype() == dtype ? x : nearestInteger(x, dtype);
+}
+
+/// The simple fraction that the float32 `scale` stands for, or else `scale`. As it is, 0.2f is a
+/// little more than a fifth, and would put every place a little before its pixel.
+static double intendedScale(double scale) {
+  constexpr int kLargestTerm = 4096;
+  for (int term = 1; term <= kLargestTerm; ++term) {
+    double fraction = scale < 1 ? term / std::round(term / scale) : std::round(term * scale) / term;
+    if (static_cast<float>(fraction) == static_cast<float>(scale))
+      return fraction;
+  }
+  return scale;
 }
 
 static SmallVector<ResizedAxis> axesByScales(Tensor x, IntsRef axes, ArrayRef<double> scales) {
@@ -229,7 +284,7 @@ static SmallVector<ResizedAxis> axesByScales(Tensor x, IntsRef axes, ArrayRef<do
       requireFixed(from, "resizing an axis");
     // In float32, as exporters mean it: 10 * 0.7f is 7, though the exact product is less.
     int64_t to = scale == 1 ? from : static_cast<int64_t>(float(from) * float(scale));
-    result.push_back({normalizeAxis(axis, x.rank()), from, to, scale});
+    result.push_back({normalizeAxis(axis, x.rank()), from, to, intendedScale(scale)});
   }
   return result;
 }
@@ -256,7 +311,7 @@ static SmallVector<ResizedAxis> axesBySizes(Tensor x, IntsRef axes, IntsRef size
 }
 
 static Tensor resize(Node &n) {
-  Tensor x = n.input(0);
+  Tensor x = n.givenInput(0);
   ResizeMethod method = readResizeMethod(n);
   Ints axes = n.attr("axes", axisRange(0, x.rank()));
   normalizeAxes(axes, x.rank());
@@ -285,7 +340,7 @@ static Tensor resize(Node &n) {
 }
 
 static Tensor upsample(Node &n) {
-  Tensor x = n.input(0);
+  Tensor x = n.givenInput(0);
   SmallVector<double> scales =
       n.opset() < 9 ? n.attr<SmallVector<double>>("scales") : n.constantFloats(1);
   return resizeAxes(n, readResizeMethod(n), axesByScales(x, axisRange(0, x.rank()), scales));

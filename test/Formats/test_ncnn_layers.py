@@ -70,6 +70,19 @@ def test_atan2_on_the_axes(net):
     assert_close(benday.compile(net.write())(y, x), [np.arctan2(y, x)])
 
 
+def test_the_gradient_of_atan2_on_the_axes(net):
+    y, x = np.float32([0, 0, 2, 0]), np.float32([2, -2, 0, 0])
+    total = net.add("Reduction 0=0", net.add("BinaryOp 0=10", y, x))
+    model = benday.compile(net.write(), shapes=net.shapes, loss=total, wrt=[*net.feeds])
+    assert_close(model(y, x)[1:], np.float32([[0.5, -0.5, 0, 0], [0, 0, -0.5, 0]]))
+
+
+def test_an_infinity_in_an_adaptive_mean(net):
+    x = np.float32([[1, np.inf, 3, 4, 5]])
+    net.add("Pooling1D 0=1 7=1 8=3", x)
+    np.testing.assert_allclose(benday.compile(net.write())(x)[0], net.expected()[0], rtol=1e-6)
+
+
 def test_broadcasting(net):
     for whole, parts in {
         (3, 5): [(1,), (3,), (5,), (3, 1), (1, 5)],
@@ -346,6 +359,8 @@ def test_interp(net, mode):
     for options in ["1=2.0 2=2.0", "1=1.7 2=0.75", "3=5 4=23", "3=7 4=10", "1=3.0 2=1.5 4=9"]:
         net.add(f"Interp {mode} {options}", IMAGE)
     net.add(f"Interp {mode} 1=2.0 2=1.05", IMAGE)
+    for scale in 0.2, 0.3, 0.6, 1.1, 2.6:
+        net.add(f"Interp {mode} 1={scale} 2={scale}", (1, 15, 30))
     net.add(f"Interp {mode} 1=2.0 2=1.3", (3, 10))
     net.add(f"Interp {mode} 3=2 4=3", (5,))
     net.add(f"Interp {mode} 5=1", IMAGE, (2, 9, 6))

@@ -2,6 +2,7 @@
 
 #include "Layer.h"
 
+#include <cmath>
 #include <numbers>
 #include <numeric>
 
@@ -14,12 +15,18 @@ static Blob hasMinusSign(Graph &g, const Blob &x) {
   return g.apply("Less", {g.apply("Min", {x, g.apply("Reciprocal", {x})}), 0.F});
 }
 
+/// Divides by the larger of the two, so that there is a gradient on both axes. At the origin the
+/// slope and the gradient are 0.
 static Blob atan2(Graph &g, const Blob &y, const Blob &x) {
   constexpr float pi = std::numbers::pi_v<float>;
-  Blob slope = g.apply("Where", {g.apply("Equal", {y, 0.F}), y, g.apply("Div", {y, x})});
-  Blob angle = g.apply("Atan", {slope});
-  Blob turned = g.apply("Add", {angle, g.apply("Where", {hasMinusSign(g, y), -pi, pi})});
-  return g.apply("Where", {hasMinusSign(g, x), turned, angle});
+  auto where = [&](const Graph::Operands &operands) { return g.apply("Where", operands); };
+  Blob isSteep = g.apply("Greater", {g.apply("Abs", {y}), g.apply("Abs", {x})});
+  Blob larger = where({isSteep, y, x});
+  larger = where({g.apply("Equal", {larger, 0.F}), INFINITY, larger});
+  Blob angle = g.apply("Atan", {g.apply("Div", {where({isSteep, x, y}), larger})});
+  Blob halfTurn = where({hasMinusSign(g, y), -pi, pi});
+  return where({isSteep, g.apply("Sub", {g.scale(halfTurn, 0.5), angle}),
+                where({hasMinusSign(g, x), g.apply("Add", {angle, halfTurn}), angle})});
 }
 
 static Blob fmod(Graph &g, const Blob &a, const Blob &b) {

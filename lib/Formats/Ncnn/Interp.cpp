@@ -1,6 +1,8 @@
 #include "Expression.h"
 #include "Layer.h"
 
+#include <cmath>
+
 namespace benday::ncnn {
 
 namespace {
@@ -10,7 +12,10 @@ struct Resizing {
   explicit Resizing(Layer &layer);
 
   Ints sizesFor(const Blobs &in) const;
-  Blob resizeAxis(Graph &g, const Blob &x, std::int64_t axis, std::int64_t to) const;
+  bool usesScale(std::int64_t axis) const;
+  /// In these two, `x` has four axes, and each of `axes` is 0 for h or 1 for w.
+  Blob takeNearest(Graph &g, Blob x, const Ints &axes, const Ints &to) const;
+  Blob interpolate(Graph &g, const Blob &x, const Ints &axes, const Ints &to) const;
   Blob operator()(Graph &g, const Blobs &in) const;
 
   enum Mode : std::uint8_t { Nearest = 1, Linear, Cubic } mode;
@@ -51,30 +56,53 @@ Ints Resizing::sizesFor(const Blobs &in) const {
   return from;
 }
 
-/// `x` has four axes, and `axis` is 0 for h or 1 for w.
-Blob Resizing::resizeAxis(Graph &g, const Blob &x, std::int64_t axis, std::int64_t to) const {
-  std::int64_t from = fixed(x.size(2 + axis));
-  // Where the size was rounded, the scale is not the ratio of the sizes.
-  bool usesScale = sizes[axis] == 0 && !expression && !borrowsSizes;
-  if (mode == Nearest) {
-    // Which neighbour is taken hangs on ncnn's float32 arithmetic, so the indices are spelled out.
-    float step = usesScale ? 1 / scales[axis] : static_cast<float>(from) / static_cast<float>(to);
+/// Where the size was rounded, the scale is not the ratio of the sizes.
+bool Resizing::usesScale(std::int64_t axis) const {
+  return sizes[axis] == 0 && !expression && !borrowsSizes;
+}
+
+Blob Resizing::takeNearest(Graph &g, Blob x, const Ints &axes, const Ints &to) const {
+  // Which neighbour is taken hangs on ncnn's float32 arithmetic, so the indices are spelled out.
+  for (std::int64_t axis : axes) {
+    std::int64_t from = fixed(x.size(2 + axis));
+    float step = usesScale(axis) ? 1 / scales[axis]
+                                 : static_cast<float>(from) / static_cast<float>(to[axis]);
     Ints indices;
-    for (std::int64_t index = 0; index < to; ++index)
+    for (std::int64_t index = 0; index < to[axis]; ++index)
       indices.push_back(
           std::min(static_cast<std::int64_t>(static_cast<float>(index) * step), from - 1));
-    return g.take(x, 2 + axis, indices);
+    x = g.take(x, 2 + axis, indices);
   }
-  if (mode == Linear && to == from)
-    return x;
+  return x;
+}
+
+/// The ratio of two sizes, as a scale that does give the second.
+static float scaleBetween(std::int64_t from, std::int64_t to) {
+  float scale = static_cast<float>(to) / static_cast<float>(from);
+  return static_cast<float>(from) * scale < static_cast<float>(to) ? std::nextafter(scale, INFINITY)
+                                                                   : scale;
+}
+
+/// One node for both axes, since a Resize that changes no length is a copy, whatever its scale.
+Blob Resizing::interpolate(Graph &g, const Blob &x, const Ints &axes, const Ints &to) const {
   Shape shape = x.shape;
-  shape[2 + axis] = to;
-  usesScale &= !alignsCorners;
+  Ints resized, lengths;
+  std::vector<float> factors;
+  bool needsScales = false;
+  for (std::int64_t axis : axes) {
+    std::int64_t from = fixed(x.size(2 + axis));
+    if (mode == Linear && to[axis] == from)
+      continue;
+    resized.push_back(2 + axis);
+    lengths.push_back(shape[2 + axis] = to[axis]);
+    factors.push_back(usesScale(axis) ? scales[axis] : scaleBetween(from, to[axis]));
+    needsScales |= usesScale(axis) && !alignsCorners;
+  }
   return g.node(
       "Resize",
-      {x, Blob(), usesScale ? g.floats({scales[axis]}) : Blob(), usesScale ? Blob() : g.ints({to})},
+      {x, Blob(), needsScales ? g.floats(factors) : Blob(), needsScales ? Blob() : g.ints(lengths)},
       shape,
-      {{"axes", Ints{2 + axis}},
+      {{"axes", resized},
        {"mode", mode == Linear ? "linear" : "cubic"},
        {"coordinate_transformation_mode", alignsCorners ? "align_corners" : "half_pixel"}});
 }
@@ -89,12 +117,12 @@ Blob Resizing::operator()(Graph &g, const Blobs &in) const {
   bool keepsHeight = x.rank() == 2;
   if (to[1] == x.size(-1) && (keepsHeight || to[0] == x.size(-2)))
     return x;
-  Blob y = g.withRank(x, 4);
-  for (std::int64_t axis = keepsHeight ? 1 : 0; axis < 2; ++axis) {
+  Ints axes = keepsHeight ? Ints{1} : Ints{0, 1};
+  for (std::int64_t axis : axes)
     if (listable(to[axis]) < 1)
       refuse("it would resize ", toString(x.shape), " to ", toString(to), ", which is empty");
-    y = resizeAxis(g, y, axis, to[axis]);
-  }
+  Blob y = g.withRank(x, 4);
+  y = mode == Nearest ? takeNearest(g, y, axes, to) : interpolate(g, y, axes, to);
   return g.withRank(y, x.rank());
 }
 

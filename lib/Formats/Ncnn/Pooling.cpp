@@ -32,8 +32,10 @@ static Blob poolAdaptively(Graph &g, const Blob &x, std::int64_t axis, std::int6
     return g.reduce(isMean ? "ReduceMean" : "ReduceMax", windows, {axis + 1});
   Shape along{count, longest};
   along.resize(windows.rank() - axis, 1);
-  Blob weighted = g.apply("Mul", {windows, g.reshape(g.floats(shares), along)});
-  return g.reduce("ReduceSum", weighted, {axis + 1});
+  Blob weights = g.reshape(g.floats(shares), along);
+  // No share of an infinity would be NaN.
+  windows = g.apply("Where", {g.apply("Equal", {weights, 0.F}), 0.F, windows});
+  return g.reduce("ReduceSum", g.apply("Mul", {windows, weights}), {axis + 1});
 }
 
 static Blob poolWindows(Graph &g, Blob x, Window window, PadMode mode, bool isMean,

@@ -9,8 +9,12 @@ namespace benday::keras {
 static Attributes alpha(double value) { return {{"alpha", static_cast<float>(value)}}; }
 static Tensor relu(const Tensor &x) { return map("Relu", {x}); }
 static Tensor clip(const Tensor &x, double low, double high) { return map("Clip", {x, low, high}); }
-static Tensor above(const Tensor &x, double threshold) {
-  return where(compare("Greater", x, threshold), x, 0);
+
+/// Keras 2 multiplies by the outcome of the comparison, which lets NaN pass.
+static Tensor above(Call &call, const Tensor &x, double threshold) {
+  if (call.version().major >= 3)
+    return where(compare("Greater", x, threshold), x, 0);
+  return where(compare("LessOrEqual", x, threshold), 0, x);
 }
 
 /// Softmax or LogSoftmax.
@@ -61,13 +65,15 @@ static const std::map<std::string, Formula> &formulas() {
     return [=](const Tensor &x) { return map(type, {x}, attributes); };
   };
   auto silu = [](const Tensor &x) { return x * map("Sigmoid", {x}); };
+  auto logSoftmax = [](const Tensor &x) { return normalizeAlong("LogSoftmax", x, -1); };
   static const std::map<std::string, Formula> kFormulas = {
       {"celu", plain("Celu")},
       {"elu", plain("Elu")},
       {"exponential", plain("Exp")},
       {"gelu", plain("Gelu")},
       {"glu", gatedLinearUnit},
-      {"hard_shrink", plain("Shrink", {{"lambd", 0.5F}})},
+      {"hard_shrink",
+       [](const Tensor &x) { return where(compare("LessOrEqual", map("Abs", {x}), 0.5), 0, x); }},
       {"hard_silu", plain("HardSwish")},
       {"hard_swish", plain("HardSwish")},
       {"hard_tanh", [](const Tensor &x) { return clip(x, -1, 1); }},
@@ -75,14 +81,15 @@ static const std::map<std::string, Formula> &formulas() {
       {"linear", [](const Tensor &x) { return x; }},
       {"log_sigmoid",
        [](const Tensor &x) { return map("Neg", {map("Softplus", {map("Neg", {x})})}); }},
-      {"log_softmax", [](const Tensor &x) { return normalizeAlong("LogSoftmax", x, -1); }},
+      {"log_softmax", logSoftmax},
+      {"log_softmax_v2", logSoftmax},
       {"mish", plain("Mish")},
       {"relu", relu},
       {"relu6", [](const Tensor &x) { return clip(x, 0, 6); }},
       {"selu", plain("Selu")},
       {"sigmoid", plain("Sigmoid")},
       {"silu", silu},
-      {"soft_shrink", plain("Shrink", {{"lambd", 0.5F}, {"bias", 0.5F}})},
+      {"soft_shrink", [](const Tensor &x) { return x - clip(x, -0.5, 0.5); }},
       {"softmax", [](const Tensor &x) { return softmax(x, {-1}); }},
       {"softmax_v2", [](const Tensor &x) { return softmax(x, {-1}); }},
       {"softplus", plain("Softplus")},
@@ -118,7 +125,7 @@ static Tensor reluLayer(Call &call) {
   double most = call.number("max_value", INFINITY);
   if (threshold == 0 && most == INFINITY)
     return slope == 0 ? relu(x) : map("LeakyRelu", {x}, alpha(slope));
-  Tensor y = threshold == 0 ? x : above(x, threshold);
+  Tensor y = threshold == 0 ? x : above(call, x, threshold);
   if (most != INFINITY)
     y = clip(y, 0, most);
   return slope == 0 ? y : y - slope * relu(threshold - x);
@@ -139,7 +146,7 @@ static Tensor softmaxLayer(Call &call) {
   Tensor mask = call.optionalTensor(1);
   mask = mask ? mask : call.maskOf(x);
   bool selects = call.flag("robust_masking", call.version().major >= 3);
-  if (!mask || call.version().isStandalone)
+  if (!mask || !call.version().isAtLeast(2, 4))
     return softmax(x, axes);
   constexpr double kExcluded = -1e9;
   if (selects && call.version().major < 3)
@@ -160,10 +167,14 @@ void addActivationLayers(LayerTable &layers) {
                alpha(call.number("negative_slope", call.number("alpha", 0.3))));
   });
   layers.add("PReLU", Masks::Passed, parametricRelu, [](Options &) { return Weights{{"alpha"}}; });
-  layers.add("ReLU", Masks::Passed, reluLayer);
+  layers.add("ReLU", Masks::SetByLayer, [](Call &call) {
+    // TensorFlow's drops the mask before version 2.5.
+    bool keepsMask = call.version().isStandalone || call.version().isAtLeast(2, 5);
+    return reluLayer(call).withMask(keepsMask ? call.maskOf(call.rawInput()) : Tensor());
+  });
   layers.add("Softmax", Masks::Passed, softmaxLayer);
   layers.add("ThresholdedReLU", Masks::Passed,
-             [](Call &call) { return above(call.input(), call.number("theta", 1)); });
+             [](Call &call) { return above(call, call.input(), call.number("theta", 1)); });
 }
 
 } // namespace benday::keras

@@ -1,6 +1,7 @@
 #include "Call.h"
 
 #include "../GraphWriter.h"
+#include "Types.h"
 #include "benday/Support/Error.h"
 
 #include <nlohmann/json.hpp>
@@ -44,8 +45,8 @@ static void collectTensors(GraphWriter &graph, const Argument &argument, Tensors
   if (argument.tensor)
     tensors.push_back(argument.tensor);
   else if (argument.literal && !holdsTensor(argument))
-    tensors.push_back(
-        argument.literal->is_null() ? Tensor() : constant(graph, arrayFromJson(*argument.literal)));
+    tensors.push_back(argument.literal->is_null() ? Tensor()
+                                                  : constantFromJson(graph, *argument.literal));
   else
     for (const Argument &item : argument.items)
       collectTensors(graph, item, tensors);
@@ -178,8 +179,10 @@ Tensors translate(Translation &translation, const Layer &layer, const Arguments 
   try {
     Call call(translation, layer, arguments, isFrozen);
     Tensors results = layer.kind->translate(call);
-    if (layer.kind->masks != Masks::SetByLayer) {
-      Tensor mask = layer.kind->masks == Masks::Passed ? call.maskOf(call.rawInput()) : Tensor();
+    if (Masks masks = layer.kind->masks; masks != Masks::SetByLayer) {
+      bool passes =
+          masks == Masks::Passed || (masks == Masks::PassedInKeras3 && call.version().major >= 3);
+      Tensor mask = passes ? call.maskOf(call.rawInput()) : Tensor();
       for (Tensor &result : results)
         result = result.withMask(mask);
     }

@@ -36,6 +36,13 @@ static Tensor masking(Call &call) {
   return where(counts, x, 0).withMask(squeeze(counts, {-1}));
 }
 
+static Tensors identity(Call &call) {
+  Tensors inputs = call.inputs();
+  for (Tensor &x : inputs)
+    x = call.version().major >= 3 ? x : x.withMask({});
+  return inputs;
+}
+
 static Tensor trainingOnly(Call &call) {
   call.ignore({"rate", "noise_shape", "stddev", "data_format", "l1", "l2"});
   return call.rawInput();
@@ -53,7 +60,7 @@ void addCoreLayers(LayerTable &layers) {
   layers.add("Embedding", Masks::SetByLayer, embedding,
              [](Options &) { return Weights{{"embeddings"}}; });
   layers.add("Masking", Masks::SetByLayer, masking);
-  layers.add("Identity", Masks::SetByLayer, [](Call &call) { return call.inputs(); });
+  layers.add("Identity", Masks::SetByLayer, identity);
   for (const char *name :
        {"ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
         "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"})

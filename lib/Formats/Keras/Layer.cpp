@@ -30,6 +30,15 @@ static bool isFromKeras(const Json &object) {
   return package.empty() || package == "keras" || package == "tf_keras";
 }
 
+/// Keras names the module "builtins" for every function but its own. There, only a name that no
+/// user would choose shows a function to be TensorFlow's.
+static bool isFromTensorFlow(const Json &function) {
+  std::string module = moduleOf(function);
+  const Json &name = function.at("config");
+  return module.starts_with("tensorflow.") ||
+         (module == "builtins" && (name == "log_softmax_v2" || name == "softmax_v2"));
+}
+
 static std::string canonicalClass(const std::string &className) {
   static const std::map<std::string, std::string> kAliases = {
       {"Model", "Functional"},
@@ -83,14 +92,8 @@ private:
       refuse("it holds Python code, which is never run; use built-in layers in its place");
     if (version.major == 1)
       upgradeKeras1Layer(className, config);
-    if (className == "TFOpLambda" || className == "TensorFlowOpLayer") {
-      std::string function =
-          className == "TFOpLambda" ? config.at("function") : config.at("node_def").at("op");
-      std::string operation = operationOfTensorFlow(function);
-      if (operation.empty())
-        refuse("TensorFlow's ", function, " is not supported; use built-in layers in its place");
-      className = operation;
-    }
+    if (className == "TFOpLambda" || className == "TensorFlowOpLayer")
+      upgradeTensorFlowLayer(className, config);
     // An .h5 file names no module, but there only layers say whether they are trainable.
     bool isOperation = entry.contains("module")
                            ? llvm::StringRef(moduleOf(entry)).contains(".ops")
@@ -152,7 +155,8 @@ private:
       if (!Options(config).has(key))
         continue;
       Json &value = config[key];
-      if (value.is_object() && value.at("class_name") == "function" && isFromKeras(value))
+      if (value.is_object() && value.at("class_name") == "function" &&
+          (isFromKeras(value) || isFromTensorFlow(value)))
         value = Json(value.at("config"));
       if (value.is_string() && isBuiltInActivation(value))
         continue;

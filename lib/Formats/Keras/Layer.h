@@ -36,7 +36,7 @@ using Weights = std::vector<Weight>;
 class Call;
 
 /// What becomes of the mask of a layer's first input.
-enum class Masks : std::uint8_t { Dropped, Passed, SetByLayer };
+enum class Masks : std::uint8_t { Dropped, Passed, PassedInKeras3, SetByLayer };
 
 struct LayerKind {
   std::function<Tensors(Call &)> translate;
@@ -102,8 +102,8 @@ Layer parseModel(Json &model, const Version &version);
 /// Rewrites the class and options of a Keras 1 layer as those of Keras 2.
 void upgradeKeras1Layer(std::string &className, Json &config);
 
-/// The operation that a function or op of TensorFlow stands for, or "".
-std::string operationOfTensorFlow(const std::string &function);
+/// Rewrites a TFOpLambda or a TensorFlowOpLayer as the operation of Keras 3 that it stands for.
+void upgradeTensorFlowLayer(std::string &className, Json &config);
 
 bool isBuiltInActivation(const std::string &name);
 

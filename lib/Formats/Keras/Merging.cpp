@@ -2,22 +2,20 @@
 // and Keras 3 one that any does.
 
 #include "Call.h"
+#include "Types.h"
 
 #include "benday/Support/Error.h"
 
 namespace benday::keras {
 
-/// The inputs in one type, which is float32 unless they are all the same integers.
+/// The inputs in one type. A layer computes floats in float32.
 static Tensors commonInputs(Call &call) {
   call.ignore({"layers"}); // The branches that the Sequential around it has run, in Keras 1.
   Tensors inputs = call.inputs();
-  DType dtype = inputs.front().dtype;
-  if (isFloat(dtype) || call.layer.className == "Average" || call.layer.className == "Dot" ||
-      std::ranges::count(inputs, dtype, &Tensor::dtype) < std::ssize(inputs))
+  DType dtype = jointType(inputs);
+  if (isFloat(dtype) || call.layer.className == "Average" || call.layer.className == "Dot")
     dtype = DType::Float32;
-  for (Tensor &x : inputs)
-    x = cast(x, dtype);
-  return inputs;
+  return castAll(inputs, dtype);
 }
 
 /// An input with fewer axes gets them after the batch.
@@ -128,7 +126,8 @@ void addMergingLayers(LayerTable &layers) {
   auto add = [&](const char *name, Tensor (*merge)(Call &, const Tensors &)) {
     layers.add(name, Masks::SetByLayer, [merge](Call &call) {
       Tensors inputs = alignedInputs(call);
-      return merge(call, inputs).withMask(mergedMask(call, inputs));
+      Tensor y = computeAs(inputs.front().dtype, inputs, std::bind_front(merge, std::ref(call)));
+      return y.withMask(mergedMask(call, inputs));
     });
   };
   add("Add", [](Call &, const Tensors &xs) { return fold("Add", xs); });

@@ -3,18 +3,12 @@
 #include "Models.h"
 
 #include "Functional.h"
+#include "Types.h"
 #include "benday/Support/Error.h"
 
 #include <nlohmann/json.hpp>
 
 namespace benday::keras {
-
-DType dtypeNamed(const std::string &name) {
-  auto info = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
-  if (info == allDTypes().end())
-    refuse("the type ", name, " is not supported; use float32 or an integer type");
-  return info->dtype;
-}
 
 static std::optional<TensorInfo> inputDeclaredBy(const Layer &layer, const std::string &shapeKey) {
   Options options(*layer.config);

@@ -9,7 +9,4 @@ std::vector<TensorInfo> declaredInputs(const Layer &model);
 /// For each output of a model, the layer that gives it. A Sequential lists its last layer once.
 std::vector<std::string> outputLayers(const Layer &model);
 
-/// Refuses a name that is not of one of benday's types.
-DType dtypeNamed(const std::string &name);
-
 } // namespace benday::keras

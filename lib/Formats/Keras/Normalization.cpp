@@ -146,12 +146,12 @@ static Tensor normalization(Call &call) {
 void addNormalizationLayers(LayerTable &layers) {
   layers.add("BatchNormalization", Masks::Passed, batchNormalization, batchNormalizationWeights);
   layers.add("LayerNormalization", Masks::Passed, layerNormalization, affineWeights);
-  layers.add("Normalization", Masks::Passed, normalization, normalizationWeights);
+  layers.add("Normalization", Masks::PassedInKeras3, normalization, normalizationWeights);
   layers.add("GroupNormalization", Masks::Passed, groupNormalization, affineWeights);
   layers.add("RMSNormalization", Masks::Dropped, rmsNormalization,
              [](Options &) { return Weights{{"scale"}}; });
   layers.add("UnitNormalization", Masks::Passed, unitNormalization);
-  layers.add("Rescaling", Masks::Passed, [](Call &call) {
+  layers.add("Rescaling", Masks::PassedInKeras3, [](Call &call) {
     Tensor scaled = call.input() * arrayOption(call, "scale");
     return call.has("offset") ? scaled + arrayOption(call, "offset") : scaled;
   });

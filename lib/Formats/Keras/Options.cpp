@@ -82,10 +82,10 @@ static Array arrayOfLeaves(DType dtype, const Shape &shape,
   return Array::copyOf(dtype, shape, values.data());
 }
 
-Array arrayFromJson(const Json &value) {
+Array arrayFromJson(const Json &value, bool isWide) {
   if (value.is_object() &&
       (value.at("class_name") == "__tensor__" || value.at("class_name") == "__numpy__"))
-    return arrayFromJson(value.at("config").at("value"));
+    return arrayFromJson(value.at("config").at("value"), isWide);
   Shape shape;
   for (const Json *level = &value; level->is_array() && !level->empty(); level = &level->front())
     shape.push_back(std::ssize(*level));
@@ -95,10 +95,13 @@ Array arrayFromJson(const Json &value) {
   if (std::ssize(leaves) == elementCount(shape)) {
     if (all([](const Json &leaf) { return leaf.is_boolean(); }))
       return arrayOfLeaves<std::uint8_t>(DType::Bool, shape, leaves);
-    if (all(isInt32))
+    if (!isWide && all(isInt32))
       return arrayOfLeaves<std::int32_t>(DType::Int32, shape, leaves);
+    if (all([](const Json &leaf) { return leaf.is_number_integer() && leaf <= INT64_MAX; }))
+      return arrayOfLeaves<std::int64_t>(DType::Int64, shape, leaves);
     if (all([](const Json &leaf) { return leaf.is_number(); }))
-      return arrayOfLeaves<float>(DType::Float32, shape, leaves);
+      return isWide ? arrayOfLeaves<double>(DType::Float64, shape, leaves)
+                    : arrayOfLeaves<float>(DType::Float32, shape, leaves);
   }
   refuse("a constant is not an array of numbers; build the model without it");
 }

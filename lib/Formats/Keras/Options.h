@@ -12,8 +12,9 @@ using Json = nlohmann::json;
 /// become plain lists.
 Json parseJson(std::string_view source);
 
-/// A number or nested lists of numbers, as float32, int32 or bool.
-Array arrayFromJson(const Json &value);
+/// A number or nested lists of numbers, as float32, int32 or bool. It takes 64 bits if it `isWide`,
+/// or for integers that need them.
+Array arrayFromJson(const Json &value, bool isWide = false);
 
 /// The options of a layer, which remember what has been read. An option that is null is absent.
 /// A getter without a fallback refuses an absent option.

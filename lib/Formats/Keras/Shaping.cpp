@@ -25,7 +25,7 @@ static Ints readMargins(Call &call, const std::string &key, std::int64_t rank) {
 }
 
 static Tensor zeroPadding(Call &call, std::int64_t rank) {
-  Tensor x = call.input();
+  Tensor x = call.rawInput();
   return pad(x, spatialAxes(call, x, rank), readMargins(call, "padding", rank));
 }
 

@@ -3,6 +3,8 @@
 
 #include "benday/Formats/Operators.h"
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <algorithm>
 
 namespace benday {
@@ -27,6 +29,8 @@ struct Tensor {
   Ints order;
   /// Copies share it, as they would be one object in Keras, where a layer can remove its mask.
   std::shared_ptr<Tensor> attachedMask;
+  /// Of a number or list of Python: its text. It has no type of its own, and follows its partners.
+  const nlohmann::json *literal = nullptr;
 
   explicit operator bool() const { return graph; }
   std::int64_t rank() const { return std::ssize(shape); }

@@ -1,10 +1,28 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-benday_station(Formats
-  SOURCES Builder.cpp GraphDraft.cpp GraphSize.cpp GraphWriter.cpp ModelFile.cpp NodeOrder.cpp
-          Npz.cpp Operators.cpp PopartNodes.cpp RecurrentScan.cpp SessionModel.cpp StandardOnnx.cpp
-          StandardRecurrent.cpp SavedState.cpp TensorData.cpp
-          InferenceMode.cpp StoredTensors.cpp TorchExport.cpp WeightChoice.cpp WeightRoles.cpp
-  LINKS LLVM ONNX::onnx ${ZIP_LIBRARY})
+benday_station(Formats LINKS LLVM ONNX::onnx ${ZIP_LIBRARY} SOURCES
+  Builder.cpp
+  ForeignFormats.cpp
+  GraphDraft.cpp
+  GraphSize.cpp
+  GraphWriter.cpp
+  InferenceMode.cpp
+  LocalFunctions.cpp
+  ModelFile.cpp
+  NodeOrder.cpp
+  Npz.cpp
+  Operators.cpp
+  Opsets.cpp
+  PopartNodes.cpp
+  RecurrentScan.cpp
+  SavedState.cpp
+  SessionModel.cpp
+  StandardOnnx.cpp
+  StandardRecurrent.cpp
+  StoredTensors.cpp
+  TensorData.cpp
+  TorchExport.cpp
+  WeightChoice.cpp
+  WeightRoles.cpp)
 add_subdirectory(Keras)
 add_subdirectory(Ncnn)

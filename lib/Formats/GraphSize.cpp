@@ -1,50 +1,48 @@
 #include "GraphSize.h"
 
+#include "benday/Formats/Opsets.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Limits.h"
 
-#include <map>
-
 namespace benday {
 
-namespace {
+FunctionIndex::FunctionIndex(const onnx::ModelProto &model) {
+  for (const onnx::FunctionProto &each : model.functions())
+    functions[{canonicalDomain(each.domain()), each.name(), each.overload()}] = &each;
+}
 
-class GraphMeter {
-public:
-  GraphMeter(const onnx::ModelProto &model, const std::string &label) : label(label) {
-    for (const onnx::FunctionProto &function : model.functions())
-      functions[{function.domain(), function.name(), function.overload()}] = &function;
+const onnx::FunctionProto *FunctionIndex::calledBy(const onnx::NodeProto &node) const {
+  auto found = functions.find({canonicalDomain(node.domain()), node.op_type(), node.overload()});
+  return found == functions.end() ? nullptr : found->second;
+}
+
+void NodeBudget::spend(std::int64_t nodes, const std::string &owner, int depth) {
+  if (depth > kMostNesting)
+    refuse(label, ": subgraphs and functions are nested over ", kMostNesting,
+           " deep, which is the limit, within ", owner,
+           "; export a flatter model, without recursion");
+  total += nodes;
+  if (total > kMostNodes)
+    refuse(label, ": the model has over ", kMostNodes,
+           " nodes, which is the limit; split it, or export its repetitions as a Loop");
+}
+
+static void countNodes(const google::protobuf::RepeatedPtrField<onnx::NodeProto> &nodes,
+                       const std::string &owner, int depth, const FunctionIndex &functions,
+                       NodeBudget &budget) {
+  budget.spend(nodes.size(), owner, depth);
+  for (const onnx::NodeProto &node : nodes) {
+    for (const onnx::AttributeProto &attribute : node.attribute())
+      if (attribute.has_g())
+        countNodes(attribute.g().node(), node.op_type(), depth + 1, functions, budget);
+    if (const onnx::FunctionProto *callee = functions.calledBy(node))
+      countNodes(callee->node(), node.op_type(), depth + 1, functions, budget);
   }
-
-  void count(const google::protobuf::RepeatedPtrField<onnx::NodeProto> &nodes,
-             const std::string &owner, int depth) {
-    if (depth > kMostNesting)
-      refuse(label, ": subgraphs and functions are nested over ", kMostNesting,
-             " deep, which is the limit, within ", owner,
-             "; export a flatter model, without recursion");
-    for (const onnx::NodeProto &node : nodes) {
-      if (++total > kMostNodes)
-        refuse(label, ": the model has over ", kMostNodes,
-               " nodes, which is the limit; split it, or export its repetitions as a Loop");
-      for (const onnx::AttributeProto &attribute : node.attribute())
-        if (attribute.has_g())
-          count(attribute.g().node(), node.op_type(), depth + 1);
-      if (auto callee = functions.find({node.domain(), node.op_type(), node.overload()});
-          callee != functions.end())
-        count(callee->second->node(), node.op_type(), depth + 1);
-    }
-  }
-
-private:
-  const std::string &label;
-  std::map<std::array<std::string_view, 3>, const onnx::FunctionProto *> functions;
-  std::int64_t total = 0;
-};
-
-} // namespace
+}
 
 void requireBoundedGraph(const onnx::ModelProto &model, const std::string &label) {
-  GraphMeter(model, label).count(model.graph().node(), "", 0);
+  NodeBudget budget(label);
+  countNodes(model.graph().node(), "", 0, FunctionIndex(model), budget);
 }
 
 void requireShallowText(std::string_view source, const std::string &label) {

@@ -1,20 +1,23 @@
 #include "benday/Formats/ModelFile.h"
 
+#include "ForeignFormats.h"
 #include "GraphSize.h"
 #include "Keras/Reader.h"
+#include "LocalFunctions.h"
 #include "Ncnn/Network.h"
 #include "NodeOrder.h"
 #include "TensorData.h"
+#include "benday/Formats/Opsets.h"
 #include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "onnx/defs/parser.h"
-#include "onnx/inliner/inliner.h"
-#include "onnx/shape_inference/implementation.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/SHA256.h"
 
@@ -30,21 +33,23 @@ static std::shared_ptr<onnx::ModelProto> parseBinary(std::string_view bytes,
                                                      const std::string &label) {
   if (bytes.empty())
     refuse(label, ": the file is empty; export or copy the model again");
+  auto model = std::make_shared<onnx::ModelProto>();
+  // A file that is cut between two fields parses, but lacks the graph or the opsets that follow it.
+  if (bytes.size() <= kMaxModelBytes && model->ParseFromString(bytes) && model->has_graph() &&
+      (model->ir_version() < 3 || !model->opset_import().empty()))
+    return model;
+  refuseForeignFormat(bytes, label);
   if (bytes.size() > kMaxModelBytes)
     refuse(label, ": one ONNX file cannot hold over 2 GB; save the model with external data, and "
                   "pass its path");
-  auto model = std::make_shared<onnx::ModelProto>();
-  // A file that is cut between two fields parses, but lacks the graph or the opsets that follow it.
-  if (!model->ParseFromString(bytes) || !model->has_graph() ||
-      (model->ir_version() >= 3 && model->opset_import().empty()))
-    refuse(label, ": the file is cut off, damaged or not an ONNX model; "
-                  "export or copy the model again");
-  return model;
+  refuse(label, ": the file is cut off, damaged or not an ONNX model; "
+                "export or copy the model again");
 }
 
 static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
                                                    const std::string &label) {
   auto model = std::make_shared<onnx::ModelProto>();
+  refuseLfsPointer(source, label);
   requireShallowText(source, label);
   std::string problem;
   try {
@@ -63,20 +68,13 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
 ModelFile::ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label)
     : fileLabel(std::move(label)), original(given), model(given) {
   requireBoundedGraph(*given, fileLabel);
+  mergeOpsetImports(*given);
   sortNodes(*given->mutable_graph(), fileLabel);
   if (model->functions().empty())
     return;
   auto inlined = std::make_shared<onnx::ModelProto>(*model);
-  try {
-    onnx::inliner::InlineLocalFunctions(*inlined);
-    // Those that are left use another opset than the model. Converting them needs types.
-    if (!inlined->functions().empty()) {
-      onnx::shape_inference::InferShapes(*inlined);
-      onnx::inliner::InlineLocalFunctions(*inlined, /*convert_version=*/true);
-    }
-  } catch (const std::exception &error) {
-    refuse(fileLabel, ": cannot inline the model's functions: ", error.what());
-  }
+  inlineLocalFunctions(*inlined, fileLabel);
+  sortNodes(*inlined->mutable_graph(), fileLabel);
   model = std::move(inlined);
 }
 
@@ -92,18 +90,26 @@ ModelFile::ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string la
 
 ModelFile ModelFile::read(const std::string &path) {
   std::string extension = llvm::sys::path::extension(path).lower();
-  if (extension == ".param")
-    return {std::make_shared<ncnn::Network>(path, readFile(path), ncnn::WeightFile(path)), path};
+  if (extension == ".param") {
+    std::string layers = readFile(path);
+    refuseLfsPointer(layers, path);
+    return {std::make_shared<ncnn::Network>(path, layers, ncnn::WeightFile(path)), path};
+  }
   std::string layers = std::filesystem::path(path).replace_extension(".param");
   if (std::error_code absent; extension == ".bin" && std::filesystem::exists(layers, absent))
     refuse(path, ": the file holds only the weights of an ncnn model; give ", layers);
-  keras::refuseSavedModel(path);
+  refuseForeignFolder(path);
   if (extension == ".h5" || extension == ".hdf5" || extension == ".keras") {
     ModelFile file(keras::readModel(path), path);
     file.kerasDigest =
         llvm::toStringRef(llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path))));
     return file;
   }
+  // A file that is too large for ONNX is only mapped, to say what it is. It may not fit the memory.
+  if (std::uint64_t size = 0; !llvm::sys::fs::file_size(path, size) && size > kMaxModelBytes)
+    if (auto mapped =
+            llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false))
+      parseBinary((*mapped)->getBuffer(), path);
   std::string bytes = readFile(path);
   bool isText = extension == ".onnxtxt" && !bytes.empty();
   ModelFile file(isText ? parseText(bytes, path) : parseBinary(bytes, path), path);

@@ -1,6 +1,8 @@
 #include "TensorData.h"
 
+#include "ForeignFormats.h"
 #include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
 #include "benday/Support/Limits.h"
 
 #include "onnx/onnx_pb.h"
@@ -128,6 +130,8 @@ static Storage readExternalData(const onnx::TensorProto &tensor, const std::file
   if (length != neededBytes)
     refuse("its external data has ", length, " bytes, but its shape takes ", neededBytes,
            "; the file is damaged, so export it again");
+  if (constexpr std::uint64_t kLongestPointer = 1024; fileBytes < kLongestPointer)
+    refuseLfsPointer(readFile(path), path);
   if (offset > fileBytes || length > fileBytes - offset)
     refuse("its data runs past the end of ", path, "; that file is cut off, so copy it again");
 

@@ -3,6 +3,8 @@
 #include "FunctionBodies.h"
 #include "OperatorTable.h"
 
+#include "benday/Formats/Opsets.h"
+
 #include "onnx/onnx_pb.h"
 
 namespace benday {
@@ -90,20 +92,13 @@ NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> ten
   return nodes;
 }
 
-static llvm::StringRef canonicalDomain(llvm::StringRef domain) {
-  return domain == "ai.onnx" ? "" : domain;
-}
-
 std::string operatorName(const onnx::NodeProto &node) {
   return canonicalDomain(node.domain()).empty() ? node.op_type()
                                                 : node.domain() + "." + node.op_type();
 }
 
 int64_t opsetOf(const onnx::NodeProto &node, const ModelFile &model) {
-  for (const onnx::OperatorSetIdProto &opset : model.proto().opset_import())
-    if (canonicalDomain(opset.domain()) == canonicalDomain(node.domain()))
-      return opset.version();
-  return 0;
+  return opsetOf(node, model.proto());
 }
 
 std::string nodeName(const onnx::NodeProto &node) {

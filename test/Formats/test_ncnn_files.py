@@ -92,10 +92,11 @@ def test_encodings_of_weights():
         struct.pack("<I", 0x01306B47) + halves.tobytes() + bytes(2),
         struct.pack("<I", 0x0002C056) + raw(15),
         struct.pack("<I", 1) + raw(256) + bytes(range(0, 255, 17)) + bytes(1),
+        struct.pack("<I", 0x01348B83) + randn(15).view("u2")[1::2].tobytes() + bytes(2),
     ]:
         net.add("InnerProduct 0=15 2=15", (1,), weights=[record])
     net.check()
-    np.testing.assert_array_equal(benday.compile("net.param")([1], [1], [1])[0], halves)
+    np.testing.assert_array_equal(benday.compile("net.param")(*[[1]] * 4)[0], halves)
 
 
 @pytest.mark.parametrize(

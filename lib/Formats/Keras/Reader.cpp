@@ -1,5 +1,6 @@
 #include "Reader.h"
 
+#include "../ForeignFormats.h"
 #include "Call.h"
 #include "Containers.h"
 #include "Models.h"
@@ -9,8 +10,6 @@
 #include "llvm/ADT/StringRef.h"
 
 #include <nlohmann/json.hpp>
-
-#include <filesystem>
 
 namespace benday::keras {
 
@@ -70,13 +69,17 @@ static TranslatedModel translateModel(const StoredModel &model) {
 
 TranslatedModel readModel(const std::string &path) {
   std::string bytes = readFile(path);
+  bool isArchive = bytes.starts_with("PK");
+  bool isHdf5 = !isArchive && llvm::StringRef(bytes).contains("\x89HDF\r\n\x1a\n");
+  if (!isArchive && !isHdf5)
+    refuseForeignFormat(bytes, path);
   try {
     if (bytes.empty())
       refuse("the file is empty; save or copy the model again");
     // Before version 2.12, Keras wrote HDF5 to a path that ended in .keras.
-    if (bytes.starts_with("PK"))
+    if (isArchive)
       return translateModel(readArchivedModel(std::move(bytes)));
-    if (!llvm::StringRef(bytes).contains("\x89HDF\r\n\x1a\n"))
+    if (!isHdf5)
       refuse("the file is neither HDF5 nor a zip archive; write it with Keras's model.save");
     return translateModel(readHdf5Model(bytes));
   } catch (const Json::exception &error) {
@@ -87,16 +90,6 @@ TranslatedModel readModel(const std::string &path) {
     error.prepend(path);
     throw;
   }
-}
-
-void refuseSavedModel(const std::string &path) {
-  namespace fs = std::filesystem;
-  std::error_code absent;
-  for (const char *name : {"saved_model.pb", "saved_model.pbtxt"})
-    if (fs::exists(fs::path(path).filename() == name ? fs::path(path) : fs::path(path) / name,
-                   absent))
-      refuse(path, ": this is a TensorFlow SavedModel, which holds a TensorFlow program rather ",
-             "than layers; load it with Keras, and save it as a .keras or .h5 file");
 }
 
 } // namespace benday::keras

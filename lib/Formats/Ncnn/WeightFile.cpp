@@ -1,5 +1,6 @@
 #include "WeightFile.h"
 
+#include "../ForeignFormats.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -17,6 +18,7 @@ using llvm::support::endian::read32le;
 
 constexpr std::uint32_t kFloat32Flag = 0x0002C056;
 constexpr std::uint32_t kFloat16Flag = 0x01306B47;
+constexpr std::uint32_t kBFloat16Flag = 0x01348B83;
 constexpr std::uint32_t kInt8Flag = 0x000D4B38;
 /// After any other flag but 0 comes a table of this many floats, and then a byte for each element.
 constexpr std::int64_t kTableSize = 256;
@@ -28,6 +30,7 @@ WeightFile::WeightFile(const std::string &paramPath)
     if (std::error_code absent; fs::exists(candidate, absent)) {
       path = candidate;
       contents = std::make_shared<std::string>(readFile(path));
+      refuseLfsPointer(*contents, path);
       return;
     }
   }
@@ -56,11 +59,13 @@ Array WeightFile::read(const Record &record) {
     refuse(path, " holds its ", record.role, " as int8; use the model from before quantization");
 
   std::vector<float> values;
-  if (flag == kFloat16Flag) {
+  if (flag == kFloat16Flag || flag == kBFloat16Flag) {
     std::string_view halves = take(2 * count, record);
-    for (std::int64_t index = 0; index < count; ++index)
-      values.push_back(
-          std::bit_cast<_Float16>(llvm::support::endian::read16le(&halves[2 * index])));
+    for (std::int64_t index = 0; index < count; ++index) {
+      std::uint16_t bits = llvm::support::endian::read16le(&halves[2 * index]);
+      values.push_back(flag == kFloat16Flag ? static_cast<float>(std::bit_cast<_Float16>(bits))
+                                            : std::bit_cast<float>(std::uint32_t{bits} << 16));
+    }
   } else {
     std::string_view table = take(4 * kTableSize, record);
     for (std::size_t entry : llvm::StringRef(take(count, record)).bytes())

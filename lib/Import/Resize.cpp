@@ -112,17 +112,23 @@ static double nearestPlace(Rounding rounding, double place, double scale) {
   llvm_unreachable("covered switch");
 }
 
-/// The pixel that a framework takes for the place `index / scale`. They work in float32, so where
-/// that is a whole number, they may land just below it. PyTorch multiplies by the inverse of the
-/// scale, and ONNX Runtime divides. Null if the exact pixel is as good a choice as theirs.
+/// The pixel that a framework takes, in the modes that round down the place of a pixel's start or
+/// centre. They work in float32, so they may land just below a whole number. PyTorch multiplies by
+/// the inverse of the scale, and ONNX Runtime divides. Null if the exact pixel is as good a choice.
 static std::optional<double> pixelInFloat32(const ResizeMethod &method, const ResizedAxis &axis,
                                             int64_t index) {
-  bool roundsDown =
-      method.rounding == Rounding::Down || (method.rounding == Rounding::Legacy && axis.scale >= 1);
-  if (method.mapping != Mapping::Asymmetric || !roundsDown)
+  auto is = [&](Mapping mapping, Rounding rounding) {
+    return method.mapping == mapping && method.rounding == rounding;
+  };
+  bool takesStart = is(Mapping::Asymmetric, Rounding::Down) ||
+                    (is(Mapping::Asymmetric, Rounding::Legacy) && axis.scale >= 1);
+  bool takesCentre =
+      is(Mapping::HalfPixel, Rounding::HalfUp) || is(Mapping::TensorFlowHalfPixel, Rounding::Down);
+  if (!takesStart && !takesCentre)
     return std::nullopt;
-  float byProduct = std::floor(static_cast<float>(index) * static_cast<float>(1 / axis.scale));
-  float byQuotient = std::floor(static_cast<float>(index) / static_cast<float>(axis.scale));
+  float place = static_cast<float>(index) + (takesCentre ? 0.5F : 0);
+  float byProduct = std::floor(place * static_cast<float>(1 / axis.scale));
+  float byQuotient = std::floor(place / static_cast<float>(axis.scale));
   if (method.author == Author::PyTorch || byProduct == byQuotient)
     return byProduct;
   return std::nullopt;

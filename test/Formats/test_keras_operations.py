@@ -195,6 +195,7 @@ def test_log_softmax_of_tensorflow_as_an_activation(module):
         ("Rescaling", {"scale": 1.0}, "2.15.0", False),
         ("Normalization", {"axis": [], "mean": 0.0, "variance": 1.0}, "2.15.0", False),
         ("Identity", {}, "2.15.0", False),
+        ("RandomContrast", {"factor": 0.1}, "2.15.0", True),
         ("ReLU", {}, "2.2.4", True),
         ("ReLU", {}, "2.4.0", False),
         ("ReLU", {}, "2.5.0", True),
@@ -209,6 +210,20 @@ def test_which_layers_of_keras_2_keep_a_mask(kind, config, version, keeps_mask):
     ]
     path = chain(ids, *steps, weights={"1": [np.float32([[10], [20]])]}, version=version)
     assert benday.compile(path)(ids)[0].item() == (20 if keeps_mask else 15)
+
+
+def test_a_cast_keeps_a_mask_only_if_it_keeps_the_type():
+    def formulas(x):
+        masked, pool = layers.Masking()(x), layers.GlobalAveragePooling1D()
+        return {dtype: pool(ops.cast(masked, dtype)) for dtype in ["float32", "int32"]}
+
+    assert_as_in_keras(formulas, np.float32([[[4], [0]]]))
+
+
+def test_softmax_of_tensorflow_2_3_leaves_a_mask_alone():
+    x = np.float32([[[1, 2], [0, 0]], [[0, 0], [3, 3]]])
+    path = chain(x, ("Masking", {}, {}), ("Softmax", {}, {}), version="2.4.0")
+    assert_matches(path, [x], [np.exp(x) / np.exp(x).sum(-1, keepdims=True)])
 
 
 def test_nan_passes_a_threshold_of_keras_2():

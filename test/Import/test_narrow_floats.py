@@ -247,7 +247,8 @@ def test_a_stream_keeps_its_state_in_the_type_of_its_layer():
 def test_training_follows_pytorch(rows):
     x, w, b = (randn(*shape).astype(np.float16) / 4 for shape in [(rows, 30), (20, 30), (20,)])
     source = parse(
-        f"g (float16[{rows},30] x) => (y) {{ h = Gemm<transB = 1>(x, w, b) y = Softplus(h) }}",
+        f"""g (float16[{rows},30] x) => (float16[{rows},20] y) {{
+            h = Gemm<transB = 1>(x, w, b) y = Softplus(h) }}""",
         w=w,
         b=b,
     )

@@ -70,9 +70,9 @@ def test_exports_of_pytorch(mode, corners, dynamo):
         assert agree(ours, theirs), setting
 
 
-def handmade(kind, opset, targets, length):
-    """Nearest, rounding down, in a model that names no tool."""
-    modes = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+def handmade(kind, opset, targets, length, rounding="floor", mapping="asymmetric"):
+    """Nearest, in a model that names no tool."""
+    modes = {"nearest_mode": rounding, "coordinate_transformation_mode": mapping}
     nodes, constants = [], []
     for index, target in enumerate(targets):
         ((key, value),) = target.items()
@@ -92,6 +92,12 @@ def test_nearest_in_each_opset(kind, opset):
     targets = TARGETS if opset > 10 else [{"scale_factor": s} for s in SCALES if s > 1]
     x = np.arange(210, dtype=np.float32)[None, None]
     check_where_the_peers_agree(handmade(kind, opset, targets, x.size), x, targets)
+
+
+def test_nearest_to_the_centre_of_a_pixel():
+    x = np.arange(210, dtype=np.float32)[None, None]
+    source = handmade("Resize", 19, TARGETS, x.size, "round_prefer_ceil", "half_pixel")
+    check_where_the_peers_agree(source, x, [{"mode": "nearest-exact", **each} for each in TARGETS])
 
 
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])

@@ -146,7 +146,10 @@ static Tensor softmaxLayer(Call &call) {
   Tensor mask = call.optionalTensor(1);
   mask = mask ? mask : call.maskOf(x);
   bool selects = call.flag("robust_masking", call.version().major >= 3);
-  if (!mask || !call.version().isAtLeast(2, 4))
+  // TensorFlow heeds a mask from 2.4 on. But 2.3 calls itself 2.4 too, and only there can the input
+  // bring a mask of steps, which would not fit.
+  bool isOfSteps = mask.stored == x.mask().stored && mask.rank() < x.rank();
+  if (!mask || !call.version().isAtLeast(2, isOfSteps ? 5 : 4))
     return softmax(x, axes);
   constexpr double kExcluded = -1e9;
   if (selects && call.version().major < 3)

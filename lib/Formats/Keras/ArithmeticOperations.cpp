@@ -96,10 +96,12 @@ static Tensor clipValues(Call &call) {
   });
 }
 
+/// A cast to the same type is the tensor itself, with its mask.
 static Tensor convert(Call &call) {
   if (call.flag("Truncate", false))
     call.refuseValue("Truncate");
-  return cast(operand(call), dtypeNamed(call.word("dtype")));
+  Tensor x = operand(call), y = cast(x, dtypeNamed(call.word("dtype")));
+  return y.dtype == x.dtype ? x : y.withMask({});
 }
 
 using Spellings = std::initializer_list<std::pair<const char *, const char *>>;
@@ -258,7 +260,7 @@ void addArithmeticOperations(LayerTable &layers) {
   ops.add("SelectRows", [](Call &call) { return choose(call, /*choosesRows=*/true); });
   ops.add("Where", [](Call &call) { return choose(call, /*choosesRows=*/false); });
 
-  ops.add("Cast", convert);
+  addOperation(layers, "Cast", convert, Masks::SetByLayer);
 }
 
 } // namespace benday::keras

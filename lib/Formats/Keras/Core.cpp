@@ -52,7 +52,8 @@ static Tensor augmentation(Call &call) {
   call.ignore({"data_format", "factor", "fill_mode", "fill_value", "height_factor", "interpolation",
                "mode", "value_range", "width_factor"});
   call.trainsByDefault = call.version().major >= 3;
-  return call.input();
+  // Keras 2 returns the tensor itself, with its mask.
+  return call.version().major >= 3 ? call.input().withMask({}) : call.input();
 }
 
 void addCoreLayers(LayerTable &layers) {
@@ -67,7 +68,7 @@ void addCoreLayers(LayerTable &layers) {
     layers.add(name, Masks::Passed, trainingOnly);
   for (const char *name : {"RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation",
                            "RandomTranslation", "RandomZoom"})
-    layers.add(name, Masks::Dropped, augmentation);
+    layers.add(name, Masks::SetByLayer, augmentation);
 }
 
 } // namespace benday::keras

@@ -28,8 +28,9 @@ Tensors operands(Call &call, std::initializer_list<Keys> others) {
   return all;
 }
 
-void addOperation(LayerTable &layers, const std::string &name, const Operation &operation) {
-  layers.add("ops." + name, Masks::Dropped, [operation](Call &call) {
+void addOperation(LayerTable &layers, const std::string &name, const Operation &operation,
+                  Masks masks) {
+  layers.add("ops." + name, masks, [operation](Call &call) {
     call.ignore({"function", "node_def"});
     return operation(call);
   });

@@ -10,7 +10,8 @@ namespace benday::keras {
 using Operation = std::function<Tensor(Call &)>;
 using Keys = std::initializer_list<const char *>;
 
-void addOperation(LayerTable &layers, const std::string &name, const Operation &operation);
+void addOperation(LayerTable &layers, const std::string &name, const Operation &operation,
+                  Masks masks = Masks::Dropped);
 void addArithmeticOperations(LayerTable &layers);
 void addShapingOperations(LayerTable &layers);
 

@@ -48,6 +48,15 @@ static Tensor shiftIn(Tensor history, Tensor x, int64_t axis) {
   return scatter(Combiner::Last, older, indexAlong(x, axis) - extent + history.size(axis), x, axis);
 }
 
+/// The type of float that `x` came to its node in, which may have widened it since.
+static DType typeInModel(Tensor x, mlir::Location node) {
+  Tensor given = x;
+  for (Operation *op = x.value().getDefiningOp();
+       op && op->getLoc() == node && op->getNumOperands() > 0; op = given.value().getDefiningOp())
+    given = {x.builder(), op->getOperand(0)};
+  return given.isFloat() && x.isFloat() ? given.dtype() : x.dtype();
+}
+
 /// Changes `op` in place, so that the names of the graph's tensors stay valid.
 static void keepHistory(GraphImporter &importer, Operation *op, int64_t axis, int64_t count) {
   Builder &builder = importer.builder;
@@ -56,16 +65,18 @@ static void keepHistory(GraphImporter &importer, Operation *op, int64_t axis, in
   Tensor x(builder, op->getOperand(0));
   auto padding = mlir::dyn_cast<PadOp>(op);
   Tensor filler = padding ? Tensor(builder, padding.getValue()) : full(builder, x.dtype(), {}, 0);
-  auto [state, history] =
-      importer.carry("history", broadcast(filler, setAxes(x.shape(), axis, count)));
+  DType stored = typeInModel(x, op->getLoc());
+  auto [state, kept] =
+      importer.carry("history", broadcast(cast(filler, stored), setAxes(x.shape(), axis, count)));
+  Tensor history = cast(kept, x.dtype());
   if (x.size(axis) == kExtent) {
     unrollAlongExtent(builder, mlir::cast<ConvOp>(op), history);
     // With the channels last, each step moves as vectors.
     Tensor next = shiftIn(moveAxis(history, 1, -1), moveAxis(x, 1, -1), axis - 1);
-    return importer.state.store(state, moveAxis(next, -1, 1));
+    return importer.state.store(state, cast(moveAxis(next, -1, 1), stored));
   }
   Tensor longer = concat({history, x}, axis);
-  importer.state.store(state, narrow(longer, axis, x.size(axis), count));
+  importer.state.store(state, cast(narrow(longer, axis, x.size(axis), count), stored));
   op->setOperand(0, longer.value());
   if (padding)
     padding.setLow(setAxes(padding.getLow(), axis, 0));

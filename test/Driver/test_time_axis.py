@@ -153,6 +153,16 @@ def test_a_sequence_that_only_conditions_is_given_whole(fixed):
     check(graph, [(randn(6, 1, 1), 0), (randn(1, 1, 7), None)], [3, 3], 0, fixed)
 
 
+@pytest.mark.parametrize("steps", [2, "steps:4"])
+def test_the_history_of_float16_stays_float16(steps):
+    graph = "g (float16[1,1,T] x) => (y) { y = Conv<pads = [2, 0]>(x, three) }"
+    source, x = parse(graph, three=np.float16([[[1, 2, 4]]])), np.float16([[[1, 2, 3, 4]]])
+    stream = benday.compile(source, carry=True, shapes={"x": (1, 1, steps)}).stream()
+    stream.set_state({"y/history": x[..., :2]})
+    assert_close(stream(x[..., 2:]), [np.float16([[[17, 24]]])])
+    assert_close([stream.state["y/history"]], [x[..., 2:]])
+
+
 def test_a_factor_that_follows_from_the_length_is_refused():
     graph = """g (float[T,1,1] x) => (y) { size = Shape<end = 1>(x)  count = Cast<to = 1>(size)
         s = Div(x, count)  y = RNN<hidden_size = 1>(s, w, w) }"""

@@ -90,14 +90,16 @@ static Tensor einsum(Node &n) {
   return squeeze(result, axisRange(kept, result.rank()));
 }
 
-/// Gaussian elimination with partial pivoting, one column in each step.
+/// Gaussian elimination with partial pivoting, one column in each step. A singular matrix gives 0,
+/// with the gradient of a matrix just beside it, whose pivots are not 0.
 static Tensor determinant(Node &n) {
+  constexpr double kTinyPivot = 0x1p-50;
   Tensor x = n.input(0);
   requireShape(x, setAxes(x.shape(), normalizeAxis(-1, x.rank()), x.size(-2)), "the matrix");
   Tensor row = indexAlong(x, -2), column = indexAlong(x, -1);
   Tensor one = full(n.builder(), x.dtype(), join({x.shape().drop_back(2), {1, 1}}), 1);
   Tensors results =
-      scan({one, x}, iota(n.builder(), x.size(-1)), false, [&](auto states, auto steps) {
+      scan({one, x, one}, iota(n.builder(), x.size(-1)), false, [&](auto states, auto steps) {
         auto rowOf = [&](Tensor m, Tensor index) {
           return reduceKeepingAxes(Combiner::Sum, select(equal(row, index), m, 0), -2);
         };
@@ -108,11 +110,14 @@ static Tensor determinant(Node &n) {
         Tensor best = indexOfExtreme(Combiner::Max, select(row < k, -1, abs(columnOf(a))), -2);
         Tensor pivotRow = rowOf(a, best);
         Tensor pivot = columnOf(pivotRow);
+        Tensor isZero = equal(pivot, 0);
+        pivot = select(isZero, pivot + kTinyPivot, pivot);
         a = select(equal(row, best), rowOf(a, k), a);
         return Tensors{states[0] * select(equal(best, k), pivot, -pivot),
-                       a - columnOf(a) / select(equal(pivot, 0), 1, pivot) * pivotRow};
+                       a - columnOf(a) / pivot * pivotRow, select(isZero, 0, states[2])};
       });
-  return squeeze(results[0], {-2, -1});
+  Tensor product = results[0], isSingular = equal(results[2], 0);
+  return squeeze(select(isSingular, product - detach(product), product), {-2, -1});
 }
 
 void addMatrixOperators(OperatorTable &ops) {

@@ -244,6 +244,20 @@ def test_gradients_at_singular_points(call, function, points):
     np.testing.assert_allclose(gradient, x.grad, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [[[0, 1, 2], [0, 3, 5], [0, 4, 1]], [[1, 2, 3], [2, 4, 1], [4, 8, 7]], [[1, 2, 4]] * 3],
+    ids=["first column", "second column", "rank 1"],
+)
+def test_the_gradient_of_a_singular_determinant_is_the_cofactors(rows):
+    x = tensor(rows)
+    source = parse("g (float[3,3] x) => (loss) { loss = Det(x) }")
+    value, gradient = benday.compile(source, loss="loss", wrt=["x"])(x)
+    assert value == 0
+    cofactors = np.cross(np.roll(x, -1, 0), np.roll(x, -2, 0))
+    np.testing.assert_allclose(gradient, cofactors, atol=1e-5)
+
+
 def test_an_uneven_split_ends_short():
     parts = run("Split", ones(7), outputs=("a", "b", "c"), num_outputs=3)
     assert [len(part) for part in parts] == [3, 3, 1]

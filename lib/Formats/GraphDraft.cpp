@@ -1,6 +1,7 @@
 #include "GraphDraft.h"
 
 #include "TensorData.h"
+#include "benday/Formats/Opsets.h"
 #include "benday/Support/Error.h"
 
 #include "onnx/defs/attr_proto_util.h"
@@ -68,6 +69,7 @@ GraphDraft::GraphDraft(OutputFinder findOutputs)
 GraphDraft::GraphDraft(const ModelFile &file, OutputFinder findOutputs)
     : GraphDraft(std::move(findOutputs)) {
   std::ignore = header->ParseFromString(file.serialize()); // Which takes in external data.
+  mergeOpsetImports(*header);
   graph = std::move(*header->mutable_graph());
   header->clear_graph();
   for (const auto &input : graph.input())

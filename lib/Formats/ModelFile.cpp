@@ -68,7 +68,6 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
 ModelFile::ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label)
     : fileLabel(std::move(label)), original(given), model(given) {
   requireBoundedGraph(*given, fileLabel);
-  mergeOpsetImports(*given);
   sortNodes(*given->mutable_graph(), fileLabel);
   if (model->functions().empty())
     return;
@@ -330,10 +329,17 @@ std::string ModelFile::digest() const {
 std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
   ModelFile shaped = withShapes({});
   // A Constant within a function has a value, and a name, for each call of that.
+  std::set<std::string> ownNames;
+  for (const StoredTensor &stored : storedTensorsOf(*shaped.original))
+    ownNames.insert(stored.name);
   bool needsInlining = llvm::any_of(storedTensorsOf(*shaped.model), [&](const StoredTensor &each) {
-    return !each.isMainInitializer && initializers.contains(each.name);
+    return initializers.contains(each.name) && !ownNames.contains(each.name);
   });
   onnx::ModelProto copy = needsInlining ? *shaped.model : *shaped.original;
+  if (needsInlining && !unpinOpsets(copy))
+    refuse(fileLabel,
+           ": a function holds a trained weight, but cannot be written out since it uses "
+           "another opset than the model; use save_checkpoint, or export with one opset");
   replaceStoredTensors(copy, initializers);
   for (onnx::TensorProto &tensor : *copy.mutable_graph()->mutable_initializer())
     if (auto found = initializers.find(tensor.name()); found != initializers.end())
@@ -353,7 +359,7 @@ ModelFile::Census ModelFile::census() const {
   auto isStandard = [](const std::string &domain) { return domain.empty() || domain == "ai.onnx"; };
   for (const auto &opset : model->opset_import())
     if (isStandard(opset.domain()))
-      census.opset = opset.version();
+      census.opset = std::max(census.opset, opset.version());
 
   auto countWeight = [&](const onnx::TensorProto &tensor) {
     ++census.weightTensors;

@@ -1,7 +1,10 @@
 #include "benday/Formats/Opsets.h"
 
+#include "GraphWalk.h"
+
 #include "onnx/defs/attr_proto_util.h"
 #include "onnx/onnx_pb.h"
+#include "llvm/ADT/STLExtras.h"
 
 #include <algorithm>
 #include <map>
@@ -41,6 +44,16 @@ void mergeOpsetImports(onnx::ModelProto &model) {
 void pinOpset(onnx::NodeProto &node, const onnx::FunctionProto &function) {
   if (std::int64_t version = highestVersion(function.opset_import(), node.domain()))
     *node.add_attribute() = onnx::MakeAttribute(kPinnedOpset, version);
+}
+
+bool unpinOpsets(onnx::ModelProto &model) {
+  bool agree = true;
+  forEachNode(model.graph(), [&](const onnx::NodeProto &node) {
+    agree &= opsetOf(node, model) == highestVersion(model.opset_import(), node.domain());
+    llvm::erase_if(*const_cast<onnx::NodeProto &>(node).mutable_attribute(),
+                   [](const auto &attribute) { return attribute.name() == kPinnedOpset; });
+  });
+  return agree;
 }
 
 std::int64_t opsetOf(const onnx::NodeProto &node, const onnx::ModelProto &model) {

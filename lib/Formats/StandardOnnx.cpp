@@ -2,6 +2,7 @@
 
 #include "StandardRecurrent.h"
 #include "TensorData.h"
+#include "benday/Formats/Opsets.h"
 #include "benday/Support/Error.h"
 
 #include "onnx/checker.h"
@@ -100,6 +101,7 @@ std::string serializeAsStandardOnnx(const ModelFile &file,
                                     const std::map<std::string, Shape> &shapes) {
   onnx::ModelProto model;
   std::ignore = model.ParseFromString(file.serialize()); // Which takes in external data.
+  mergeOpsetImports(model);
   try {
     fixInputShapes(*model.mutable_graph(), shapes);
     int firstState = model.graph().input_size();

@@ -18,7 +18,7 @@ static Shape dimsOf(const onnx::TensorProto &tensor) {
 }
 
 static std::optional<StoredTensor> floatsOfConstant(const onnx::NodeProto &node) {
-  if (node.op_type() != "Constant" || node.output_size() != 1 || node.attribute_size() != 1)
+  if (node.op_type() != "Constant" || node.output_size() != 1 || node.attribute().empty())
     return std::nullopt;
   const onnx::AttributeProto &value = node.attribute(0);
   StoredTensor stored{.nameInGraph = node.output(0), .node = &node};

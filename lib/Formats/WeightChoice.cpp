@@ -46,9 +46,16 @@ static llvm::StringSet<> requestedBy(const std::vector<std::string> &train,
 /// Whether `tensor` is a weight, if the model's maker left a sign of that.
 static std::optional<bool> declaredAsWeight(const StoredTensor &tensor, const ModelFile &file,
                                             const TorchExport &torch) {
-  // The readers of other formats and the builder make initializers of weights, and of nothing else.
-  if (file.proto().producer_name() == "benday")
-    return tensor.isMainInitializer;
+  // Our own Constants are meant as such, be they the weights of a frozen layer. The readers of
+  // other formats make initializers of weights alone. Those of the builder, which are inputs too,
+  // may be anything.
+  if (file.proto().producer_name() == "benday") {
+    if (!tensor.isMainInitializer)
+      return false;
+    if (std::ranges::count(file.proto().graph().input(), tensor.name,
+                           &onnx::ValueInfoProto::name) == 0)
+      return true;
+  }
   return torch.isParameter(tensor);
 }
 

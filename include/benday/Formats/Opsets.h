@@ -21,6 +21,9 @@ void mergeOpsetImports(onnx::ModelProto &model);
 /// Notes in `node` the opset that `function` imports for it, which then holds wherever it is put.
 void pinOpset(onnx::NodeProto &node, const onnx::FunctionProto &function);
 
+/// Takes those notes away again. False if one differs from the model's own opset.
+bool unpinOpsets(onnx::ModelProto &model);
+
 /// The opset of the node's domain, or 0 if none is imported.
 std::int64_t opsetOf(const onnx::NodeProto &node, const onnx::ModelProto &model);
 

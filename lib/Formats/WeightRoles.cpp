@@ -32,7 +32,9 @@ WeightRoles::WeightRoles(const onnx::ModelProto &model, const std::vector<Stored
         readers[node.input(index)].push_back({&node, index});
       for (const std::string &output : node.output())
         producers.insert({output, &node});
-      if (llvm::all_of(node.input(), [&](const std::string &name) { return fixed.contains(name); }))
+      // A branch or a body may read more than the node's inputs.
+      if (llvm::none_of(node.attribute(), std::mem_fn(&onnx::AttributeProto::has_g)) &&
+          llvm::all_of(node.input(), [&](const std::string &name) { return fixed.contains(name); }))
         fixed.insert_range(node.output());
     }
   });
@@ -41,7 +43,7 @@ WeightRoles::WeightRoles(const onnx::ModelProto &model, const std::vector<Stored
 static bool passesGradient(const onnx::NodeProto &node, int index) {
   if (isA(&node, {"Shape", "Size", "ArgMax", "ArgMin", "NonZero", "Equal", "Less", "LessOrEqual",
                   "Greater", "GreaterOrEqual", "IsNaN", "IsInf", "Detach", "Bernoulli", "EyeLike",
-                  "RandomNormalLike", "RandomUniformLike", "QuantizeLinear"}))
+                  "RandomNormalLike", "RandomUniformLike"}))
     return false;
   if (const onnx::AttributeProto *to = findAttribute(node, "to"); to && isA(&node, {"Cast"}))
     return findDType(static_cast<int>(to->i())) &&

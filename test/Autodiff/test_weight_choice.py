@@ -138,6 +138,15 @@ def test_weights_within_branches_and_functions():
         assert_close(run_onnxruntime("trained.onnx", x=x, first=np.array(first)), [v * weight * x])
 
 
+def test_the_bias_of_a_layer_after_a_loop():
+    graph = """g (float[2,4] x) => (y) {
+        h = Loop(three, "", start) <body = b (int64 i, bool go, float[2,4] old) => (more, new) {
+            more = Identity(go)  new = Add(old, x) }>
+        p = MatMul(h, w)  y = Add(p, c) }"""
+    arrays = {"three": np.array(3), "start": randn(2, 4), "w": randn(4, 1), "c": randn(1)}
+    assert make(parse(graph, **arrays), freeze=["start"])[0].trained == ["w", "c"]
+
+
 def test_nothing_to_train_is_refused():
     scaled = parse("g (float[n,4] x) => (y) { y = Mul(x, scale) }", scale=SCALARS["scale"])
     with pytest.raises(benday.Error, match=r'nothing to train.*"scale".*train='):

@@ -10,7 +10,7 @@
 namespace benday {
 
 /// An operand of a linalg.generic, as arithmetic on the indices of a flat memref.
-struct Stream {
+struct MemoryStream {
   Value memory;
   int64_t offset = 0;
   /// For each axis: how far one index moves within a tile, and how far it moves the tile's origin.
@@ -37,7 +37,7 @@ struct LoopNest {
   SmallVector<mlir::OpFoldResult> sizes;
   Schedule schedule;
   /// By the argument of a generic's body that reads or writes it.
-  llvm::DenseMap<Value, Stream> streams;
+  llvm::DenseMap<Value, MemoryStream> streams;
 
   int64_t axisCount() const { return std::ssize(sizes); }
   int64_t outerCount() const { return mlir::linalg::GenericOp(results).getNumLoops(); }

@@ -17,7 +17,7 @@ namespace {
 class Prefetcher {
 public:
   Prefetcher(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, const Tile &tile,
-             const Stream &stream)
+             const MemoryStream &stream)
       : builder(builder), nest(nest), tile(tile), stream(stream), last(nest.axisCount() - 1),
         line(kLineBytes * 8 / elementTypeOf(stream.memory).getIntOrFloatBitWidth()) {}
 
@@ -77,7 +77,7 @@ public:
     if (distance == 0 || stream.strides[lanes] != 1)
       return;
     llvm::SetVector<int64_t> lines;
-    for (const Cell &cell : TileEvaluator::cellsOf(nest, tile, 0, nest.outerCount()))
+    for (const TileCell &cell : TileEvaluator::cellsOf(nest, tile, 0, nest.outerCount()))
       lines.insert(std::inner_product(cell.begin(), cell.end(), stream.strides.begin(), distance) /
                    line);
     Value origin = originBy(stream.originStrides);
@@ -111,7 +111,7 @@ private:
   mlir::ImplicitLocOpBuilder &builder;
   const LoopNest &nest;
   const Tile &tile;
-  const Stream &stream;
+  const MemoryStream &stream;
   int64_t last;
   /// The elements of a cache line.
   int64_t line;
@@ -125,7 +125,7 @@ void prefetchTerms(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, co
   // Interleaved terms share their panels.
   llvm::SmallDenseSet<Value> panelled;
   for (Value term : mlir::linalg::GenericOp(nest.reduction).getRegionInputArgs()) {
-    const Stream &stream = nest.streams.at(term);
+    const MemoryStream &stream = nest.streams.at(term);
     Prefetcher prefetcher(builder, nest, tile, stream);
     if (!stream.isPadded)
       prefetcher.laterStep();

@@ -1,5 +1,7 @@
 #include "TileEvaluator.h"
 
+#include "benday/Support/Error.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -18,15 +20,15 @@ static bool isInBody(Value value) {
   return mlir::isa<linalg::GenericOp>(value.getParentBlock()->getParentOp());
 }
 
-SmallVector<Cell> TileEvaluator::cellsOf(const LoopNest &nest, const Tile &tile, int64_t first,
-                                         int64_t end) {
+SmallVector<TileCell> TileEvaluator::cellsOf(const LoopNest &nest, const Tile &tile, int64_t first,
+                                             int64_t end) {
   Ints axes = axisRange(first, end);
   std::ranges::stable_partition(axes, [&](int64_t axis) { return axis != nest.schedule.lanes; });
-  SmallVector<Cell> cells{Cell(nest.axisCount(), 0)};
+  SmallVector<TileCell> cells{TileCell(nest.axisCount(), 0)};
   for (int64_t axis : axes) {
     int64_t step = axis == nest.schedule.lanes ? nest.schedule.width : 1;
-    SmallVector<Cell> finer;
-    for (const Cell &cell : cells)
+    SmallVector<TileCell> finer;
+    for (const TileCell &cell : cells)
       for (int64_t offset = 0; offset < tile.counts[axis]; offset += step)
         finer.push_back(setAxes(cell, axis, offset));
     cells = std::move(finer);
@@ -34,7 +36,7 @@ SmallVector<Cell> TileEvaluator::cellsOf(const LoopNest &nest, const Tile &tile,
   return cells;
 }
 
-int64_t TileEvaluator::liveLanes(const Cell &cell) const {
+int64_t TileEvaluator::liveLanes(const TileCell &cell) const {
   return std::min(width, tile.counts[lanes] - cell[lanes]);
 }
 
@@ -63,7 +65,7 @@ bool TileEvaluator::variesByLane(Value value) {
   return lanes != Schedule::kNone && (axesOf(value) >> lanes & 1) != 0;
 }
 
-TileEvaluator::Key TileEvaluator::keyOf(Value value, const Cell &cell) {
+TileEvaluator::Key TileEvaluator::keyOf(Value value, const TileCell &cell) {
   Key key{value.getAsOpaquePointer(), cell};
   AxisSet axes = axesOf(value);
   for (auto [axis, offset] : llvm::enumerate(key.second))
@@ -71,11 +73,11 @@ TileEvaluator::Key TileEvaluator::keyOf(Value value, const Cell &cell) {
   return key;
 }
 
-void TileEvaluator::bind(Value argument, const Cell &cell, Value value) {
+void TileEvaluator::bind(Value argument, const TileCell &cell, Value value) {
   values[keyOf(argument, cell)] = value;
 }
 
-Value TileEvaluator::evaluate(Value value, const Cell &cell) {
+Value TileEvaluator::evaluate(Value value, const TileCell &cell) {
   if (!isInBody(value))
     return value;
   Value &known = values[keyOf(value, cell)];
@@ -94,11 +96,11 @@ Value TileEvaluator::widen(Value scalar) {
   return wide;
 }
 
-Value TileEvaluator::evaluateWide(Value value, const Cell &cell) {
+Value TileEvaluator::evaluateWide(Value value, const TileCell &cell) {
   return widen(evaluate(value, cell));
 }
 
-Value TileEvaluator::compute(Value value, const Cell &cell) {
+Value TileEvaluator::compute(Value value, const TileCell &cell) {
   Operation *op = value.getDefiningOp();
   if (!op)
     return loadStream(value, cell);
@@ -131,7 +133,7 @@ Value TileEvaluator::plus(Value base, int64_t distance) {
   return distance == 0 ? base : builder.createOrFold<arith::AddIOp>(base, index(distance));
 }
 
-Value TileEvaluator::addressOf(const Stream &stream, const Cell &cell) {
+Value TileEvaluator::addressOf(const MemoryStream &stream, const TileCell &cell) {
   Value &base = bases[&stream];
   if (!base) {
     // From the outermost loop inwards, so that each partial sum can leave the loops within it.
@@ -202,8 +204,8 @@ void TileEvaluator::storeVector(Value vector, Value memory, Value address, int64
 
 /// Reads a square along the rows, where it is contiguous, and transposes it in registers. Each
 /// round swaps one bit of the row's number with that bit of the lane's.
-void TileEvaluator::loadSquare(Value argument, Cell cell, int64_t rows) {
-  const Stream &stream = nest.streams.at(argument);
+void TileEvaluator::loadSquare(Value argument, TileCell cell, int64_t rows) {
+  const MemoryStream &stream = nest.streams.at(argument);
   cell[rows] = 0;
   SmallVector<Value> square;
   for (int64_t lane : llvm::seq(width))
@@ -229,8 +231,8 @@ void TileEvaluator::loadSquare(Value argument, Cell cell, int64_t rows) {
     bind(argument, setAxes(cell, rows, row), square[row]);
 }
 
-Value TileEvaluator::loadStream(Value argument, const Cell &cell) {
-  const Stream &stream = nest.streams.at(argument);
+Value TileEvaluator::loadStream(Value argument, const TileCell &cell) {
+  const MemoryStream &stream = nest.streams.at(argument);
   if (!variesByLane(argument))
     return builder.create<memref::LoadOp>(stream.memory, addressOf(stream, cell));
   int64_t live = stream.isPadded ? width : liveLanes(cell);
@@ -261,7 +263,7 @@ std::optional<int64_t> TileEvaluator::laneStep(Value value) {
   return adds ? *a + *b : *a * *b;
 }
 
-Value TileEvaluator::firstLane(Value value, const Cell &cell) {
+Value TileEvaluator::firstLane(Value value, const TileCell &cell) {
   if (auto position = value.getDefiningOp<linalg::IndexOp>())
     return plus(tile.origin[position.getDim()], cell[position.getDim()]);
   if (!variesByLane(value))
@@ -272,7 +274,7 @@ Value TileEvaluator::firstLane(Value value, const Cell &cell) {
   return mlir::clone(builder, op, value.getType(), operands)->getResult(0);
 }
 
-Value TileEvaluator::loadTable(memref::LoadOp op, const Cell &cell) {
+Value TileEvaluator::loadTable(memref::LoadOp op, const TileCell &cell) {
   Value address = op.getIndices().front();
   if (!variesByLane(address))
     return builder.create<memref::LoadOp>(op.getMemref(), evaluate(address, cell));
@@ -283,7 +285,7 @@ Value TileEvaluator::loadTable(memref::LoadOp op, const Cell &cell) {
   });
 }
 
-void TileEvaluator::store(const Stream &stream, const Cell &cell, Value value) {
+void TileEvaluator::store(const MemoryStream &stream, const TileCell &cell, Value value) {
   Value address = addressOf(stream, cell);
   if (lanes == Schedule::kNone || stream.strides[lanes] == 0)
     builder.create<memref::StoreOp>(value, stream.memory, address);
@@ -291,14 +293,15 @@ void TileEvaluator::store(const Stream &stream, const Cell &cell, Value value) {
     storeVector(widen(value), stream.memory, address, stream.strides[lanes], liveLanes(cell));
 }
 
-void TileEvaluator::store(memref::StoreOp op, const Cell &cell) {
+void TileEvaluator::store(memref::StoreOp op, const TileCell &cell) {
   Value address = op.getIndices().front();
   Value value = evaluateWide(op.getValue(), cell);
   if (lanes == Schedule::kNone) {
     builder.create<memref::StoreOp>(value, op.getMemref(), evaluate(address, cell));
     return;
   }
-  assert(laneStep(address) == 1 && "a scatter has lanes only where they lie side by side");
+  if (laneStep(address) != 1)
+    refuse("a scatter can have lanes only where they lie side by side");
   storeVector(value, op.getMemref(), firstLane(address, cell), 1, liveLanes(cell));
 }
 

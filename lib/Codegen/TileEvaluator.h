@@ -17,7 +17,7 @@ struct Tile {
 };
 
 /// One vector's worth of a tile, as offsets from the tile's origin.
-using Cell = Ints;
+using TileCell = Ints;
 
 /// Runs the scalar bodies of a nest on the cells of one tile, as straight-line code.
 ///
@@ -31,46 +31,46 @@ public:
         width(nest.schedule.width) {}
 
   /// The cells along the axes from `first` up to `end`, with the lanes changing fastest.
-  static SmallVector<Cell> cellsOf(const LoopNest &nest, const Tile &tile, int64_t first,
-                                   int64_t end);
+  static SmallVector<TileCell> cellsOf(const LoopNest &nest, const Tile &tile, int64_t first,
+                                       int64_t end);
 
   /// Gives an accumulator's argument its value in `cell`.
-  void bind(Value argument, const Cell &cell, Value value);
+  void bind(Value argument, const TileCell &cell, Value value);
   /// A scalar or a vector, whichever `value` is in this cell.
-  Value evaluate(Value value, const Cell &cell);
+  Value evaluate(Value value, const TileCell &cell);
   /// Always a vector, if the nest has lanes.
-  Value evaluateWide(Value value, const Cell &cell);
+  Value evaluateWide(Value value, const TileCell &cell);
   /// How many of the cell's lanes lie within the tile.
-  int64_t liveLanes(const Cell &cell) const;
+  int64_t liveLanes(const TileCell &cell) const;
 
-  void store(const Stream &stream, const Cell &cell, Value value);
+  void store(const MemoryStream &stream, const TileCell &cell, Value value);
   /// Runs a memref.store of the body, which is how a scatter writes.
-  void store(mlir::memref::StoreOp op, const Cell &cell);
+  void store(mlir::memref::StoreOp op, const TileCell &cell);
 
 private:
   using AxisSet = uint64_t;
-  using Key = std::pair<const void *, Cell>;
+  using Key = std::pair<const void *, TileCell>;
 
   AxisSet axesOf(Value value);
   bool variesByLane(Value value);
-  Key keyOf(Value value, const Cell &cell);
-  Value compute(Value value, const Cell &cell);
+  Key keyOf(Value value, const TileCell &cell);
+  Value compute(Value value, const TileCell &cell);
   Value widen(Value scalar);
 
   Value index(int64_t number);
   Value plus(Value base, int64_t distance);
-  Value addressOf(const Stream &stream, const Cell &cell);
+  Value addressOf(const MemoryStream &stream, const TileCell &cell);
   Value loadLanes(Value memory, int64_t live, llvm::function_ref<Value(int64_t)> addressOfLane);
   Value loadSpaced(Value memory, Value address, int64_t stride);
   Value loadVector(Value memory, Value address, int64_t stride, int64_t live);
   void storeVector(Value vector, Value memory, Value address, int64_t stride, int64_t live);
-  Value loadStream(Value argument, const Cell &cell);
-  void loadSquare(Value argument, Cell cell, int64_t rows);
-  Value loadTable(mlir::memref::LoadOp op, const Cell &cell);
+  Value loadStream(Value argument, const TileCell &cell);
+  void loadSquare(Value argument, TileCell cell, int64_t rows);
+  Value loadTable(mlir::memref::LoadOp op, const TileCell &cell);
 
   /// By how much an index grows from one lane to the next, if that is fixed; and its first lane.
   std::optional<int64_t> laneStep(Value value);
-  Value firstLane(Value value, const Cell &cell);
+  Value firstLane(Value value, const TileCell &cell);
 
   mlir::ImplicitLocOpBuilder &builder;
   const LoopNest &nest;
@@ -80,7 +80,7 @@ private:
   llvm::DenseMap<Value, AxisSet> dependences;
   std::map<Key, Value> values;
   llvm::DenseMap<Value, Value> widened;
-  llvm::DenseMap<const Stream *, Value> bases;
+  llvm::DenseMap<const MemoryStream *, Value> bases;
 };
 
 } // namespace benday

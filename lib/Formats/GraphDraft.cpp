@@ -112,7 +112,7 @@ void GraphDraft::importOpset(const std::string &domain, int version) {
 
 onnx::ModelProto GraphDraft::modelOf(onnx::GraphProto body) const {
   onnx::ModelProto model = *header;
-  addOpset(model, "", Builder::kDefaultOpset);
+  addOpset(model, "", popart::Builder::kDefaultOpset);
   *model.mutable_graph() = std::move(body);
   return model;
 }

@@ -19,7 +19,7 @@ public:
   const std::shared_ptr<GraphDraft> parent;
 
   std::optional<int> fixedOpset() const;
-  int opset() const { return fixedOpset().value_or(Builder::kDefaultOpset); }
+  int opset() const { return fixedOpset().value_or(popart::Builder::kDefaultOpset); }
   /// Declares an opset for the whole model, unless that domain has one.
   void importOpset(const std::string &domain, int version);
   /// A model with the opsets of this one, around `body`.

@@ -9,6 +9,8 @@
 
 namespace benday {
 
+using popart::Builder;
+
 static void bindSchemas(py::module_ &module) {
   py::class_<AttributeSchema>(module, "AttributeSchema")
       .def_readonly("name", &AttributeSchema::name)

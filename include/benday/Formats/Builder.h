@@ -7,7 +7,9 @@
 
 namespace benday {
 
+namespace popart {
 class Builder;
+} // namespace popart
 class GraphDraft;
 
 /// A request for one node.
@@ -19,7 +21,7 @@ struct NodeSpec {
   std::vector<std::string> inputs;
   std::map<std::string, AttributeValue> attributes;
   /// Attributes that are graphs. They are copied as they stand.
-  std::map<std::string, const Builder *> graphs;
+  std::map<std::string, const popart::Builder *> graphs;
   int outputCount = 1;
   /// The stem of its outputs' ids. Defaults to `type`.
   std::string name;
@@ -28,6 +30,8 @@ struct NodeSpec {
 /// Gives the outputs of a model as the importer finds them, or refuses the model. The builder asks
 /// it about the nodes that ONNX's own inference cannot follow.
 using OutputFinder = std::function<std::vector<TensorInfo>(const ModelFile &)>;
+
+namespace popart {
 
 /// Writes a graph one operator at a time, and knows each tensor's type as soon as it is added.
 /// Operators mean what they do in PopART, and are written in as many standard nodes as that takes.
@@ -98,4 +102,5 @@ private:
   std::vector<std::string> scopes;
 };
 
+} // namespace popart
 } // namespace benday

@@ -1,6 +1,6 @@
 #include "EntryPoints.h"
 
-#include "benday/Support/Error.h"
+#include "benday/Dialect/Room.h"
 #include "benday/Support/Interruption.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
@@ -11,6 +11,8 @@
 #include "llvm/Target/TargetMachine.h"
 
 namespace benday {
+
+constexpr std::string_view kTask = "generating code";
 
 namespace {
 
@@ -74,10 +76,30 @@ static void tidy(llvm::Module &module, llvm::TargetMachine &machine, bool optimi
   passes.run(module, modules);
 }
 
+/// Two are the stream's. Unless they are filled in afterwards, LLVM has them too, in its IR and in
+/// growing sections. As text, a byte takes up to four, in a stream that doubles as it grows.
+static int64_t copiesOfWeights(const ObjectRequest &request) {
+  if (request.form != ObjectForm::Binary)
+    return 14;
+  return llvm::Triple(request.target.triple).isOSBinFormatELF() ? 2 : 6;
+}
+
+/// LLVM keeps the IR of all functions, and much more about the one that it is working on.
+static int64_t bytesToGenerate(const llvm::Module &module) {
+  constexpr int64_t kBytesPerInstruction = 256, kBytesPerInstructionInWork = 8192;
+  int64_t all = 0, most = 0;
+  for (const llvm::Function &function : module) {
+    all += function.getInstructionCount();
+    most = std::max<int64_t>(most, function.getInstructionCount());
+  }
+  return all * kBytesPerInstruction + most * kBytesPerInstructionInWork;
+}
+
 std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> machine = request.target.createMachine(request.optimize);
   auto translate = [&](mlir::ModuleOp source) {
+    requireRoomToRewrite(source, kTask);
     std::unique_ptr<llvm::Module> result = mlir::translateModuleToLLVMIR(
         source, context, request.signature.name, /*disableVerification=*/true);
     if (!result)
@@ -97,11 +119,13 @@ std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
   }
   expandMissingInstructions(*code, request.target);
   code->setPICLevel(llvm::PICLevel::BigPIC);
+  int64_t weightBytes = std::ssize(request.constants) + std::ssize(request.companionConstants);
+  requireRoom(kTask, bytesToGenerate(*code) + copiesOfWeights(request) * weightBytes);
   addEntryPoints(*code, request);
   tidy(*code, *machine, request.optimize);
 
   // Pages that stay untouched cost nothing.
-  ObjectStream stream(2 * (request.constants.size() + request.companionConstants.size()));
+  ObjectStream stream(2 * weightBytes);
   if (request.form == ObjectForm::LlvmText) {
     code->print(stream, nullptr);
   } else {

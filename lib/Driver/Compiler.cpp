@@ -1,16 +1,16 @@
 #include "Anchors.h"
 #include "Companion.h"
 #include "Drawing.h"
-#include "ForkGuard.h"
 #include "Pipeline.h"
 #include "Progress.h"
+#include "benday/Support/ForkGuard.h"
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Driver/Options.h"
 #include "benday/Formats/InferenceMode.h"
 #include "benday/Formats/SavedState.h"
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -183,6 +183,9 @@ static auto withGraph(const ModelFile &model, const CompileOptions &options, Wor
     std::unique_ptr<mlir::MLIRContext> context = createContext();
     ImportedGraph graph = buildGraph(model, shaped, options, *context);
     return work(graph);
+  } catch (OutOfMemory &error) {
+    error.prepend(model.label());
+    throw;
   } catch (const VerbatimError &) {
     throw;
   } catch (Error &error) {

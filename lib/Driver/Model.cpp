@@ -1,11 +1,11 @@
 #include "benday/Driver/Model.h"
 
-#include "ForkGuard.h"
 #include "Parts.h"
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Header.h"
 #include "benday/Driver/Options.h"
 #include "benday/Support/Error.h"
+#include "benday/Support/ForkGuard.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"

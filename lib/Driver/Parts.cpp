@@ -1,9 +1,9 @@
 #include "Parts.h"
 
 #include "Cache.h"
-#include "ForkGuard.h"
 #include "Pipeline.h"
 #include "benday/Driver/Options.h"
+#include "benday/Support/ForkGuard.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/xxhash.h"

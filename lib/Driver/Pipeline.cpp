@@ -6,6 +6,7 @@
 #include "benday/Codegen/Object.h"
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Folding.h"
+#include "benday/Dialect/Room.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Driver/Link.h"
 #include "benday/Patterns/Passes.h"
@@ -23,6 +24,7 @@ namespace benday {
 namespace func = mlir::func;
 
 std::unique_ptr<mlir::MLIRContext> createContext() {
+  requireRoom("compiling");
   // A thread pool would outlive the compile, and not survive a fork.
   auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
@@ -37,20 +39,28 @@ std::unique_ptr<mlir::MLIRContext> createContext() {
 
 /// Runs the passes that `add` adds, and turns the first error of theirs into a refusal.
 static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassManager &)> add) {
+  requireRoomToRewrite(module, "compiling");
   mlir::PassManager passes(module.getContext(), "builtin.module",
                            mlir::PassManager::Nesting::Implicit);
-  passes.enableVerifier(std::getenv("BENDAY_VERIFY") != nullptr);
+  const char *verifies = std::getenv("BENDAY_VERIFY");
+  passes.enableVerifier(verifies && !llvm::is_contained<llvm::StringRef>({"", "0"}, verifies));
   add(passes);
   std::string message;
+  bool isShortOfMemory = false;
   mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic &diagnostic) {
     std::string node = describeNode(diagnostic.getLocation());
-    if (message.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
-      message = node.empty() ? diagnostic.str() : node + ": " + diagnostic.str();
+    if (!message.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
+      return;
+    isShortOfMemory = diagnostic.str().starts_with("out of memory");
+    message = node.empty() ? diagnostic.str() : node + ": " + diagnostic.str();
   });
   mlir::LogicalResult result = passes.run(module);
   throwIfInterrupted();
-  if (mlir::failed(result))
-    refuse(message);
+  if (mlir::succeeded(result))
+    return;
+  if (isShortOfMemory)
+    throw OutOfMemory(message);
+  refuse(message);
 }
 
 /// ONNX's operator Gradient does so without a loss.
@@ -87,7 +97,6 @@ void fuse(mlir::ModuleOp module, const CompileOptions &options) {
 
 static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
                               const CompileOptions &options) {
-  addFusionPasses(passes, options);
   passes.addPass(
       createLowerToLinalgPass({unit.vectorBytes, unit.registers, unit.cacheBytes,
                                unit.unrolledSteps, options.threads, options.marksKernels}));
@@ -96,6 +105,7 @@ static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
 }
 
 static std::string textOf(mlir::ModuleOp module) {
+  requireRoomToRewrite(module, "printing");
   std::string result;
   llvm::raw_string_ostream stream(result);
   module.print(stream);
@@ -198,6 +208,7 @@ static Lowered lowerModule(mlir::ModuleOp module, const WeightStore &weights,
 
   Progress::reach("planning");
   rewrite(module, options);
+  fuse(module, options);
   runPasses(module,
             [&](mlir::PassManager &passes) { addPlanningPasses(passes, target.unit, options); });
   if (stage == Stage::Linalg)

@@ -5,7 +5,7 @@
 #include "benday/Driver/Link.h"
 #include "benday/Planning/Plan.h"
 #include "benday/Runtime/Executable.h"
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "onnx/defs/parser.h"
 
@@ -126,7 +126,7 @@ Profile profile(const ModelFile &model, CompileOptions options, const NamedArray
   double peak = measurePeak();
 
   std::vector<std::int64_t> samples(std::max<size_t>(object.sites.size(), 1));
-  std::jthread sampler([&](const std::stop_token &stop) {
+  std::jthread sampler = startThread("profiling", [&](const std::stop_token &stop) {
     do {
       std::this_thread::sleep_for(std::chrono::microseconds(20));
       ++samples[running.load(std::memory_order_relaxed)];

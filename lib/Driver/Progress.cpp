@@ -1,6 +1,7 @@
 #include "Progress.h"
 
 #include "benday/Support/Interruption.h"
+#include "benday/Support/Resources.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
@@ -14,15 +15,24 @@ namespace benday {
 
 static thread_local Progress *currentProgress = nullptr;
 
-Progress::Progress(const std::string &label) : outer(std::exchange(currentProgress, this)) {
-  using llvm::sys::Process;
-  if (outer || !Process::StandardErrIsDisplayed() || Process::GetEnv("TERM") == "dumb")
-    return;
+using llvm::sys::Process;
+
+Progress::Progress(const std::string &label) {
+  try {
+    if (!currentProgress && Process::StandardErrIsDisplayed() && Process::GetEnv("TERM") != "dumb")
+      startPainter(label);
+  } catch (const Error &) { // NOLINT(bugprone-empty-catch): the compile can do without.
+  }
+  outer = std::exchange(currentProgress, this);
+}
+
+void Progress::startPainter(const std::string &label) {
   double delay = 1;
-  llvm::to_float(Process::GetEnv("BENDAY_PROGRESS_AFTER").value_or("1"), delay);
+  if (std::string given = Process::GetEnv("BENDAY_PROGRESS_AFTER").value_or(""); !given.empty())
+    llvm::to_float(given, delay);
   // Cut short, since a line that wraps cannot be erased.
   std::string name = llvm::sys::path::filename(label).take_back(32).str();
-  painter = std::jthread([this, delay, name](const std::stop_token &stop) {
+  painter = startThread("compiling", [this, delay, name](const std::stop_token &stop) {
     using Clock = std::chrono::steady_clock;
     std::mutex mutex;
     std::unique_lock lock(mutex);

@@ -18,6 +18,8 @@ public:
   static void reach(const char *stage);
 
 private:
+  void startPainter(const std::string &label);
+
   Progress *outer;
   std::atomic<const char *> stage = "importing";
   std::jthread painter;

@@ -1,9 +1,9 @@
 #include "benday/Driver/Variant.h"
 
 #include "Cache.h"
-#include "ForkGuard.h"
 #include "benday/Driver/Link.h"
 #include "benday/Support/Error.h"
+#include "benday/Support/ForkGuard.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"

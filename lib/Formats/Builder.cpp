@@ -2,13 +2,13 @@
 
 #include "GraphDraft.h"
 #include "TensorData.h"
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "onnx/defs/attr_proto_util.h"
 
 #include <ranges>
 
-namespace benday {
+namespace benday::popart {
 
 struct Builder::Request {
   onnx::NodeProto node;
@@ -135,6 +135,7 @@ void Builder::write(Request &request) {
 }
 
 std::vector<std::string> Builder::addNode(const NodeSpec &spec) {
+  requireRoom("adding a node");
   if (spec.outputCount < 1)
     refuse(spec.type, ": a node has at least one output, not ", spec.outputCount);
   if (!spec.domain.empty())
@@ -239,4 +240,4 @@ std::string Builder::serialize() const {
   return draft->modelOf(draft->finishedGraph()).SerializeAsString();
 }
 
-} // namespace benday
+} // namespace benday::popart

@@ -11,6 +11,8 @@
 #include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
+#include "benday/Support/ForkGuard.h"
+#include "benday/Support/Resources.h"
 
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "onnx/defs/parser.h"
@@ -67,6 +69,7 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
 
 ModelFile::ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label)
     : fileLabel(std::move(label)), original(given), model(given) {
+  requireRoom("reading " + fileLabel, std::int64_t{given->graph().node_size()} * 1024);
   requireBoundedGraph(*given, fileLabel);
   sortNodes(*given->mutable_graph(), fileLabel);
   if (model->functions().empty())
@@ -88,6 +91,8 @@ ModelFile::ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string la
 }
 
 ModelFile ModelFile::read(const std::string &path) {
+  ForkGuard guard;
+  requireRoomToRead(path);
   std::string extension = llvm::sys::path::extension(path).lower();
   if (extension == ".param") {
     std::string layers = readFile(path);

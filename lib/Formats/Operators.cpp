@@ -1,6 +1,6 @@
 #include "benday/Formats/Operators.h"
 
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "onnx/defs/schema.h"
 
@@ -47,6 +47,8 @@ static OperatorSchema describeOperator(const onnx::OpSchema &schema) {
 }
 
 static const onnx::OpSchema *findSchema(const std::string &type, int opset) {
+  // ONNX builds its schemas at first use, and leaves out for good those that it has no memory for.
+  requireRoom("looking up an operator");
   const onnx::OpSchema *schema = onnx::OpSchemaRegistry::Schema(type, opset, onnx::ONNX_DOMAIN);
   return schema && !schema->Deprecated() ? schema : nullptr;
 }
@@ -60,6 +62,7 @@ int newestOpset() {
 
 std::vector<OperatorSchema> operatorSchemas(int opset) {
   std::vector<OperatorSchema> result;
+  requireRoom("looking up an operator");
   for (const onnx::OpSchema &newest : onnx::OpSchemaRegistry::get_all_schemas())
     if (const onnx::OpSchema *schema = findSchema(newest.Name(), opset);
         schema && newest.domain() == onnx::ONNX_DOMAIN)

@@ -10,6 +10,7 @@
 #include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Interruption.h"
 #include "benday/Support/Limits.h"
+#include "benday/Support/Resources.h"
 
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -286,6 +287,7 @@ Items GraphImporter::applyOperator(const onnx::NodeProto &proto) {
 
 void GraphImporter::importNode(const onnx::NodeProto &proto) {
   throwIfInterrupted();
+  requireRoom("importing");
   if (++importedNodes > kMostNodes)
     refuse("with its loops unrolled, the model has over ", kMostNodes,
            " nodes, which is the limit; export it with shapes that stay the same");

@@ -156,7 +156,10 @@ private:
 
 /// Never destroyed, since its threads never end.
 struct Pool {
-  Pool() : cores(usableCores()), teams(cores / 2) {}
+  Pool() noexcept : cores(usableCores()), teams(new (std::nothrow) Team[cores / 2]) {
+    if (!teams)
+      cores = 1;
+  }
 
   static std::int64_t usableCores() {
     cpu_set_t cpus;
@@ -165,16 +168,17 @@ struct Pool {
   }
 
   static Pool &get() {
+    alignas(Pool) static std::byte place[sizeof(Pool)];
     static Pool *pool = [] {
       // A child has none of its parent's workers, so it abandons their pool.
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
-      return new Pool;
+      pthread_atfork(nullptr, nullptr, [] { new (place) Pool; });
+      return new (place) Pool;
     }();
     return *pool;
   }
 
   std::int64_t cores;
-  std::vector<Team> teams;
+  Team *teams;
 };
 
 } // namespace

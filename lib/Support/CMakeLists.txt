@@ -1,1 +1,3 @@
-benday_station(Support SOURCES Array.cpp Files.cpp Interruption.cpp LINKS LLVM)
+benday_station(Support
+  SOURCES Array.cpp Files.cpp ForkGuard.cpp Interruption.cpp Resources.cpp
+  LINKS LLVM Threads::Threads)

@@ -1,6 +1,6 @@
 #include "benday/Target/Target.h"
 
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -112,6 +112,7 @@ static llvm::SmallVector<llvm::StringRef> cpusOf(const llvm::Triple &triple) {
 }
 
 Target Target::named(const std::string &triple, const std::string &cpu) {
+  requireRoom("compiling");
   llvm::Triple parsed = parseTriple(triple.empty() ? llvm::sys::getProcessTriple() : triple);
   const Platform *platform = platformOf(parsed);
   if (!platform)

@@ -60,10 +60,9 @@ static py::list callInParts(const Model &model, std::span<PyObject *const> value
     }
   }
   {
-    py::gil_scoped_release release;
-    data = model.runInParts(data, [](auto compile) {
-      py::gil_scoped_acquire acquire;
-      return interruptibly(std::move(compile));
+    GilRelease release;
+    data = model.runInParts(data, [&](auto compile) {
+      return release.suspend([&] { return interruptibly(std::move(compile)); });
     });
   }
   return py::cast(data);
@@ -91,7 +90,7 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
   }
 
   {
-    py::gil_scoped_release release;
+    GilRelease release;
     if (stream)
       stream->run(variant, arguments, outputs);
     else

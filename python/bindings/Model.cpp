@@ -45,8 +45,9 @@ static py::list describePorts(const std::vector<Port> &ports, const Model &model
     py::list axes;
     for (std::int64_t size : port.shape.value_or(Shape()))
       axes.append(describeAxis(size, model));
-    result.append(portClass(port.name, port.shape ? py::object(py::tuple(axes)) : py::none(),
-                            port.dtype ? py::object(toNumpy(*port.dtype)) : py::none()));
+    result.append(callPython(portClass, port.name,
+                             port.shape ? py::object(py::tuple(axes)) : py::none(),
+                             port.dtype ? py::object(toNumpy(*port.dtype)) : py::none()));
   }
   return result;
 }
@@ -74,8 +75,6 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
           [](const Callee &self) { return describePorts(modelOf(self).outputs(), modelOf(self)); },
           "The name, shape and dtype of each array that a call returns.");
 }
-
-using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
 /// Binds what streams and trainers have in common.
 template <typename Callee>

@@ -1,5 +1,6 @@
 // The module `benday._native`: its errors, and its arrays.
 #include "Bindings.h"
+#include "Gil.h"
 #include "benday/Support/Error.h"
 
 #include <cstring>
@@ -11,12 +12,13 @@ const py::dtype &toNumpy(DType dtype) {
   static auto *types = new std::vector<py::dtype>(std::numeric_limits<std::uint8_t>::max());
   py::dtype &type = (*types)[static_cast<std::size_t>(dtype)];
   if (!type)
-    type = py::module_::import("benday._arrays").attr("dtype_named")(infoOf(dtype).name);
+    type =
+        callPython(py::module_::import("benday._arrays").attr("dtype_named"), infoOf(dtype).name);
   return type;
 }
 
 DType fromNumpy(const py::dtype &dtype) {
-  auto name = dtype.attr("name").cast<std::string>();
+  auto name = objectFrom(PyObject_GetAttrString, dtype.ptr(), "name").cast<std::string>();
   auto info = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
   if (info == allDTypes().end())
     refuse("the element type ", py::str(dtype).cast<std::string>(),
@@ -48,7 +50,8 @@ Array copyFromNumpy(py::handle array) {
 }
 
 py::array convert(py::handle value, DType dtype, const std::string &subject) {
-  return py::module_::import("benday._arrays").attr("convert")(value, toNumpy(dtype), subject);
+  return callPython(py::module_::import("benday._arrays").attr("convert"), value, toNumpy(dtype),
+                    subject);
 }
 
 static void bindError(py::module_ &module) {
@@ -73,6 +76,10 @@ static void bindError(py::module_ &module) {
 PYBIND11_MODULE(_native, module) {
   using namespace benday;
   module.attr("__version__") = BENDAY_VERSION;
+  // `exit` would get to this too late if it is not the main thread that loads the module.
+  Py_AtExit(ForkGuard::prepareExit);
+  // Its first use gives up the GIL in pybind11's way, which a daemon thread may not survive.
+  py::detail::npy_api::get();
   bindError(module);
   bindOptions(module);
   bindModel(module);

@@ -20,17 +20,33 @@ def prefix(tmp_path_factory):
     return (folder / "staged").rename(folder / "prefix")
 
 
-@pytest.fixture(scope="module")
-def app(prefix):
-    # The system's compiler is older than the toolchain's, as a user's may be.
-    compiler = shutil.which("c++", path=os.defpath) or os.environ["CXX"]
-    build = prefix.parent / "build"
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}"]
+def build_app(build, *options):
     execute("cmake", "-S", Path(__file__).parent / "app", "-B", build, *options)
     execute("cmake", "--build", build)
     return lambda *arguments: execute(
         "env", "-i", "BENDAY_CACHE_BYTES=0", build / "app", *arguments
     )
+
+
+@pytest.fixture(scope="module")
+def plain_app(prefix):
+    # The system's compiler is older than the toolchain's, as a user's may be.
+    compiler = shutil.which("c++", path=os.defpath) or os.environ["CXX"]
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler}"]
+    return build_app(prefix.parent / "plain", *options)
+
+
+@pytest.fixture(scope="module")
+def sanitized_app(prefix):
+    """AddressSanitizer takes over the whole process's heap. So it sees the library's bad frees,
+    leaks and overlong copies too, though only the program's own loads and stores."""
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_FLAGS=-fsanitize=address"]
+    return build_app(prefix.parent / "sanitized", *options)
+
+
+@pytest.fixture(params=["plain_app", "sanitized_app"])
+def app(request):
+    return request.getfixturevalue(request.param)
 
 
 def numbers(output):
@@ -104,3 +120,24 @@ def test_mistakes_are_refused_and_leave_the_network_whole(app):
     ]
     for line, cause in zip(app("mistakes", path).splitlines(), causes, strict=True):
         assert cause in line
+
+
+PRODUCT = "g (float[1,1024] x) => (float y) { y = MatMul(x, w) }"
+
+
+def test_code_is_unmapped_with_the_last_network_that_uses_it(app):
+    path = save(PRODUCT, w=randn(1024, 8))
+    before, one, recompiled, shared, after = map(int, app("lifetimes", path).split())
+    assert before == after == 0
+    assert one == recompiled == shared > 0
+
+
+def test_a_compile_throws_until_there_is_memory_enough(plain_app):
+    w = randn(1024, 4096)
+    refused, _, y = plain_app("short of memory", save(PRODUCT, w=w)).rpartition("short")
+    assert refused
+    assert_close(numbers(y), [ramp(1024) @ w])
+
+
+def test_the_program_ends_while_other_threads_run_and_compile(plain_app):
+    assert plain_app("exit while busy", save(PRODUCT, w=randn(1024, 512))) == ""

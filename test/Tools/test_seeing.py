@@ -101,8 +101,8 @@ def test_dot_of_a_loop():
     assert {key for edge in edges for key in edge} == {*before, *after}
 
 
-def stderr_of(*command, terminal):
-    env = os.environ | {"TERM": "xterm", "BENDAY_PROGRESS_AFTER": "0", "COLUMNS": "80"}
+def stderr_of(*command, terminal, after="0"):
+    env = os.environ | {"TERM": "xterm", "BENDAY_PROGRESS_AFTER": after, "COLUMNS": "80"}
     reader, writer = pty.openpty() if terminal else os.pipe()
     with subprocess.Popen(command, stderr=writer, env=env) as process:
         os.close(writer)
@@ -126,6 +126,13 @@ def test_progress_shows_only_on_a_terminal():
         f"epoch {epoch}/2, step 3/3: loss 1" for epoch in (1, 2)
     ]
     assert stderr_of(sys.executable, "-c", script, terminal=False) == ""
+
+
+def test_an_empty_delay_of_progress_counts_as_unset():
+    command = "benday", "inspect", "m.onnx"
+    assert "compiling" in stderr_of(*command, terminal=True)
+    # A compile that is slow enough to show must have taken its second.
+    assert ", 0 s" not in stderr_of(*command, terminal=True, after="")
 
 
 def test_fit():

@@ -12,6 +12,7 @@
 #include "benday/Formats/Npz.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
+#include "benday/Support/Resources.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -193,7 +194,7 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
   }
   CompiledObject object = compile(model, options);
   if (out.extension() == ".so")
-    object.bytes = linkSharedLibrary(std::move(object.bytes), options.target);
+    object.bytes = linkSharedLibrary(std::move(object.bytes), options.target, out.filename());
   std::string header = headerText(object.signature);
   std::string rule = depfileFlag.empty() ? "" : dependencyRule(model);
   std::vector<OutputFile> files{{out, object.bytes},
@@ -279,6 +280,8 @@ int main(int argc, char **argv) {
     dispatch();
     return 0;
   } catch (const Error &error) {
+    llvm::errs() << "error: " << error.what() << "\n";
+  } catch (const OutOfMemory &error) {
     llvm::errs() << "error: " << error.what() << "\n";
   } catch (const std::bad_alloc &) {
     llvm::errs() << "error: out of memory; use smaller shapes\n";

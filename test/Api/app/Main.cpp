@@ -1,10 +1,16 @@
 // A user's program. It runs one scenario on one model, and prints what comes out.
 #include <benday/Network.h>
 
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <fstream>
 #include <functional>
 #include <iostream>
 #include <map>
 #include <numeric>
+#include <thread>
 
 using benday::Network;
 
@@ -106,12 +112,79 @@ static void mistakes(Network &net) {
   step(moved);
 }
 
+static void printMappingsOfCode() {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line.find("memfd:benday") != std::string::npos;
+  std::cout << count << ' ';
+}
+
+static void lifetimes(Network &net) {
+  printMappingsOfCode();
+  net.compile();
+  printMappingsOfCode();
+  for (int turn = 0; turn < 3; ++turn)
+    net.compile();
+  printMappingsOfCode();
+  {
+    Network survivor = net.stream();
+    {
+      Network dropped = std::move(net);
+    }
+    survivor.run();
+    printMappingsOfCode();
+  }
+  printMappingsOfCode();
+}
+
+static void shortOfMemory(Network &net) {
+  for (rlim_t spareMiB = 0;; spareMiB += 12) {
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    rlimit limit{pages * getpagesize() + (spareMiB << 20), RLIM_INFINITY};
+    setrlimit(RLIMIT_AS, &limit);
+    try {
+      net.compile();
+      return step(net);
+    } catch (const std::bad_alloc &) {
+      std::cout << "short ";
+    }
+  }
+}
+
+/// The last of this program to be destroyed. It gives other threads time to trip over the exit.
+static bool lingers = false;
+static const struct Linger {
+  ~Linger() { std::this_thread::sleep_for(std::chrono::milliseconds(lingers ? 500 : 0)); }
+} kLinger;
+
+static void exitWhileBusy(Network &net) {
+  static std::atomic<bool> hasRun = false;
+  net.setThreads(2);
+  net.compile();
+  std::thread([own = net.stream()]() mutable {
+    for (;; hasRun = true)
+      own.run();
+  }).detach();
+  std::thread([own = net.stream()]() mutable {
+    for (;;)
+      own.compile();
+  }).detach();
+  while (!hasRun)
+    std::this_thread::yield();
+  lingers = true;
+}
+
 int main(int, char **argv) {
   const std::map<std::string, void (*)(Network &)> scenarios{{"bytes", bytes},
                                                              {"carried pair", carriedPair},
                                                              {"carried layers", carriedLayers},
                                                              {"settings", settings},
-                                                             {"mistakes", mistakes}};
+                                                             {"mistakes", mistakes},
+                                                             {"lifetimes", lifetimes},
+                                                             {"short of memory", shortOfMemory},
+                                                             {"exit while busy", exitWhileBusy}};
   std::cout.precision(9);
   Network net(argv[2]);
   scenarios.at(argv[1])(net);

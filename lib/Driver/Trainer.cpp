@@ -1,6 +1,5 @@
 #include "benday/Driver/Trainer.h"
 
-#include "ForkGuard.h"
 #include "benday/Driver/Options.h"
 #include "benday/Formats/InferenceMode.h"
 #include "benday/Formats/SavedState.h"
@@ -8,6 +7,7 @@
 #include "benday/Formats/StoredTensors.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
+#include "benday/Support/ForkGuard.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringSet.h"

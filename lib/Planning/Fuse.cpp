@@ -12,8 +12,8 @@ namespace benday {
 
 /// Bounds a kernel's code, and the depth of the recursions that build it.
 constexpr size_t kMaxKernelOps = 96;
-/// What a single node expands into may be longer, as the transforms of --benday-winograd are.
-constexpr size_t kMaxNodeOps = 512;
+/// A kernel that works on slices side by side may be longer, as those of --benday-winograd are.
+constexpr size_t kMaxSiblingOps = 512;
 /// Each reduction needs accumulators of its own; an LSTM has four gates.
 constexpr size_t kMaxReductions = 4;
 
@@ -49,6 +49,8 @@ private:
     SmallVector<Operation *> ops;
     SmallVector<ReduceOp> reductions;
     bool isKernel = false;
+    /// Whether `unitOfSiblings` has added to it.
+    bool hasSiblings = false;
   };
   static constexpr int64_t kOutside = -1;
 
@@ -111,11 +113,7 @@ private:
 
   bool hasRoomFor(const Unit &unit, ArrayRef<Operation *> tree) const {
     return unit.isKernel && isConstant(unit.ops.back()) == isConstant(tree.back()) &&
-           unit.ops.size() + tree.size() <= (isOneNode(unit, tree) ? kMaxNodeOps : kMaxKernelOps);
-  }
-
-  static bool isOneNode(const Unit &unit, ArrayRef<Operation *> tree) {
-    return unit.ops.front()->getLoc() == tree.back()->getLoc();
+           unit.ops.size() + tree.size() <= (unit.hasSiblings ? kMaxSiblingOps : kMaxKernelOps);
   }
 
   int64_t unitForPointwise(ArrayRef<Operation *> tree) {
@@ -128,7 +126,7 @@ private:
     return fits ? latest : unitOfSiblings(tree, latest);
   }
 
-  /// The kernel in which the same node reads other parts of the same tensor, or else a new one.
+  /// The kernel that reads other slices of the same tensor, or else a new one.
   int64_t unitOfSiblings(ArrayRef<Operation *> tree, int64_t latest) {
     Value whole = leavesOf(tree).front()->get();
     bool isPart = false;
@@ -138,9 +136,10 @@ private:
     if (!isPart)
       return newUnit(/*isKernel=*/true);
     int64_t &chosen = partReader.try_emplace(whole, kOutside).first->second;
-    if (chosen <= latest || !hasRoomFor(units[chosen], tree) || !isOneNode(units[chosen], tree) ||
+    if (chosen <= latest || !hasRoomFor(units[chosen], tree) ||
         shapeOf(units[chosen].ops.front()->getResult(0)) != shapeOf(tree.back()->getResult(0)))
-      chosen = newUnit(/*isKernel=*/true);
+      return chosen = newUnit(/*isKernel=*/true);
+    units[chosen].hasSiblings = true;
     return chosen;
   }
 
@@ -242,7 +241,7 @@ private:
 };
 
 struct FusePass : impl::FusePassBase<FusePass> {
-  void runOnOperation() override {
+  void transform() override {
     // No earlier, or the equal conversions of two products would be merged and go to memory.
     readFactorsNarrow(getOperation());
     // Inner blocks come first, while the values that they take from outside are as analysed.

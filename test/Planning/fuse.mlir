@@ -96,3 +96,23 @@ func.func @negative_narrow_weights_for_many_rows(%x: tensor<8x90xf32>) -> tensor
   %y = benday.reduce sum %products [1] : tensor<8x90xf32> -> tensor<8xf32>
   return %y : tensor<8xf32>
 }
+
+// CHECK-LABEL: @slices_side_by_side(
+// CHECK: %{{.*}}:2 = benday.kernel
+func.func @slices_side_by_side(%x: tensor<8xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %low = benday.slice %x starts [0] steps [1] : tensor<8xf32> -> tensor<4xf32>
+  %high = benday.slice %x starts [4] steps [1] : tensor<8xf32> -> tensor<4xf32>
+  %a = benday.exp %low : tensor<4xf32> loc("one node")
+  %b = benday.neg %high : tensor<4xf32> loc("another")
+  return %a, %b : tensor<4xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: @negative_slices_of_two_tensors(
+// CHECK-COUNT-2: benday.kernel
+func.func @negative_slices_of_two_tensors(%x: tensor<8xf32>, %z: tensor<8xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+  %low = benday.slice %x starts [0] steps [1] : tensor<8xf32> -> tensor<4xf32>
+  %high = benday.slice %z starts [4] steps [1] : tensor<8xf32> -> tensor<4xf32>
+  %a = benday.exp %low : tensor<4xf32> loc("one node")
+  %b = benday.neg %high : tensor<4xf32> loc("one node")
+  return %a, %b : tensor<4xf32>, tensor<4xf32>
+}

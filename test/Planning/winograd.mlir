@@ -1,5 +1,7 @@
 // RUN: benday-opt %s --benday-winograd | FileCheck %s
 // RUN: benday-opt %s --benday-winograd --cse --benday-prune --benday-fuse | FileCheck %s --check-prefix=FUSED
+// RUN: benday-opt %s --benday-winograd | benday-opt --cse --benday-prune --benday-fuse \
+// RUN:   | FileCheck %s --check-prefix=FUSED
 
 // Tiles of 4x4 results read 6x6 inputs, and take 36 products in place of 144.
 // CHECK-LABEL: @tiles(
@@ -42,4 +44,13 @@ func.func @negative_weights_that_change(%x: tensor<1x64x28x28xf32>, %w: tensor<6
   %y = benday.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] groups 1
       : (tensor<1x64x28x28xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
   return %y : tensor<1x64x28x28xf32>
+}
+
+// CHECK-LABEL: @negative_along_the_extent(
+// CHECK: benday.conv
+func.func @negative_along_the_extent(%x: tensor<1x128x?xf32>) -> tensor<1x128x?xf32> {
+  %w = benday.weight "u" : tensor<128x128x3xf32>
+  %y = benday.conv %x, %w strides [1] dilations [1] low [1] high [1] groups 1
+      : (tensor<1x128x?xf32>, tensor<128x128x3xf32>) -> tensor<1x128x?xf32>
+  return %y : tensor<1x128x?xf32>
 }

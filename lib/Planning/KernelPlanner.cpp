@@ -4,6 +4,7 @@
 #include "Tiling.h"
 
 #include "benday/Dialect/Scalar.h"
+#include "benday/Support/Error.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -53,6 +54,8 @@ Kernel KernelPlanner::describe(KernelOp op, Lookup lookup) const {
   if (!kernel.reductions.empty()) {
     ReduceOp first = kernel.reductions.front();
     IntsRef shape = shapeOf(first.getInput());
+    if (llvm::is_contained(permute(shape, first.getAxes()), 0))
+      refuse("a reduction of no elements cannot be lowered; run --benday-decompose first");
     kernel.addAxes(permute(shape, first.getAxes()), program.bound(), /*reduce=*/true);
     termAxes = dropAxes(axisRange(0, std::ssize(shape)), first.getAxes());
     llvm::append_range(termAxes, first.getAxes());
@@ -135,8 +138,30 @@ SmallVector<View> KernelPlanner::compute(KernelOp op, bool isConstant, Lookup lo
     if (placement.wishesFor(result).empty())
       addOutput(value, homes.back());
   }
+  std::vector<std::pair<View, View>> detours = divertNarrowResults(kernel, order);
   queue.add(std::move(kernel));
+  for (const auto &[from, to] : detours)
+    copy(from, to);
   return homes;
+}
+
+/// A convolution has its channels in the lanes, so it stores into [N, C, H, W] lane by lane. For
+/// elements of one or two bytes that takes LLVM very long, and is slower than transposing later.
+std::vector<std::pair<View, View>> KernelPlanner::divertNarrowResults(Kernel &kernel,
+                                                                      IntsRef order) {
+  int64_t lanes = kernel.schedule.lanes;
+  std::vector<std::pair<View, View>> detours;
+  if (lanes == Schedule::kNone || kernel.axes[lanes].reduces)
+    return detours;
+  for (Access &output : kernel.withRole(Access::Role::Output)) {
+    if (output.strides[lanes] == 1 || bytesOf(output.view.element) >= 4)
+      continue;
+    View scratch =
+        program.allocate(output.view.element, output.view.shape, order, /*isConstant=*/false);
+    detours.emplace_back(scratch, std::exchange(output.view, scratch));
+    llvm::copy(scratch.strides, output.strides.begin());
+  }
+  return detours;
 }
 
 void KernelPlanner::copy(const View &from, const View &to) {

@@ -28,6 +28,8 @@ public:
 
 private:
   Kernel describe(KernelOp op, Lookup lookup) const;
+  /// Sends some outputs to scratch memory of the given layout. Returns the copies that must follow.
+  std::vector<std::pair<View, View>> divertNarrowResults(Kernel &kernel, IntsRef order);
 
   Program &program;
   Placement &placement;

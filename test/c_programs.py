@@ -31,10 +31,11 @@ void spill(const char *path, const void *data, size_t size) {
 """
 
 
-def run_main(body, flags=(), library="net.o"):
+def run_main(body, flags=(), library="net.o", definitions=""):
     """Runs `body` after `net_init`. The program links libc and libm, and no compiler's helpers."""
     start = "memset(context, 0xff, sizeof context); CHECK(net_init(context) == 0);"
-    Path("main.c").write_text(f"{PRELUDE}int main(void) {{ {start} {body} return 0; }}\n")
+    main = f"int main(void) {{ {start} {body} return 0; }}"
+    Path("main.c").write_text(f"{PRELUDE}{definitions}\n{main}\n")
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
     build = [os.environ["CC"], *strict, "main.c", library, "-lm", "-lc", "-o", "main"]
     if AARCH64[1] not in flags:

@@ -2,6 +2,7 @@ benday_station(Codegen USES_MLIR HAS_PASSES SOURCES
   Approximations.cpp
   CpuCheck.cpp
   EntryPoints.cpp
+  FloatMode.cpp
   LoopNest.cpp
   LowerToLLVM.cpp
   MissingInstructions.cpp

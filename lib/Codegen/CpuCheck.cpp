@@ -5,6 +5,15 @@
 
 namespace benday {
 
+/// The bits of XCR0 by which the operating system shows that it saves the registers of `target`.
+static uint32_t registersToSave(const Target &target, const llvm::Triple &triple) {
+  constexpr uint32_t kAvx = 0x06, kAvx512 = 0xe0, kApx = 1 << 19;
+  // macOS sets the bits of AVX-512 for a thread only once it has used one of its instructions.
+  return (target.has("+avx") ? kAvx : 0) |
+         (target.has("+avx512f") && !triple.isOSDarwin() ? kAvx512 : 0) |
+         (target.has("+egpr") ? kApx : 0);
+}
+
 void requireCpu(FunctionWriter &writer, const Target &target) {
   if (!writer.module.getTargetTriple().isX86())
     return;
@@ -44,12 +53,17 @@ void requireCpu(FunctionWriter &writer, const Target &target) {
                       Status::UnsupportedCpu);
     requireBits(cpuid(leaf, subleaf, result), mask);
   }
-  // The operating system must save the wider registers, too.
-  constexpr uint32_t kAvxRegisters = 0x06, kAvx512Registers = 0xe6;
-  if (target.has("+avx"))
+  // Instructions for plain arithmetic come with versions of AVX10, not with bits of their own.
+  constexpr uint32_t kAvx10Leaf = 0x24;
+  if (target.has("+avx10.2-256"))
+    writer.returnIf(
+        writer.CreateICmpULT(writer.CreateAnd(cpuid(kAvx10Leaf, 0, CpuidBits::Ebx), 0xff),
+                             writer.getInt32(2)),
+        Status::UnsupportedCpu);
+  if (uint32_t registers = registersToSave(target, writer.module.getTargetTriple()))
     requireBits(
         writer.CreateExtractValue(execute("xgetbv", "={ax},={dx},{cx}", 2, writer.getInt32(0)), 0),
-        target.has("+avx512f") ? kAvx512Registers : kAvxRegisters);
+        registers);
 }
 
 } // namespace benday

@@ -1,13 +1,15 @@
 #include "EntryPoints.h"
 
+#include "FloatMode.h"
 #include "FunctionWriter.h"
 #include "Parallel.h"
 
 #include "llvm/IR/InstIterator.h"
-#include "llvm/IR/IntrinsicsAArch64.h"
-#include "llvm/IR/IntrinsicsX86.h"
 
 namespace benday {
+
+/// The words of a context's header.
+constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2;
 
 namespace {
 
@@ -40,9 +42,8 @@ public:
       addTrainingInterface(module, signature);
     for (llvm::Function &function : module) {
       function.addFnAttr(llvm::Attribute::NoUnwind);
-      // Windows walks the stack by these tables, and asks for them even where nothing is thrown.
-      if (module.getTargetTriple().isOSWindows() && !function.isDeclaration())
-        function.setUWTableKind(llvm::UWTableKind::Default);
+      if (!function.isDeclaration())
+        allowBacktraces(function);
       // Otherwise LLVM splits 512-bit vectors on CPUs that would rather have 256.
       function.addFnAttr("min-legal-vector-width",
                          std::to_string(8 * request.target.unit.vectorBytes));
@@ -56,30 +57,12 @@ private:
     return CreateConstGEP1_64(pointer, base, index);
   }
 
-  /// Calls `function` with denormals flushed to zero, and restores the caller's mode. A decaying
-  /// state would otherwise end up denormal, and make silence many times slower than signal.
-  llvm::Value *callFlushingDenormals(llvm::Function *function, const Values &arguments) {
-    if (module.getTargetTriple().isAArch64()) {
-      constexpr uint64_t kFlushToZero = 1 << 24;
-      llvm::Value *saved = CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpcr, {});
-      CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, CreateOr(saved, kFlushToZero));
-      llvm::Value *result = CreateCall(function, arguments);
-      CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, saved);
-      return result;
-    }
-    constexpr uint64_t kFlushResultsAndOperands = 0x8040;
-    llvm::BasicBlock &entry = GetInsertBlock()->getParent()->getEntryBlock();
-    llvm::Value *mode = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(status);
-    auto setMode = [&](llvm::Value *bits) {
-      CreateStore(bits, mode);
-      CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, mode);
-    };
-    CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, mode);
-    llvm::Value *saved = CreateLoad(status, mode);
-    setMode(CreateOr(saved, kFlushResultsAndOperands));
-    llvm::Value *result = CreateCall(function, arguments);
-    setMode(saved);
-    return result;
+  /// Nothing is thrown here, but debuggers, profilers and crash reporters walk the stack. They go
+  /// by tables, or on Apple's systems and on AArch64 often by frame pointers.
+  void allowBacktraces(llvm::Function &function) {
+    function.setUWTableKind(llvm::UWTableKind::Async);
+    if (module.getTargetTriple().isOSDarwin() || module.getTargetTriple().isAArch64())
+      function.addFnAttr("frame-pointer", "non-leaf");
   }
 
   /// `dispatch(context, task, data, count)` calls the hook, or without one each task in turn.
@@ -94,12 +77,16 @@ private:
     llvm::BasicBlock *hooked = newBlock();
     llvm::BasicBlock *serial = newBlock();
     llvm::BasicBlock *done = newBlock();
-    llvm::Value *hook = CreateLoad(pointer, slot(context, 0));
+    llvm::Value *hook = CreateLoad(pointer, slot(context, kHookSlot));
     CreateCondBr(CreateIsNull(hook), serial, hooked);
 
     SetInsertPoint(hooked);
+    // The hook is the caller's code, and threads that it starts inherit its mode.
+    llvm::Value *ours = readFloatMode(*this);
+    writeFloatMode(*this, CreateLoad(ours->getType(), slot(context, kCallerModeSlot)));
     CreateCall(function->getFunctionType(), hook,
-               {CreateLoad(pointer, slot(context, 1)), task, data, count});
+               {CreateLoad(pointer, slot(context, kPoolSlot)), task, data, count});
+    writeFloatMode(*this, ours);
     CreateBr(done);
 
     SetInsertPoint(serial);
@@ -124,7 +111,9 @@ private:
       arguments.push_back(
           CreateLoad(argument.getType(), slot(task->getArg(0), argument.getArgNo())));
     arguments.push_back(task->getArg(1));
-    callFlushingDenormals(kernel, arguments);
+    llvm::Value *theirs = enterFloatMode(*this);
+    CreateCall(kernel, arguments);
+    writeFloatMode(*this, theirs);
     CreateRetVoid();
     return task;
   }
@@ -202,8 +191,8 @@ private:
   void buildSetParallelFor() {
     llvm::Function *function =
         begin(signature.name + "_set_parallel_for", none, {pointer, pointer, pointer});
-    CreateStore(function->getArg(1), slot(function->getArg(0), 0));
-    CreateStore(function->getArg(2), slot(function->getArg(0), 1));
+    CreateStore(function->getArg(1), slot(function->getArg(0), kHookSlot));
+    CreateStore(function->getArg(2), slot(function->getArg(0), kPoolSlot));
     CreateRetVoid();
   }
 
@@ -226,7 +215,11 @@ private:
     Values arguments{context, data, extent};
     for (llvm::Argument &tensor : llvm::drop_begin(function->args(), firstTensor))
       arguments.push_back(&tensor);
-    llvm::Value *code = callFlushingDenormals(body, arguments);
+    llvm::Value *theirs = enterFloatMode(*this);
+    if (dispatch)
+      CreateStore(theirs, slot(context, kCallerModeSlot));
+    llvm::Value *code = CreateCall(body, arguments);
+    writeFloatMode(*this, theirs);
     // Each body numbers its own checks from the start.
     if (entry.firstCheck != 0)
       code = CreateSelect(CreateIsNull(code), code, CreateAdd(code, getInt32(entry.firstCheck)));

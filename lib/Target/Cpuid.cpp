@@ -52,6 +52,8 @@ constexpr auto kExtensions = std::to_array<Extension>({
     {"+avxifma", 7, 1, Eax, 23},
     {"+avxvnniint8", 7, 1, Edx, 4},
     {"+avxneconvert", 7, 1, Edx, 5},
+    {"+avxvnniint16", 7, 1, Edx, 10},
+    {"+avx10.1-256", 7, 1, Edx, 19},
     {"+egpr", 7, 1, Edx, 21},
     {"+lzcnt", kExtended, 0, Ecx, 5},
     {"+sse4a", kExtended, 0, Ecx, 6},

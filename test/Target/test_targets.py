@@ -170,3 +170,52 @@ def test_format_and_needs_of_a_training_step(target):
 def test_refusals(flags, message):
     onnx.save(parse("g (float[2] x) => (y) { y = Neg(x) }"), "m.onnx")
     assert re.search(message, refusal("compile", "m.onnx", "-o", "net.so", *flags))
+
+
+def check_of_the_cpu(*flags):
+    onnx.save(parse("g (float[8] x) => (y) { y = Sin(x) }"), "m.onnx")
+    return execute("benday", "compile", "m.onnx", "--emit", "llvm", *flags)
+
+
+# The bits of XCR0 are Intel's: 1 and 2 for SSE and AVX, 5 to 7 for AVX-512, and 19 for APX.
+@pytest.mark.parametrize(
+    ("target", "cpu", "bits"),
+    [
+        ("x86_64-linux-gnu", "x86-64-v2", []),
+        ("x86_64-linux-gnu", "x86-64-v3", [1, 2]),
+        ("x86_64-linux-gnu", "x86-64-v4", [1, 2, 5, 6, 7]),
+        ("x86_64-windows-msvc", "x86-64-v4", [1, 2, 5, 6, 7]),
+        # macOS turns on those of AVX-512 only at their first use.
+        ("x86_64-apple-macos", "x86-64-v4", [1, 2]),
+        ("x86_64-linux-gnu", "diamondrapids", [1, 2, 5, 6, 7, 19]),
+    ],
+)
+def test_the_registers_that_the_system_must_save(target, cpu, bits):
+    text = check_of_the_cpu("--target", target, "--cpu", cpu)
+    masks = re.findall(r'"xgetbv".*?and i32 %\w+, (\d+)', text, re.DOTALL)
+    assert sum(map(int, masks)) == sum(1 << bit for bit in bits)
+
+
+@pytest.mark.parametrize(("cpu", "asks"), [("diamondrapids", True), ("sapphirerapids", False)])
+def test_the_version_of_avx10_is_checked(cpu, asks):
+    assert (f"(i32 {0x24}, i32 0)" in check_of_the_cpu("--cpu", cpu)) == asks
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "sonames"),
+    [
+        ("libnet.so", [], ["libnet.so"]),
+        ("libnet.so", [*AARCH64], ["libnet.so"]),
+        ("libnet.so", ["--target", "x86_64-linux-musl"], ["libnet.so"]),
+        ("libnet.so", ["--target", "aarch64-linux-android"], ["libnet.so"]),
+        ("net.so", ["--target", "aarch64-linux-android"], ["net.so"]),
+        # It can be linked only by its path, and is then loaded from there.
+        ("net.so", [], []),
+    ],
+)
+def test_soname(name, flags, sonames):
+    onnx.save(parse("g (float[8] x) => (y) { y = Sin(x) }"), "m.onnx")
+    Path("out").mkdir()
+    execute("benday", "compile", "m.onnx", "-o", f"out/{name}", *flags)
+    dynamic = execute("llvm-readelf", "--dynamic", f"out/{name}")
+    assert re.findall(r"Library soname: \[(.*)\]", dynamic) == sonames

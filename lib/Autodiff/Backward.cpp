@@ -106,7 +106,7 @@ static void expandGradient(GradOp grad, Builder &builder) {
 namespace {
 
 struct Autodiff : impl::AutodiffPassBase<Autodiff> {
-  void runOnOperation() override {
+  void transform() override {
     for (GradOp grad : llvm::to_vector(getOperation().getOps<GradOp>())) {
       Builder builder(grad.getLoc(), grad);
       try {

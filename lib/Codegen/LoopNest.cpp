@@ -1,5 +1,7 @@
 #include "LoopNest.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 namespace benday {
@@ -7,17 +9,41 @@ namespace benday {
 namespace linalg = mlir::linalg;
 namespace memref = mlir::memref;
 
+static bool isFlatMemory(Value memory) {
+  auto type = mlir::dyn_cast<mlir::MemRefType>(memory.getType());
+  return type && type.getRank() == 1 && type.getElementType().isIntOrFloat() &&
+         type.getElementTypeBitWidth() >= 8 && type.getElementTypeBitWidth() <= 64 &&
+         type.getLayout().isIdentity();
+}
+
+/// Whether `TileEvaluator` can run the body of `generic`. Only the last generic may scatter.
+static bool isScalarCode(linalg::GenericOp generic, bool mayStore) {
+  auto isScalar = [](mlir::Type type) { return type.isIntOrIndexOrFloat(); };
+  return llvm::all_of(generic.getBody()->without_terminator(), [&](Operation &op) {
+    if (auto load = mlir::dyn_cast<memref::LoadOp>(op))
+      return isFlatMemory(load.getMemref());
+    if (auto store = mlir::dyn_cast<memref::StoreOp>(op))
+      return mayStore && isFlatMemory(store.getMemref());
+    bool isKnown =
+        mlir::isa<linalg::IndexOp>(op) ||
+        mlir::isa_and_present<mlir::arith::ArithDialect, mlir::math::MathDialect>(op.getDialect());
+    return isKnown && op.getNumResults() == 1 && isScalar(op.getResultTypes().front()) &&
+           llvm::all_of(op.getOperandTypes(), isScalar);
+  });
+}
+
 /// Adds the stream of `operand` to `nest`, and the sizes of the axes that it moves along.
 static bool readStream(LoopNest &nest, linalg::GenericOp op, mlir::OpOperand &operand) {
   auto cast = operand.get().getDefiningOp<memref::ReinterpretCastOp>();
-  if (!cast || llvm::is_contained(cast.getStaticStrides(), kExtent) || cast.isDynamicOffset(0))
+  if (!cast || !isFlatMemory(cast.getSource()) ||
+      llvm::is_contained(cast.getStaticStrides(), kExtent) || cast.isDynamicOffset(0))
     return false;
   Ints zeros(nest.axisCount(), 0);
-  Stream stream{cast.getSource(), cast.getStaticOffset(0), zeros, zeros};
+  MemoryStream stream{cast.getSource(), cast.getStaticOffset(0), zeros, zeros};
   for (auto [index, size, stride] : llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
                                               cast.getMixedSizes(), cast.getStaticStrides())) {
     if (auto loop = mlir::dyn_cast<mlir::AffineDimExpr>(index)) {
-      stream.strides[loop.getPosition()] = stream.originStrides[loop.getPosition()] = stride;
+      stream.strides[loop.getPosition()] = stream.originStrides[loop.getPosition()] += stride;
       nest.sizes[loop.getPosition()] = size;
       continue;
     }
@@ -38,41 +64,69 @@ static bool readStream(LoopNest &nest, linalg::GenericOp op, mlir::OpOperand &op
   return true;
 }
 
-static bool readOps(LoopNest &nest, mlir::func::FuncOp function) {
+/// Finds the fills and the generics, which must be all the linalg that `function` has.
+static bool readOps(LoopNest &nest, mlir::func::FuncOp function, SmallVector<Value> &buffers) {
   auto generics = llvm::to_vector(function.getOps<linalg::GenericOp>());
-  SmallVector<Value> buffers;
   for (auto fill : function.getOps<linalg::FillOp>()) {
     auto kind = fill->getAttrOfType<mlir::vector::CombiningKindAttr>(kCombineAttr);
-    if (!kind)
+    if (!kind || !fill.output().getDefiningOp<memref::AllocaOp>() ||
+        fill.value().getType() != elementTypeOf(fill.output()))
       return false;
     nest.accumulators.push_back({fill.value(), kind.getValue()});
     buffers.push_back(fill.output());
   }
-  if (generics.size() != (buffers.empty() ? 1 : 2))
+  // Anything else that touches memory would end up on the wrong side of the loops.
+  bool hasOthers = llvm::any_of(function.getOps(), [](Operation &op) {
+    return !mlir::isa<linalg::GenericOp, linalg::FillOp, memref::AllocaOp>(op) &&
+           !mlir::isMemoryEffectFree(&op);
+  });
+  if (hasOthers || !function.getBody().hasOneBlock() ||
+      generics.size() != (buffers.empty() ? 1 : 2))
     return false;
   nest.results = generics.back();
   if (!buffers.empty()) {
     nest.reduction = generics.front();
     if (!llvm::equal(nest.reduction.getOutputs(), buffers) ||
-        !llvm::equal(nest.results.getInputs().take_front(buffers.size()), buffers))
+        !llvm::equal(nest.results.getInputs().take_front(buffers.size()), buffers) ||
+        nest.reduction.getNumLoops() < nest.outerCount() ||
+        !isScalarCode(nest.reduction, /*mayStore=*/false))
       return false;
   }
-
   nest.sizes.resize(generics.front().getNumLoops());
-  nest.schedule = Schedule::of(generics.front(), nest.axisCount());
-  for (linalg::GenericOp op : generics)
-    for (mlir::OpOperand &operand : op->getOpOperands())
-      if (!llvm::is_contained(buffers, operand.get()) && !readStream(nest, op, operand))
-        return false;
+  // Outputs are only written, and a set of axes is 64 bits.
+  return llvm::all_of(nest.results.getRegionOutputArgs(),
+                      [](Value old) { return old.use_empty(); }) &&
+         nest.results.getNumResults() == 0 && nest.axisCount() <= 64 &&
+         isScalarCode(nest.results, /*mayStore=*/true);
+}
+
+static bool readStreams(LoopNest &nest, ArrayRef<Value> accumulators) {
+  for (linalg::GenericOp op : {nest.reduction, nest.results})
+    if (op)
+      for (mlir::OpOperand &operand : op->getOpOperands())
+        if (!llvm::is_contained(accumulators, operand.get()) && !readStream(nest, op, operand))
+          return false;
   return llvm::none_of(nest.sizes, [](mlir::OpFoldResult size) { return size.isNull(); });
 }
 
 std::optional<LoopNest> LoopNest::read(mlir::func::FuncOp function) {
+  auto refuse = [&] {
+    function.emitError("is not a kernel as --benday-lower-to-linalg writes them");
+    return std::nullopt;
+  };
   LoopNest nest;
-  if (readOps(nest, function))
-    return nest;
-  function.emitError("is not a kernel as --benday-lower-to-linalg writes them");
-  return std::nullopt;
+  SmallVector<Value> accumulators;
+  if (!readOps(nest, function, accumulators))
+    return refuse();
+  std::optional<Schedule> schedule = Schedule::of(nest.reduction ? nest.reduction : nest.results,
+                                                  nest.outerCount(), nest.axisCount());
+  if (!schedule)
+    return std::nullopt;
+  nest.schedule = *schedule;
+  bool takesStep = llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<mlir::IndexType>);
+  if (!readStreams(nest, accumulators) || (schedule->alternates != 0 && !takesStep))
+    return refuse();
+  return nest;
 }
 
 } // namespace benday

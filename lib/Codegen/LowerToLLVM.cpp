@@ -3,6 +3,9 @@
 
 #include "benday/Codegen/Object.h"
 #include "benday/Codegen/Passes.h"
+#include "benday/Dialect/Contract.h"
+#include "benday/Dialect/Ops.h"
+#include "benday/Dialect/Room.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -18,6 +21,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -49,6 +53,38 @@ std::vector<std::string> checkMessages(mlir::ModuleOp module) {
   std::vector<std::string> messages;
   module.walk([&](cf::AssertOp check) { messages.push_back(check.getMsg().str()); });
   return messages;
+}
+
+/// What is wrong with `op` in a module that this pass is to lower, or null.
+static const char *faultOf(Operation *op) {
+  if (mlir::isa_and_present<BendayDialect>(op->getDialect()))
+    return "needs --benday-lower-to-linalg first";
+  if (mlir::isa<mlir::memref::GetGlobalOp, mlir::memref::AllocOp>(op))
+    return "needs --benday-plan-memory first";
+  if (mlir::isa<mlir::linalg::LinalgOp>(op))
+    return "needs --benday-vectorize first";
+  if (auto run = mlir::dyn_cast<func::FuncOp>(op);
+      run && run.getName() == kRunFunction && (run.isExternal() || run.getNumResults() > 0))
+    return "should have a body and no results, since it is @run";
+  auto function = op->getParentOfType<func::FuncOp>();
+  bool isInRun = function && function.getName() == kRunFunction &&
+                 !op->getParentOfType<mlir::scf::ParallelOp>();
+  if (mlir::isa<cf::AssertOp, mlir::scf::ParallelOp>(op) && !isInRun)
+    return "should be in @run, and outside its parallel loops";
+  if (auto loop = mlir::dyn_cast<mlir::scf::ParallelOp>(op);
+      loop && (loop.getNumLoops() != 1 || loop.getNumResults() > 0 ||
+               mlir::getConstantIntValue(loop.getLowerBound().front()) != 0 ||
+               mlir::getConstantIntValue(loop.getStep().front()) != 1))
+    return "should count once from 0 in steps of 1, and reduce nothing";
+  return nullptr;
+}
+
+static mlir::LogicalResult verifyVectorCode(mlir::ModuleOp module) {
+  mlir::WalkResult result = module.walk<mlir::WalkOrder::PreOrder>([](Operation *op) {
+    const char *fault = faultOf(op);
+    return fault ? mlir::WalkResult(op->emitOpError(fault)) : mlir::WalkResult::advance();
+  });
+  return mlir::failure(result.wasInterrupted());
 }
 
 /// Leaves one call in place of each parallel loop; see `kParallelAttr`.
@@ -137,6 +173,8 @@ static void returnStatus(func::FuncOp run) {
 }
 
 static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
+  if (auto run = module.lookupSymbol<func::FuncOp>(kRunFunction))
+    returnStatus(run);
   mlir::MLIRContext *context = module.getContext();
   mlir::LowerToLLVMOptions options(context);
   options.useBarePtrCallConv = true;
@@ -162,16 +200,18 @@ namespace {
 struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
+    if (mlir::failed(verifyVectorCode(module)))
+      return signalPassFailure();
     // Planning has given the globals their places; nothing refers to them any more.
     for (auto global : llvm::make_early_inc_range(module.getOps<mlir::memref::GlobalOp>()))
       global.erase();
     outlineParallelLoops(module);
-    if (mlir::failed(approximateMath(module)) || mlir::failed(lowerLoopsAndCalls(module)))
-      return signalPassFailure();
-    if (auto run = module.lookupSymbol<func::FuncOp>(kRunFunction))
-      returnStatus(run);
-    if (mlir::failed(convertToLLVM(module)))
-      signalPassFailure();
+    // Each step makes more ops of those that it finds.
+    for (auto step : {approximateMath, lowerLoopsAndCalls, convertToLLVM})
+      if (mlir::failed(reportRefusals([&] { requireRoomToRewrite(module, "lowering"); },
+                                      [&] { return module.getLoc(); })) ||
+          mlir::failed(step(module)))
+        return signalPassFailure();
   }
 };
 

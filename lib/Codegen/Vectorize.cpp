@@ -2,6 +2,8 @@
 #include "TileEvaluator.h"
 
 #include "benday/Codegen/Passes.h"
+#include "benday/Dialect/Contract.h"
+#include "benday/Support/Resources.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -170,7 +172,7 @@ private:
     return op.getResults();
   }
 
-  SmallVector<Cell> resultCells() const {
+  SmallVector<TileCell> resultCells() const {
     return TileEvaluator::cellsOf(nest, tile, 0, nest.outerCount());
   }
   bool lanesReduce() const { return schedule.lanes >= nest.outerCount(); }
@@ -184,7 +186,7 @@ private:
 
   /// The sums of the tile before their first terms, by chain, then by cell, then by accumulator.
   Values emptySums() {
-    SmallVector<Cell> cells = resultCells();
+    SmallVector<TileCell> cells = resultCells();
     TileEvaluator evaluator(builder, nest, tile);
     Values starts;
     for (size_t i = 0; i < schedule.chains * cells.size(); ++i)
@@ -195,7 +197,7 @@ private:
 
   /// The totals of the tile, by cell and then by accumulator.
   Values reduce() {
-    SmallVector<Cell> cells = resultCells();
+    SmallVector<TileCell> cells = resultCells();
     Values sums = loopOver(nest.outerCount(), nest.axisCount(), emptySums(),
                            [&](const Values &sofar) { return accumulate(cells, sofar); });
 
@@ -214,7 +216,7 @@ private:
   /// Each pair of a cell and an accumulator, as its index among the sums. What the outer of the
   /// two orders shares is loaded once and dropped; what the inner shares stays in registers. So
   /// the rows go inside when there are fewer of them than vectors.
-  SmallVector<size_t> orderOfSums(ArrayRef<Cell> cells) const {
+  SmallVector<size_t> orderOfSums(ArrayRef<TileCell> cells) const {
     size_t count = nest.accumulators.size();
     auto order = llvm::to_vector(llvm::seq(cells.size() * count));
     if (schedule.lanes == Schedule::kNone)
@@ -228,7 +230,7 @@ private:
     return order;
   }
 
-  Values accumulate(ArrayRef<Cell> cells, Values sums) {
+  Values accumulate(ArrayRef<TileCell> cells, Values sums) {
     mlir::Block *body = mlir::linalg::GenericOp(nest.reduction).getBody();
     size_t count = nest.accumulators.size();
     prefetchTerms(builder, nest, tile);
@@ -237,7 +239,7 @@ private:
          llvm::enumerate(TileEvaluator::cellsOf(nest, tile, nest.outerCount(), nest.axisCount()))) {
       for (size_t i : orderOfSums(cells)) {
         Value &sum = sums[turn % schedule.chains * cells.size() * count + i];
-        Cell cell = step;
+        TileCell cell = step;
         std::copy_n(cells[i / count].begin(), nest.outerCount(), cell.begin());
         evaluator.bind(body->getArguments().take_back(count)[i % count], cell, sum);
         Value next = evaluator.evaluateWide(body->getTerminator()->getOperand(i % count), cell);
@@ -257,7 +259,7 @@ private:
     mlir::Block *body = mlir::linalg::GenericOp(nest.results).getBody();
     auto yielded = body->getTerminator()->getOperands();
     TileEvaluator evaluator(builder, nest, tile);
-    for (const Cell &cell : resultCells()) {
+    for (const TileCell &cell : resultCells()) {
       for (size_t i : llvm::seq(nest.accumulators.size()))
         evaluator.bind(body->getArgument(i), cell, totals.consume_front());
       // Every load of a cell comes before its stores, since a state may be updated in place.
@@ -285,9 +287,12 @@ struct VectorizePass : impl::VectorizePassBase<VectorizePass> {
       if (function.getOps<mlir::linalg::GenericOp>().empty())
         continue;
       std::optional<LoopNest> nest = LoopNest::read(function);
-      if (!nest)
+      auto emit = [&] {
+        requireRoom("vectorizing");
+        LoopEmitter(function, *nest).run();
+      };
+      if (!nest || mlir::failed(reportRefusals(emit, [&] { return function.getLoc(); })))
         return signalPassFailure();
-      LoopEmitter(function, *nest).run();
       eraseLinalg(function);
       partsOf[function.getName()] = nest->schedule.parts;
     }

@@ -7,6 +7,7 @@ benday_tablegen(Dialect/Ops.td Dialect/Ops.cpp.inc -gen-op-defs)
 
 benday_station(Dialect USES_MLIR SOURCES
   Composites.cpp
+  Contract.cpp
   FloatCodes.cpp
   Folding.cpp
   Ops.cpp

@@ -20,6 +20,17 @@ void BendayDialect::initialize() {
       >();
 }
 
+mlir::LogicalResult BendayDialect::verifyOperationAttribute(Operation *op,
+                                                            mlir::NamedAttribute attribute) {
+  if (attribute.getName() != kExtentBoundAttr)
+    return mlir::success();
+  auto bound = mlir::dyn_cast<mlir::IntegerAttr>(attribute.getValue());
+  if (!mlir::isa<mlir::ModuleOp>(op) || !bound || !bound.getType().isSignlessInteger(64) ||
+      bound.getInt() < 1)
+    return op->emitError() << kExtentBoundAttr << " should be a positive i64, on a module";
+  return mlir::success();
+}
+
 int64_t extentBoundOf(mlir::ModuleOp module) {
   auto bound = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr);
   return bound ? bound.getInt() : 1;

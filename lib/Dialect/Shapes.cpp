@@ -131,7 +131,9 @@ void checkSlice(IntsRef from, IntsRef starts, IntsRef steps, IntsRef to) {
         requireFixed(size, "slicing part of an axis");
       continue;
     }
-    int64_t last = start + (size - 1) * step;
+    int64_t last = 0;
+    if (llvm::MulOverflow(size - 1, step, last) || llvm::AddOverflow(start, last, last))
+      refuse(size, " elements in steps of ", step, " do not lie within any axis");
     if (whole == kExtent && (start < 0) != (last < 0))
       requireFixed(whole, "slicing past the end of an axis");
     if (whole != kExtent && (std::min(start, last) < 0 || std::max(start, last) >= whole))

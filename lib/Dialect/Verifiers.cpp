@@ -1,6 +1,8 @@
 #include "benday/Dialect/Shapes.h"
 #include "benday/Support/Error.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 namespace benday {
 
 using mlir::LogicalResult;
@@ -39,6 +41,12 @@ static LogicalResult verifyIndexing(Op op) {
     requireAscending(op.getAxis(), op.getData());
     checkGather(shapeOf(op.getData()), shapeOf(op.getIndices()), op.getAxis());
   });
+}
+
+LogicalResult ConstantOp::verify() {
+  if (!mlir::isa<mlir::DenseIntOrFPElementsAttr>(getValue()))
+    return emitOpError("should have a dense value");
+  return mlir::success();
 }
 
 LogicalResult BitcastOp::verify() {
@@ -94,6 +102,10 @@ LogicalResult ScatterOp::verify() { return verifyIndexing(*this); }
 LogicalResult ReduceOp::verify() {
   if (getCombiner() == Combiner::Last)
     return emitOpError("cannot combine with 'last'");
+  if (getAxes().empty())
+    return emitOpError("should have an axis to reduce");
+  if (getLanes() && *getLanes() >= shapeOf(getInput()).size())
+    return emitOpError("should have an axis of its input as lanes");
   return verifyResultShape(*this, [&] {
     requireAscending(getAxes(), getInput());
     return dropAxes(shapeOf(getInput()), getAxes());
@@ -128,11 +140,13 @@ LogicalResult NormalizeOp::verify() { return verifyAxes(*this); }
 LogicalResult UpdateOp::verify() {
   if (!getState().getDefiningOp<StateOp>())
     return emitOpError("can only update the result of a benday.state");
+  if (!mlir::isa<mlir::func::FuncOp>((*this)->getParentOp()))
+    return emitOpError("cannot be within a loop or a branch");
   return mlir::success();
 }
 
 static LogicalResult verifyYield(mlir::Region &region, mlir::TypeRange expected) {
-  auto yield = mlir::dyn_cast<YieldOp>(region.front().getTerminator());
+  auto yield = mlir::dyn_cast<YieldOp>(region.front().back());
   if (!yield || yield.getValues().getTypes() != expected)
     return region.getParentOp()->emitOpError("should yield ") << expected;
   return mlir::success();
@@ -182,9 +196,41 @@ LogicalResult IfOp::verifyRegions() {
                        mlir::succeeded(verifyYield(getElseRegion(), getResultTypes())));
 }
 
+/// `first` is the kernel's first reduction, or null.
+static LogicalResult verifyWithinKernel(Operation *op, KernelOp kernel, ReduceOp first) {
+  auto isInner = [&](Value value) { return value.getParentBlock() == kernel.getBody(); };
+  if (mlir::isa<YieldOp>(op)) {
+    if (!llvm::all_of(op->getOperands(), isInner))
+      return op->emitOpError("should yield only what its kernel computes");
+    return mlir::success();
+  }
+  if (!mlir::isa_and_present<BendayDialect>(op->getDialect()) ||
+      (!isElementwise(op) && !mlir::isa<GatherOp, ReduceOp>(op)))
+    return op->emitOpError("cannot be in a kernel, which holds only elementwise ops, gathers and "
+                           "reductions");
+  if (op->use_empty())
+    return op->emitOpError("is not used by its kernel");
+  if (auto gather = mlir::dyn_cast<GatherOp>(op); gather && isInner(gather.getData()))
+    return op->emitOpError("should take its data from outside the kernel");
+  if (auto reduce = mlir::dyn_cast<ReduceOp>(op);
+      reduce && (shapeOf(reduce.getInput()) != shapeOf(first.getInput()) ||
+                 reduce.getAxes() != first.getAxes()))
+    return op->emitOpError(
+        "should have the input shape and the axes of the kernel's first reduction");
+  IntsRef shape = shapeOf(op->getResult(0));
+  if (shape != shapeOf(kernel.getResult(0)) && (!first || shape != shapeOf(first.getInput())))
+    return op->emitOpError("should have the shape of the kernel's results, or of what it reduces");
+  return mlir::success();
+}
+
 LogicalResult KernelOp::verifyRegions() {
-  if (!llvm::all_equal(llvm::map_to_vector(getResults(), shapeOf)))
+  if (getResults().empty() || !llvm::all_equal(llvm::map_to_vector(getResults(), shapeOf)))
     return emitOpError("should have results of one shape");
+  auto reductions = getBody()->getOps<ReduceOp>();
+  for (Operation &op : *getBody())
+    if (mlir::failed(
+            verifyWithinKernel(&op, *this, reductions.empty() ? ReduceOp() : *reductions.begin())))
+      return mlir::failure();
   return verifyYield(getRegion(), getResultTypes());
 }
 

@@ -89,21 +89,21 @@ static mlir::LogicalResult castBeforeBroadcast(CastOp op, mlir::PatternRewriter 
 namespace {
 
 struct SumToAddPass : impl::SumToAddPassBase<SumToAddPass> {
-  void runOnOperation() override { rewriteEachOp(getOperation(), sumToAdd); }
+  void transform() override { rewriteEachOp(getOperation(), sumToAdd); }
 };
 
 struct PadSumPass : impl::PadSumPassBase<PadSumPass> {
-  void runOnOperation() override {
+  void transform() override {
     rewriteEachOp(getOperation(), joinPaddedTerms<AddOp>, joinPaddedTerms<SumOp>);
   }
 };
 
 struct NegativeOneScalePass : impl::NegativeOneScalePassBase<NegativeOneScalePass> {
-  void runOnOperation() override { rewriteEachOp(getOperation(), scaleToNegation); }
+  void transform() override { rewriteEachOp(getOperation(), scaleToNegation); }
 };
 
 struct ExpandCastPass : impl::ExpandCastPassBase<ExpandCastPass> {
-  void runOnOperation() override { rewriteEachOp(getOperation(), castBeforeBroadcast); }
+  void transform() override { rewriteEachOp(getOperation(), castBeforeBroadcast); }
 };
 
 } // namespace

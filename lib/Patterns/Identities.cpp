@@ -58,19 +58,17 @@ static LogicalResult dropScaleByOne(MulOp op, PatternRewriter &rewriter) {
 namespace {
 
 struct PreUniReplPass : impl::PreUniReplPassBase<PreUniReplPass> {
-  void runOnOperation() override {
+  void transform() override {
     rewriteEachOp(getOperation(), handToProducer<SumOp>, handToProducer<PadOp>);
   }
 };
 
 struct PostNReplPass : impl::PostNReplPassBase<PostNReplPass> {
-  void runOnOperation() override {
-    rewriteEachOp(getOperation(), dropIdle<SumOp>, dropIdle<PadOp>);
-  }
+  void transform() override { rewriteEachOp(getOperation(), dropIdle<SumOp>, dropIdle<PadOp>); }
 };
 
 struct OpToIdentityPass : impl::OpToIdentityPassBase<OpToIdentityPass> {
-  void runOnOperation() override {
+  void transform() override {
     rewriteEachOp(getOperation(), dropIfTypeStays<ReshapeOp>, dropIfTypeStays<BroadcastOp>,
                   dropIfTypeStays<SubsampleOp>, dropIfTypeStays<ConcatOp>, dropIfTypeStays<CastOp>,
                   dropIfTypeStays<PoolOp>, dropWholeSlice, dropScaleByOne);

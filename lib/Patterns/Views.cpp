@@ -74,15 +74,15 @@ static mlir::LogicalResult mergeSlices(SliceOp op, mlir::PatternRewriter &rewrit
 namespace {
 
 struct Slice2SliceSubsamplePass : impl::Slice2SliceSubsamplePassBase<Slice2SliceSubsamplePass> {
-  void runOnOperation() override { rewriteEachOp(getOperation(), splitLongSteps); }
+  void transform() override { rewriteEachOp(getOperation(), splitLongSteps); }
 };
 
 struct TransposeToReshapePass : impl::TransposeToReshapePassBase<TransposeToReshapePass> {
-  void runOnOperation() override { rewriteEachOp(getOperation(), transposeToReshape); }
+  void transform() override { rewriteEachOp(getOperation(), transposeToReshape); }
 };
 
 struct ViewSimplifyPass : impl::ViewSimplifyPassBase<ViewSimplifyPass> {
-  void runOnOperation() override {
+  void transform() override {
     rewriteEachOp(getOperation(), skipEarlierView<ReshapeOp>, skipEarlierView<BroadcastOp>,
                   mergeTransposes, mergeSlices);
   }

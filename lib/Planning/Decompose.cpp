@@ -202,7 +202,7 @@ static Tensor decompose(Builder &builder, Operation *op) {
 namespace {
 
 struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
-  void runOnOperation() override {
+  void transform() override {
     separateGates(getOperation());
     // The second sweep meets the reductions that the first one makes.
     if (mlir::failed(sweep()) || mlir::failed(sweep()))

@@ -1,8 +1,9 @@
 #include "ScanLoops.h"
+#include "Tiling.h"
 
 #include "benday/Dialect/Scalar.h"
 #include "benday/Planning/Passes.h"
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -364,21 +365,24 @@ struct LowerToLinalgPass : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
     auto functions = module.getOps<func::FuncOp>();
-    if (!llvm::hasSingleElement(functions) || (*functions.begin()).isExternal()) {
+    if (!llvm::hasSingleElement(module.getOps()) || functions.empty()) {
       module.emitError("should hold exactly one function");
       return signalPassFailure();
     }
     func::FuncOp source = *functions.begin();
     std::optional<Lowering> lowering;
-    try {
+    auto lower = [&] {
+      requireVectorBytes(vectorBytes);
+      if (std::min<int64_t>({registers, cacheBytes, unrolledSteps, threads}) < 1)
+        refuse("registers, cache-bytes, unrolled-steps and threads should be positive");
       lowering.emplace(module, source,
                        VectorUnit{vectorBytes, registers, cacheBytes, unrolledSteps}, threads,
                        marksCalls);
       lowering->run();
-    } catch (const Error &error) {
-      mlir::emitError(lowering ? lowering->location() : source.getLoc(), error.what());
+    };
+    auto place = [&] { return lowering ? lowering->location() : source.getLoc(); };
+    if (mlir::failed(verifyProgram(source)) || mlir::failed(reportRefusals(lower, place)))
       return signalPassFailure();
-    }
     source.erase();
   }
 };

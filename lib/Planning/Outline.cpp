@@ -1,7 +1,7 @@
 #include "Outline.h"
 
 #include "benday/Dialect/Scalar.h"
-#include "benday/Support/Error.h"
+#include "benday/Support/Resources.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -360,6 +360,9 @@ private:
 
 } // namespace
 
-void outlineAndCall(const Kernel &kernel, Program &program) { Outliner(kernel, program).run(); }
+void outlineAndCall(const Kernel &kernel, Program &program) {
+  requireRoom("planning");
+  Outliner(kernel, program).run();
+}
 
 } // namespace benday

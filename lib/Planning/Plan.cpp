@@ -32,14 +32,67 @@ void Schedule::attachTo(Operation *op) const {
       op->setAttr(name, builder.getI64IntegerAttr(this->*field));
 }
 
-Schedule Schedule::of(Operation *op, int64_t axisCount) {
-  Schedule schedule;
-  if (auto sizes = op->getAttrOfType<mlir::DenseI64ArrayAttr>(kTileAttr))
+/// Reads one of the attributes that `attachTo` writes. False if it is none of them.
+static bool readField(Schedule &schedule, mlir::NamedAttribute attribute) {
+  if (auto sizes = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute.getValue())) {
     schedule.tile = Ints(sizes.asArrayRef());
-  schedule.tile.resize(axisCount, 1);
-  for (auto [name, field] : kScheduleFields)
-    if (auto value = op->getAttrOfType<mlir::IntegerAttr>(name))
-      schedule.*field = value.getInt();
+    return attribute.getName() == kTileAttr;
+  }
+  auto value = mlir::dyn_cast<mlir::IntegerAttr>(attribute.getValue());
+  const auto *field = llvm::find_if(
+      kScheduleFields, [&](const auto &each) { return each.first == attribute.getName(); });
+  if (!value || !value.getType().isSignlessInteger(64) || field == kScheduleFields.end())
+    return false;
+  schedule.*field->second = value.getInt();
+  return true;
+}
+
+/// What is wrong with `schedule`, or null.
+static const char *faultOf(const Schedule &schedule, int64_t parallelAxes, int64_t axisCount) {
+  /// Far above what any vector unit needs. Each element of a tile costs code.
+  constexpr int64_t kMostTileElements = 1 << 16;
+  auto isWithin = [](int64_t value, int64_t first, int64_t end) {
+    return value >= first && value < end;
+  };
+  auto isNoneOrWithin = [&](int64_t axis, int64_t first, int64_t end) {
+    return axis == Schedule::kNone || isWithin(axis, first, end);
+  };
+  int64_t room = kMostTileElements;
+  if (std::ssize(schedule.tile) != axisCount ||
+      !llvm::all_of(schedule.tile, [&](int64_t size) { return size > 0 && (room /= size) > 0; }))
+    return "the tile should have a small positive size for each loop";
+  if (!isNoneOrWithin(schedule.lanes, 0, axisCount))
+    return "the lanes should be one of the loops";
+  if (!llvm::isPowerOf2_64(schedule.width) ||
+      (schedule.lanes != Schedule::kNone && schedule.tile[schedule.lanes] % schedule.width != 0))
+    return "the width should be a power of two that divides the tile of the lanes";
+  if (!isWithin(schedule.chains, 1, 65))
+    return "there should be 1 to 64 chains";
+  if (!isNoneOrWithin(schedule.restartAxis, parallelAxes, axisCount) ||
+      (schedule.restartAxis != Schedule::kNone &&
+       (schedule.restartAfter < 1 ||
+        schedule.restartAfter % schedule.tile[schedule.restartAxis] != 0)))
+    return "sums should restart along a reducing loop, after whole tiles";
+  if (!isNoneOrWithin(schedule.split, 0, parallelAxes) || schedule.parts < 1 ||
+      (schedule.split == Schedule::kNone) != (schedule.parts == 1))
+    return "threads should split a parallel loop into two parts or more";
+  if (schedule.tilesAhead != 0 && schedule.lanes == Schedule::kNone)
+    return "only a nest with lanes fetches ahead";
+  return nullptr;
+}
+
+std::optional<Schedule> Schedule::of(Operation *op, int64_t parallelAxes, int64_t axisCount) {
+  Schedule schedule{.tile = Ints(axisCount, 1)};
+  for (mlir::NamedAttribute attribute : op->getDiscardableAttrs()) {
+    if (attribute.getName().strref().starts_with("benday.") && !readField(schedule, attribute)) {
+      op->emitError() << attribute.getName() << " is no part of a schedule, or has the wrong type";
+      return std::nullopt;
+    }
+  }
+  if (const char *fault = faultOf(schedule, parallelAxes, axisCount)) {
+    op->emitError(fault);
+    return std::nullopt;
+  }
   return schedule;
 }
 

@@ -78,17 +78,58 @@ static void relocate(Operation *buffer, Value memory, int64_t offset) {
   buffer->erase();
 }
 
+/// Whether `op` declares, makes or names memory in another way than the lowering does, which is as
+/// a fixed count of bytes that only views read.
+static bool isForeignMemory(Operation *op, const mlir::SymbolTable &symbols) {
+  auto isBytes = [](mlir::MemRefType type) {
+    return type.getRank() == 1 && type.hasStaticShape() && type.getElementType().isInteger(8) &&
+           type.getLayout().isIdentity() && !type.getMemorySpace();
+  };
+  if (auto global = mlir::dyn_cast<memref::GlobalOp>(op)) {
+    auto initial = op->getAttrOfType<mlir::FlatSymbolRefAttr>(kInitialAttr);
+    return !isBytes(global.getType()) || op->hasAttr(kOffsetAttr) ||
+           (initial && !symbols.lookup<memref::GlobalOp>(initial.getAttr()));
+  }
+  if (!mlir::isa<memref::AllocOp, memref::GetGlobalOp>(op))
+    return false;
+  auto function = op->getParentOfType<func::FuncOp>();
+  if (!function || function->getParentOp() != symbols.getOp())
+    return true;
+  auto threads = op->getParentOfType<mlir::scf::ParallelOp>();
+  bool isInPrepare = op->getParentOp() == function && function.getName() == kPrepareFunction;
+  bool mayBeHere =
+      function.getName() == kRunFunction || (isInPrepare && mlir::isa<memref::GetGlobalOp>(op));
+  return !mayBeHere || !isBytes(mlir::cast<mlir::MemRefType>(op->getResultTypes().front())) ||
+         !llvm::all_of(op->getUsers(), llvm::IsaPred<memref::ViewOp>) ||
+         (threads && !mlir::getConstantIntValue(threads.getUpperBound().front()));
+}
+
+static mlir::LogicalResult verifyUnplanned(mlir::ModuleOp module,
+                                           const mlir::SymbolTable &symbols) {
+  auto run = symbols.lookup<func::FuncOp>(kRunFunction);
+  auto prepare = symbols.lookup<func::FuncOp>(kPrepareFunction);
+  if (!run || !prepare || !run.getBody().hasOneBlock() || !prepare.getBody().hasOneBlock())
+    return module.emitError("has no @run and @prepare; run --benday-lower-to-linalg first");
+  if (prepare.getNumArguments() > 0)
+    return module.emitError("has its memory planned already");
+  mlir::WalkResult result = module.walk([&](Operation *op) {
+    return isForeignMemory(op, symbols)
+               ? mlir::WalkResult(op->emitOpError("is not memory as --benday-lower-to-linalg "
+                                                  "writes it"))
+               : mlir::WalkResult::advance();
+  });
+  return mlir::failure(result.wasInterrupted());
+}
+
 namespace {
 
 struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
   void runOnOperation() override {
     mlir::SymbolTable symbols(getOperation());
+    if (mlir::failed(verifyUnplanned(getOperation(), symbols)))
+      return signalPassFailure();
     auto run = symbols.lookup<func::FuncOp>(kRunFunction);
     auto prepare = symbols.lookup<func::FuncOp>(kPrepareFunction);
-    if (!run || !prepare) {
-      getOperation().emitError("has no @run and @prepare; run --benday-lower-to-linalg first");
-      return signalPassFailure();
-    }
 
     // The constants that a call reads come first, in the order of reading. Only they are kept.
     llvm::SetVector<Operation *> kept;

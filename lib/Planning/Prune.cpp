@@ -87,7 +87,7 @@ static void prune(mlir::Block &block) {
 namespace {
 
 struct PrunePass : impl::PrunePassBase<PrunePass> {
-  void runOnOperation() override {
+  void transform() override {
     for (mlir::Block &block : getOperation())
       prune(block);
   }

@@ -139,7 +139,7 @@ private:
 };
 
 struct SinkViewsPass : impl::SinkViewsPassBase<SinkViewsPass> {
-  void runOnOperation() override {
+  void transform() override {
     for (Value input : getOperation().getArguments())
       if (elementTypeOf(input).isUnsignedInteger(8))
         for (Operation *user : llvm::to_vector(input.getUsers()))

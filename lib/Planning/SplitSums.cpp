@@ -2,6 +2,7 @@
 
 #include "benday/Dialect/Tensor.h"
 #include "benday/Planning/Passes.h"
+#include "benday/Support/Resources.h"
 
 namespace benday {
 
@@ -42,6 +43,7 @@ static void splitSum(ReduceOp op) {
   if (parts < 2 || size == sizes.end())
     return;
 
+  requireRoom("planning");
   Builder builder(op.getLoc(), op);
   int64_t axis = op.getAxes()[size - sizes.begin()];
   int64_t length = llvm::divideCeilSigned(*size, parts);
@@ -62,7 +64,7 @@ static void splitSum(ReduceOp op) {
 namespace {
 
 struct SplitSumsPass : impl::SplitSumsPassBase<SplitSumsPass> {
-  void runOnOperation() override {
+  void transform() override {
     Constness isConstant(getOperation());
     SmallVector<ReduceOp> sums;
     getOperation().walk([&](ReduceOp op) {

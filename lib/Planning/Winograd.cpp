@@ -2,9 +2,11 @@
 // its values at m + r - 1 points, with one multiplication for each, in place of m * r.
 
 #include "Constness.h"
+#include "Tiling.h"
 
 #include "benday/Dialect/Composites.h"
 #include "benday/Planning/Passes.h"
+#include "benday/Support/Resources.h"
 
 #include <numbers>
 
@@ -205,7 +207,8 @@ static Ints chooseTile(ConvOp op, int64_t width) {
   auto isOne = [](int64_t each) { return each == 1; };
   if (!elementTypeOf(op).isF32() || op.getGroups() != 1 || std::ssize(taps) > kMostAxes ||
       !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
-      llvm::is_contained(shapeOf(op), 0) || weights[1] < width)
+      llvm::is_contained(shapeOf(op), 0) || llvm::is_contained(shapeOf(op).drop_front(), kExtent) ||
+      weights[1] < width)
     return best;
   for (const Ints &tile : tiles)
     if (cyclesInTiles(op, tile, width) < cyclesInTiles(op, best, width))
@@ -218,7 +221,8 @@ namespace {
 struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
   using Base::Base;
 
-  void runOnOperation() override {
+  void transform() override {
+    requireVectorBytes(vectorBytes);
     Constness isConstant(getOperation());
     SmallVector<std::pair<ConvOp, Ints>> chosen;
     getOperation().walk([&](ConvOp op) {
@@ -228,6 +232,7 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {
+      requireRoom("planning");
       Builder builder(op.getLoc(), op);
       op.replaceAllUsesWith(convolveInTiles(builder, op, tile).value());
       op.erase();

@@ -244,3 +244,147 @@ func.func @kernel(%a: tensor<2x3xf32>, %z: tensor<f32>) {
   }
   return
 }
+
+// -----
+
+func.func @kernel_of_a_layer(%a: tensor<2x2xf32>) {
+  benday.kernel -> tensor<2x2xf32> {
+    // expected-error @+1 {{cannot be in a kernel}}
+    %y = benday.matmul %a, %a : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xf32>
+    benday.yield %y : tensor<2x2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_of_another_dialect(%a: tensor<2xf32>) {
+  benday.kernel -> tensor<2xf32> {
+    // expected-error @+1 {{cannot be in a kernel}}
+    %y = arith.negf %a : tensor<2xf32>
+    benday.yield %y : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_that_computes_nothing(%a: tensor<2xf32>) {
+  benday.kernel -> tensor<2xf32> {
+    // expected-error @+1 {{only what its kernel computes}}
+    benday.yield %a : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_without_results() {
+  // expected-error @+1 {{should have results}}
+  "benday.kernel"() ({ benday.yield }) : () -> ()
+  return
+}
+
+// -----
+
+func.func @kernel_with_an_idle_op(%a: tensor<2xf32>) {
+  benday.kernel -> tensor<2xf32> {
+    // expected-error @+1 {{is not used}}
+    %idle = benday.exp %a : tensor<2xf32>
+    %y = benday.neg %a : tensor<2xf32>
+    benday.yield %y : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_along_two_axes(%a: tensor<2x2xf32>) {
+  benday.kernel -> tensor<2xf32>, tensor<2xf32> {
+    %rows = benday.reduce sum %a [1] : tensor<2x2xf32> -> tensor<2xf32>
+    // expected-error @+1 {{the axes of the kernel's first reduction}}
+    %columns = benday.reduce sum %a [0] : tensor<2x2xf32> -> tensor<2xf32>
+    benday.yield %rows, %columns : tensor<2xf32>, tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_of_a_sum_of_sums(%a: tensor<2x2xf32>) {
+  benday.kernel -> tensor<f32> {
+    // expected-error @+1 {{the shape of the kernel's results, or of what it reduces}}
+    %rows = benday.reduce sum %a [0] : tensor<2x2xf32> -> tensor<2xf32>
+    %all = benday.reduce sum %rows [0] : tensor<2xf32> -> tensor<f32>
+    benday.yield %all : tensor<f32>
+  }
+  return
+}
+
+// -----
+
+func.func @kernel_that_gathers_its_own(%a: tensor<2xf32>, %i: tensor<2xi64>) {
+  benday.kernel -> tensor<2xf32> {
+    %data = benday.neg %a : tensor<2xf32>
+    // expected-error @+1 {{data from outside}}
+    %y = benday.gather %data[%i] axis 0 : (tensor<2xf32>, tensor<2xi64>) -> tensor<2xf32>
+    benday.yield %y : tensor<2xf32>
+  }
+  return
+}
+
+// -----
+
+func.func @reduce_nothing(%a: tensor<2xf32>) {
+  // expected-error @+1 {{an axis to reduce}}
+  benday.reduce sum %a [] : tensor<2xf32> -> tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @reduce_lanes(%a: tensor<2xf32>) {
+  // expected-error @+1 {{an axis of its input as lanes}}
+  benday.reduce sum %a [0] {lanes = -1} : tensor<2xf32> -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @sparse_constant() {
+  // expected-error @+1 {{a dense value}}
+  benday.constant sparse<[[0]], [1.0]> : tensor<2xf32>
+  return
+}
+
+// -----
+
+func.func @update_in_a_branch(%a: tensor<2xf32>, %c: tensor<i1>) {
+  %state = benday.state "s" : tensor<2xf32>
+  benday.if %c : (tensor<i1>) -> () {
+    // expected-error @+1 {{within a loop or a branch}}
+    benday.update %state, %a : tensor<2xf32>
+    benday.yield
+  } else {
+    benday.yield
+  }
+  return
+}
+
+// -----
+
+// expected-error @+1 {{should be a positive i64}}
+module attributes {benday.extent_bound = 0} {}
+
+// -----
+
+// expected-error @+1 {{should be a positive i64}}
+module attributes {benday.extent_bound = "8"} {}
+
+// -----
+
+func.func @slice_that_wraps_around(%a: tensor<8xf32>) {
+  // expected-error @+1 {{do not lie within any axis}}
+  benday.slice %a starts [0] steps [4611686018427387904] : tensor<8xf32> -> tensor<5xf32>
+  return
+}

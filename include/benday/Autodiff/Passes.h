@@ -1,5 +1,7 @@
 #pragma once
 
+#include "benday/Dialect/Contract.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"

@@ -1,6 +1,6 @@
-include "mlir/Pass/PassBase.td"
+include "benday/Dialect/Contract.td"
 
-def AutodiffPass : Pass<"benday-autodiff", "mlir::func::FuncOp"> {
+def AutodiffPass : TensorPass<"benday-autodiff"> {
   let summary = "Replaces each benday.grad with the ops that compute its gradients";
   let description = [{
     Walks back from the loss and applies one rule for each op on a path to a wanted tensor. A tensor

@@ -13,8 +13,9 @@ def Benday_Dialect : Dialect {
   let description = [{
     Every size is known, except that `?` stands for the run-time extent: one number for the
     whole call, no larger than the module's `benday.extent_bound`. Signless integers are signed.
-    No op broadcasts by itself unless it says so.
+    No op broadcasts by itself unless it says so. Contract.h says what a whole function must be like.
   }];
+  let hasOperationAttrVerify = 1;
 }
 
 class Benday_Op<string mnemonic, list<Trait> traits = []> : Op<Benday_Dialect, mnemonic, traits>;

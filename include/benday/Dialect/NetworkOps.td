@@ -15,8 +15,8 @@ class Benday_LayerOp<string mnemonic, list<Trait> traits = []>
 def Benday_ReduceOp : Benday_LayerOp<"reduce"> {
   let summary = "Combines the elements along `axes`, which the result lacks";
   let description = [{
-    (C1) `axes` are distinct and ascending. (C2) The combiner is not `last`.
-    `lanes` names the input axis that vectors should run along, all else being equal.
+    (C1) There are `axes`, distinct and ascending. (C2) The combiner is not `last`.
+    (C3) `lanes` is an axis of the input: the one that vectors should run along, all else being equal.
 
     Example: `benday.reduce sum %x [1] : tensor<2x3xf32> -> tensor<2xf32>`
   }];

@@ -8,9 +8,11 @@ include "mlir/IR/BuiltinAttributeInterfaces.td"
 
 def Benday_ConstantOp : Benday_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
   let summary = "A tensor small enough to write out";
+  let description = [{ (C1) `value` is dense. }];
   let arguments = (ins ElementsAttr:$value);
   let results = (outs Benday_FixedTensor:$result);
   let assemblyFormat = "attr-dict $value";
+  let hasVerifier = 1;
 }
 
 def Benday_WeightOp : Benday_Op<"weight", [Pure]> {
@@ -44,7 +46,9 @@ def Benday_StateOp : Benday_Op<"state"> {
 
 def Benday_UpdateOp : Benday_Op<"update", [AllTypesMatch<["state", "value"]>]> {
   let summary = "Gives a state its value for the next call, provided that every check passes";
-  let description = [{ (C1) `state` is the result of a `benday.state`. }];
+  let description = [{
+    (C1) `state` is the result of a `benday.state`. (C2) The op is not within a loop or a branch.
+  }];
   let arguments = (ins Benday_FixedTensor:$state, Benday_FixedTensor:$value);
   let assemblyFormat = "$state `,` $value attr-dict `:` type($state)";
   let hasVerifier = 1;
@@ -136,10 +140,13 @@ def Benday_IfOp : Benday_Op<"if", [RecursiveMemoryEffects, SingleBlock, NoRegion
 def Benday_KernelOp : Benday_Op<"kernel", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
   let summary = "Ops that run as one loop nest";
   let description = [{
-    The body holds elementwise ops, gathers and reductions. All reductions share one input shape
-    and one set of axes, and none depends on another. Only what is yielded goes to memory.
+    Only what is yielded goes to memory.
 
-    (C1) It yields the types of the results, which have one shape.
+    (C1) It yields the types of the results, of which there is at least one. They have one shape.
+    (C2) The body holds only elementwise ops, gathers and reductions. It uses each, and yields only theirs.
+    (C3) The reductions share one input shape and one set of axes.
+    (C4) Each op has the shape of the results, or that of the reductions' input.
+    (C5) A gather's `data` comes from outside.
   }];
   let results = (outs Variadic<Benday_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);

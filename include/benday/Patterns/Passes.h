@@ -1,5 +1,6 @@
 #pragma once
 
+#include "benday/Dialect/Contract.h"
 #include "benday/Patterns/PatternSet.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -1,13 +1,13 @@
-include "mlir/Pass/PassBase.td"
+include "benday/Dialect/Contract.td"
 
-def PrunePass : Pass<"benday-prune", "mlir::func::FuncOp"> {
+def PrunePass : TensorPass<"benday-prune"> {
   let summary = "Removes ops, and operands and outputs of scans, that nothing uses";
   let description = [{
     An unused op would count as a reader of its operands, and so force them into memory.
   }];
 }
 
-def WinogradPass : Pass<"benday-winograd", "mlir::func::FuncOp"> {
+def WinogradPass : TensorPass<"benday-winograd"> {
   let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
   let description = [{
     A float32 convolution of stride 1, with constant weights and up to five taps along one or two
@@ -21,7 +21,7 @@ def WinogradPass : Pass<"benday-winograd", "mlir::func::FuncOp"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
-def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
+def DecomposePass : TensorPass<"benday-decompose"> {
   let summary = "Rewrites layers as views, elementwise ops and reductions";
   let description = [{
     A matrix product or a convolution becomes the sum of a product of two views, pooling a
@@ -35,7 +35,7 @@ def DecomposePass : Pass<"benday-decompose", "mlir::func::FuncOp"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
-def SplitSumsPass : Pass<"benday-split-sums", "mlir::func::FuncOp"> {
+def SplitSumsPass : TensorPass<"benday-split-sums"> {
   let summary = "Cuts a long sum of products into parts that fit the cache";
   let description = [{
     The tiles of a matrix product read the same operands again and again, each along the whole sum.
@@ -44,7 +44,7 @@ def SplitSumsPass : Pass<"benday-split-sums", "mlir::func::FuncOp"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
-def SinkViewsPass : Pass<"benday-sink-views", "mlir::func::FuncOp"> {
+def SinkViewsPass : TensorPass<"benday-sink-views"> {
   let summary = "Moves reshapes and transposes past the elementwise ops that follow them";
   let description = [{
     Such a view would keep an elementwise op from fusing with the op before the view. The cast of
@@ -53,13 +53,13 @@ def SinkViewsPass : Pass<"benday-sink-views", "mlir::func::FuncOp"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
-def FusePass : Pass<"benday-fuse", "mlir::func::FuncOp"> {
+def FusePass : TensorPass<"benday-fuse"> {
   let summary = "Groups elementwise ops and reductions into kernels";
   let description = [{
     An elementwise op with one user goes with that user. Any other joins the kernel of its latest
     operand, if it reads that kernel at its own position. Reductions over a common operand, such
-    as the gates of a recurrent cell, share a kernel. What follows from constants alone stays
-    apart, and comes first.
+    as the gates of a recurrent cell, share a kernel, and so do ops of one shape on slices of one
+    tensor. What follows from constants alone stays apart, and comes first.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

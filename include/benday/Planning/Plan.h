@@ -24,7 +24,8 @@ inline constexpr llvm::StringLiteral kRunningKernelState = "Profile___kernel";
 inline constexpr llvm::StringLiteral kLoopsAttr = "benday.loops";
 inline constexpr llvm::StringLiteral kFlopsAttr = "benday.flops";
 
-/// A context begins with the `parallel_for` hook and its pool, on a cache line of their own.
+/// A context begins with the `parallel_for` hook, its pool and the caller's floating-point mode, on
+/// a cache line of their own.
 inline constexpr int64_t kContextHeaderBytes = 64;
 
 /// Up to this stride, a vector is read as a few whole ones and shuffled, and not lane by lane.
@@ -56,7 +57,8 @@ struct Schedule {
 
   /// It is kept as attributes of the kernel's first linalg.generic.
   void attachTo(mlir::Operation *op) const;
-  static Schedule of(mlir::Operation *op, int64_t axisCount);
+  /// Reports an error, and returns nothing, if the attributes are no schedule for such a nest.
+  static std::optional<Schedule> of(mlir::Operation *op, int64_t parallelAxes, int64_t axisCount);
 };
 
 /// On an accumulator's linalg.fill: the vector::CombiningKind that merges partial results.

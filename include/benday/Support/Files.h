@@ -15,7 +15,8 @@ struct OutputFile {
 };
 
 /// Writes each file beside its path, and moves them into place once all are whole. So a refusal
-/// leaves no partial output, and spares what was there before. The path "-" is standard output.
+/// leaves no partial output, and spares what was there before. Permissions and symbolic links
+/// stay as they are. The path "-" is standard output.
 void writeFiles(const std::vector<OutputFile> &files);
 
 } // namespace benday

@@ -39,6 +39,10 @@ function(benday_add_model target)
     message(FATAL_ERROR "benday_add_model(${target}) takes MODEL and its file, and then any of "
                         "NAME, TARGET, CPU, THREADS, SHAPES and OPTIONS")
   endif()
+  if(NOT BENDAY_COMMAND)
+    message(FATAL_ERROR "benday_add_model cannot find the command benday; put it on the PATH, or "
+                        "set BENDAY_COMMAND")
+  endif()
   get_filename_component(model "${ARG_MODEL}" ABSOLUTE)
   if(NOT ARG_NAME AND TARGET ${target})
     get_filename_component(ARG_NAME "${model}" NAME_WLE)
@@ -69,7 +73,17 @@ function(benday_add_model target)
     COMMENT "Compiling the model ${ARG_MODEL}"
     VERBATIM)
 
-  if(NOT TARGET ${target})
+  if(TARGET ${target})
+    get_target_property(home ${target} SOURCE_DIR)
+    if(NOT home STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+      # A rule serves only the targets of its own directory, so one of those has to ask for it.
+      string(MAKE_C_IDENTIFIER "benday_${target}_${ARG_NAME}" asker)
+      add_custom_target(${asker} DEPENDS "${stem}.o" "${stem}.h")
+      add_dependencies(${target} ${asker})
+      set_source_files_properties("${stem}.o" "${stem}.h" TARGET_DIRECTORY ${target}
+                                  PROPERTIES GENERATED TRUE)
+    endif()
+  else()
     add_library(${target} STATIC)
     get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
     if("C" IN_LIST languages)

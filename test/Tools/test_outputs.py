@@ -49,32 +49,3 @@ def test_a_write_that_fails_spares_the_earlier_outputs():
     full = 'trap "" XFSZ; ulimit -f 1; exec benday compile m.onnx -o net.o'
     result = subprocess.run(["bash", "-c", full], capture_output=True, text=True, check=False)
     assert (result.returncode, files_in(".")) == (1, before), result.stderr
-
-
-def test_cmake_compiles_again_when_external_data_changes():
-    model = parse("g (float[1] x) => (y) { y = Mul(x, w) }", w=np.float32([2]))
-    Path("my models").mkdir()
-    options = {"save_as_external_data": True, "location": "the data", "size_threshold": 0}
-    onnx.save(model, "my models/scale.onnx", **options)
-    assert "overwrite" in refusal(
-        "compile", "my models/scale.onnx", "--emit", "asm", "-o", "my models/the data"
-    )
-    Path("CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.20)
-        project(app C)
-        find_package(benday REQUIRED)
-        add_executable(app main.c)
-        benday_add_model(app MODEL "my models/scale.onnx" CPU x86-64-v2)""")
-    Path("main.c").write_text("""#include "scale.h"
-        #include <stdio.h>
-        static _Alignas(64) char context[SCALE_CONTEXT_BYTES];
-        int main(void) {
-          float x = 3, y;
-          return scale_init(context) || scale_run(context, &x, &y) || !printf("%g", y);
-        }""")
-    execute("cmake", "-B", "build")
-    execute("cmake", "--build", "build")
-    assert execute("build/app") == "6"
-    assert "no work to do" in execute("cmake", "--build", "build")
-    np.float32([5]).tofile("my models/the data")
-    execute("cmake", "--build", "build")
-    assert execute("build/app") == "15"

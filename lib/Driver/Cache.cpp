@@ -69,6 +69,16 @@ static std::string keyOf(const ModelFile &model, const CompileOptions &options) 
   }
 }
 
+/// Empty if the user has no home. By XDG's rule, a variable that is not an absolute path is unset.
+static std::string defaultFolder() {
+  namespace path = llvm::sys::path;
+  if (llvm::SmallString<128> caches; path::cache_directory(caches) && path::is_absolute(caches))
+    return (caches + "/benday/models").str();
+  if (llvm::SmallString<128> home; path::home_directory(home) && path::is_absolute(home))
+    return (home + "/.cache/benday/models").str();
+  return "";
+}
+
 namespace {
 
 class Cache {
@@ -79,9 +89,8 @@ public:
     if (!limit.empty() && !llvm::to_integer(limit, capacityBytes, 10))
       refuse("BENDAY_CACHE_BYTES is \"", limit, "\"; give a count of bytes, or 0 for no cache");
     folder = Process::GetEnv("BENDAY_CACHE_DIR").value_or("");
-    if (llvm::SmallString<128> user; folder.empty() && llvm::sys::path::cache_directory(user) &&
-                                     llvm::sys::path::is_absolute(user))
-      folder = (user + "/benday/models").str();
+    if (folder.empty())
+      folder = defaultFolder();
   }
 
   bool isOn() const { return capacityBytes > 0 && !folder.empty(); }

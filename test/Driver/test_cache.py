@@ -186,6 +186,18 @@ def test_the_default_folder_and_no_cache_at_all(monkeypatch, tmp_path):
     assert len(list(Path("benday/models").iterdir())) == 1
 
 
+@pytest.mark.parametrize("value", ["", "relative"])
+def test_an_invalid_xdg_cache_home_counts_as_unset(value, monkeypatch, tmp_path):
+    monkeypatch.setenv("BENDAY_CACHE_DIR", "")
+    monkeypatch.setenv("XDG_CACHE_HOME", value)
+    monkeypatch.setenv("HOME", value)
+    check(product())
+    assert not list(tmp_path.iterdir())
+    monkeypatch.setenv("HOME", str(tmp_path))
+    check(product())
+    assert [path.parent for path in Path().rglob("*.benday")] == [Path(".cache/benday/models")]
+
+
 @pytest.mark.parametrize("view", ["Flatten<axis = 0>", "Transpose"])
 def test_a_later_part_does_not_compute_an_earlier_one_again(view):
     w = randn(500, 500)

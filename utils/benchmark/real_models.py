@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-SHARED = Path(os.environ.get("BENDAY_SHARED", Path(__file__).resolve().parents[3] / "shared"))
+SHARED = Path(
+    os.environ.get("BENDAY_SHARED") or Path(__file__).resolve().parents[3] / "shared"
+).absolute()
 
 
 @dataclass

@@ -5,14 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from ._compile import Source, compile
-from ._native import Error, Model
+from ._compile import Source, compile, read_model
+from ._native import Error, Model, unsupported_operators
 
-__all__ = ["BackendRep", "Outputs", "prepare", "run_model", "run_node", "supports_device"]
+__all__ = [
+    "BackendRep",
+    "Outputs",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
 
 
 class Outputs(tuple[Any, ...]):
-    """The outputs of a run, by position or by name."""
+    """The outputs of a run, by position, by name, or as attributes."""
 
     names: list[str]
 
@@ -20,6 +28,11 @@ class Outputs(tuple[Any, ...]):
         if isinstance(key, str) and key not in self.names:
             raise KeyError(key)
         return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "names" or name not in self.names:
+            raise AttributeError(name)
+        return self[name]
 
 
 class BackendRep:
@@ -42,6 +55,11 @@ class BackendRep:
 
 def supports_device(device: str) -> bool:
     return device.partition(":")[0] == "CPU"
+
+
+def is_compatible(model: Source, device: str = "CPU", **_: Any) -> bool:
+    """Whether benday has the device and every operator. `prepare` may still refuse the model."""
+    return supports_device(device) and not unsupported_operators(read_model(model))
 
 
 def prepare(model: Source, device: str = "CPU", **options: Any) -> BackendRep:

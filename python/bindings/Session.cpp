@@ -20,6 +20,7 @@ void bindSession(py::module_ &module) {
   module.def("is_supported", [](const std::string &domain, const std::string &type, int opset) {
     return unsupportedOperators(modelOfOperator(domain, type, opset)).empty();
   });
+  module.def("unsupported_operators", unsupportedOperators);
   module.def("list_operations", listOperations);
   module.def("imported_operators", importedOperators);
   module.def("dialect_operations", dialectOperations);

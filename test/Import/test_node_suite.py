@@ -4,10 +4,12 @@ import re
 import unittest
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
+from onnx.backend.base import Backend
 from onnx.backend.test import BackendTest
 from onnx.backend.test.loader import load_model_tests
 
@@ -46,7 +48,11 @@ class Runner(BackendTest):
 def onnx_tests():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return Runner(benday.backend).tests
+        # Without `is_compatible`, by which ONNX would skip a case and never see its refusal.
+        names = set(benday.backend.__all__) - {"is_compatible"}
+        return Runner(
+            SimpleNamespace(**{name: getattr(benday.backend, name) for name in names})
+        ).tests
 
 
 @pytest.mark.parametrize("name", sorted(CASES))
@@ -82,3 +88,23 @@ def test_the_interface():
     assert not benday.backend.supports_device("CUDA")
     with pytest.raises(benday.Error, match='device "CUDA:1"'):
         benday.backend.prepare(model, "CUDA:1")
+
+
+def test_all_of_onnxs_interface_is_there():
+    assert {name for name in vars(Backend) if not name.startswith("_")} <= set(
+        benday.backend.__all__
+    )
+    outputs = benday.backend.run_node(onnx.helper.make_node("Neg", ["x"], ["y"]), [np.float32([1])])
+    assert outputs.y == outputs["y"] == outputs[0] == -1
+    assert not hasattr(outputs, "z")
+
+
+def test_is_compatible():
+    def is_compatible(name, *device):
+        model = onnx.load(Path(CASES[name].model_dir, "model.onnx"))
+        return benday.backend.is_compatible(model, *device)
+
+    assert {name for name in CASES if not is_compatible(name)} <= REFUSED.keys()
+    assert not is_compatible("test_image_decoder_decode_png_rgb")
+    assert not is_compatible("test_string_concat")
+    assert not is_compatible("test_neg_example", "CUDA")

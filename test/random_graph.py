@@ -16,12 +16,6 @@ def is_float(value):
     return value.dtype.kind == "f"
 
 
-def info(name, like):
-    return helper.make_tensor_value_info(
-        name, helper.np_dtype_to_tensor_dtype(like.dtype), like.shape
-    )
-
-
 class RandomGraph:
     """Has `model`, its `inputs` by name, and the `expected` outputs.
 
@@ -39,16 +33,22 @@ class RandomGraph:
         for _ in range(self.rng.integers(2, 20)):
             # Mostly the latest tensor, so that chains form.
             x = self.computed[-1] if self.chance(0.7) else self.choose(self.computed)
-            y = self.choose(steps)(x, self.values[x])
+            y = self.extend(self.choose(steps), x)
             if y is not None and self.is_tame(self.values[y]):
                 self.computed.append(y)
 
-        outputs = [name for name in self.computed[:-1] if self.chance(0.2)] + self.computed[-1:]
+        outputs = self.choose_outputs()
         self.expected = [self.values[name] for name in outputs]
         graph = helper.make_graph(
             self.nodes, "random", self.infos(self.inputs), self.infos(outputs), self.initializers
         )
         self.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)])
+
+    def extend(self, step, x):
+        return step(x, self.values[x])
+
+    def choose_outputs(self):
+        return [name for name in self.computed[:-1] if self.chance(0.2)] + self.computed[-1:]
 
     def check(self, results):
         for result, expected in zip(results, self.expected, strict=True):
@@ -67,14 +67,24 @@ class RandomGraph:
         """Whether no rounding can have touched `x`, so that a step in a function of it is safe."""
         return x in self.inputs or not is_float(self.values[x])
 
+    def info(self, name, like):
+        element = helper.np_dtype_to_tensor_dtype(like.dtype)
+        return helper.make_tensor_value_info(name, element, self.declared(like.shape))
+
+    def declared(self, shape):
+        return shape
+
     def infos(self, names):
-        return [info(name, self.values[name]) for name in names]
+        return [self.info(name, self.values[name]) for name in names]
 
     def chance(self, probability):
         return self.rng.random() < probability
 
     def choose(self, options):
         return options[self.rng.integers(len(options))]
+
+    def fixed_axes(self, value):
+        return range(value.ndim)
 
     def axis(self, value):
         return int(self.rng.integers(-value.ndim, value.ndim))
@@ -243,10 +253,13 @@ class RandomGraph:
         parts = self.rng.permutation(parts[: self.choose([2, 3])]).tolist()
         return self.node("Concat", parts, axis=axis)
 
+    def pads(self, value):
+        return self.rng.choice([0, 0, 1, 2], 2 * value.ndim)
+
     def add_pad(self, x, value):
         if value.ndim == 0:
             return None
-        pads = self.constant(self.rng.choice([0, 0, 1, 2], 2 * value.ndim))
+        pads = self.constant(self.pads(value))
         if min(value.shape) > 2 and self.chance(0.4):
             return self.node("Pad", [x, pads], mode=self.choose(["edge", "reflect", "wrap"]))
         return self.node("Pad", [x, pads, self.constant(3, value.dtype)])
@@ -286,7 +299,7 @@ class RandomGraph:
     # Sums and layers.
 
     def add_reduce(self, x, value):
-        axes = [axis for axis in range(value.ndim) if self.chance(0.5)]
+        axes = [axis for axis in self.fixed_axes(value) if self.chance(0.5)]
         if not axes or (not is_float(value) and value.itemsize < 4):
             return None
         ops = ["ReduceSum"] + ["ReduceMax", "ReduceMin"] * (value.size > 0)
@@ -390,7 +403,7 @@ class RandomGraph:
         like = self.values[operands[-1]]
         name = self.define(like) + "_inner"
         node = helper.make_node(op, operands, [name])
-        return helper.make_graph([node], name, inputs, [*outputs, info(name, like)])
+        return helper.make_graph([node], name, inputs, [*outputs, self.info(name, like)])
 
     def add_branch(self, x, value):
         other = self.partner(value.shape, value.dtype)
@@ -405,7 +418,7 @@ class RandomGraph:
         other = self.partner(value.shape, value.dtype)
         trip, more, state = (f"{role}{len(self.values)}" for role in ("trip", "more", "state"))
         more_info = helper.make_tensor_value_info(more, TensorProto.BOOL, [])
-        inputs = [info(trip, np.array(0)), more_info, info(state, value)]
+        inputs = [self.info(trip, np.array(0)), more_info, self.info(state, value)]
         body = self.body(self.choose(["Add", "Sub", "Max"]), [state, other], inputs, [more_info])
         trips = self.constant(self.rng.integers(4))
         return self.node("Loop", [trips, self.constant(True, np.bool_), x], body=body)

@@ -42,6 +42,15 @@ def execute(*command):
     return result.stdout
 
 
+def plan(model, threads=1, shapes=None):
+    """The kernels that `model` gets on this CPU, as `--emit linalg` prints them."""
+    onnx.save(model, "planned.onnx")
+    flags = [f"--shape={name}={','.join(map(str, axes))}" for name, axes in (shapes or {}).items()]
+    return execute(
+        "benday", "compile", "planned.onnx", "--emit=linalg", f"--threads={threads}", *flags
+    )
+
+
 def converted(path, *flags):
     """The result of `benday convert`, which must pass the full check in standard operators."""
     execute("benday", "convert", path, "-o", "converted.onnx", *flags)

@@ -16,7 +16,8 @@ import pytest
 
 import benday
 from random_graph import RandomGraph
-from support import execute
+from resizable_graph import MARK, ResizableGraph, resized
+from support import execute, plan
 
 COUNT = int(os.environ.get("BENDAY_RANDOM_GRAPHS", "150"))
 
@@ -27,16 +28,26 @@ def test_matches_the_reference(seed):
     graph.check(benday.compile(graph.model, threads=1 + seed % 2).run(graph.inputs))
 
 
+def tile_sizes(model, shapes, threads):
+    """Along any axis of any kernel. Unlike Python, the command never falls back to fixed sizes."""
+    tiles = re.findall(r"benday.tile = array<i64: (.*?)>", plan(model, threads, shapes))
+    return {int(size) for tile in tiles for size in tile.split(",")}
+
+
 @pytest.mark.parametrize("seed", range(COUNT, COUNT + COUNT // 3))
-def test_with_an_axis_left_to_run_time(seed):
-    graph = RandomGraph(seed)
-    first = graph.model.graph.input[0]
-    shape = list(graph.inputs[first.name].shape)
-    axis = seed % len(shape)
-    first.type.tensor_type.shape.dim[axis].dim_param = "n"
-    shape[axis] = f"n:{max(shape[axis] + seed % 50, 1)}"
-    model = benday.compile(graph.model, shapes={first.name: shape}, threads=1 + seed % 2)
-    graph.check(model.run(graph.inputs))
+def test_one_compile_serves_every_length_of_an_axis(seed):
+    graph, bound, threads = ResizableGraph(seed), 20 + seed % 50, 1 + seed % 2
+    extent = f"n:{bound}"
+    shapes = {name: resized(x.shape, extent) for name, x in graph.inputs.items() if MARK in x.shape}
+    model = benday.compile(graph.model, shapes=shapes, threads=threads)
+    # A model that compiles for each length could only say None here.
+    assert [port.shape for port in model.outputs] == [
+        resized(y.shape, extent) for y in graph.expected
+    ]
+    edges = {tile + step for tile in tile_sizes(graph.model, shapes, threads) for step in (-1, 1)}
+    for length in [bound, 0, 1, *sorted(edge for edge in edges if 1 < edge < bound)]:
+        graph.resize(length)
+        graph.check(model.run(graph.inputs))
 
 
 def between_guard_pages(size, at_end):

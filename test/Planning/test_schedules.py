@@ -1,4 +1,6 @@
-"""The schedules that only large tensors get, against PyTorch."""
+"""The schedules that only large tensors get, against PyTorch. Each must have been chosen."""
+
+import re
 
 import numpy as np
 import pytest
@@ -6,17 +8,52 @@ import torch
 from torch.nn import functional
 
 import benday
-from support import assert_close, parse, randn
+from support import assert_close, parse, plan, randn
 
 THREADS = pytest.mark.parametrize("threads", [1, 2])
 
 
-def run(graph, inputs, threads=1, **weights):
-    return benday.compile(parse(graph, **weights), threads=threads)(*inputs)
+def has_winograd(text):
+    """Only its transforms have a result for each point of a tile."""
+    return bool(re.search(r"linalg.yield (%\w+, ){3}", text))
+
+
+def depth_of_bands(text):
+    """These graphs have no scan, so the loops of `@run` are those over bands."""
+    return len(set(re.findall(r"^( +)scf.for", text, re.MULTILINE)))
+
+
+def has_bands(text):
+    return depth_of_bands(text) > 0 or "scf.parallel" in text
+
+
+def restarts_sums(text):
+    return "benday.restart_after" in text
+
+
+def alternates(text):
+    return "benday.alternates" in text
+
+
+def compile_with(is_chosen, model, threads=1, shapes=None):
+    assert is_chosen(plan(model, threads, shapes))
+    return benday.compile(model, threads=threads, shapes=shapes)
+
+
+def run(is_chosen, graph, inputs, threads=1, **weights):
+    return compile_with(is_chosen, parse(graph, **weights), threads)(*inputs)
 
 
 def typed(array):
     return f"float[{','.join(map(str, array.shape))}]"
+
+
+def test_small_tensors_get_none_of_them():
+    graph = "g (float[1,16,4,4] x) => (y) { c = Conv(x, w) y = Softmax(c) }"
+    text = plan(parse(graph, w=randn(256, 16, 3, 3)))
+    assert not any(has(text) for has in (has_winograd, has_bands, restarts_sums))
+    graph = "g (float[5,1,8] x) => (y) { y = RNN<hidden_size=64>(x, w, r) }"
+    assert not alternates(plan(parse(graph, w=randn(1, 64, 8), r=randn(1, 64, 64))))
 
 
 @pytest.mark.parametrize(
@@ -37,14 +74,15 @@ def test_winograd(shape, outputs, taps, pads):
     graph = f"g ({typed(x)} x) => (y) {{ c = Conv<pads={[*pads, *pads]}>(x, w, b) y = Relu(c) }}"
     conv = functional.conv1d if len(taps) == 1 else functional.conv2d
     expected = conv(*(torch.tensor(each).double() for each in (x, w, b)), padding=pads).relu()
-    (y,) = run(graph, [x], threads=2, w=w, b=b)
+    (y,) = run(has_winograd, graph, [x], threads=2, w=w, b=b)
     # A tenth of what the design allows a whole network.
     assert_close([y], [expected.float().numpy()], 1e-5)
 
 
 def test_winograd_with_a_batch_left_to_run_time():
     w = randn(48, 48, 3, 3)
-    model = benday.compile(
+    model = compile_with(
+        has_winograd,
         parse("g (float[N,48,20,20] x) => (y) { y = Conv(x, w) }", w=w),
         shapes={"x": ("batch:4", 48, 20, 20)},
     )
@@ -60,7 +98,7 @@ def test_attention_in_bands(heads, outputs, threads):
     graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => ({outputs}) {{
         s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }}"""
     p = torch.tensor(q @ k).softmax(-1).numpy()
-    assert_close(run(graph, [q, k, v], threads), [p @ v, p][: len(outputs.split())])
+    assert_close(run(has_bands, graph, [q, k, v], threads), [p @ v, p][: len(outputs.split())])
 
 
 @THREADS
@@ -68,13 +106,14 @@ def test_bands_within_bands(threads):
     q, k, v = randn(2, 1100, 16), randn(2, 16, 1003), randn(2, 1003, 20)
     graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => (y) {{
         s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }}"""
-    assert_close(run(graph, [q, k, v], threads), [torch.tensor(q @ k).softmax(-1).numpy() @ v])
+    results = run(lambda text: depth_of_bands(text) == 2, graph, [q, k, v], threads)
+    assert_close(results, [torch.tensor(q @ k).softmax(-1).numpy() @ v])
 
 
 def test_bands_give_the_same_bits_on_any_number_of_threads():
     q, k = randn(12, 301, 24), randn(12, 24, 333)
     graph = f"g ({typed(q)} q, {typed(k)} k) => (y) {{ s = MatMul(q, k) y = Softmax(s) }}"
-    one, *others = (run(graph, [q, k], threads)[0] for threads in (1, 2, 5))
+    one, *others = (run(has_bands, graph, [q, k], threads)[0] for threads in (1, 2, 5))
     for other in others:
         np.testing.assert_array_equal(other, one)
 
@@ -86,14 +125,24 @@ def test_convolution_and_pooling_in_bands(window, threads):
     graph = f"""g ({typed(x)} x) => (y) {{
         c = Conv(x, w) y = MaxPool<kernel_shape=[{window},{window}], strides=[2,2]>(c) }}"""
     expected = functional.max_pool2d(functional.conv2d(torch.tensor(x), torch.tensor(w)), window, 2)
-    assert_close(run(graph, [x], threads, w=w), [expected.numpy()])
+    # Windows that overlap cannot be cut into bands.
+    results = run(lambda text: has_bands(text) == (window == 2), graph, [x], threads, w=w)
+    assert_close(results, [expected.numpy()])
 
 
-@pytest.mark.parametrize("terms", [641, 1283, 50_021])
-def test_long_sums(terms):
+@pytest.mark.parametrize(("terms", "parts"), [(640, 1), (641, 2), (1283, 3), (50_021, 64)])
+def test_long_sums(terms, parts):
+    def has_parts(text):
+        summing = re.findall(
+            r"func.func private (@\w+)(?:(?!func.func).)*math.fma", text, re.DOTALL
+        )
+        return sum(text.count(f"call {name}(") for name in summing) == parts
+
     a, b = randn(19, terms), randn(terms, 35)
     graph = f"g ({typed(a)} a, {typed(b)} b) => (y) {{ p = MatMul(a, b) y = Relu(p) }}"
-    assert_close(run(graph, [a, b]), [np.maximum(a.astype(float) @ b, 0).astype(np.float32)])
+    assert_close(
+        run(has_parts, graph, [a, b]), [np.maximum(a.astype(float) @ b, 0).astype(np.float32)]
+    )
 
 
 @pytest.mark.parametrize("is_constant", [False, True])
@@ -105,9 +154,15 @@ def test_a_product_of_very_many_equal_terms(rows, terms, columns, is_constant):
     """Each addition rounds the same way, so in one accumulator the errors would add up."""
     a, b = np.full((rows, terms), 0.1, np.float32), np.ones((terms, columns), np.float32)
     if is_constant:
-        (y,) = run("g (float x) => (y) { p = MatMul(a, b) y = Mul(p, x) }", [b[0, 0]], a=a, b=b)
+        (y,) = run(
+            restarts_sums,
+            "g (float x) => (y) { p = MatMul(a, b) y = Mul(p, x) }",
+            [b[0, 0]],
+            a=a,
+            b=b,
+        )
     else:
-        (y,) = run(f"g ({typed(a)} a) => (y) {{ y = MatMul(a, b) }}", [a], b=b)
+        (y,) = run(restarts_sums, f"g ({typed(a)} a) => (y) {{ y = MatMul(a, b) }}", [a], b=b)
     np.testing.assert_allclose(y, np.full((rows, columns), 0.1 * terms), rtol=1e-4)
 
 
@@ -115,7 +170,7 @@ def test_a_product_of_very_many_equal_terms(rows, terms, columns, is_constant):
 def test_a_long_product_over_the_run_time_extent(columns):
     graph = f"g (float[N,3] a, float[N,{columns}] b) => (y) {{ y = Gemm<transA = 1>(a, b) }}"
     shapes = {"a": ("N:300000", 3), "b": ("N:300000", columns)}
-    model = benday.compile(parse(graph), shapes=shapes)
+    model = compile_with(restarts_sums, parse(graph), shapes=shapes)
     for terms in [0, 1, 1023, 1024, 1025, 4099, 70_001]:
         a, b = randn(terms, 3), randn(terms, columns)
         assert_close(model(a, b), [(a.astype(float).T @ b).astype(np.float32)])
@@ -125,7 +180,7 @@ def test_a_long_product_over_the_run_time_extent(columns):
 
 def test_a_long_sum_over_several_axes():
     graph = "g (float[1,7,301,303] x, float[2,7,300,299] w) => (y) { y = Conv(x, w) }"
-    model = benday.compile(parse(graph))
+    model = compile_with(restarts_sums, parse(graph))
     x, w = randn(1, 7, 301, 303), randn(2, 7, 300, 299)
     expected = functional.conv2d(torch.tensor(x).double(), torch.tensor(w).double())
     assert_close(model(x, w), [expected.float().numpy()])
@@ -136,11 +191,11 @@ def test_a_long_sum_over_several_axes():
 @THREADS
 @pytest.mark.parametrize("rows", [1, 7])
 def test_weights_read_in_alternating_order(rows, threads):
-    hidden = 421
+    hidden = 1021
     x, w = randn(5, rows, 8), randn(1, hidden, 8)
     r = randn(1, hidden, hidden) / np.float32(hidden**0.5)
     h, expected = np.zeros((rows, hidden), np.float32), []
     for step in x:
         expected.append(h := np.tanh(step @ w[0].T + h @ r[0].T))
     graph = f"g ({typed(x)} x) => (y) {{ y = RNN<hidden_size={hidden}>(x, w, r) }}"
-    assert_close(run(graph, [x], threads, w=w, r=r), [np.stack(expected)[:, None]])
+    assert_close(run(alternates, graph, [x], threads, w=w, r=r), [np.stack(expected)[:, None]])

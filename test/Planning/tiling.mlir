@@ -45,14 +45,26 @@ func.func @one_column(%x: tensor<100x256xf32>) -> tensor<100x1xf32> {
 
 // -----
 
-// Weights that outgrow the cache are read a panel at a time: the lanes are the outer loop.
+// Weights that outgrow half the cache are read a panel at a time: the lanes are the outer loop.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.lanes = 0 : i64
+// CHECK: benday.lanes = 0 : i64, benday.panels_ahead = 1
 // WIDE-LABEL: func.func @prepare(
-func.func @large_weights(%x: tensor<120x1024xf32>) -> tensor<120x1024xf32> {
-  %w = benday.weight "w" : tensor<1024x1024xf32>
-  %y = benday.matmul %x, %w : (tensor<120x1024xf32>, tensor<1024x1024xf32>) -> tensor<120x1024xf32>
-  return %y : tensor<120x1024xf32>
+func.func @large_weights(%x: tensor<600x256xf32>) -> tensor<600x272xf32> {
+  %w = benday.weight "w" : tensor<256x272xf32>
+  %y = benday.matmul %x, %w : (tensor<600x256xf32>, tensor<256x272xf32>) -> tensor<600x272xf32>
+  return %y : tensor<600x272xf32>
+}
+
+// -----
+
+// With 16 columns less they fit half of it, and stay there while the rows pass once.
+// CHECK-LABEL: func.func @prepare(
+// CHECK: benday.lanes = 1 : i64, benday.tile
+// WIDE-LABEL: func.func @prepare(
+func.func @negative_weights_that_fit(%x: tensor<600x256xf32>) -> tensor<600x256xf32> {
+  %w = benday.weight "w" : tensor<256x256xf32>
+  %y = benday.matmul %x, %w : (tensor<600x256xf32>, tensor<256x256xf32>) -> tensor<600x256xf32>
+  return %y : tensor<600x256xf32>
 }
 
 // -----

@@ -34,11 +34,6 @@ static bool isFixed(const onnx::TypeProto &type) {
          std::ranges::count(declaredShape(type), kOpen) == 0;
 }
 
-const onnx::AttributeProto *findAttribute(const onnx::NodeProto &node, std::string_view name) {
-  auto found = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
-  return found == node.attribute().end() ? nullptr : &*found;
-}
-
 void eraseAttribute(onnx::NodeProto &node, std::string_view name) {
   auto found = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
   if (found != node.attribute().end())

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "GraphWalk.h"
 #include "benday/Formats/Builder.h"
 
 #include "onnx/onnx_pb.h"
@@ -80,8 +81,6 @@ private:
 /// `kOpen` leaves an axis open.
 onnx::TypeProto tensorType(int elementType, const Shape &shape);
 
-/// Null if the node lacks it.
-const onnx::AttributeProto *findAttribute(const onnx::NodeProto &node, std::string_view name);
 void setAttribute(onnx::NodeProto &node, const std::string &name, const AttributeValue &value);
 void eraseAttribute(onnx::NodeProto &node, std::string_view name);
 

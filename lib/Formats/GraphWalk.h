@@ -24,6 +24,7 @@ inline void forEachNode(const onnx::GraphProto &graph,
   });
 }
 
+/// Null if the node lacks it.
 inline const onnx::AttributeProto *findAttribute(const onnx::NodeProto &node,
                                                  std::string_view name) {
   auto found = std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);

@@ -126,6 +126,8 @@ public:
   /// Keeps the state of every recurrent layer from one run to the next.
   void carryAll();
   void setThreads(int count);
+  /// Starts the series of random numbers, of which each run draws new ones.
+  void setSeed(std::uint64_t seed);
 
   /// Makes the code, new tensors and a new state. After a refusal, the old ones are still there.
   void compile();
@@ -144,7 +146,7 @@ public:
   void run();
   /// Returns the carried state to its start.
   void reset();
-  /// A network with the same code, and with new tensors and a new state of its own.
+  /// A network with the same code, and with tensors, a new state and random numbers of its own.
   Network stream() const;
 
 private:

@@ -8,6 +8,9 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
+
+#include <atomic>
 
 namespace benday {
 
@@ -43,7 +46,8 @@ struct Network::Settings {
 };
 
 struct Network::Running {
-  explicit Running(const std::shared_ptr<const Model> &model) : model(model), stream(model) {
+  Running(const std::shared_ptr<const Model> &model, std::uint64_t seed)
+      : model(model), seed(seed), stream(model, seed) {
     auto allocate = [&](const Port &port) {
       return new Tensor(model->file().label(), port.name, port.shape.value_or(Shape()),
                         elementTypeFor(port.dtype.value_or(DType::Float32)));
@@ -56,7 +60,16 @@ struct Network::Running {
       results.push_back(outputs.emplace_back(allocate(port))->untypedData());
   }
 
+  /// Streams serve other threads, which must not repeat this one's random numbers.
+  std::uint64_t seedOfNextStream() {
+    std::uint64_t count = ++streamCount;
+    std::array key{seed, count};
+    return llvm::xxh3_64bits({reinterpret_cast<const std::uint8_t *>(key.data()), sizeof key});
+  }
+
   std::shared_ptr<const Model> model;
+  std::uint64_t seed;
+  std::atomic<std::uint64_t> streamCount = 0;
   Stream stream;
   std::vector<std::unique_ptr<Tensor>> inputs, outputs;
   std::vector<Argument> arguments;
@@ -132,6 +145,8 @@ void Network::setThreads(int count) {
   settings().options.threads = count;
 }
 
+void Network::setSeed(std::uint64_t seed) { settings().options.seed = seed; }
+
 void Network::compile() {
   auto [file, options] = settings();
   fixInputShapes(file, options);
@@ -147,7 +162,7 @@ void Network::compile() {
     refuse(file.label(),
            ": its shapes do not follow from those of its inputs; call it from Python");
   }
-  compiled = std::make_unique<Running>(model);
+  compiled = std::make_unique<Running>(model, options.seed);
 }
 
 bool Network::isCompiled() const { return compiled != nullptr; }
@@ -179,7 +194,7 @@ void Network::reset() { running().stream.reset(); }
 
 Network Network::stream() const {
   Network other(std::make_unique<Settings>(settings()));
-  other.compiled = std::make_unique<Running>(running().model);
+  other.compiled = std::make_unique<Running>(running().model, running().seedOfNextStream());
   return other;
 }
 

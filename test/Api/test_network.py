@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
+import benday
 from ncnn_files import Net, flagged
 from support import ROOT, assert_close, execute, parse, randn, run_onnxruntime
 
@@ -87,6 +88,15 @@ def test_streams_of_a_recurrent_layer(app):
     first, second = net.expected({"in0": np.tile(ramp(2, 3), (2, 1))})[0].reshape(2, -1)
     expected = np.concatenate([first, first, second, first, second])
     assert_close(numbers(app("carried layers", "net.param")), [expected])
+
+
+def test_each_run_and_each_stream_draws_other_random_numbers(app):
+    path = save("g (float[4] x) => (float y) { y = RandomNormalLike(x) }")
+    (drawn,) = numbers(app("random numbers", path))
+    assert len(set(drawn)) == drawn.size == 32
+    np.testing.assert_array_equal(numbers(app("random numbers", path))[0], drawn)
+    in_python = benday.compile(path, seed=7)
+    np.testing.assert_array_equal(drawn[:8], np.ravel([in_python(ramp(4)) for _ in range(2)]))
 
 
 def test_settings_and_compiling_again(app):

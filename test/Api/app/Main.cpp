@@ -59,6 +59,18 @@ static void carriedLayers(Network &net) {
   streams(net);
 }
 
+static void randomNumbers(Network &net) {
+  net.setSeed(7);
+  net.compile();
+  step(net);
+  step(net);
+  Network first = net.stream(), second = net.stream(), third = first.stream();
+  for (Network *other : {&first, &second, &third}) {
+    step(*other);
+    step(*other);
+  }
+}
+
 static void settings(Network &net) {
   net.setConstant<std::int64_t>("sizes", {-1, 2});
   net.setOutputs({"y", "sum"});
@@ -180,6 +192,7 @@ int main(int, char **argv) {
   const std::map<std::string, void (*)(Network &)> scenarios{{"bytes", bytes},
                                                              {"carried pair", carriedPair},
                                                              {"carried layers", carriedLayers},
+                                                             {"random numbers", randomNumbers},
                                                              {"settings", settings},
                                                              {"mistakes", mistakes},
                                                              {"lifetimes", lifetimes},

@@ -25,10 +25,6 @@ onnx::TypeProto tensorType(int elementType, const Shape &shape) {
   return type;
 }
 
-static Shape dimsOf(const onnx::TensorProto &tensor) {
-  return {tensor.dims().begin(), tensor.dims().end()};
-}
-
 static bool isFixed(const onnx::TypeProto &type) {
   return type.tensor_type().elem_type() != 0 && type.tensor_type().has_shape() &&
          std::ranges::count(declaredShape(type), kOpen) == 0;

@@ -368,7 +368,7 @@ ModelFile::Census ModelFile::census() const {
 
   auto countWeight = [&](const onnx::TensorProto &tensor) {
     ++census.weightTensors;
-    census.weightElements += elementCount(Shape(tensor.dims().begin(), tensor.dims().end()));
+    census.weightElements += elementCount(dimsOf(tensor));
   };
   std::vector<const onnx::GraphProto *> graphs = {&model->graph()};
   while (!graphs.empty()) {

@@ -13,10 +13,6 @@ static bool holdsFloats(const onnx::TensorProto &tensor) {
   return info && info->kind == 'f';
 }
 
-static Shape dimsOf(const onnx::TensorProto &tensor) {
-  return {tensor.dims().begin(), tensor.dims().end()};
-}
-
 static std::optional<StoredTensor> floatsOfConstant(const onnx::NodeProto &node) {
   if (node.op_type() != "Constant" || node.output_size() != 1 || node.attribute().empty())
     return std::nullopt;

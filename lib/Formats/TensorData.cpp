@@ -32,6 +32,10 @@ const DTypeInfo *findDType(int code) {
   return nullptr;
 }
 
+Shape dimsOf(const onnx::TensorProto &tensor) {
+  return {tensor.dims().begin(), tensor.dims().end()};
+}
+
 Shape declaredShape(const onnx::TypeProto &type) {
   Shape shape;
   for (const auto &axis : type.tensor_type().shape().dim())
@@ -146,7 +150,7 @@ static Storage readExternalData(const onnx::TensorProto &tensor, const std::file
 Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> owner,
                  const std::string &modelPath) {
   DType dtype = dtypeFromOnnx(tensor.data_type());
-  Shape shape(tensor.dims().begin(), tensor.dims().end());
+  Shape shape = dimsOf(tensor);
   requireBoundedTensor(dtype, shape);
   int bits = infoOf(dtype).bits;
   std::uint64_t neededBytes = llvm::divideCeil(elementCount(shape) * bits, 8);

@@ -13,6 +13,7 @@ namespace benday {
 /// Null for an ONNX element type that benday lacks.
 const DTypeInfo *findDType(int code);
 
+Shape dimsOf(const onnx::TensorProto &tensor);
 /// The axes of a tensor type, with `kOpen` for those that have no size.
 Shape declaredShape(const onnx::TypeProto &type);
 

@@ -1,41 +1,9 @@
 """benday compiles neural networks, and their training steps, to machine code for CPUs."""
 
-from . import backend
+from . import _pickling, backend, popart
 from ._arrays import Port
-from ._builder import (
-    Builder,
-    TensorInfo,
-    defaultAiGraphcoreOpset,
-    defaultAiOnnxMlOpset,
-    defaultAiOnnxOpset,
-)
 from ._compile import compile, convert, trainer
-from ._dataflow import (
-    AnchorReturnType,
-    DataFlow,
-    InputShapeInfo,
-    PyStepIO,
-    PyWeightsIO,
-    reservedAccl1Prefix,
-    reservedAccl2Prefix,
-    reservedAccl3Prefix,
-    reservedAcclPrefix,
-    reservedAccumPrefix,
-    reservedGradientPrefix,
-    reservedStepPrefix,
-    reservedUpdatedVarPrefix,
-)
-from ._devices import (
-    DeviceConnectionType,
-    DeviceInfo,
-    DeviceManager,
-    DeviceSelectionCriterion,
-    DeviceType,
-    SyncPattern,
-    getLogger,
-)
-from ._graphcore import DataType, InitType, ReductionType, ScatterReduction
-from ._hints import ExchangeStrategy, InputSettings, TileSet
+from ._data_type import DataType
 from ._native import Error, Model, Stream, __version__
 from ._optimizers import (
     SGD,
@@ -51,29 +19,10 @@ from ._optimizers import (
     WeightDecayMode,
 )
 from ._patterns import Patterns, PatternsLevel
-from ._session import (
-    InferenceSession,
-    IrSerializationFormat,
-    OutOfMemoryException,
-    Session,
-    TrainingSession,
-    popart_internal_exception,
-    popart_runtime_error,
-)
-from ._session_options import (
-    MeanReductionStrategy,
-    MergeVarUpdateType,
-    RecomputationType,
-    RecomputeType,
-    SessionOptions,
-    SubgraphCopyingStrategy,
-    SyntheticDataMode,
-    VirtualGraphMode,
-)
-from ._supported import OperatorIdentifier, getSupportedOperations, getSupportedOperationsDefinition
 from ._trainer import Trainer
+from .popart import *  # noqa: F403
 
-popart_exception = Error
+_pickling.alias_moved_modules()
 
 __all__ = [
     "SGD",
@@ -81,73 +30,24 @@ __all__ = [
     "AdamMode",
     "Adaptive",
     "AdaptiveMode",
-    "AnchorReturnType",
-    "Builder",
     "ClipNormSettings",
     "ConstSGD",
-    "DataFlow",
     "DataType",
-    "DeviceConnectionType",
-    "DeviceInfo",
-    "DeviceManager",
-    "DeviceSelectionCriterion",
-    "DeviceType",
     "Error",
-    "ExchangeStrategy",
-    "InferenceSession",
-    "InitType",
-    "InputSettings",
-    "InputShapeInfo",
-    "IrSerializationFormat",
-    "MeanReductionStrategy",
-    "MergeVarUpdateType",
     "Model",
-    "OperatorIdentifier",
     "Optimizer",
     "OptimizerValue",
-    "OutOfMemoryException",
     "Patterns",
     "PatternsLevel",
     "Port",
-    "PyStepIO",
-    "PyWeightsIO",
-    "RecomputationType",
-    "RecomputeType",
-    "ReductionType",
     "SGDAccumulatorAndMomentum",
-    "ScatterReduction",
-    "Session",
-    "SessionOptions",
     "Stream",
-    "SubgraphCopyingStrategy",
-    "SyncPattern",
-    "SyntheticDataMode",
-    "TensorInfo",
-    "TileSet",
     "Trainer",
-    "TrainingSession",
-    "VirtualGraphMode",
     "WeightDecayMode",
     "__version__",
     "backend",
     "compile",
     "convert",
-    "defaultAiGraphcoreOpset",
-    "defaultAiOnnxMlOpset",
-    "defaultAiOnnxOpset",
-    "getLogger",
-    "getSupportedOperations",
-    "getSupportedOperationsDefinition",
-    "popart_exception",
-    "popart_internal_exception",
-    "popart_runtime_error",
-    "reservedAccl1Prefix",
-    "reservedAccl2Prefix",
-    "reservedAccl3Prefix",
-    "reservedAcclPrefix",
-    "reservedAccumPrefix",
-    "reservedGradientPrefix",
-    "reservedStepPrefix",
-    "reservedUpdatedVarPrefix",
     "trainer",
 ]
+__all__ += popart.__all__

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Self
 
 from . import _native
-from ._graphcore import DataType
+from ._data_type import DataType
 from ._native import Error
 
 Values = Mapping[str, tuple[float, bool]]

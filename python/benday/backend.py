@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ._compile import Source, compile, read_model
+from ._arguments import Source, read_model
+from ._compile import compile
 from ._native import Error, Model, unsupported_operators
 
 __all__ = [

@@ -1,7 +1,8 @@
 """What the first release stored still opens, though it chose other tensors to train.
 
-Each file is of `formula.onnx` after two steps of Adam on X and TARGET, at the rate 0.05. The model
-is y = ((x·w + b) * scale)·v, with v in a Constant node. That release trained w, b and scale.
+Each `formula-*` file is of `formula.onnx` after two steps of Adam on X and TARGET, at the rate
+0.05. The model is y = ((x·w + b) * scale)·v, with v in a Constant node. That release trained w, b
+and scale.
 """
 
 import pickle
@@ -85,3 +86,20 @@ def test_saved_state_loads_in_c():
     load = '{ void *saved = slurp("state.bin"); CHECK(net_load(context, saved, last_size) == 0); }'
     run_main(load + call("predict", [X], [TARGET]))
     assert_close(results("predict", [TARGET]), pytorch_after(2)[1:])
+
+
+def test_popart_settings_open_from_a_pickle():
+    stored = pickle.loads((INPUTS / "popart-pickle-1.pickle").read_bytes())
+    assert stored["options"].accumulationFactor == 3
+    assert stored["options"].accumulationAndReplicationReductionType is benday.ReductionType.Mean
+    assert (stored["flow"].batchesPerStep(), stored["flow"].anchors()) == (4, ["y"])
+    assert stored["info"] == benday.TensorInfo("FLOAT", [2, 3])
+    assert isinstance(stored["shapes"], benday.InputShapeInfo)
+    assert stored["enums"] == [
+        benday.DataType.FLOAT16,
+        benday.DeviceType.Cpu,
+        benday.TileSet.IO,
+        benday.IrSerializationFormat.JSON,
+    ]
+    assert isinstance(stored["error"], benday.popart_runtime_error)
+    assert stored["op"] == benday.OperatorIdentifier("ai.onnx", "Add", 7)

@@ -9,7 +9,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, SupportsFloat, SupportsIndex, TypeVar
 
-from ._native import Error
+from .._data_type import DataType
+from .._native import Error
 
 Ids = Sequence[str]
 Ints = Iterable[SupportsIndex]
@@ -38,28 +39,6 @@ class InitType(enum.IntEnum):
 
     NoInit = 0
     Zero = 1
-
-
-class DataType(enum.IntEnum):
-    """Element types, with ONNX's numbers."""
-
-    UNDEFINED = 0
-    FLOAT = 1
-    UINT8 = 2
-    INT8 = 3
-    UINT16 = 4
-    INT16 = 5
-    INT32 = 6
-    INT64 = 7
-    STRING = 8
-    BOOL = 9
-    FLOAT16 = 10
-    DOUBLE = 11
-    UINT32 = 12
-    UINT64 = 13
-    COMPLEX64 = 14
-    COMPLEX128 = 15
-    BFLOAT16 = 16
 
 
 class NodeSink(Protocol):

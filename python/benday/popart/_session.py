@@ -10,18 +10,19 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
-from ._arrays import Port
+from .. import _native
+from .._arguments import Source, read_model
+from .._arrays import Port
+from .._native import Error, Trainer
+from .._optimizers import Optimizer
+from .._patterns import Patterns
 from ._builder import TensorInfo
-from ._compile import Source, read_model, session_options, session_stream
 from ._dataflow import DataFlow, InputShapeInfo, PyStepIO, PyWeightsIO, readable, writable
 from ._devices import DeviceInfo
 from ._graphcore import ReductionType
 from ._host_weights import HostWeights
-from ._native import Error, Trainer
-from ._optimizers import Optimizer
-from ._patterns import Patterns
 from ._session_options import SessionOptions
+from ._step import session_options, session_stream
 from ._supported import popart_type
 
 IrSerializationFormat = enum.Enum("IrSerializationFormat", ["JSON"])

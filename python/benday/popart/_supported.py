@@ -3,9 +3,9 @@
 import functools
 from dataclasses import dataclass, field
 
-from . import _native
-from ._graphcore import DataType
-from ._native import InputSchema, OperatorSchema
+from .. import _native
+from .._data_type import DataType
+from .._native import InputSchema, OperatorSchema
 
 _GRAPHCORE_TYPES = """
     Atan2 BatchNormalization BitwiseAnd BitwiseNot BitwiseOr BitwiseXnor BitwiseXor Bucketize Call

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping
 from typing import Self
 
-from ._native import Error
+from .._native import Error
 
 DeviceType = enum.Enum("DeviceType", ["IpuModel", "Cpu", "Ipu", "OfflineIpu", "Sim"])
 SyncPattern = enum.Enum("SyncPattern", ["Full", "SinglePipeline", "ReplicaAndLadder"])

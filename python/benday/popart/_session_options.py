@@ -5,9 +5,9 @@ import enum
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from .._native import Error
 from ._dataflow import positive_count
 from ._graphcore import ReductionType
-from ._native import Error
 
 VirtualGraphMode = enum.Enum("VirtualGraphMode", ["Off", "Manual", "Auto", "ExecutionPhases"])
 SubgraphCopyingStrategy = enum.Enum("SubgraphCopyingStrategy", ["OnEnterAndExit", "JustInTime"])

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _native
-from ._compile import Source, read_model
+from .. import _native
+from .._arguments import Source, read_model
+from .._native import Error
 from ._graphcore import AiGraphcore
 from ._hints import IgnoredHints, InputSettings
-from ._native import Error
 from ._operators import Opset, opset_class, to_dtype
 from ._recurrent import AiBenday
 
@@ -110,7 +110,7 @@ class Builder(IgnoredHints):
     @property
     def aiOnnx(self) -> Opset:
         """The operators of the builder's opset."""
-        return opset_class(self._graph.opset())(self)
+        return self._use_opset(self._graph.opset())
 
     @property
     def aiGraphcore(self) -> AiGraphcore:
@@ -123,6 +123,10 @@ class Builder(IgnoredHints):
     def aiBenday(self) -> AiBenday:
         """The operators that benday adds to ONNX's."""
         return AiBenday(self)
+
+    def _use_opset(self, version: int) -> Opset:
+        self._graph.use_opset(version)
+        return opset_class(version)(self)
 
     def _add_node(
         self,
@@ -272,7 +276,7 @@ class Builder(IgnoredHints):
 
 def _opset_property(version: int) -> property:
     def operators(builder: Builder) -> Opset:
-        return opset_class(version)(builder)
+        return builder._use_opset(version)
 
     return property(operators, doc=f"The operators of opset {version}.")
 

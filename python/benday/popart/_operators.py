@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _native
-from ._graphcore import DataType
-from ._native import AttributeSchema, Error, OperatorSchema
-
-if TYPE_CHECKING:
-    from ._builder import Builder
+from .. import _native
+from .._data_type import DataType
+from .._native import AttributeSchema, Error, OperatorSchema
+from ._graphcore import NodeSink
 
 _LOGICAL_OPERATORS = {"And", "Or", "Not", "Xor", "If"}
 # PopART has no parameter for the first two, and Split's `num_outputs` is the method's own.
@@ -46,8 +44,7 @@ class Opset:
 
     version: int
 
-    def __init__(self, builder: "Builder") -> None:
-        builder._graph.use_opset(self.version)
+    def __init__(self, builder: NodeSink) -> None:
         self._builder = builder
 
     if TYPE_CHECKING:

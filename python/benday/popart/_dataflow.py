@@ -7,9 +7,9 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._native import Error
 from ._builder import TensorInfo
 from ._hints import ExchangeStrategy, TileSet
-from ._native import Error
 
 _RETURN_TYPES = ("All", "Final", "Sum", "EveryN")
 

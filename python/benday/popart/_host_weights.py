@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _native
+from .. import _native
+from .._native import Error
 from ._builder import TensorInfo
 from ._dataflow import readable, reservedStepPrefix, writable
-from ._native import Error
 
 Arrays = dict[str, NDArray[Any]]
 

@@ -1,0 +1,111 @@
+"""PopART's builder and sessions. `benday` itself has these names too."""
+
+from .._native import Error
+from ._builder import (
+    Builder,
+    TensorInfo,
+    defaultAiGraphcoreOpset,
+    defaultAiOnnxMlOpset,
+    defaultAiOnnxOpset,
+)
+from ._dataflow import (
+    AnchorReturnType,
+    DataFlow,
+    InputShapeInfo,
+    PyStepIO,
+    PyWeightsIO,
+    reservedAccl1Prefix,
+    reservedAccl2Prefix,
+    reservedAccl3Prefix,
+    reservedAcclPrefix,
+    reservedAccumPrefix,
+    reservedGradientPrefix,
+    reservedStepPrefix,
+    reservedUpdatedVarPrefix,
+)
+from ._devices import (
+    DeviceConnectionType,
+    DeviceInfo,
+    DeviceManager,
+    DeviceSelectionCriterion,
+    DeviceType,
+    SyncPattern,
+    getLogger,
+)
+from ._graphcore import InitType, ReductionType, ScatterReduction
+from ._hints import ExchangeStrategy, InputSettings, TileSet
+from ._session import (
+    InferenceSession,
+    IrSerializationFormat,
+    OutOfMemoryException,
+    Session,
+    TrainingSession,
+    popart_internal_exception,
+    popart_runtime_error,
+)
+from ._session_options import (
+    MeanReductionStrategy,
+    MergeVarUpdateType,
+    RecomputationType,
+    RecomputeType,
+    SessionOptions,
+    SubgraphCopyingStrategy,
+    SyntheticDataMode,
+    VirtualGraphMode,
+)
+from ._supported import OperatorIdentifier, getSupportedOperations, getSupportedOperationsDefinition
+
+popart_exception = Error
+
+__all__ = [
+    "AnchorReturnType",
+    "Builder",
+    "DataFlow",
+    "DeviceConnectionType",
+    "DeviceInfo",
+    "DeviceManager",
+    "DeviceSelectionCriterion",
+    "DeviceType",
+    "ExchangeStrategy",
+    "InferenceSession",
+    "InitType",
+    "InputSettings",
+    "InputShapeInfo",
+    "IrSerializationFormat",
+    "MeanReductionStrategy",
+    "MergeVarUpdateType",
+    "OperatorIdentifier",
+    "OutOfMemoryException",
+    "PyStepIO",
+    "PyWeightsIO",
+    "RecomputationType",
+    "RecomputeType",
+    "ReductionType",
+    "ScatterReduction",
+    "Session",
+    "SessionOptions",
+    "SubgraphCopyingStrategy",
+    "SyncPattern",
+    "SyntheticDataMode",
+    "TensorInfo",
+    "TileSet",
+    "TrainingSession",
+    "VirtualGraphMode",
+    "defaultAiGraphcoreOpset",
+    "defaultAiOnnxMlOpset",
+    "defaultAiOnnxOpset",
+    "getLogger",
+    "getSupportedOperations",
+    "getSupportedOperationsDefinition",
+    "popart_exception",
+    "popart_internal_exception",
+    "popart_runtime_error",
+    "reservedAccl1Prefix",
+    "reservedAccl2Prefix",
+    "reservedAccl3Prefix",
+    "reservedAcclPrefix",
+    "reservedAccumPrefix",
+    "reservedGradientPrefix",
+    "reservedStepPrefix",
+    "reservedUpdatedVarPrefix",
+]

@@ -28,6 +28,7 @@ find_package(LLD REQUIRED CONFIG)
 find_package(Protobuf REQUIRED CONFIG) # ONNX's package file expects this to come first.
 find_package(ONNX REQUIRED CONFIG)
 find_package(Threads REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
 
 include(cmake/Benday.cmake)
 

@@ -3,7 +3,7 @@
 #include "ElementType.h"
 #include "InputShapes.h"
 #include "benday/Driver/Options.h"
-#include "benday/Driver/Stream.h"
+#include "benday/Session/Stream.h"
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/STLExtras.h"

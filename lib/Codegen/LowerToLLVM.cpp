@@ -1,11 +1,11 @@
 #include "Approximations.h"
-#include "Parallel.h"
+#include "benday/Codegen/Parallel.h"
 
-#include "benday/Codegen/Object.h"
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Contract.h"
 #include "benday/Dialect/Ops.h"
 #include "benday/Dialect/Room.h"
+#include "benday/Planning/Plan.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"

@@ -1,28 +1,26 @@
-find_library(ZIP_LIBRARY zip REQUIRED)
-
-benday_station(Formats LINKS LLVM ONNX::onnx ${ZIP_LIBRARY} SOURCES
-  Builder.cpp
+benday_station(Formats LINKS LLVM ONNX::onnx SOURCES
+  Fingerprint.cpp
   ForeignFormats.cpp
-  GraphDraft.cpp
   GraphSize.cpp
   GraphWriter.cpp
-  InferenceMode.cpp
   LocalFunctions.cpp
+  Messages.cpp
   ModelFile.cpp
   NodeOrder.cpp
-  Npz.cpp
   Operators.cpp
   Opsets.cpp
-  PopartNodes.cpp
-  RecurrentScan.cpp
-  SavedState.cpp
-  SessionModel.cpp
-  StandardOnnx.cpp
-  StandardRecurrent.cpp
   StoredTensors.cpp
   TensorData.cpp
-  TorchExport.cpp
-  WeightChoice.cpp
-  WeightRoles.cpp)
+  Builder/Builder.cpp
+  Builder/GraphDraft.cpp
+  Builder/PopartNodes.cpp
+  Builder/SessionModel.cpp
+  Export/InferenceMode.cpp
+  Export/RecurrentScan.cpp
+  Export/StandardOnnx.cpp
+  Export/StandardRecurrent.cpp
+  Weights/TorchExport.cpp
+  Weights/WeightChoice.cpp
+  Weights/WeightRoles.cpp)
 add_subdirectory(Keras)
 add_subdirectory(Ncnn)

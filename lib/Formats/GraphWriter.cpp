@@ -1,6 +1,6 @@
 #include "GraphWriter.h"
 
-#include "GraphDraft.h"
+#include "Messages.h"
 #include "benday/Support/Error.h"
 
 #include "onnx/defs/attr_proto_util.h"

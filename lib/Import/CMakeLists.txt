@@ -1,46 +1,46 @@
 benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
-  Activations.cpp
-  Arithmetic.cpp
-  Boxes.cpp
-  Casts.cpp
-  Constants.cpp
-  ControlFlow.cpp
-  Ctc.cpp
   Evaluation.cpp
   FunctionBodies.cpp
   GraphAnalysis.cpp
   GraphImporter.cpp
-  Indexing.cpp
-  InputAxes.cpp
   LastingState.cpp
-  Loops.cpp
-  Losses.cpp
-  MachineLearning.cpp
-  Matrices.cpp
-  Ngrams.cpp
   Node.cpp
-  Normalization.cpp
   OperatorTable.cpp
-  Optimizers.cpp
-  Quantization.cpp
-  Random.cpp
-  Ranking.cpp
-  Recurrent.cpp
-  RecurrentCells.cpp
-  RecurrentLoop.cpp
-  Reductions.cpp
-  Regions.cpp
-  Resize.cpp
-  Sampling.cpp
-  Selection.cpp
-  Sequences.cpp
-  Shaping.cpp
-  Signals.cpp
-  Slicing.cpp
-  Sorting.cpp
-  StreamPlan.cpp
-  StreamTrials.cpp
-  Streaming.cpp
-  TimeAxes.cpp
-  TimeChoice.cpp
-  Windows.cpp)
+  Operators/Activations.cpp
+  Operators/Arithmetic.cpp
+  Operators/Boxes.cpp
+  Operators/Casts.cpp
+  Operators/Constants.cpp
+  Operators/ControlFlow.cpp
+  Operators/Ctc.cpp
+  Operators/Indexing.cpp
+  Operators/Loops.cpp
+  Operators/Losses.cpp
+  Operators/MachineLearning.cpp
+  Operators/Matrices.cpp
+  Operators/Ngrams.cpp
+  Operators/Normalization.cpp
+  Operators/Optimizers.cpp
+  Operators/Quantization.cpp
+  Operators/Random.cpp
+  Operators/Ranking.cpp
+  Operators/Recurrent.cpp
+  Operators/RecurrentCells.cpp
+  Operators/RecurrentLoop.cpp
+  Operators/Reductions.cpp
+  Operators/Regions.cpp
+  Operators/Resize.cpp
+  Operators/Sampling.cpp
+  Operators/Selection.cpp
+  Operators/Sequences.cpp
+  Operators/Shaping.cpp
+  Operators/Signals.cpp
+  Operators/Slicing.cpp
+  Operators/Sorting.cpp
+  Operators/Windows.cpp
+  Streaming/InputAxes.cpp
+  Streaming/StreamPlan.cpp
+  Streaming/StreamTrials.cpp
+  Streaming/Streaming.cpp
+  Streaming/TimeAxes.cpp
+  Streaming/TimeChoice.cpp)

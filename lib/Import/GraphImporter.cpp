@@ -4,7 +4,7 @@
 #include "FunctionBodies.h"
 #include "GraphAnalysis.h"
 #include "OperatorTable.h"
-#include "Streaming.h"
+#include "Streaming/Streaming.h"
 
 #include "benday/Dialect/Folding.h"
 #include "benday/Formats/StoredTensors.h"

@@ -1,6 +1,6 @@
 #include "OperatorTable.h"
 
-#include "Operators.h"
+#include "Operators/Operators.h"
 
 #include "benday/Import/Import.h"
 

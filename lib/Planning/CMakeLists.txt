@@ -1,26 +1,17 @@
 benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Arena.cpp
   Bands.cpp
-  Constness.cpp
-  Decompose.cpp
-  Fuse.cpp
-  Gates.cpp
   Kernel.cpp
   KernelPlanner.cpp
   KernelQueue.cpp
   Loops.cpp
   LowerToLinalg.cpp
-  NarrowFactors.cpp
   Outline.cpp
   Placement.cpp
   Plan.cpp
   PlanMemory.cpp
   Program.cpp
-  Prune.cpp
   ScanLoops.cpp
   Scheduler.cpp
-  SinkViews.cpp
-  SplitSums.cpp
   Tiling.cpp
-  View.cpp
-  Winograd.cpp)
+  View.cpp)

@@ -1,9 +1,9 @@
 #include "ScanLoops.h"
-#include "Tiling.h"
 
 #include "benday/Dialect/Scalar.h"
 #include "benday/Planning/Passes.h"
 #include "benday/Support/Resources.h"
+#include "benday/Target/Target.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

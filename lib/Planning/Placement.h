@@ -1,7 +1,7 @@
 #pragma once
 
-#include "Constness.h"
 #include "Program.h"
+#include "benday/Fusion/Constness.h"
 
 namespace benday {
 

@@ -1,7 +1,5 @@
 #include "Tiling.h"
 
-#include "benday/Support/Error.h"
-
 namespace benday {
 
 using llvm::divideCeilSigned;
@@ -258,11 +256,6 @@ static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const VectorUnit 
     }
   }
   return choices;
-}
-
-void requireVectorBytes(int64_t bytes) {
-  if (bytes < 8 || bytes > 256 || !llvm::isPowerOf2_64(bytes))
-    refuse("vector-bytes is ", bytes, "; give a power of two from 8 to 256");
 }
 
 Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {

@@ -33,7 +33,4 @@ struct Tiling {
 /// The cheapest tiling. It keeps `kernel.schedule.lanes` if that is set.
 Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit);
 
-/// Refuses a pass's option that is the size of no vector.
-void requireVectorBytes(int64_t bytes);
-
 } // namespace benday

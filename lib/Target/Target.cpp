@@ -157,4 +157,9 @@ std::unique_ptr<llvm::TargetMachine> Target::createMachine(bool optimize) const 
       optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
 }
 
+void requireVectorBytes(int64_t bytes) {
+  if (bytes < 8 || bytes > 256 || !llvm::isPowerOf2_64(bytes))
+    refuse("vector-bytes is ", bytes, "; give a power of two from 8 to 256");
+}
+
 } // namespace benday

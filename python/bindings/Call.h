@@ -3,7 +3,7 @@
 #pragma once
 
 #include "Bindings.h"
-#include "benday/Driver/Stream.h"
+#include "benday/Session/Stream.h"
 
 namespace benday {
 

@@ -1,8 +1,8 @@
 // Models, streams and trainers.
 #include "Call.h"
 #include "Interruptible.h"
-#include "benday/Driver/Snapshot.h"
-#include "benday/Driver/Trainer.h"
+#include "benday/Session/Trainer.h"
+#include "benday/Storage/Snapshot.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
@@ -138,8 +138,9 @@ void bindModel(py::module_ &module) {
           "A new stream, whose carried tensors are in their initial state. `seed` starts its "
           "random numbers in place of the model's.")
       .def("__reduce__", [](const Model &self) {
-        return py::make_tuple(py::module_::import("benday._pickling").attr("restore_model"),
-                              py::make_tuple(py::bytes(snapshotOf(self))));
+        return py::make_tuple(
+            py::module_::import("benday._pickling").attr("restore_model"),
+            py::make_tuple(py::bytes(snapshotOf(self.file(), self.compileOptions()))));
       });
 
   bindStream<Trainer>(
@@ -182,7 +183,13 @@ void bindModel(py::module_ &module) {
   module.def("compile", [](const ModelFile &file, const CompileOptions &options) {
     return interruptibly([&] { return std::make_shared<Model>(file, options); });
   });
-  module.def("restore_model", restoreModel, WithoutGil());
+  module.def(
+      "restore_model",
+      [](std::string_view snapshot) {
+        auto [file, options] = readSnapshot(snapshot);
+        return std::make_shared<Model>(file, options);
+      },
+      WithoutGil());
   module.def(
       "convert",
       [](const ModelFile &file, const CompileOptions &options, const std::filesystem::path &state,

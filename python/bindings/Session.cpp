@@ -1,7 +1,7 @@
 // What PopART's sessions need beyond a stream.
 #include "Bindings.h"
-#include "benday/Driver/Listing.h"
 #include "benday/Formats/SessionModel.h"
+#include "benday/Reports/Listing.h"
 #include "benday/Support/Files.h"
 
 #include <pybind11/stl/filesystem.h>

@@ -7,6 +7,8 @@ function(benday_fuzzer name source)
 endfunction()
 
 benday_fuzzer(npz Npz.cpp)
+# The rest of its station needs the whole compiler.
+target_sources(fuzz-npz PRIVATE ${PROJECT_SOURCE_DIR}/lib/Storage/Npz.cpp)
 benday_fuzzer(ncnn Ncnn.cpp)
 find_package(nlohmann_json REQUIRED CONFIG)
 benday_fuzzer(keras Keras.cpp nlohmann_json::nlohmann_json)

@@ -3,7 +3,7 @@
 #include "Fuzzer.h"
 #include "Zip.h"
 
-#include "benday/Formats/Npz.h"
+#include "benday/Storage/Npz.h"
 
 void benday::readInput(std::string_view bytes) {
   ScratchArchive archive(".npz", bytes.starts_with("PK") ? bytes : "");

@@ -3,6 +3,7 @@
 #include "benday/Autodiff/Passes.h"
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Ops.h"
+#include "benday/Fusion/Passes.h"
 #include "benday/Patterns/Passes.h"
 #include "benday/Planning/Passes.h"
 
@@ -21,6 +22,7 @@ int main(int argc, char **argv) {
   mlir::registerCSEPass();
   benday::registerPatternsPasses();
   benday::registerAutodiffPasses();
+  benday::registerFusionPasses();
   benday::registerPlanningPasses();
   benday::registerCodegenPasses();
 

@@ -1,7 +1,7 @@
 // What `benday profile` writes.
 #pragma once
 
-#include "benday/Driver/Profile.h"
+#include "benday/Reports/Profile.h"
 
 namespace benday {
 

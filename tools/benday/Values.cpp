@@ -1,6 +1,6 @@
 #include "Values.h"
 
-#include "benday/Driver/Header.h"
+#include "benday/Object/Header.h"
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/APFloat.h"

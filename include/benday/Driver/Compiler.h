@@ -94,9 +94,6 @@ enum class Stage : std::uint8_t { Benday, Linalg, Vector, Llvm, Asm };
 /// The program as text, as it leaves `stage`.
 std::string emit(const ModelFile &model, const CompileOptions &options, Stage stage);
 
-/// The graph before and after fusion, in Graphviz's language.
-std::string draw(const ModelFile &model, const CompileOptions &options);
-
 /// What importing alone tells about a model.
 struct Outline {
   std::vector<TensorInfo> inputs;

@@ -51,4 +51,7 @@ struct Target {
   std::unique_ptr<llvm::TargetMachine> createMachine(bool optimize) const;
 };
 
+/// Refuses a pass's option that is the size of no vector.
+void requireVectorBytes(int64_t bytes);
+
 } // namespace benday

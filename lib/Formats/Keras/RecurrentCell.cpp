@@ -2,8 +2,8 @@
 
 #include "RecurrentCell.h"
 
+#include "../Export/RecurrentScan.h"
 #include "../GraphWriter.h"
-#include "../RecurrentScan.h"
 #include "benday/Support/Error.h"
 
 namespace benday::keras {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "benday/Dialect/Contract.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace benday {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "benday/Fusion/Passes.h.inc"
+
+} // namespace benday

@@ -1,0 +1,65 @@
+include "benday/Dialect/Contract.td"
+
+def PrunePass : TensorPass<"benday-prune"> {
+  let summary = "Removes ops, and operands and outputs of scans, that nothing uses";
+  let description = [{
+    An unused op would count as a reader of its operands, and so force them into memory.
+  }];
+}
+
+def WinogradPass : TensorPass<"benday-winograd"> {
+  let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
+  let description = [{
+    A float32 convolution of stride 1, with constant weights and up to five taps along one or two
+    axes, becomes a transform of tiles of its input, a matrix product for each point of a tile, and a
+    transform back. That rounds more, and spreads an infinity or a NaN over the whole tile. The
+    weights grow by up to four times, so small images with many channels are left alone.
+  }];
+  let options = [
+    Option<"vectorBytes", "vector-bytes", "int64_t", "32", "The size of a vector register">
+  ];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def DecomposePass : TensorPass<"benday-decompose"> {
+  let summary = "Rewrites layers as views, elementwise ops and reductions";
+  let description = [{
+    A matrix product or a convolution becomes the sum of a product of two views, pooling a
+    reduction of a window, and the norms their formulas. After this one kind of loop nest serves
+    every layer. A scan of a single step becomes its body. Constant factors move from the operands
+    of a matrix product to its result, which changes rounding. A product that is only read in a few
+    blocks of columns, as the gates of a cell are, becomes a product for each block; in a step of a
+    scan, so does elementwise work, and a product over up to four terms is written out. A very
+    long sum runs in float64, and a product of narrow floats with many rows in float32.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def SplitSumsPass : TensorPass<"benday-split-sums"> {
+  let summary = "Cuts a long sum of products into parts that fit the cache";
+  let description = [{
+    The tiles of a matrix product read the same operands again and again, each along the whole sum.
+    Each part becomes a kernel that adds to the one before it. This changes rounding.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def SinkViewsPass : TensorPass<"benday-sink-views"> {
+  let summary = "Moves reshapes and transposes past the elementwise ops that follow them";
+  let description = [{
+    Such a view would keep an elementwise op from fusing with the op before the view. The cast of
+    an input of bytes has no op before it, so it moves the other way, to fuse with its readers.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def FusePass : TensorPass<"benday-fuse"> {
+  let summary = "Groups elementwise ops and reductions into kernels";
+  let description = [{
+    An elementwise op with one user goes with that user. Any other joins the kernel of its latest
+    operand, if it reads that kernel at its own position. Reductions over a common operand, such
+    as the gates of a recurrent cell, share a kernel, and so do ops of one shape on slices of one
+    tensor. What follows from constants alone stays apart, and comes first.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}

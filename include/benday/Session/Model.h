@@ -1,0 +1,101 @@
+#pragma once
+
+#include "benday/Session/Variant.h"
+
+#include <atomic>
+#include <functional>
+
+namespace benday {
+
+class Parts;
+
+/// An input or output of a model, as far as it is known before a call.
+struct Port {
+  std::string name;
+  /// Always known of an input.
+  std::optional<DType> dtype;
+  /// Unset where even the rank is open. May hold `kOpen` and `kExtent`.
+  std::optional<Shape> shape;
+};
+
+/// Runs the slow way of a call, which compiles as it goes, such that the user can interrupt it.
+using CompileRunner = std::function<std::vector<Datum>(std::function<std::vector<Datum>()>)>;
+
+/// A network that can be called in this process, from any number of threads. It compiles a variant
+/// for each new shape, and for each new value of an input that decides a shape.
+class Model {
+public:
+  /// Compiles at once unless something is left for a call to decide.
+  Model(ModelFile file, CompileOptions chosen);
+
+  const ModelFile &file() const { return source; }
+  /// The file with its nodes, as they are for the latest variant.
+  ModelFile shapedFile() const;
+  const CompileOptions &compileOptions() const { return options; }
+  const std::optional<Extent> &extent() const { return options.extent; }
+  const std::optional<Optimizer> &optimizer() const { return options.optimizer; }
+  const std::vector<Port> &inputs() const { return inputPorts; }
+  const std::vector<Port> &outputs() const { return outputPorts; }
+  /// Whether the last input is the target of a built-in loss.
+  bool hasTarget() const;
+
+  /// Refuses a call that does not pass exactly the inputs, by count or by name.
+  void checkInputs(std::size_t count) const;
+  void checkInputs(const std::vector<std::string> &names) const;
+
+  /// The variant that serves every call, if nothing was left for a call to decide.
+  const Variant *onlyVariant() const { return only; }
+  /// The variant for `arguments` if it has been compiled. Takes no lock and allocates nothing.
+  const Variant *findVariant(Arguments arguments) const;
+  /// The same, compiled if need be. Refuses arguments that do not fit the inputs.
+  const Variant &variantFor(Arguments arguments) const;
+
+  /// The random numbers of a new call of `variant`. No two calls get the same, on any threads.
+  Draw drawFor(const Variant &variant) const {
+    return variant.drawsRandomNumbers() ? nextDraw() : Draw();
+  }
+
+  /// Whether data decides shapes, or an input or output is not a tensor. A `NeedsParts` from
+  /// `variantFor` may be what tells. Every call is then for `runInParts`.
+  bool runsInParts() const { return isInParts; }
+  /// Takes aligned arrays of the inputs' types.
+  std::vector<Datum> runInParts(const std::vector<Datum> &data,
+                                const CompileRunner &runCompile = {}) const;
+
+  /// One call, with the arrays in the order of `inputs` and `outputs`.
+  std::vector<Array> run(const std::vector<Array> &arrays) const;
+
+private:
+  Draw nextDraw() const { return {options.seed, draws++}; }
+  void declareInputs();
+  void declareOutputs();
+  void prepareParts();
+  std::vector<std::string> inputNames() const;
+  void checkShapes(Arguments arguments) const;
+  const Variant &specialise(Arguments arguments) const;
+  const Variant &addVariant(const CompileOptions &variantOptions) const;
+
+  ModelFile source;
+  CompileOptions options;
+  std::vector<Port> inputPorts;
+  std::vector<Port> outputPorts;
+  /// How many of the inputs are the graph's. The target of a built-in loss follows them.
+  std::size_t graphInputs = 0;
+  const Variant *only = nullptr;
+  /// Null where state or gradients rule parts out.
+  std::shared_ptr<Parts> parts;
+  mutable std::atomic<bool> isInParts = false;
+  mutable std::atomic<std::uint64_t> draws = 0;
+
+  /// The variants form a list that only grows, at its head, so that calls read it without a lock.
+  struct Node {
+    Variant variant;
+    CompileOptions options;
+    const Node *older;
+  };
+  mutable std::atomic<const Node *> newest = nullptr;
+  mutable std::vector<std::unique_ptr<Node>> nodes;
+  mutable std::mutex compileMutex;
+};
+
+} // namespace benday

@@ -1,0 +1,10 @@
+benday_station(Fusion USES_MLIR HAS_PASSES SOURCES
+  Constness.cpp
+  Decompose.cpp
+  Fuse.cpp
+  Gates.cpp
+  NarrowFactors.cpp
+  Prune.cpp
+  SinkViews.cpp
+  SplitSums.cpp
+  Winograd.cpp)

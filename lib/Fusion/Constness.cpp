@@ -1,0 +1,22 @@
+#include "benday/Fusion/Constness.h"
+
+#include "NarrowFactors.h"
+
+namespace benday {
+
+Constness::Constness(Operation *function) {
+  function->walk([&](Operation *op) {
+    if (op->getNumResults() == 0 || mlir::isa<ScanOp, IfOp, StateOp, ExtentOp>(op) ||
+        llvm::is_contained(shapeOf(op->getResult(0)), kExtent))
+      return;
+    auto kernel = mlir::dyn_cast<KernelOp>(op);
+    Operation *user = kernel ? kernel.getBody()->getTerminator() : op;
+    if (llvm::all_of(user->getOperands(), [&](Value operand) { return (*this)(operand); }))
+      constants.insert(op->result_begin(), op->result_end());
+    else
+      for (Value factor : llvm::make_filter_range(op->getOperands(), isNarrowFactor))
+        constants.erase(factor);
+  });
+}
+
+} // namespace benday

@@ -1,0 +1,158 @@
+#include "benday/Fusion/Constness.h"
+
+#include "benday/Dialect/Tensor.h"
+#include "benday/Fusion/Passes.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+
+namespace benday {
+
+#define GEN_PASS_DEF_SINKVIEWSPASS
+#include "benday/Fusion/Passes.h.inc"
+
+/// Whether `coarse` comes from `fine` by merging axes and adding or dropping unit ones. Any tensor
+/// of the coarse shape can then be seen in the fine one without a copy.
+static bool onlyMergesAxes(IntsRef fine, IntsRef coarse) {
+  auto boundaries = [](IntsRef shape) {
+    // Any factor above 1 serves for the extent, which never shares an axis.
+    Ints products{1};
+    for (int64_t size : shape)
+      if (size != 1)
+        products.push_back(products.back() * (size == kExtent ? 2 : size));
+    return products;
+  };
+  return !llvm::is_contained(fine, 0) &&
+         std::ranges::includes(boundaries(fine), boundaries(coarse));
+}
+
+static bool canSink(Operation *view) {
+  auto reshape = mlir::dyn_cast_or_null<ReshapeOp>(view);
+  return mlir::isa_and_nonnull<TransposeOp>(view) ||
+         (reshape && onlyMergesAxes(shapeOf(reshape.getInput()), shapeOf(reshape)));
+}
+
+/// Before: window(cast(bytes))    After: cast(window(bytes))
+/// Each reader of an input of bytes then converts what it loads, and no wider copy is stored.
+static void sinkConversion(CastOp conversion) {
+  SmallVector<CastOp> work{conversion};
+  while (!work.empty()) {
+    CastOp op = work.pop_back_val();
+    for (Operation *user : llvm::to_vector(op->getUsers())) {
+      if (!isView(user))
+        continue;
+      Builder builder(op.getLoc(), user);
+      Value viewed = user->getResult(0);
+      auto type = mlir::RankedTensorType::get(shapeOf(viewed), elementTypeOf(op->getOperand(0)));
+      Operation *view = mlir::clone(builder, user, type, op->getOperands());
+      work.push_back(mlir::clone(builder, op, viewed.getType(), view->getResults()));
+      viewed.replaceAllUsesWith(work.back());
+      user->erase();
+    }
+    if (op->use_empty())
+      op->erase();
+  }
+}
+
+namespace {
+
+/// Before: relu(transpose(conv))    After: transpose(relu(conv))
+class ViewSinker {
+public:
+  explicit ViewSinker(Operation *function) : isConstant(function) {}
+
+  void visit(Operation *op) {
+    ++clock;
+    if (isConstant(op))
+      return;
+    // Products and widened terms must stay next to their sum, or they would go to memory.
+    bool isTerm =
+        mlir::isa<MulOp, CastOp>(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
+    while (isElementwise(op) && !isTerm) {
+      Operation *view = viewOfLatestOperand(op);
+      if (!view)
+        break;
+      op = sink(view, op);
+    }
+    if (!isView(op))
+      times[op] = clock;
+    // An elementwise op runs with its latest operand, wherever it stands.
+    if (isElementwise(op) && !isTerm) {
+      int64_t latest = 0;
+      for (Value operand : op->getOperands())
+        latest = std::max(latest, times.lookup(producerOf(operand)));
+      times[op] = std::max<int64_t>(latest, 1);
+    }
+  }
+
+private:
+  static Operation *producerOf(Value value) {
+    Operation *op = value.getDefiningOp();
+    while (op && isView(op))
+      op = op->getOperand(0).getDefiningOp();
+    return op;
+  }
+
+  /// The view to sink, if the operand that is computed last reaches `op` through sinkable ones.
+  Operation *viewOfLatestOperand(Operation *op) const {
+    Operation *best = nullptr;
+    int64_t latest = 0;
+    for (Value operand : op->getOperands()) {
+      Operation *view = operand.getDefiningOp();
+      Operation *producer = view;
+      bool isSinkable = producer && isView(producer);
+      for (; producer && isView(producer); producer = producer->getOperand(0).getDefiningOp())
+        isSinkable &= canSink(producer);
+      if (!producer || producer->getBlock() != op->getBlock() || times.lookup(producer) <= latest)
+        continue;
+      latest = times.lookup(producer);
+      bool isFusible = isElementwise(producer) || mlir::isa<ReduceOp, GatherOp>(producer);
+      best = isSinkable && isFusible ? view : nullptr;
+    }
+    return best;
+  }
+
+  /// Returns the op that now comes before the view.
+  static Operation *sink(Operation *view, Operation *op) {
+    Builder builder(op->getLoc(), op);
+    IntsRef before = shapeOf(view->getOperand(0));
+    auto permuted = mlir::dyn_cast<TransposeOp>(view);
+    SmallVector<Value> operands;
+    for (Tensor operand : tensorsOf(builder, op->getOperands()))
+      operands.push_back(
+          (permuted ? transpose(operand, mlir::invertPermutationVector(permuted.getPerm()))
+                    : reshape(operand, before))
+              .value());
+    mlir::Type type = mlir::RankedTensorType::get(before, elementTypeOf(op->getResult(0)));
+    Operation *sunk = mlir::clone(builder, op, type, operands);
+    Tensor result(builder, sunk->getResult(0));
+    result = permuted ? transpose(result, permuted.getPerm())
+                      : reshape(result, shapeOf(view->getResult(0)));
+    op->getResult(0).replaceAllUsesWith(result.value());
+    op->erase();
+    return sunk;
+  }
+
+  Constness isConstant;
+  llvm::DenseMap<Operation *, int64_t> times;
+  int64_t clock = 0;
+};
+
+struct SinkViewsPass : impl::SinkViewsPassBase<SinkViewsPass> {
+  void transform() override {
+    for (Value input : getOperation().getArguments())
+      if (elementTypeOf(input).isUnsignedInteger(8))
+        for (Operation *user : llvm::to_vector(input.getUsers()))
+          if (auto conversion = mlir::dyn_cast<CastOp>(user))
+            sinkConversion(conversion);
+
+    SmallVector<Operation *> ops;
+    getOperation().walk([&](Operation *op) { ops.push_back(op); });
+    ViewSinker sinker(getOperation());
+    for (Operation *op : ops)
+      sinker.visit(op);
+  }
+};
+
+} // namespace
+} // namespace benday

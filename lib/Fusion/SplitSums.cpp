@@ -1,0 +1,79 @@
+#include "benday/Fusion/Constness.h"
+
+#include "benday/Dialect/Tensor.h"
+#include "benday/Fusion/Passes.h"
+#include "benday/Support/Resources.h"
+
+namespace benday {
+
+#define GEN_PASS_DEF_SPLITSUMSPASS
+#include "benday/Fusion/Passes.h.inc"
+
+/// How many results of `reduce` read each element of `factor`, with 2 for the run-time extent.
+static int64_t readersOf(Value factor, ReduceOp reduce) {
+  auto spread = factor.getDefiningOp<BroadcastOp>();
+  if (!spread)
+    return 1;
+  IntsRef shape = shapeOf(factor);
+  Ints before(shapeOf(spread.getInput()));
+  before.insert(before.begin(), shape.size() - before.size(), 1);
+  int64_t readers = 1;
+  for (int64_t axis : dropAxes(axisRange(0, std::ssize(shape)), reduce.getAxes()))
+    if (before[axis] == 1)
+      readers *= shape[axis] == kExtent ? 2 : shape[axis];
+  return readers;
+}
+
+static void splitSum(ReduceOp op) {
+  // With a tile four vectors wide, a panel this long takes a sixth of the cache.
+  constexpr int64_t kTerms = 640;
+  constexpr int64_t kMostParts = 64;
+  /// Fewer than this make one tile, which reads everything once.
+  constexpr int64_t kManyReaders = 8;
+  auto products = op.getInput().getDefiningOp<MulOp>();
+  if (op.getCombiner() != Combiner::Sum || !products || !elementTypeOf(op).isF32() ||
+      op.getAxes().empty())
+    return;
+  Ints sizes = permute(shapeOf(products), op.getAxes());
+  if (llvm::is_contained(sizes, kExtent) || readersOf(products.getLhs(), op) < kManyReaders ||
+      readersOf(products.getRhs(), op) < kManyReaders)
+    return;
+  int64_t parts = std::min(llvm::divideCeilSigned(product(sizes), kTerms), kMostParts);
+  const int64_t *size = llvm::find_if(sizes, [&](int64_t each) { return each >= parts; });
+  if (parts < 2 || size == sizes.end())
+    return;
+
+  requireRoom("planning");
+  Builder builder(op.getLoc(), op);
+  int64_t axis = op.getAxes()[size - sizes.begin()];
+  int64_t length = llvm::divideCeilSigned(*size, parts);
+  Tensor total;
+  for (int64_t start = 0; start < *size; start += length) {
+    auto part = [&](Value factor) {
+      return narrow({builder, factor}, axis, start, std::min(length, *size - start));
+    };
+    Tensor terms = part(products.getLhs()) * part(products.getRhs());
+    Tensor partial(builder, builder.create<ReduceOp>(op.getType(), Combiner::Sum, terms.value(),
+                                                     op.getAxes(), op.getLanesAttr()));
+    total = total ? total + partial : partial;
+  }
+  op.replaceAllUsesWith(total.value());
+  op.erase();
+}
+
+namespace {
+
+struct SplitSumsPass : impl::SplitSumsPassBase<SplitSumsPass> {
+  void transform() override {
+    Constness isConstant(getOperation());
+    SmallVector<ReduceOp> sums;
+    getOperation().walk([&](ReduceOp op) {
+      if (!isConstant(op.getResult()))
+        sums.push_back(op);
+    });
+    llvm::for_each(sums, splitSum);
+  }
+};
+
+} // namespace
+} // namespace benday

@@ -1,0 +1,244 @@
+// Along each axis, m results of a filter of r taps are a product of polynomials. It is found from
+// its values at m + r - 1 points, with one multiplication for each, in place of m * r.
+
+#include "benday/Fusion/Constness.h"
+
+#include "benday/Dialect/Composites.h"
+#include "benday/Fusion/Passes.h"
+#include "benday/Support/Resources.h"
+#include "benday/Target/Target.h"
+
+#include <numbers>
+
+namespace benday {
+
+#define GEN_PASS_DEF_WINOGRADPASS
+#include "benday/Fusion/Passes.h.inc"
+
+using llvm::divideCeilSigned;
+
+namespace {
+
+/// Lowest power first.
+using Polynomial = SmallVector<double>;
+using Matrix = SmallVector<Polynomial>;
+
+/// The three matrices of one axis: results = back * ((filter * taps) . (forth * inputs)).
+struct Interpolation {
+  Interpolation(int64_t results, int64_t taps) : back(results) {
+    // These keep the coefficients near 1, and so the rounding small. The last point is infinity.
+    constexpr double kRoot = std::numbers::sqrt2;
+    SmallVector<double> points{0, kRoot / 2, -kRoot / 2, kRoot, -kRoot};
+    if (results + taps - 2 <= 3)
+      points = {0, 1, -1};
+    points.truncate(results + taps - 2);
+
+    for (double point : points) {
+      auto others = llvm::filter_to_vector(points, [&](double each) { return each != point; });
+      forth.push_back(withRoots(others));
+      double scale = 1;
+      for (double other : others)
+        scale /= point - other;
+      filter.emplace_back();
+      for (int64_t tap : llvm::seq(taps))
+        filter.back().push_back(scale * std::pow(point, tap));
+      for (auto [power, row] : llvm::enumerate(back))
+        row.push_back(std::pow(point, power));
+    }
+    forth.push_back(withRoots(points));
+    filter.emplace_back(taps, 0).back() = 1;
+    back.back().push_back(1);
+  }
+
+  static Polynomial withRoots(ArrayRef<double> roots) {
+    Polynomial result{1};
+    for (double root : roots) {
+      result.insert(result.begin(), 0);
+      for (size_t power : llvm::seq(result.size() - 1))
+        result[power] -= root * result[power + 1];
+    }
+    return result;
+  }
+
+  Matrix forth, filter, back;
+};
+
+} // namespace
+
+static Tensor weightedSum(ArrayRef<double> factors, ArrayRef<Tensor> terms) {
+  auto is = [](double a, double b) { return std::abs(a - b) < 1e-9; };
+  // The sum starts from a term that needs no product, if there is one.
+  auto order = llvm::to_vector(llvm::seq(factors.size()));
+  std::ranges::stable_partition(order, [&](size_t i) { return is(factors[i], 1); });
+  Tensor total;
+  for (size_t i : order) {
+    if (is(factors[i], 0))
+      continue;
+    if (total && is(factors[i], -1)) {
+      total = total - terms[i];
+      continue;
+    }
+    Tensor term = is(factors[i], 1) ? terms[i] : terms[i] * factors[i];
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+/// Applies one matrix along each axis of a row-major grid of tensors. It is written out term by
+/// term, which skips the zeros, and fuses into one kernel that keeps the grid in registers.
+static Tensors transformGrid(Tensors grid, ArrayRef<Interpolation> axes,
+                             Matrix Interpolation::*matrix) {
+  // Each round consumes the last axis of the grid, and puts its result first.
+  for (const Interpolation &axis : llvm::reverse(axes)) {
+    size_t length = axis.forth.size();
+    Tensors next((axis.*matrix).size() * grid.size() / length);
+    for (size_t line : llvm::seq(grid.size() / length))
+      for (auto [index, row] : llvm::enumerate(axis.*matrix))
+        next[index * grid.size() / length + line] =
+            weightedSum(row, ArrayRef(grid).slice(line * length, length));
+    grid = std::move(next);
+  }
+  return grid;
+}
+
+/// The elements along the first `count` axes of `x`, in row-major order.
+static Tensors unstack(Tensor x, int64_t count) {
+  Tensors grid{x};
+  for (int64_t size : x.shape().take_front(count))
+    for (Tensor part : std::exchange(grid, {}))
+      for (int64_t index : llvm::seq(size))
+        grid.push_back(pick(part, 0, index));
+  return grid;
+}
+
+/// The inverse of `unstack` for a grid of `sizes`, except that its axis i becomes axis 2 + 2i.
+static Tensor interleave(Tensors grid, IntsRef sizes) {
+  for (int64_t axis = std::ssize(sizes) - 1; axis >= 0; --axis) {
+    Tensors coarser;
+    for (ArrayRef<Tensor> rest = grid; !rest.empty(); rest = rest.drop_front(sizes[axis]))
+      coarser.push_back(stack(rest.take_front(sizes[axis]), 2 + axis));
+    grid = std::move(coarser);
+  }
+  return grid.front();
+}
+
+/// From [M, C, taps...] to [points, M, C].
+static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
+  Ints channels(weights.shape().take_front(2));
+  for (const Interpolation &axis : llvm::reverse(axes)) {
+    SmallVector<float> factors;
+    for (const Polynomial &row : axis.filter)
+      llvm::append_range(factors, row);
+    Ints shape = join({std::ssize(axis.filter), Ints(weights.rank() - 1, 1), weights.size(-1)});
+    auto type = mlir::RankedTensorType::get(shape, weights.builder().getF32Type());
+    Tensor matrix =
+        constant(weights.builder(), mlir::DenseElementsAttr::get(type, ArrayRef(factors)));
+    weights = sum(matrix * weights, -1);
+  }
+  return reshape(weights, join({product(weights.shape().drop_back(2)), channels}));
+}
+
+/// Computes `op` in tiles of `tile` results.
+static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
+  Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
+  IntsRef places = shapeOf(op).drop_front(2);
+  int64_t rank = std::ssize(places);
+  SmallVector<Interpolation, 2> axes;
+  Ints points, covered, high(op.getHigh());
+  for (auto [results, taps, size, end] :
+       llvm::zip(tile, weights.shape().drop_front(2), places, high)) {
+    axes.emplace_back(results, taps);
+    points.push_back(results + taps - 1);
+    covered.push_back(divideCeilSigned(size, results) * results);
+    end += covered.back() - size;
+  }
+
+  // [points..., N, tiles..., C]
+  x = window(padLastAxes(x, 0, op.getLow(), high), points, tile, Ints(rank, 1));
+  x = transpose(x, join({axisRange(2 + rank, x.rank()), 0, axisRange(2, 2 + rank), 1}));
+  x = stack(transformGrid(unstack(x, rank), axes, &Interpolation::forth), 0);
+  weights = unsqueeze(transformWeights(weights, axes), axisRange(1, 2 + rank));
+  Tensor y = contract(unsqueeze(x, -2), weights, -1, /*lanes=*/-2);
+  y = interleave(transformGrid(unstack(y, 1), axes, &Interpolation::back), tile);
+
+  y = moveAxis(reshape(y, join({y.size(0), covered, y.size(-1)})), -1, 1);
+  for (auto [axis, size] : llvm::enumerate(places))
+    y = narrow(y, 2 + static_cast<int64_t>(axis), 0, size);
+  return y;
+}
+
+/// An estimate for tiles of `tile` results. Those of one result stand for the plain convolution.
+static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
+  constexpr double kMemoryBytesPerCycle = 4;
+  /// For one vector at one point.
+  constexpr double kTransformCycles = 10;
+  IntsRef weights = shapeOf(op.getWeights());
+  double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0], 1));
+  for (auto [results, taps, size] :
+       llvm::zip(tile, weights.drop_front(2), shapeOf(op).drop_front(2))) {
+    points *= static_cast<double>(results + taps - 1);
+    tiles *= static_cast<double>(divideCeilSigned(size, results));
+  }
+  auto outputVectors = static_cast<double>(divideCeilSigned(weights[0], width));
+  auto inputVectors = static_cast<double>(divideCeilSigned(weights[1], width));
+  double weightVectors = points * outputVectors * static_cast<double>(weights[1]);
+  double products =
+      weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) / kMemoryBytesPerCycle);
+  if (product(tile) == 1)
+    return products;
+  // Short sums and few rows make for less efficient products.
+  return 1.2 * products + points * tiles * (inputVectors + outputVectors) * kTransformCycles;
+}
+
+/// The cheapest tile, which may be that of one result.
+static Ints chooseTile(ConvOp op, int64_t width) {
+  /// More points along an axis would round too much, and more in all would not fit a kernel.
+  constexpr int64_t kMostAxes = 2;
+  IntsRef weights = shapeOf(op.getWeights());
+  IntsRef taps = weights.drop_front(2);
+  SmallVector<Ints> tiles{{}};
+  for (int64_t count : taps)
+    for (const Ints &start : std::exchange(tiles, {}))
+      for (int64_t points : {1, 4, 6})
+        if (count == 1 ? points == 1 : points > count)
+          tiles.push_back(join({start, points - count + 1}));
+
+  Ints best(taps.size(), 1);
+  auto isOne = [](int64_t each) { return each == 1; };
+  if (!elementTypeOf(op).isF32() || op.getGroups() != 1 || std::ssize(taps) > kMostAxes ||
+      !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
+      llvm::is_contained(shapeOf(op), 0) || llvm::is_contained(shapeOf(op).drop_front(), kExtent) ||
+      weights[1] < width)
+    return best;
+  for (const Ints &tile : tiles)
+    if (cyclesInTiles(op, tile, width) < cyclesInTiles(op, best, width))
+      best = tile;
+  return best;
+}
+
+namespace {
+
+struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
+  using Base::Base;
+
+  void transform() override {
+    requireVectorBytes(vectorBytes);
+    Constness isConstant(getOperation());
+    SmallVector<std::pair<ConvOp, Ints>> chosen;
+    getOperation().walk([&](ConvOp op) {
+      // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
+      if (Ints tile = chooseTile(op, vectorBytes / 4);
+          product(tile) > 1 && isConstant(op.getWeights()))
+        chosen.emplace_back(op, tile);
+    });
+    for (auto &[op, tile] : chosen) {
+      requireRoom("planning");
+      Builder builder(op.getLoc(), op);
+      op.replaceAllUsesWith(convolveInTiles(builder, op, tile).value());
+      op.erase();
+    }
+  }
+};
+
+} // namespace
+} // namespace benday

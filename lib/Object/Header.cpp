@@ -1,0 +1,238 @@
+#include "benday/Object/Header.h"
+
+#include "benday/Object/SavedLayout.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace benday {
+
+/// The keywords of C and C++, and the lower-case macros of their compilers and libraries.
+constexpr llvm::StringLiteral kReservedWords =
+    "alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await "
+    "co_return co_yield compl complex concept const const_cast consteval constexpr constinit "
+    "continue contract_assert decltype default delete do double dynamic_cast else enum errno "
+    "explicit export extern false far float for friend goto i386 if imaginary inline int interface "
+    "linux long math_errhandling mips mutable namespace near new noexcept noreturn not not_eq "
+    "nullptr operator or or_eq private protected public register reinterpret_cast requires "
+    "restrict return short signed sizeof small static static_assert static_cast stderr stdin "
+    "stdout struct sun switch template this thread_local throw true try typedef typeid typename "
+    "typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq";
+
+std::string toIdentifier(std::string_view name) {
+  std::string result;
+  for (char c : name) {
+    if (llvm::isAlnum(c))
+      result += c;
+    else if (!result.empty() && result.back() != '_')
+      result += '_';
+  }
+  if (result.ends_with('_'))
+    result.pop_back();
+  return result.empty() || llvm::isDigit(result.front()) ? "n" + result : result;
+}
+
+std::string describeType(const TensorInfo &tensor, const std::optional<Extent> &extent) {
+  std::vector<std::string> axes;
+  for (std::int64_t size : tensor.shape) {
+    if (size == kExtent && extent)
+      axes.push_back(extent->name);
+    else
+      axes.push_back(size < 0 ? "?" : std::to_string(size));
+  }
+  return text(infoOf(tensor.dtype).name, "[", llvm::join(axes, ", "), "]");
+}
+
+/// Escapes whatever could end a comment, open one, or splice lines, trigraphs included.
+static std::string toCommentText(std::string_view raw) {
+  std::string result;
+  for (char c : raw) {
+    std::string pair = {result.empty() ? ' ' : result.back(), c};
+    if (llvm::isPrint(c) && c != '\\' && pair != "*/" && pair != "/*" && pair != "??")
+      result += c;
+    else
+      result += "\\x" + llvm::toHex(llvm::StringRef(&c, 1));
+  }
+  return result;
+}
+
+namespace {
+
+/// The parameters of `run`, and the comment that explains them.
+class ParameterList {
+public:
+  ParameterList() { taken.insert_range(llvm::split(kReservedWords, ' ')); }
+
+  /// `meaning` may hold any text.
+  void add(std::string_view type, std::string_view name, const std::string &meaning) {
+    // Lower case stays clear of the macros of whoever includes the header.
+    std::string stem = llvm::StringRef(toIdentifier(name)).lower();
+    std::string identifier = stem;
+    for (int i = 1; identifier.ends_with("_t") || !taken.insert(identifier).second; ++i)
+      identifier = text(stem, "_", i);
+    declarations.push_back(text(type, identifier));
+    comment += llvm::formatv(" *   {0,-12} {1}\n", identifier, toCommentText(meaning));
+  }
+
+  std::vector<std::string> declarations;
+  std::string comment;
+
+private:
+  llvm::StringSet<> taken;
+};
+
+} // namespace
+
+static std::string declareCall(const Signature &signature, const Companion &function,
+                               const char *summary) {
+  ParameterList parameters;
+  parameters.add("void *", "context", text("prepared by ", signature.name, "_init"));
+  if (const auto &extent = signature.extent)
+    parameters.add("int64_t ", extent->name, text("the run-time extent, up to ", extent->bound));
+  auto addTensors = [&](const std::vector<TensorInfo> &tensors, auto qualifier, auto role) {
+    for (const TensorInfo &tensor : tensors)
+      parameters.add(
+          text(qualifier, infoOf(tensor.dtype).cName, " *"), tensor.name,
+          text(role, " \"", tensor.name, "\": ", describeType(tensor, signature.extent)));
+  };
+  addTensors(function.inputs, "const ", "input");
+  addTensors(function.outputs, "", "output");
+  return text("/* ", summary, "\n *\n", parameters.comment, " */\nint ", signature.name, "_",
+              function.name, "(", llvm::join(parameters.declarations, ", "), ");");
+}
+
+static std::string declareRun(const Signature &signature) {
+  return declareCall(
+      signature, {"run", signature.inputs, signature.outputs},
+      signature.training
+          ? "Takes one training step. The outputs are from before the update. Tensors are dense "
+            "and\n * row-major, and need only their natural alignment."
+          : "Runs the network. Tensors are dense and row-major, and need only their natural "
+            "alignment.");
+}
+
+static std::string declareTraining(const Signature &signature, const std::string &prefix) {
+  if (!signature.training)
+    return "";
+  return llvm::formatv(
+      R"(
+
+{2}
+
+/* For the steps that follow. The rate must be finite and not negative. */
+int {0}_set_learning_rate(void *context, double rate);
+
+#define {1}_SAVED_BYTES {3}
+
+/* Writes the weights and the optimizer's state, its rate included, as {1}_SAVED_BYTES bytes of any
+ * alignment. They do not depend on the CPU, the size of a batch or the number of threads. */
+int {0}_save(const void *context, void *saved);
+
+/* After {0}_init: takes over what {0}_save wrote, or else says why not and changes nothing. */
+int {0}_load(void *context, const void *saved, int64_t bytes);)",
+      signature.name, prefix,
+      declareCall(signature, *signature.companion,
+                  "Runs the network with its current weights, and does not change them."),
+      SavedLayout(signature).totalBytes);
+}
+
+/// Where the state is, so that a program can read, save and restore it.
+static std::string describeState(const Signature &signature, const std::string &prefix) {
+  if (signature.states.empty())
+    return "";
+  std::string tensors;
+  llvm::StringSet<> taken;
+  std::int64_t first = signature.contextBytes, end = 0;
+  for (const auto &[tensor, offset, carried] : signature.states) {
+    first = std::min(first, offset);
+    end = std::max(end, offset + elementCount(tensor.shape) * infoOf(tensor.dtype).bytes);
+    std::string stem = llvm::StringRef(toIdentifier(tensor.name)).upper(), name = stem;
+    for (int i = 1; !taken.insert(name).second; ++i)
+      name = text(stem, "_", i);
+    tensors += text("#define ", prefix, "_OFFSET_", name, " ", offset, " /* ",
+                    carried ? "carried \"" : "\"", toCommentText(tensor.name),
+                    "\": ", describeType(tensor, signature.extent), " */\n");
+  }
+  return text("/* All that lasts from call to call lies in these bytes of the context. Between "
+              "calls they may be\n * read, or copied to another context of this very object. */\n",
+              "#define ", prefix, "_STATE_OFFSET ", first, "\n#define ", prefix, "_STATE_BYTES ",
+              end - first, "\n", tensors, "\n");
+}
+
+static std::string declareReset(const Signature &signature) {
+  bool carries = llvm::any_of(signature.states, [](const StateSlot &slot) { return slot.carried; });
+  return text("/* Restores the state that is carried from call to call.",
+              carries ? "" : " This network has none.", " */\nvoid ", signature.name,
+              "_reset(void *context);");
+}
+
+std::string headerText(const Signature &signature) {
+  std::string prefix = llvm::StringRef(signature.name).upper();
+  std::string sizes = text("#define ", prefix, "_CONTEXT_BYTES ", signature.contextBytes, "\n");
+  if (signature.extent)
+    sizes += text("#define ", prefix, "_MAX_EXTENT ", signature.extent->bound, "\n");
+
+  std::string codes;
+  auto addCode = [&](const std::string &name, std::size_t code, const std::string &meaning) {
+    codes +=
+        text("#define ", prefix, "_", name, " ", code, " /* ", toCommentText(meaning), " */\n");
+  };
+  addCode("SUCCESS", Success, "all went well");
+  addCode("BAD_CONTEXT", BadContext, "the context is null or misaligned");
+  addCode("BAD_EXTENT", BadExtent, "the run-time extent is out of range");
+  addCode("UNSUPPORTED_CPU", UnsupportedCpu, "this CPU lacks instructions that the code uses");
+  if (signature.training) {
+    addCode("BAD_LEARNING_RATE", BadLearningRate, "the rate is negative or not finite");
+    addCode("DAMAGED_STATE", DamagedState, "that is no saved state, or is cut off or damaged");
+    addCode("UNKNOWN_STATE_VERSION", UnknownStateVersion, "the state is in a newer format");
+    addCode("FOREIGN_STATE", ForeignState, "the state is of another model or optimizer");
+    if (signature.training->skippedOffsetBytes)
+      addCode("NON_FINITE", NonFinite, "the loss or a gradient is not finite, so no state changed");
+  }
+  for (auto [i, message] : llvm::enumerate(signature.checks))
+    addCode(text("FAILED_CHECK_", i), FirstCheck + i, message);
+
+  return llvm::formatv(
+      R"(/* Generated by benday. Do not edit. */
+#ifndef BENDAY_{0}_H
+#define BENDAY_{0}_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+{1}
+/* What the functions return. */
+{2}
+/* Prepares a context: {3}_CONTEXT_BYTES bytes, aligned to {4}, with any contents.
+ * A context serves one call at a time; use one for each thread or stream. */
+int {0}_init(void *context);
+
+{5}
+
+{6}
+
+/* Calls task(data, i) once for each i < count, in any order and on any threads, and returns when
+ * all are done. For this network, count is at most {7}. */
+typedef void (*{0}_parallel_for)(void *pool, void (*task)(void *data, int64_t i), void *data,
+    int64_t count);
+
+/* Optional, after {0}_init. Without it, everything runs on the calling thread. */
+void {0}_set_parallel_for(void *context, {0}_parallel_for run, void *pool);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
+)",
+      signature.name, sizes, codes, prefix, kContextAlignment,
+      declareRun(signature) + declareTraining(signature, prefix),
+      describeState(signature, prefix) + declareReset(signature), signature.threads);
+}
+
+} // namespace benday

@@ -1,0 +1,343 @@
+#include "benday/Session/Model.h"
+
+#include "Parts.h"
+#include "benday/Autodiff/Training.h"
+#include "benday/Driver/Options.h"
+#include "benday/Object/Header.h"
+#include "benday/Support/Error.h"
+#include "benday/Support/ForkGuard.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+#include <set>
+
+namespace benday {
+
+static std::vector<Port> toPorts(const std::vector<TensorInfo> &tensors) {
+  std::vector<Port> ports;
+  for (const TensorInfo &tensor : tensors)
+    ports.push_back({tensor.name, tensor.dtype, tensor.shape});
+  return ports;
+}
+
+/// The port of that name, or one of which nothing else is known.
+static Port portNamed(const std::vector<Port> &ports, const std::string &name) {
+  auto found = std::ranges::find(ports, name, &Port::name);
+  return found == ports.end() ? Port{.name = name} : *found;
+}
+
+/// The compiler checks this too, but perhaps not before the first call.
+static void checkInputNames(const ModelFile &model, const CompileOptions &options) {
+  std::vector<TensorInfo> inputs = model.inputs();
+  auto check = [&](const auto &names, const char *purpose) {
+    for (const std::string &name : names)
+      if (std::ranges::count(inputs, name, &TensorInfo::name) == 0)
+        refuse(model.label(), ": there is no input \"", name, "\" ", purpose, "; the inputs are ",
+               quotedNames(inputs));
+  };
+  check(llvm::make_first_range(options.shapes), "to give a shape");
+  check(llvm::make_first_range(options.constants), "to make constant");
+  check(llvm::make_second_range(options.carry), "to carry state into");
+  check(options.uint8, "to take as uint8");
+}
+
+/// Leaves to run time every open axis that has the same name in the file as one that the user has
+/// left to it, such as the batch of a second input.
+static void spreadExtent(const ModelFile &model, CompileOptions &options) {
+  std::set<std::string> names;
+  for (const auto &[input, shape] : options.shapes)
+    for (auto [name, size] : llvm::zip(model.axisNames(input), shape))
+      if (size == kExtent && !name.empty())
+        names.insert(name);
+  for (const TensorInfo &input : model.inputs())
+    for (auto [axis, name] : llvm::enumerate(model.axisNames(input.name)))
+      if (names.contains(name) && !options.constants.contains(input.name)) {
+        Shape &shape = options.shapes.try_emplace(input.name, input.shape).first->second;
+        if (axis < shape.size() && shape[axis] == kOpen)
+          shape[axis] = kExtent;
+      }
+}
+
+Model::Model(ModelFile file, CompileOptions chosen)
+    : source(std::move(file)), options(std::move(chosen)) {
+  checkInputNames(source, options);
+  spreadExtent(source, options);
+  declareInputs();
+  prepareParts();
+  bool isDecided = llvm::all_of(std::span(inputPorts).first(graphInputs), [](const Port &input) {
+    return input.shape && !llvm::is_contained(*input.shape, kOpen);
+  });
+  try {
+    if (isDecided) {
+      only = &addVariant(options);
+      const Signature &signature = only->signature();
+      outputPorts = toPorts(signature.outputs);
+      if (inputPorts.size() > graphInputs)
+        inputPorts.back() = toPorts(signature.inputs).back();
+      return;
+    }
+  } catch (const NeedsValues &) {      // NOLINT(bugprone-empty-catch): a call will bring them.
+  } catch (const NeedsFixedExtent &) { // NOLINT(bugprone-empty-catch): likewise.
+  } catch (const NeedsParts &) {
+    if (!parts)
+      throw;
+    isInParts = true;
+  }
+  checkStreaming(source, options);
+  // Chosen outputs may well stop short of the unsupported operators.
+  if (auto lines = unsupportedOperators(source); !lines.empty() && options.outputs.empty())
+    refuse(source.label(),
+           ": these operators are not supported; export the model without them, or choose "
+           "outputs that do not need them:\n  ",
+           llvm::join(lines, "\n  "));
+  declareOutputs();
+}
+
+ModelFile Model::shapedFile() const {
+  const Node *node = newest;
+  return shapedFor(source, node ? node->options : options);
+}
+
+bool Model::hasTarget() const { return isBuiltInLoss(options.loss) && !options.onlyPredicts; }
+
+void Model::declareInputs() {
+  std::set<std::string> idle = inputsOfLossAlone(source, options);
+  // Only importing tells which inputs a session's anchors need.
+  for (Port &input : toPorts(options.anchors ? outline(source, options).inputs : source.inputs())) {
+    if (options.constants.contains(input.name) || idle.contains(input.name) ||
+        llvm::is_contained(llvm::make_second_range(options.carry), input.name))
+      continue;
+    if (auto given = options.shapes.find(input.name); given != options.shapes.end())
+      input.shape = given->second;
+    else if (source.lacksRank(input.name))
+      input.shape.reset();
+    if (llvm::is_contained(options.uint8, input.name))
+      input.dtype = DType::UInt8;
+    inputPorts.push_back(std::move(input));
+  }
+  graphInputs = inputPorts.size();
+  if (!hasTarget())
+    return;
+  std::vector<TensorInfo> declared = source.outputs();
+  DType predicted = declared.empty() ? DType::Float32 : declared.front().dtype;
+  inputPorts.push_back({"target", options.loss == "mse" ? predicted : DType::Int64, std::nullopt});
+}
+
+std::vector<std::string> Model::inputNames() const {
+  std::vector<std::string> names;
+  for (const Port &input : inputPorts)
+    names.push_back(input.name);
+  return names;
+}
+
+void Model::prepareParts() {
+  bool isPlain = options.loss.empty() && options.carry.empty() && !options.carryAll &&
+                 !options.anchors && !options.variableWeights;
+  if (isPlain)
+    parts = std::make_shared<Parts>(source, options, inputNames());
+  isInParts = llvm::any_of(inputPorts, [&](const Port &input) {
+    return source.isSequence(input.name) || source.isOptional(input.name);
+  });
+  // The compiler words the refusal.
+  if (isInParts && !isPlain)
+    outline(source, options);
+}
+
+void Model::declareOutputs() {
+  std::vector<Port> declared = toPorts(source.outputs());
+  for (const auto &entry : options.carry)
+    if (options.outputs.empty() && !portNamed(declared, entry.first).dtype)
+      refuse(source.label(), ": there is no output \"", entry.first,
+             "\" to carry; the outputs are ", quotedNames(declared));
+
+  if (hasTarget())
+    outputPorts.push_back({"loss", std::nullopt, Shape()});
+  if (options.outputs.empty())
+    llvm::append_range(outputPorts, declared);
+  for (const std::string &name : options.outputs)
+    outputPorts.push_back(portNamed(declared, name));
+  std::erase_if(outputPorts, [&](const Port &port) { return options.carry.contains(port.name); });
+  for (const std::string &name : options.wrt) {
+    outputPorts.push_back(portNamed(inputPorts, name));
+    outputPorts.back().name = kGradientPrefix.str() + name;
+  }
+}
+
+void Model::checkInputs(std::size_t count) const {
+  if (count < inputPorts.size())
+    refuse(source.label(), ": input \"", inputPorts[count].name,
+           "\" is missing; pass these, in order: ", quotedNames(inputPorts));
+  if (count > inputPorts.size())
+    refuse(source.label(), ": the call passes ", count, " arrays, but the model takes ",
+           inputPorts.size(), ": ", quotedNames(inputPorts));
+}
+
+void Model::checkInputs(const std::vector<std::string> &names) const {
+  std::vector<std::string> faults;
+  for (const Port &input : inputPorts)
+    if (!llvm::is_contained(names, input.name))
+      faults.push_back(text("input \"", input.name, "\" is missing"));
+  for (const std::string &name : names)
+    if (!portNamed(inputPorts, name).dtype)
+      faults.push_back(text("there is no input \"", name, "\""));
+  if (!faults.empty())
+    refuse(source.label(), ": ", llvm::join(faults, ", and "),
+           "; pass exactly these: ", quotedNames(inputPorts));
+}
+
+void Model::checkShapes(Arguments arguments) const {
+  std::int64_t extentSize = kOpen;
+  for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
+    if (!input.shape)
+      continue;
+    auto refuseShape = [&](const auto &...reason) {
+      refuse(source.label(), ": input \"", input.name, "\" has the shape ",
+             toString(argument.shape), ", but ", reason...);
+    };
+    auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted < 0 || wanted == size; };
+    if (!std::ranges::equal(*input.shape, argument.shape, fits))
+      refuseShape("the model takes ", describeType({"", *input.dtype, *input.shape}, extent()),
+                  "; pass an array of that shape");
+    for (auto [wanted, size] : llvm::zip(*input.shape, argument.shape)) {
+      if (wanted != kExtent)
+        continue;
+      if (size > extent()->bound)
+        refuseShape("\"", extent()->name, "\" is at most ", extent()->bound,
+                    "; split the input, or compile with a higher bound");
+      if (extentSize != kOpen && size != extentSize)
+        refuseShape("an earlier axis makes \"", extent()->name, "\" ", extentSize,
+                    "; give them one size");
+      extentSize = size;
+    }
+  }
+}
+
+const Variant *Model::findVariant(Arguments arguments) const {
+  for (const Node *node = newest; node; node = node->older)
+    if (node->variant.accepts(arguments))
+      return &node->variant;
+  return nullptr;
+}
+
+const Variant &Model::variantFor(Arguments arguments) const {
+  checkInputs(arguments.size());
+  checkShapes(arguments);
+  ForkGuard guard;
+  std::scoped_lock lock(compileMutex);
+  const Variant *variant = findVariant(arguments.first(graphInputs));
+  if (!variant)
+    variant = &specialise(arguments.first(graphInputs));
+  // All that can still differ is the target, whose shape follows from the other inputs.
+  if (!variant->accepts(arguments))
+    refuse(source.label(), ": input \"", inputPorts.back().name, "\" has the shape ",
+           toString(arguments.back().shape), ", but the other inputs call for ",
+           describeType(variant->signature().inputs.back(), extent()));
+  return *variant;
+}
+
+/// Compiles for `arguments`, and fixes no more of them than the compiler asks for.
+const Variant &Model::specialise(Arguments arguments) const {
+  CompileOptions chosen = options;
+  std::int64_t extentSize = 0;
+  for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
+    Shape &shape = chosen.shapes[input.name];
+    shape.resize(argument.shape.size());
+    for (auto [axis, size] : llvm::zip(shape, argument.shape))
+      (axis == kExtent ? extentSize : axis) = size;
+  }
+  auto fixExtent = [&] {
+    for (Shape &shape : llvm::make_second_range(chosen.shapes))
+      std::ranges::replace(shape, kExtent, extentSize);
+    chosen.extent.reset();
+  };
+
+  for (;;) {
+    try {
+      return addVariant(chosen);
+    } catch (const NeedsFixedExtent &) {
+      if (!chosen.extent)
+        throw;
+      fixExtent();
+    } catch (const NeedsParts &) {
+      isInParts = parts != nullptr;
+      throw;
+    } catch (const NeedsValues &need) {
+      std::size_t constantsBefore = chosen.constants.size();
+      for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
+        if (!llvm::is_contained(need.inputs, input.name))
+          continue;
+        if (llvm::is_contained(chosen.shapes[input.name], kExtent))
+          fixExtent();
+        chosen.constants[input.name] =
+            Array::copyOf(*input.dtype, chosen.shapes[input.name], argument.data);
+      }
+      if (chosen.constants.size() == constantsBefore)
+        throw;
+    }
+  }
+}
+
+const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
+  std::unique_ptr<Node> node(
+      new Node{Variant(source, variantOptions, inputNames()), variantOptions, newest});
+  for (const TensorInfo &input : node->variant.signature().inputs)
+    if (portNamed(inputPorts, input.name).dtype != input.dtype)
+      refuse(source.label(), ": input \"", input.name, "\" must be ", infoOf(input.dtype).name,
+             ", which the file does not declare; give all input shapes");
+  newest = nodes.emplace_back(std::move(node)).get();
+  return nodes.back()->variant;
+}
+
+std::vector<Datum> Model::runInParts(const std::vector<Datum> &data,
+                                     const CompileRunner &runCompile) const {
+  checkInputs(data.size());
+  std::vector<Argument> arguments;
+  for (auto [input, datum] : llvm::zip(inputPorts, data)) {
+    bool isSequence = source.isSequence(input.name);
+    if (std::holds_alternative<std::monostate>(datum)
+            ? !source.isOptional(input.name)
+            : std::holds_alternative<Array>(datum) == isSequence)
+      refuse(source.label(), ": input \"", input.name, "\" is ",
+             isSequence ? "a sequence; pass a list of arrays from Python"
+                        : "a tensor; pass an array");
+    const auto *array = std::get_if<Array>(&datum);
+    arguments.push_back(array ? Argument{array->shape} : Argument());
+  }
+  checkShapes(arguments);
+  return parts->run(data, nextDraw(), runCompile);
+}
+
+std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
+  checkInputs(arrays.size());
+  std::vector<Array> aligned;
+  for (auto [input, array] : llvm::zip(inputPorts, arrays)) {
+    if (array.dtype != input.dtype)
+      refuse(source.label(), ": input \"", input.name, "\" is ", infoOf(array.dtype).name,
+             ", but the model takes ", infoOf(*input.dtype).name, "; convert it");
+    aligned.push_back(Array::copyOf(array.dtype, array.shape, array.bytes.data()));
+  }
+  std::vector<Argument> arguments;
+  for (const Array &array : aligned)
+    arguments.push_back({array.shape, array.bytes.data()});
+
+  try {
+    if (!isInParts) {
+      const Variant &variant = variantFor(arguments);
+      return variant.runToArrays(arguments, drawFor(variant));
+    }
+  } catch (const NeedsParts &) {
+    if (!isInParts)
+      throw;
+  }
+  std::vector<Array> results;
+  for (const Datum &datum : runInParts({aligned.begin(), aligned.end()})) {
+    if (!std::holds_alternative<Array>(datum))
+      refuse(source.label(), ": output \"", outputPorts[results.size()].name,
+             "\" is not a tensor; call the model from Python");
+    results.push_back(std::get<Array>(datum));
+  }
+  return results;
+}
+
+} // namespace benday

@@ -1,0 +1,277 @@
+#include "benday/Session/Stream.h"
+
+#include "benday/Formats/StoredTensors.h"
+#include "benday/Storage/Checkpoint.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringMap.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace benday {
+
+constexpr const char *kStateRemedy = "; give the state of this model and optimizer";
+
+using StoredByName = llvm::StringMap<StoredTensor>;
+
+static StoredByName storedByName(const ModelFile &file) {
+  StoredByName byName;
+  for (const StoredTensor &stored : storedTensorsOf(file.proto()))
+    byName[stored.name] = stored;
+  return byName;
+}
+
+/// Whether `state` is a weight outside the initializers, or a moment of one such as "Accl1___w".
+/// The first benday did not train those, so its checkpoints lack them.
+static bool isBeyondInitializers(llvm::StringRef state, const StoredByName &stored) {
+  auto found = stored.find(stored.contains(state) ? state : state.split("___").second);
+  return found != stored.end() && !found->second.isMainInitializer;
+}
+
+static void requireSameType(const ModelFile &file, const TensorInfo &state, const Array &array) {
+  if (state.dtype != array.dtype || state.shape != array.shape)
+    refuse(file.label(), ": the state \"", state.name, "\" is ", infoOf(state.dtype).name, " ",
+           toString(state.shape), ", not ", infoOf(array.dtype).name, " ", toString(array.shape),
+           kStateRemedy);
+}
+
+Stream::Stream(std::shared_ptr<const Model> model, std::optional<std::uint64_t> seed)
+    : shared(std::move(model)), seed(seed) {
+  if (const Variant *variant = shared->onlyVariant())
+    switchTo(*variant);
+}
+
+void Stream::run(const Variant &variant, Arguments arguments, std::span<void *const> outputs) {
+  std::scoped_lock lock(mutex);
+  if (&variant != current && variant.onlyPredicts())
+    lendStateTo(variant);
+  else if (&variant != current)
+    switchTo(variant);
+  variant.runIn(*currentContext, arguments, outputs);
+}
+
+Context &Stream::moveStateTo(const Variant &variant, bool onlyCarried) {
+  auto slots = llvm::make_filter_range(variant.signature().states, [&](const StateSlot &slot) {
+    return slot.carried || !onlyCarried;
+  });
+  for (const StateSlot &slot : slots) {
+    auto home = homes.find(slot.tensor.name);
+    if (home != homes.end() && home->second.slot->tensor.shape != slot.tensor.shape)
+      refuse(model().file().label(), ": the state \"", slot.tensor.name, "\" has the shape ",
+             toString(home->second.slot->tensor.shape), ", but these inputs need ",
+             toString(slot.tensor.shape), "; reset the stream first, or use another");
+  }
+
+  Context &context = contexts.try_emplace(&variant, variant.executable()).first->second;
+  for (const StateSlot &slot : slots) {
+    Home here{&slot, context.bytesOf(slot)};
+    auto [home, isNew] = homes.try_emplace(slot.tensor.name, here);
+    if (isNew && seed && slot.tensor.name == kRandomState)
+      std::memcpy(here.bytes.data(), &*seed, sizeof *seed);
+    if (home->second.slot != here.slot)
+      std::ranges::copy(home->second.bytes, here.bytes.begin());
+    home->second = here;
+  }
+  return context;
+}
+
+void Stream::switchTo(const Variant &variant) {
+  for (auto request = waiting.begin(); request != waiting.end(); ++request) {
+    try {
+      checkFit(*request, variant);
+    } catch (const Error &) {
+      // It is refused as late as this, but it must still change nothing.
+      waiting.erase(request);
+      current = nullptr;
+      throw;
+    }
+  }
+  currentContext = &moveStateTo(variant, /*onlyCarried=*/false);
+  layout = current = &variant;
+  for (const Request &request : std::exchange(waiting, {}))
+    apply(request);
+}
+
+/// A prediction advances the carried state as a step does, and works on a copy of the weights.
+void Stream::lendStateTo(const Variant &predictor) {
+  current = nullptr;
+  Context &context = moveStateTo(predictor, /*onlyCarried=*/true);
+  StoredByName stored = layout ? StoredByName() : storedByName(model().file());
+  for (const StateSlot &slot : predictor.signature().states) {
+    const std::string &name = slot.tensor.name;
+    std::span<std::byte> bytes = context.bytesOf(slot);
+    if (name == kRandomState)
+      continue;
+    if (!slot.carried && homes.contains(name)) {
+      std::ranges::copy(homes.at(name).bytes, bytes.begin());
+    } else if (!slot.carried && stored.contains(name)) {
+      Array initial = stored[name].read(model().file());
+      std::ranges::copy(initial.bytes, bytes.begin());
+    }
+    for (Request &request : waiting) {
+      auto given = request.arrays.extract(name);
+      if (!given)
+        continue;
+      requireSameType(model().file(), slot.tensor, given.mapped());
+      std::ranges::copy(given.mapped().bytes, bytes.begin());
+      if (!slot.carried)
+        request.arrays.insert(std::move(given));
+    }
+  }
+  current = &predictor;
+  currentContext = &context;
+}
+
+void Stream::reset() {
+  std::scoped_lock lock(mutex);
+  for (auto &[variant, context] : contexts)
+    context.reset();
+  if (model().onlyVariant() && !guest)
+    return;
+  // The next call may then bring state of another shape.
+  std::erase_if(homes, [](const auto &entry) { return entry.second.slot->carried; });
+  current = nullptr;
+  if (layout && !model().onlyVariant() &&
+      std::ranges::any_of(layout->signature().states, &StateSlot::carried))
+    layout = nullptr;
+  if (waiting.empty())
+    return;
+  // All that is not carried is a tensor of the file, or has a reserved prefix.
+  StoredByName stored = storedByName(model().file());
+  for (Request &request : waiting)
+    std::erase_if(request.arrays, [&](const auto &entry) {
+      return !stored.contains(entry.first) && !llvm::StringRef(entry.first).contains("___");
+    });
+}
+
+bool Stream::hasStarted() const {
+  std::scoped_lock lock(mutex);
+  return llvm::any_of(contexts, [](const auto &entry) { return !entry.first->onlyPredicts(); });
+}
+
+const Model &Stream::adopt(std::unique_ptr<const Model> predictor) {
+  std::scoped_lock lock(mutex);
+  guest = std::move(predictor);
+  return *guest;
+}
+
+bool Stream::hasState(const std::string &name) const {
+  std::scoped_lock lock(mutex);
+  return homes.contains(name);
+}
+
+NamedArrays Stream::state() const {
+  std::scoped_lock lock(mutex);
+  NamedArrays state;
+  for (const Request &request : llvm::reverse(waiting))
+    state.insert(request.arrays.begin(), request.arrays.end());
+  for (const auto &[name, home] : homes)
+    state.try_emplace(
+        name, Array::copyOf(home.slot->tensor.dtype, home.slot->tensor.shape, home.bytes.data()));
+  return state;
+}
+
+void Stream::checkFit(const Request &request, const Variant &variant) const {
+  std::map<std::string, TensorInfo> slots;
+  // A stream that has just been reset may have no carried state at all. Nor has what C saves.
+  auto isGiven = [&](const StateSlot &slot) {
+    return slot.carried && request.arrays.contains(slot.tensor.name);
+  };
+  bool wasReset = (!model().onlyVariant() || model().optimizer()) &&
+                  std::ranges::none_of(variant.signature().states, isGiven);
+  for (const StateSlot &slot : variant.signature().states)
+    if (!slot.carried || !wasReset)
+      slots[slot.tensor.name] = slot.tensor;
+  const ModelFile &file = model().file();
+  for (const auto &[name, array] : request.arrays) {
+    auto slot = slots.extract(name);
+    if (!slot)
+      refuse(file.label(), ": there is no state \"", name, "\"", kStateRemedy);
+    requireSameType(file, slot.mapped(), array);
+  }
+  if (!request.isWhole || slots.empty())
+    return;
+  StoredByName stored = storedByName(file);
+  for (const std::string &name : llvm::make_first_range(slots))
+    if (!isBeyondInitializers(name, stored))
+      refuse(file.label(), ": the state \"", name, "\" is missing", kStateRemedy);
+}
+
+/// The file tells the weights' types before any call does, and `save` may come before any call.
+void Stream::checkWeights(const NamedArrays &arrays) const {
+  const ModelFile &file = model().file();
+  for (const StoredTensor &stored : storedTensorsOf(file.proto()))
+    if (auto given = arrays.find(stored.name); given != arrays.end())
+      requireSameType(file, {stored.name, stored.read(file).dtype, stored.shape}, given->second);
+}
+
+/// The variant of `layout` must be current.
+void Stream::apply(const Request &request) {
+  if (request.isWhole)
+    currentContext->restart();
+  for (const auto &[name, array] : request.arrays)
+    std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
+}
+
+void Stream::setState(const NamedArrays &arrays, bool isWhole) {
+  std::scoped_lock lock(mutex);
+  Request request{arrays, isWhole};
+  if (layout) {
+    checkFit(request, *layout);
+    if (current != layout)
+      switchTo(*layout);
+    return apply(request);
+  }
+  checkWeights(arrays);
+  for (auto &[name, array] : request.arrays)
+    array = Array::copyOf(array.dtype, array.shape, array.bytes.data());
+  // One that gives the same names again, as a schedule of rates does, takes the other's place.
+  std::erase_if(waiting, [&](const Request &earlier) {
+    return earlier.isWhole == isWhole &&
+           llvm::equal(llvm::make_first_range(earlier.arrays), llvm::make_first_range(arrays));
+  });
+  waiting.push_back(std::move(request));
+  current = nullptr;
+}
+
+void Stream::saveCheckpoint(const std::string &path) const {
+  if (!hasStarted())
+    refuse(path, ": there is no state before the first call, since that decides its shapes; "
+                 "make a call first, or give shapes=");
+  writeCheckpoint(path, state());
+}
+
+void Stream::loadCheckpoint(const std::string &path) {
+  NamedArrays arrays = readCheckpoint(path, model().file());
+  try {
+    setState(arrays, /*isWhole=*/true);
+  } catch (Error &error) {
+    error.prepend(path);
+    throw;
+  }
+}
+
+const StateSlot &Stream::exchangedSlot() const {
+  if (!layout || !layout->signature().exchanged)
+    refuse(model().file().label(), ": there are no gradients to exchange");
+  return *layout->signature().exchanged;
+}
+
+std::pair<DType, std::span<std::byte>> Stream::exchanged() {
+  std::scoped_lock lock(mutex);
+  const StateSlot &slot = exchangedSlot();
+  return {slot.tensor.dtype, contexts.at(layout).bytesOf(slot)};
+}
+
+void Stream::update() {
+  std::scoped_lock lock(mutex);
+  exchangedSlot();
+  if (current != layout)
+    switchTo(*layout);
+  currentContext->update();
+}
+
+} // namespace benday

@@ -1,0 +1,75 @@
+#include "benday/Storage/SavedState.h"
+
+#include "benday/Formats/Fingerprint.h"
+#include "benday/Object/SavedLayout.h"
+#include "benday/Support/Error.h"
+#include "benday/Support/Files.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CRC.h"
+#include "llvm/Support/Endian.h"
+
+#include <fstream>
+
+namespace benday {
+
+constexpr std::size_t kFingerprintBytes = 32;
+
+bool holdsSavedState(const std::string &path) {
+  std::string start(SavedLayout::kMagic.size(), 0);
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start == SavedLayout::kMagic;
+}
+
+static NamedArrays parseSavedState(llvm::StringRef bytes, const ModelFile &model) {
+  if (!bytes.starts_with(SavedLayout::kMagic))
+    refuse("this is no saved state; give what the generated function NAME_save wrote");
+  std::uint64_t offset = SavedLayout::kMagic.size();
+  auto require = [](bool isSound) {
+    if (!isSound)
+      refuse("the saved state is cut off or damaged; save or copy it again");
+  };
+  auto take = [&](std::uint64_t count) {
+    require(count <= bytes.size() - offset);
+    offset += count;
+    return bytes.substr(offset - count, count);
+  };
+  auto takeU32 = [&] { return llvm::support::endian::read32le(take(4).data()); };
+  if (std::uint32_t version = takeU32(); version != SavedLayout::kVersion)
+    refuse("the saved state is of format ", version, ", and this benday reads format ",
+           SavedLayout::kVersion, "; upgrade benday");
+  require(llvm::crc32(llvm::arrayRefFromStringRef(bytes.drop_back(4))) ==
+          llvm::support::endian::read32le(bytes.take_back(4).data()));
+
+  std::uint32_t count = takeU32();
+  if (take(kFingerprintBytes) != fingerprintOf(model))
+    refuse("the state was not saved from ", model.label(),
+           "; give the very model that the object was compiled from");
+  std::vector<TensorInfo> tensors;
+  while (tensors.size() < count) {
+    TensorInfo &tensor = tensors.emplace_back();
+    tensor.name = take(takeU32());
+    tensor.dtype = dtypeFromOnnx(takeU32());
+    for (std::uint32_t rank = takeU32(); tensor.shape.size() < rank;) {
+      tensor.shape.push_back(llvm::support::endian::read64le(take(8).data()));
+      require(tensor.shape.back() >= 0);
+    }
+  }
+  NamedArrays arrays;
+  for (const auto &[name, dtype, shape] : tensors)
+    arrays[name] =
+        Array::copyOf(dtype, shape, take(elementCount(shape) * infoOf(dtype).bytes).data());
+  return arrays;
+}
+
+NamedArrays readSavedState(const std::string &path, const ModelFile &model) {
+  std::string bytes = readFile(path);
+  try {
+    return parseSavedState(bytes, model);
+  } catch (Error &error) {
+    error.prepend(path);
+    throw;
+  }
+}
+
+} // namespace benday

@@ -1,5 +1,5 @@
 benday_station(Driver USES_MLIR SOURCES
-  Anchors.cpp
+  ChosenResults.cpp
   Companion.cpp
   Compiler.cpp
   Graph.cpp

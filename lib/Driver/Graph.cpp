@@ -1,6 +1,6 @@
 #include "benday/Driver/Graph.h"
 
-#include "Anchors.h"
+#include "ChosenResults.h"
 #include "Progress.h"
 #include "benday/Autodiff/Training.h"
 #include "benday/Dialect/Tensor.h"
@@ -143,8 +143,8 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
   import.training = options.optimizer.has_value();
   if (!options.loss.empty() && !isBuiltInLoss(options.loss))
     import.alsoNeeded.push_back(options.loss);
-  if (options.anchors)
-    requestAnchors(model, *options.anchors, import);
+  if (options.results)
+    requestResults(model, *options.results, import);
   ImportedGraph graph = importModel(model, import, context);
 
   BackwardResult backward;
@@ -152,7 +152,7 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
     Value loss = resolveLoss(graph, options.loss);
     backward = addBackwardPass(
         graph, {.loss = loss,
-                .wrt = options.anchors ? anchoredGradients(graph, loss, import) : options.wrt,
+                .wrt = options.results ? gradientsAmongResults(graph, loss, import) : options.wrt,
                 .optimizer = options.optimizer ? &*options.optimizer : nullptr,
                 .accumulation = options.accumulation,
                 .weights = &choice,
@@ -164,8 +164,8 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
     refuseForLackOfWeights(choice);
   if (options.variableWeights)
     promoteRemainingWeights(graph);
-  if (options.anchors)
-    returnAnchors(graph, *options.anchors);
+  if (options.results)
+    returnOnly(graph, *options.results);
   adaptEdges(graph, options, backward.isFinite);
   return graph;
 }
@@ -182,11 +182,7 @@ void withGraph(const ModelFile &model, const CompileOptions &options,
   } catch (OutOfMemory &error) {
     error.prepend(model.label());
     throw;
-  } catch (const VerbatimError &) {
-    throw;
   } catch (Error &error) {
-    if (auto *need = dynamic_cast<NeedsValues *>(&error); need && options.anchors)
-      refuseStreamedShape(*need);
     error.prepend(model.label());
     throw;
   }

@@ -9,6 +9,7 @@ benday_station(Formats LINKS LLVM ONNX::onnx SOURCES
   NodeOrder.cpp
   Operators.cpp
   Opsets.cpp
+  Readers.cpp
   StoredTensors.cpp
   TensorData.cpp
   Builder/Builder.cpp

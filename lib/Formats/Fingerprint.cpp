@@ -7,10 +7,10 @@ namespace benday {
 
 std::string fingerprintOf(const ModelFile &model) {
   ModelFile::Contents contents = model.contents();
-  if (!contents.kerasDigest.empty())
-    return contents.kerasDigest;
+  if (!contents.sourceDigest.empty())
+    return contents.sourceDigest;
   llvm::SHA256 hash;
-  for (const std::string *part : {&contents.onnx, &contents.ncnnLayers, &contents.ncnnWeights})
+  for (const std::string *part : {&contents.onnx, &contents.layers, &contents.weights})
     hash.update(*part);
   return llvm::toStringRef(hash.final()).str();
 }

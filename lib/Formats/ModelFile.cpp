@@ -2,10 +2,9 @@
 
 #include "ForeignFormats.h"
 #include "GraphSize.h"
-#include "Keras/Reader.h"
 #include "LocalFunctions.h"
-#include "Ncnn/Network.h"
 #include "NodeOrder.h"
+#include "Readers.h"
 #include "TensorData.h"
 #include "benday/Formats/Opsets.h"
 #include "benday/Formats/StoredTensors.h"
@@ -85,27 +84,24 @@ ModelFile::ModelFile(TranslatedModel translated, std::string label)
   weights = std::make_shared<std::map<std::string, Array>>(std::move(translated.weights));
 }
 
-ModelFile::ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label)
+ModelFile::ModelFile(std::shared_ptr<const UnshapedModel> layers, std::string label)
     : ModelFile(layers->outline(), std::move(label)) {
-  network = std::move(layers);
+  unshaped = std::move(layers);
 }
 
 ModelFile ModelFile::read(const std::string &path) {
   ForkGuard guard;
   requireRoomToRead(path);
-  std::string extension = llvm::sys::path::extension(path).lower();
-  if (extension == ".param") {
-    std::string layers = readFile(path);
-    refuseLfsPointer(layers, path);
-    return {std::make_shared<ncnn::Network>(path, layers, ncnn::WeightFile(path)), path};
-  }
-  std::string layers = std::filesystem::path(path).replace_extension(".param");
-  if (std::error_code absent; extension == ".bin" && std::filesystem::exists(layers, absent))
-    refuse(path, ": the file holds only the weights of an ncnn model; give ", layers);
   refuseForeignFolder(path);
-  if (extension == ".h5" || extension == ".hdf5" || extension == ".keras") {
-    ModelFile file(keras::readModel(path), path);
-    file.kerasDigest =
+  std::string extension = llvm::sys::path::extension(path).lower();
+  for (const Reader &reader : readers()) {
+    std::optional<Reading> reading = reader.read(path, extension);
+    if (!reading)
+      continue;
+    if (auto *layers = std::get_if<std::shared_ptr<const UnshapedModel>>(&*reading))
+      return {*layers, path};
+    ModelFile file(std::get<TranslatedModel>(std::move(*reading)), path);
+    file.sourceDigest =
         llvm::toStringRef(llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path))));
     return file;
   }
@@ -122,19 +118,23 @@ ModelFile ModelFile::read(const std::string &path) {
 }
 
 ModelFile::Contents ModelFile::contents() const {
-  if (!network)
-    return {.onnx = serialize(), .kerasDigest = kerasDigest};
-  return {.ncnnLayers = network->layerText(),
-          .ncnnWeights = std::string(network->weightFile().bytes())};
+  if (!unshaped)
+    return {.onnx = serialize(), .sourceDigest = sourceDigest, .format = "onnx"};
+  UnshapedModel::Source source = unshaped->source();
+  return {.layers = std::string(source.layers),
+          .weights = std::string(source.weights),
+          .format = std::string(source.format)};
 }
 
 ModelFile ModelFile::restore(const Contents &contents, const std::string &label) {
-  if (contents.onnx.empty())
-    return {std::make_shared<ncnn::Network>(label, contents.ncnnLayers,
-                                            ncnn::WeightFile(label, contents.ncnnWeights)),
-            label};
+  if (contents.onnx.empty()) {
+    auto reader = std::ranges::find(readers(), contents.format, &Reader::format);
+    if (reader == readers().end() || !reader->restore)
+      refuse(label, ": this benday cannot read the format \"", contents.format, "\"; upgrade it");
+    return {reader->restore(label, contents.layers, contents.weights), label};
+  }
   ModelFile file = parse(contents.onnx, label);
-  file.kerasDigest = contents.kerasDigest;
+  file.sourceDigest = contents.sourceDigest;
   return file;
 }
 
@@ -146,7 +146,7 @@ ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
 ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) const {
   if (!awaitsShapes())
     return *this;
-  return {network->translate(shapes), fileLabel};
+  return {unshaped->translate(shapes), fileLabel};
 }
 
 static const onnx::TypeProto &withoutOptional(const onnx::TypeProto &type) {
@@ -292,8 +292,8 @@ static TensorList externalTensorsOf(const onnx::ModelProto &model) {
 
 std::set<std::string> ModelFile::dataFiles() const {
   std::set<std::string> files;
-  if (network && !network->weightFile().bytes().empty())
-    files.insert(network->weightFile().filePath());
+  if (unshaped && !unshaped->source().weightsPath.empty())
+    files.emplace(unshaped->source().weightsPath);
   for (const onnx::TensorProto *tensor : externalTensorsOf(*original))
     for (const auto &entry : tensor->external_data())
       if (entry.key() == "location")
@@ -314,10 +314,10 @@ std::string ModelFile::digest() const {
     llvm::BLAKE3 hash;
   } hasher;
 
-  hasher.add(kerasDigest);
-  if (network) {
-    hasher.add(network->layerText());
-    hasher.add(network->weightFile().bytes());
+  hasher.add(sourceDigest);
+  if (unshaped) {
+    hasher.add(unshaped->source().layers);
+    hasher.add(unshaped->source().weights);
   } else {
     if (original->ByteSizeLong() > kMaxModelBytes)
       refuse(fileLabel, ": the model is over 2 GB; save it as ONNX with external data");
@@ -359,8 +359,8 @@ std::string ModelFile::serialize(const std::map<std::string, Array> &initializer
 
 ModelFile::Census ModelFile::census() const {
   Census census;
-  if (network)
-    census.operators = network->layerCounts();
+  if (unshaped)
+    census.operators = unshaped->layerCounts();
   auto isStandard = [](const std::string &domain) { return domain.empty() || domain == "ai.onnx"; };
   for (const auto &opset : model->opset_import())
     if (isStandard(opset.domain()))

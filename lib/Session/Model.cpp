@@ -103,8 +103,8 @@ bool Model::hasTarget() const { return isBuiltInLoss(options.loss) && !options.o
 
 void Model::declareInputs() {
   std::set<std::string> idle = inputsOfLossAlone(source, options);
-  // Only importing tells which inputs a session's anchors need.
-  for (Port &input : toPorts(options.anchors ? outline(source, options).inputs : source.inputs())) {
+  // Only importing tells which inputs the chosen results need.
+  for (Port &input : toPorts(options.results ? outline(source, options).inputs : source.inputs())) {
     if (options.constants.contains(input.name) || idle.contains(input.name) ||
         llvm::is_contained(llvm::make_second_range(options.carry), input.name))
       continue;
@@ -133,7 +133,7 @@ std::vector<std::string> Model::inputNames() const {
 
 void Model::prepareParts() {
   bool isPlain = options.loss.empty() && options.carry.empty() && !options.carryAll &&
-                 !options.anchors && !options.variableWeights;
+                 !options.results && !options.variableWeights;
   if (isPlain)
     parts = std::make_shared<Parts>(source, options, inputNames());
   isInParts = llvm::any_of(inputPorts, [&](const Port &input) {

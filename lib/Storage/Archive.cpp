@@ -107,11 +107,14 @@ public:
     record(first, second, third);
   }
 
-  template <typename Quadruple>
-    requires llvm::is_one_of<Quadruple, Companion, ModelFile::Contents>::value
-  void visit(Quadruple &quadruple) {
-    auto &[first, second, third, fourth] = quadruple;
+  void visit(Companion &companion) {
+    auto &[first, second, third, fourth] = companion;
     record(first, second, third, fourth);
+  }
+
+  void visit(ModelFile::Contents &contents) {
+    auto &[onnx, layers, weights, sourceDigest, format] = contents;
+    record(onnx, layers, weights, sourceDigest, format);
   }
 
   void visit(Signature &signature) {
@@ -124,10 +127,10 @@ public:
   void visit(CompileOptions &options) {
     auto &[shapes, extent, axisNames, constants, uint8, outputs, carry, carryAll, seed, loss, wrt,
            optimizer, freeze, train, skipNonFinite, onlyPredicts, accumulation, ranks,
-           trainingInterface, anchors, variableWeights, patterns, threads, name, target, cpu,
+           trainingInterface, results, variableWeights, patterns, threads, name, target, cpu,
            marksKernels] = options;
     record(shapes, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer, freeze,
-           accumulation, ranks, trainingInterface, anchors, variableWeights, patterns, threads,
+           accumulation, ranks, trainingInterface, results, variableWeights, patterns, threads,
            name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts, axisNames);
   }
 

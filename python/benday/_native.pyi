@@ -54,7 +54,7 @@ class Options:
     freeze: list[str]
     train: list[str] | None
     skip_non_finite: bool
-    anchors: list[str] | None
+    results: list[str] | None
     variable_weights: bool
     patterns: PatternSet
     threads: int

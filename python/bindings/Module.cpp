@@ -54,6 +54,21 @@ py::array convert(py::handle value, DType dtype, const std::string &subject) {
                     subject);
 }
 
+/// A name from a damaged file need not be UTF-8.
+static py::str toText(const std::string &bytes) {
+  return py::reinterpret_steal<py::str>(
+      PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+}
+
+/// For a front end that words these refusals in its own way.
+static void addFacts(const Error &error, py::handle raised) {
+  if (const auto *unknown = dynamic_cast<const UnknownTensor *>(&error))
+    raised.attr("_unknown_tensor") = toText(unknown->name);
+  if (const auto *need = dynamic_cast<const NeedsValues *>(&error))
+    raised.attr("_needed_value") =
+        py::make_tuple(toText(need->inputs.front()), toText(need->operatorId), need->operand);
+}
+
 static void bindError(py::module_ &module) {
   static PyObject *errorType = PyErr_NewExceptionWithDoc(
       "benday.Error", "A refusal. Its text names the file or node, the cause and the remedy.",
@@ -63,10 +78,9 @@ static void bindError(py::module_ &module) {
     try {
       std::rethrow_exception(std::move(thrown));
     } catch (const Error &error) {
-      // A name from a damaged file need not be UTF-8.
-      auto bytes = static_cast<Py_ssize_t>(std::strlen(error.what()));
-      py::set_error(errorType, py::reinterpret_steal<py::str>(
-                                   PyUnicode_DecodeUTF8(error.what(), bytes, "backslashreplace")));
+      py::object raised = py::handle(errorType)(toText(error.what()));
+      addFacts(error, raised);
+      py::set_error(errorType, raised);
     }
   });
 }

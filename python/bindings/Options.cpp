@@ -105,7 +105,7 @@ void bindOptions(py::module_ &module) {
                             bool takesMean) { self.accumulation = {calls, takesMean}; })
       .def("set_ranks", [](CompileOptions &self, std::int64_t rank,
                            std::int64_t count) { self.ranks = {rank, count}; })
-      .def_readwrite("anchors", &CompileOptions::anchors)
+      .def_readwrite("results", &CompileOptions::results)
       .def_readwrite("variable_weights", &CompileOptions::variableWeights)
       .def_readwrite("patterns", &CompileOptions::patterns)
       .def_readwrite("threads", &CompileOptions::threads);

@@ -5,8 +5,8 @@
 
 void benday::readInput(std::string_view bytes) {
   std::size_t end = std::min(bytes.find('\0'), bytes.size());
-  ModelFile::Contents contents{.ncnnLayers = std::string(bytes.substr(0, end)),
-                               .ncnnWeights =
+  ModelFile::Contents contents{.layers = std::string(bytes.substr(0, end)),
+                               .weights =
                                    std::string(bytes.substr(std::min(end + 1, bytes.size())))};
   ModelFile::restore(contents, "net.param").withShapes({}).census();
 }

@@ -266,7 +266,17 @@ def test_use_before_prepare_device(method, arguments):
     getattr(session, method)(*arguments)
 
 
-@pytest.mark.parametrize("anchor", ["nothing", GRADIENT + "idle"])
+def test_anchors_of_the_update_and_of_the_count_of_steps():
+    updated, count = popart.reservedUpdatedVarPrefix() + "w", popart.reservedStepPrefix() + "w"
+    adam = popart.Adam({"defaultLearningRate": (0.1, True), "defaultEps": (0, True)})
+    x = randn(4, 3)
+    anchors = step(training(popart.DataFlow(1, [updated, count, "w"]), adam), x=x)
+    expected = W - np.float32(0.1) * np.sign(gradient(x, W))
+    assert_close([anchors[updated], anchors["w"]], [expected, expected])
+    assert anchors[count] == 1
+
+
+@pytest.mark.parametrize("anchor", ["nothing", GRADIENT + "idle", "UpdatedVar___x", "Step___w"])
 def test_an_unknown_anchor(anchor):
     with pytest.raises(popart.popart_exception) as refusal:
         training(popart.DataFlow(1, [anchor]))

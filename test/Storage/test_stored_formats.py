@@ -103,3 +103,9 @@ def test_popart_settings_open_from_a_pickle():
     ]
     assert isinstance(stored["error"], benday.popart_runtime_error)
     assert stored["op"] == benday.OperatorIdentifier("ai.onnx", "Add", 7)
+
+
+def test_a_pickled_ncnn_model_names_no_format():
+    model = pickle.loads((INPUTS / "ncnn-pickle-1.pickle").read_bytes())
+    x = randn(3)
+    assert_close(model(x), [np.arange(6, dtype=np.float32).reshape(2, 3) @ x])

@@ -50,9 +50,9 @@ struct CompileOptions {
   /// Adds `predict`, `set_learning_rate`, `save` and `load` to a step whose rate is not constant.
   bool trainingInterface = false;
 
-  /// Makes it the step of a PopART session. These are then the outputs, and may name gradients and
-  /// optimizer state too; a weight is given as it is after the step. Unneeded inputs are dropped.
-  std::optional<std::vector<std::string>> anchors;
+  /// All that a call returns, in place of the loss, the outputs and the gradients: any tensors,
+  /// gradients and states, the last as they are after the call. Unneeded inputs are dropped.
+  std::optional<std::vector<std::string>> results;
   /// Keeps every float initializer as state, so that it can be changed without a compile.
   bool variableWeights = false;
 

@@ -13,9 +13,7 @@ class TensorProto;
 
 namespace benday {
 
-namespace ncnn {
-class Network;
-} // namespace ncnn
+class UnshapedModel;
 struct TranslatedModel;
 
 /// A network as an ONNX model, whichever format it came in. Copies share the model.
@@ -27,13 +25,16 @@ public:
   /// `label` stands for the file's name in messages.
   static ModelFile parse(std::string_view bytes, std::string label = "model");
 
-  /// All of a model, with nothing left in other files. It has either `onnx` or `ncnnLayers`.
+  /// All of a model, with nothing left in other files. It has either `onnx` or `layers`.
   struct Contents {
     std::string onnx;
-    std::string ncnnLayers;
-    std::string ncnnWeights;
-    /// The SHA-256 of the Keras file that `onnx` was translated from.
-    std::string kerasDigest;
+    /// Of a model that awaits shapes, in its own `format`.
+    std::string layers;
+    std::string weights;
+    /// The SHA-256 of the file that `onnx` was translated from.
+    std::string sourceDigest;
+    /// Pickles that do not name a format hold this one.
+    std::string format = "ncnn";
   };
   Contents contents() const;
   static ModelFile restore(const Contents &contents, const std::string &label);
@@ -44,7 +45,7 @@ public:
 
   /// Whether the model has no nodes yet, only inputs, outputs and weights. So it is with an ncnn
   /// file, whose layers mean different things for different shapes.
-  bool awaitsShapes() const { return network != nullptr; }
+  bool awaitsShapes() const { return unshaped != nullptr; }
   /// The model with its nodes, for inputs of these shapes or else of those that the file suggests.
   ModelFile withShapes(const std::map<std::string, Shape> &shapes) const;
 
@@ -90,17 +91,17 @@ public:
 private:
   ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label);
   ModelFile(TranslatedModel translated, std::string label);
-  ModelFile(std::shared_ptr<const ncnn::Network> layers, std::string label);
+  ModelFile(std::shared_ptr<const UnshapedModel> layers, std::string label);
 
   std::string fileLabel;
-  std::string kerasDigest;
+  std::string sourceDigest;
   /// External data is looked for beside it. Empty for a model that came as bytes.
   std::string absolutePath;
   std::shared_ptr<const onnx::ModelProto> original;
   std::shared_ptr<const onnx::ModelProto> model;
   /// Of a model that came in another format: the data of its external tensors.
   std::shared_ptr<const std::map<std::string, Array>> weights;
-  std::shared_ptr<const ncnn::Network> network;
+  std::shared_ptr<const UnshapedModel> unshaped;
 };
 
 } // namespace benday

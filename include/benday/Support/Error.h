@@ -16,6 +16,16 @@ public:
   void prepend(const std::string &place) { *this = Error(place + ": " + what()); }
 };
 
+/// The refusal of a result that the graph does not have.
+class UnknownTensor : public Error {
+public:
+  explicit UnknownTensor(const std::string &name)
+      : Error("there is no tensor, gradient or state \"" + name + "\"; check the name"),
+        name(name) {}
+
+  std::string name;
+};
+
 /// A refusal that knowing the values of `inputs` would lift, because they decide a shape.
 class NeedsValues : public Error {
 public:

@@ -11,6 +11,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace benday::keras {
 
 Version parseVersion(const std::string &number, const std::string &backend) {
@@ -67,7 +69,7 @@ static TranslatedModel translateModel(const StoredModel &model) {
   return result;
 }
 
-TranslatedModel readModel(const std::string &path) {
+static TranslatedModel readModel(const std::string &path) {
   std::string bytes = readFile(path);
   bool isArchive = bytes.starts_with("PK");
   bool isHdf5 = !isArchive && llvm::StringRef(bytes).contains("\x89HDF\r\n\x1a\n");
@@ -91,5 +93,13 @@ TranslatedModel readModel(const std::string &path) {
     throw;
   }
 }
+
+static std::optional<Reading> readIfKeras(const std::string &path, std::string_view extension) {
+  if (!llvm::is_contained({".h5", ".hdf5", ".keras"}, extension))
+    return std::nullopt;
+  return readModel(path);
+}
+
+Reader reader() { return {.format = "keras", .read = readIfKeras}; }
 
 } // namespace benday::keras

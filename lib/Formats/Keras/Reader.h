@@ -1,10 +1,10 @@
 #pragma once
 
-#include "../GraphWriter.h"
+#include "../Readers.h"
 
 namespace benday::keras {
 
 /// Translates an .h5 or .keras file. Which of the two it is follows from its contents.
-TranslatedModel readModel(const std::string &path);
+Reader reader();
 
 } // namespace benday::keras

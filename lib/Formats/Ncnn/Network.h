@@ -1,26 +1,25 @@
 #pragma once
 
-#include "../GraphWriter.h"
+#include "../Readers.h"
 #include "Layer.h"
 
 namespace benday::ncnn {
 
-/// A .param file and its weights. What a layer does depends on the shapes of its inputs, which the
-/// file need not give, so it is translated anew for each choice of them.
-class Network {
+/// A .param file and its weights. The shapes that it gives its inputs are only hints, to ncnn too.
+class Network : public UnshapedModel {
 public:
+  static constexpr std::string_view kFormat = "ncnn";
+
   /// Refuses all unsupported layers in one list, and a .bin file that does not fit the layers.
   Network(const std::string &path, std::string layerText, WeightFile weightFile);
 
-  const std::string &layerText() const { return layers; }
-  const WeightFile &weightFile() const { return file; }
-
-  /// A model without nodes: the inputs as the file declares them, the outputs and the weights.
-  TranslatedModel outline() const;
-  /// `shapes` overrule the file's, which are only hints to ncnn too.
-  TranslatedModel translate(const std::map<std::string, Shape> &shapes) const;
-  /// How many layers there are of each type.
-  std::map<std::string, std::int64_t> layerCounts() const;
+  TranslatedModel outline() const override;
+  TranslatedModel translate(const std::map<std::string, Shape> &shapes) const override;
+  std::map<std::string, std::int64_t> layerCounts() const override;
+  Source source() const override {
+    std::string_view weightsPath = file.filePath();
+    return {kFormat, layers, file.bytes(), file.bytes().empty() ? "" : weightsPath};
+  }
 
 private:
   struct Step {

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .. import _native
 from .._arguments import Source, read_model
 from .._arrays import Port
-from .._native import Error, Trainer
+from .._native import Error
 from .._optimizers import Optimizer
 from .._patterns import Patterns
 from ._builder import TensorInfo
@@ -22,7 +22,7 @@ from ._devices import DeviceInfo
 from ._graphcore import ReductionType
 from ._host_weights import HostWeights
 from ._session_options import SessionOptions
-from ._step import session_options, session_stream
+from ._step import Step
 from ._supported import popart_type
 
 IrSerializationFormat = enum.Enum("IrSerializationFormat", ["JSON"])
@@ -90,15 +90,13 @@ class Session:
             mean_accumulation=options.accumulationAndReplicationReductionType is ReductionType.Mean,
             constant_weights=self._has_constant_weights,
         )
-        self._stream = self._compile(dataFlow.anchors())
+        self._step = Step(self._file, dataFlow.anchors(), **self._settings)
+        self._stream = self._step.stream
         self._inputs = {port.name: _fixed_info(port) for port in self._stream.inputs}
-        self._anchors = {port.name: _fixed_info(port) for port in self._stream.outputs}
+        self._anchors = {id: _fixed_info(port) for id, port in self._step.outputs.items()}
         self._host = HostWeights(self._file, self._stream, self._has_constant_weights)
         self._seed = 0
         self._is_prepared = False
-
-    def _compile(self, anchors: list[str]) -> Trainer:
-        return session_stream(self._file, anchors=anchors, **self._settings)
 
     def _require_prepared(self, method: str) -> None:
         if not self._is_prepared:
@@ -121,7 +119,7 @@ class Session:
         if id in self._host:
             return self._host.info(id)
         known = self._anchors.get(id) or self._inputs.get(id)
-        return known or _fixed_info(self._compile([id]).outputs[0])
+        return known or _fixed_info(Step(self._file, [id], **self._settings).outputs[id])
 
     def _step_info(self, id: str) -> TensorInfo:
         """The type and shape of an anchor's array."""
@@ -178,7 +176,7 @@ class Session:
         before = self._stream.state if calls > 1 else {}
         try:
             for call in range(calls):
-                values = self._stream(*(array[call, ...] for array in inputs))
+                values = self._step(array[call, ...] for array in inputs)
                 for kind, rows, value in zip(kinds, records, values, strict=True):
                     kind._record(rows, value, call, accumulation)
         except BaseException as error:
@@ -244,10 +242,9 @@ class Session:
     def _serializeIr(self, format: IrSerializationFormat) -> str:
         """JSON text of {graph: [{"type": ...}]}, with benday's ops as the patterns leave them."""
         _require("_serializeIr", format, IrSerializationFormat)
-        options = session_options(self._file, anchors=list(self._anchors), **self._settings)
         graphs = {
             f"subgraph{index}" if index else "maingraph": [{"type": popart_type(op)} for op in ops]
-            for index, ops in enumerate(_native.list_operations(self._file, options))
+            for index, ops in enumerate(_native.list_operations(self._file, self._step.options))
         }
         return json.dumps(graphs)
 

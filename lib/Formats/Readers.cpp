@@ -1,0 +1,13 @@
+#include "Readers.h"
+
+#include "Keras/Reader.h"
+#include "Ncnn/Reader.h"
+
+namespace benday {
+
+std::span<const Reader> readers() {
+  static const std::array table{keras::reader(), ncnn::reader()};
+  return table;
+}
+
+} // namespace benday

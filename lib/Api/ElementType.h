@@ -3,10 +3,10 @@
 #include "benday/Network.h"
 #include "benday/Support/Array.h"
 
-namespace benday {
+namespace benday::api {
 
 detail::ElementType elementTypeFor(DType dtype);
 /// As "float32".
 std::string nameOf(detail::ElementType type);
 
-} // namespace benday
+} // namespace benday::api

@@ -4,7 +4,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 
-namespace benday {
+namespace benday::api {
 
 void fixInputShapes(const ModelFile &file, CompileOptions &options) {
   std::map<std::string, std::int64_t> named;
@@ -40,4 +40,4 @@ void fixInputShapes(const ModelFile &file, CompileOptions &options) {
   }
 }
 
-} // namespace benday
+} // namespace benday::api

@@ -14,6 +14,8 @@
 
 namespace benday {
 
+using namespace api;
+
 /// The position of an input or output, which is refused if there is none.
 template <typename Ports>
 static std::size_t locate(const ModelFile &file, const char *kind, const Ports &ports,

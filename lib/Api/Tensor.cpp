@@ -6,16 +6,18 @@
 
 namespace benday {
 
+using namespace api;
+
 /// The code needs no more than natural alignment, but is faster with that of a cache line.
 constexpr std::align_val_t kAlignment{64};
 
-detail::ElementType elementTypeFor(DType dtype) {
+detail::ElementType api::elementTypeFor(DType dtype) {
   // C++ has no types for the others, so their codes are what a program gets.
   const DTypeInfo &info = infoOf(dtype);
   return {info.isInNumpy() ? info.kind : 'u', static_cast<std::size_t>(info.bytes)};
 }
 
-std::string nameOf(detail::ElementType type) {
+std::string api::nameOf(detail::ElementType type) {
   for (const DTypeInfo &info : allDTypes())
     if (info.kind == type.kind && static_cast<std::size_t>(info.bytes) == type.bytes)
       return std::string(info.name);

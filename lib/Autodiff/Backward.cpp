@@ -6,6 +6,8 @@
 
 namespace benday {
 
+using namespace autodiff;
+
 #define GEN_PASS_DEF_AUTODIFFPASS
 #include "benday/Autodiff/Passes.h.inc"
 
@@ -21,7 +23,7 @@ const RuleTable &RuleTable::instance() {
   return table;
 }
 
-SmallVector<Value> capturedBy(Operation *op) {
+SmallVector<Value> autodiff::capturedBy(Operation *op) {
   llvm::SetVector<Value> captured;
   mlir::getUsedValuesDefinedAbove(op->getRegions(), captured);
   return llvm::to_vector(captured);

@@ -4,7 +4,7 @@
 #include "benday/Dialect/Composites.h"
 #include "benday/Support/Error.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 /// Sends gradients back through the ops of one block.
 class Backward {
@@ -117,4 +117,4 @@ inline Tensor productOfOthers(Tensor x, Tensor nonZeros, Tensor zeros) {
   return select(equal(zeros, cast(equal(x, 0), x.dtype())), nonZeros / zeroToOne(x), 0);
 }
 
-} // namespace benday
+} // namespace benday::autodiff

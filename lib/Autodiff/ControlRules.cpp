@@ -5,7 +5,7 @@
 
 #include "mlir/IR/IRMapping.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 /// Copies `body` to the builder's place, and sends the gradients of what it yields back through it.
 /// Returns the copy of each value.
@@ -171,4 +171,4 @@ void addControlRules(RuleTable &rules) {
   rules.add(scanRule);
 }
 
-} // namespace benday
+} // namespace benday::autodiff

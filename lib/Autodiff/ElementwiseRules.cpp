@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-namespace benday {
+namespace benday::autodiff {
 
 static Grads shareBetween(Tensor dy, Tensor aLoses, Tensor bLoses) {
   Tensor share = select(aLoses | bLoses, dy, 0.5 * dy);
@@ -77,4 +77,4 @@ void addElementwiseRules(RuleTable &rules) {
   });
 }
 
-} // namespace benday
+} // namespace benday::autodiff

@@ -6,6 +6,8 @@
 
 namespace benday {
 
+using namespace autodiff;
+
 /// On a `benday.update` that waits for the exchange.
 constexpr llvm::StringLiteral kAfterExchangeAttr = "benday.after_exchange";
 
@@ -21,8 +23,9 @@ static void reseed(UpdateOp advance, int64_t rank) {
       use->set(own.value());
 }
 
-void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ranks &ranks,
-                       const Tensors &gradients, llvm::function_ref<void(Tensors)> applyGradients) {
+void autodiff::exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ranks &ranks,
+                                 const Tensors &gradients,
+                                 llvm::function_ref<void(Tensors)> applyGradients) {
   Builder builder(function.getLoc(), function.front().getTerminator());
   // Running statistics are averaged too, so that all ranks keep one model.
   SmallVector<UpdateOp> statistics;
@@ -65,7 +68,7 @@ void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ran
       update->setAttr(kAfterExchangeAttr, builder.getUnitAttr());
 }
 
-bool waitsForExchange(UpdateOp update) { return update->hasAttr(kAfterExchangeAttr); }
+bool autodiff::waitsForExchange(UpdateOp update) { return update->hasAttr(kAfterExchangeAttr); }
 
 mlir::OwningOpRef<mlir::ModuleOp> splitOffUpdate(mlir::ModuleOp step) {
   auto functionOf = [](mlir::ModuleOp module) {

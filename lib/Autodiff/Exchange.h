@@ -5,7 +5,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 /// Makes the step in `function` one of several ranks: `applyGradients` gets the mean of all ranks'
 /// gradients, and the updates that it builds are marked for `splitOffUpdate`. New states go where
@@ -16,4 +16,4 @@ void exchangeGradients(mlir::func::FuncOp function, Builder &preamble, const Ran
 /// Whether `exchangeGradients` has left `update` until after the exchange.
 bool waitsForExchange(UpdateOp update);
 
-} // namespace benday
+} // namespace benday::autodiff

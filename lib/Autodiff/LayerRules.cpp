@@ -5,7 +5,7 @@
 
 #include "Backward.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 static Tensor unreduce(ReduceOp op, Tensor dy, Tensor x) {
   IntsRef axes = op.getAxes();
@@ -127,4 +127,4 @@ void addLayerRules(RuleTable &rules) {
   });
 }
 
-} // namespace benday
+} // namespace benday::autodiff

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 static Tensor unbroadcast(BroadcastOp, Tensor dy, Tensor x) {
   int64_t added = dy.rank() - x.rank();
@@ -154,4 +154,4 @@ void addMovementRules(RuleTable &rules) {
   rules.add(scatterRule);
 }
 
-} // namespace benday
+} // namespace benday::autodiff

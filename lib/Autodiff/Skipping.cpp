@@ -1,6 +1,6 @@
 #include "Skipping.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 Tensor areFinite(ArrayRef<Tensor> tensors) {
   // A maximum passes NaN on, and unlike a sum it cannot overflow.
@@ -20,4 +20,4 @@ void updateOnlyIf(Tensor condition, UpdateOp update) {
   update->moveBefore(builder.getBlock(), builder.getInsertionPoint());
 }
 
-} // namespace benday
+} // namespace benday::autodiff

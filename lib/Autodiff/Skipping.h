@@ -5,7 +5,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 /// A bool scalar. There must be a tensor.
 Tensor areFinite(ArrayRef<Tensor> tensors);
@@ -14,4 +14,4 @@ Tensor areFinite(ArrayRef<Tensor> tensors);
 /// condition's builder stands.
 void updateOnlyIf(Tensor condition, UpdateOp update);
 
-} // namespace benday
+} // namespace benday::autodiff

@@ -11,6 +11,8 @@
 
 namespace benday {
 
+using namespace autodiff;
+
 static Operation *exitOf(ImportedGraph &graph) { return graph.function.front().getTerminator(); }
 
 static mlir::DictionaryAttr portNamed(Builder &builder, const std::string &name) {

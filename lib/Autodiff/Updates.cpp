@@ -2,7 +2,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 using Rule = Optimizer::Rule;
 
@@ -222,4 +222,4 @@ void UpdateBuilder::update(ArrayRef<Tensor> weights, Tensors gradients) {
   }
 }
 
-} // namespace benday
+} // namespace benday::autodiff

@@ -4,7 +4,7 @@
 #include "benday/Dialect/Tensor.h"
 #include "benday/Import/Import.h"
 
-namespace benday {
+namespace benday::autodiff {
 
 /// Builds the optimizer's part of a training step.
 ///
@@ -46,4 +46,4 @@ private:
   Tensor stepNumber;
 };
 
-} // namespace benday
+} // namespace benday::autodiff

@@ -12,7 +12,7 @@
 
 #include <numbers>
 
-namespace benday {
+namespace benday::codegen {
 
 namespace arith = mlir::arith;
 namespace math = mlir::math;
@@ -132,4 +132,4 @@ void expandActivations(mlir::Operation *root) {
   });
 }
 
-} // namespace benday
+} // namespace benday::codegen

@@ -4,7 +4,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
-namespace benday {
+namespace benday::codegen {
 
 namespace linalg = mlir::linalg;
 namespace memref = mlir::memref;
@@ -129,4 +129,4 @@ std::optional<LoopNest> LoopNest::read(mlir::func::FuncOp function) {
   return nest;
 }
 
-} // namespace benday
+} // namespace benday::codegen

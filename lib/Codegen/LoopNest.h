@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-namespace benday {
+namespace benday::codegen {
 
 /// An operand of a linalg.generic, as arithmetic on the indices of a flat memref.
 struct MemoryStream {
@@ -46,4 +46,4 @@ struct LoopNest {
   static std::optional<LoopNest> read(mlir::func::FuncOp function);
 };
 
-} // namespace benday
+} // namespace benday::codegen

@@ -37,6 +37,8 @@
 
 namespace benday {
 
+using namespace codegen;
+
 #define GEN_PASS_DEF_LOWERTOLLVMPASS
 #include "benday/Codegen/Passes.h.inc"
 

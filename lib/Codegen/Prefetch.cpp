@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::codegen {
 
 namespace arith = mlir::arith;
 using llvm::divideCeilSigned;
@@ -142,4 +142,4 @@ void prefetchResults(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, 
       Prefetcher(builder, nest, tile, stream->second).laterTile();
 }
 
-} // namespace benday
+} // namespace benday::codegen

@@ -9,7 +9,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::codegen {
 
 namespace arith = mlir::arith;
 namespace linalg = mlir::linalg;
@@ -305,4 +305,4 @@ void TileEvaluator::store(memref::StoreOp op, const TileCell &cell) {
   storeVector(value, op.getMemref(), firstLane(address, cell), 1, liveLanes(cell));
 }
 
-} // namespace benday
+} // namespace benday::codegen

@@ -6,7 +6,7 @@
 
 #include <map>
 
-namespace benday {
+namespace benday::codegen {
 
 /// A block of iterations: where it begins along each axis, and how many indices it covers.
 struct Tile {
@@ -83,4 +83,4 @@ private:
   llvm::DenseMap<const MemoryStream *, Value> bases;
 };
 
-} // namespace benday
+} // namespace benday::codegen

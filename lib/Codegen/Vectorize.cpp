@@ -13,6 +13,8 @@
 
 namespace benday {
 
+using namespace codegen;
+
 #define GEN_PASS_DEF_VECTORIZEPASS
 #include "benday/Codegen/Passes.h.inc"
 

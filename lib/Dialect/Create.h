@@ -3,7 +3,7 @@
 #include "benday/Dialect/Folding.h"
 #include "benday/Dialect/Tensor.h"
 
-namespace benday {
+namespace benday::dialect {
 
 /// The result of the new `op`, or the constant that it folds to.
 Tensor folded(Builder &builder, Operation *op);
@@ -19,4 +19,4 @@ Tensor createLike(Tensor like, IntsRef shape, Arguments &&...arguments) {
   return folded(builder, builder.create<Op>(type, std::forward<Arguments>(arguments)...));
 }
 
-} // namespace benday
+} // namespace benday::dialect

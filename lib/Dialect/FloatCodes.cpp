@@ -5,7 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
-namespace benday {
+namespace benday::dialect {
 
 namespace arith = mlir::arith;
 using llvm::APFloat;
@@ -137,4 +137,4 @@ Value encodeFloat(mlir::ImplicitLocOpBuilder &builder, Value x, mlir::Type eleme
   return FloatCoder(builder, element).encode(x);
 }
 
-} // namespace benday
+} // namespace benday::dialect

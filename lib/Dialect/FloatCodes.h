@@ -5,7 +5,7 @@
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
-namespace benday {
+namespace benday::dialect {
 
 bool isCodedFloat(mlir::Type element);
 
@@ -17,4 +17,4 @@ Value decodeFloat(mlir::ImplicitLocOpBuilder &builder, Value code, mlir::Type el
 /// rounds down.
 Value encodeFloat(mlir::ImplicitLocOpBuilder &builder, Value x, mlir::Type element);
 
-} // namespace benday
+} // namespace benday::dialect

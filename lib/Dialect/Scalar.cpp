@@ -8,6 +8,8 @@
 
 namespace benday {
 
+using namespace dialect;
+
 namespace arith = mlir::arith;
 namespace math = mlir::math;
 using mlir::ImplicitLocOpBuilder;

@@ -8,6 +8,8 @@
 
 namespace benday {
 
+using namespace dialect;
+
 std::string describeNode(mlir::Location location) {
   auto named = location->findInstanceOf<mlir::NameLoc>();
   return named ? named.getName().str() : "";

@@ -7,6 +7,8 @@
 
 namespace benday {
 
+using namespace dialect;
+
 Tensors tensorsOf(Builder &builder, mlir::ValueRange values) {
   return llvm::map_to_vector(values, [&](Value value) { return Tensor(builder, value); });
 }
@@ -15,7 +17,7 @@ SmallVector<Value> valuesOf(ArrayRef<Tensor> tensors) {
   return llvm::map_to_vector(tensors, [](Tensor tensor) { return tensor.value(); });
 }
 
-Tensor folded(Builder &builder, Operation *op) {
+Tensor dialect::folded(Builder &builder, Operation *op) {
   mlir::DenseElementsAttr value = foldToConstant(op);
   if (!value)
     return {builder, op->getResult(0)};
@@ -25,13 +27,13 @@ Tensor folded(Builder &builder, Operation *op) {
   return constant(builder, value);
 }
 
-void requireSameType(Tensor a, Tensor b) {
+void dialect::requireSameType(Tensor a, Tensor b) {
   if (a.dtype() != b.dtype())
     refuse("the operands mix ", infoOf(a.dtype()).name, " and ", infoOf(b.dtype()).name,
            "; add a Cast to one of them");
 }
 
-void requireFloat(Tensor x) {
+void dialect::requireFloat(Tensor x) {
   if (!x.isFloat())
     refuse("an operand is ", infoOf(x.dtype()).name, " where a float is needed; add a Cast");
 }

@@ -6,6 +6,8 @@
 
 namespace benday {
 
+using namespace dialect;
+
 static Tensor reduceWithLanes(Combiner combiner, Tensor x, IntsRef axes, mlir::IntegerAttr lanes) {
   Ints sorted = normalizeAxes(axes, x.rank());
   if (llvm::all_of(sorted, [&](int64_t axis) { return x.size(axis) == 1; }))

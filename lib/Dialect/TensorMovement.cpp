@@ -6,6 +6,8 @@
 
 namespace benday {
 
+using namespace dialect;
+
 Tensor reshape(Tensor x, IntsRef shape) {
   checkReshape(x.shape(), shape);
   if (auto earlier = x.value().getDefiningOp<ReshapeOp>())

@@ -4,7 +4,7 @@
 
 #include "mlir/IR/Builders.h"
 
-namespace benday {
+namespace benday::driver {
 
 void requestResults(const ModelFile &model, ArrayRef<std::string> results, ImportOptions &import) {
   std::set<std::string> known = model.tensorNames();
@@ -63,4 +63,4 @@ void returnOnly(ImportedGraph &graph, ArrayRef<std::string> results) {
   (void)function.eraseArguments(unused);
 }
 
-} // namespace benday
+} // namespace benday::driver

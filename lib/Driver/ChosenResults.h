@@ -4,7 +4,7 @@
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Compiler.h"
 
-namespace benday {
+namespace benday::driver {
 
 /// Asks the importer for the tensors behind `results`.
 void requestResults(const ModelFile &model, ArrayRef<std::string> results, ImportOptions &import);
@@ -16,4 +16,4 @@ std::vector<std::string> gradientsAmongResults(const ImportedGraph &graph, Value
 /// Makes the function return just `results`, and drops the arguments that are then unused.
 void returnOnly(ImportedGraph &graph, ArrayRef<std::string> results);
 
-} // namespace benday
+} // namespace benday::driver

@@ -5,7 +5,7 @@
 
 #include "llvm/ADT/StringSet.h"
 
-namespace benday {
+namespace benday::driver {
 
 CompanionGraph predictionBeside(ImportedGraph &step, ImportedGraph forward,
                                 const CompileOptions &options) {
@@ -92,4 +92,4 @@ void joinSignatures(Signature &step, const Signature &own, const CompanionGraph 
     step.training->skippedOffsetBytes = offsets.at(kSkippedState.str());
 }
 
-} // namespace benday
+} // namespace benday::driver

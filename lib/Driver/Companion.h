@@ -5,7 +5,7 @@
 #include "benday/Driver/Compiler.h"
 #include "benday/Import/Import.h"
 
-namespace benday {
+namespace benday::driver {
 
 struct CompanionGraph {
   std::string name;
@@ -27,4 +27,4 @@ void declareStates(mlir::ModuleOp module, std::vector<StateSlot> states);
 void joinSignatures(Signature &step, const Signature &own, const CompanionGraph &companion,
                     const CompileOptions &options);
 
-} // namespace benday
+} // namespace benday::driver

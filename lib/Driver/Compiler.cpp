@@ -7,6 +7,8 @@
 
 namespace benday {
 
+using namespace driver;
+
 void checkStreaming(const ModelFile &model, const CompileOptions &options) {
   // An axis of one step would hide what mixes the steps. This size has many divisors, for strides.
   constexpr int64_t kTrialSize = 720;

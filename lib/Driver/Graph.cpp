@@ -14,6 +14,8 @@
 
 namespace benday {
 
+using namespace driver;
+
 /// Makes `input` a state that `output` updates, and takes both out of the function's signature.
 /// With a `condition`, the state keeps its value unless that holds.
 static void carryState(ImportedGraph &graph, const std::string &output, const std::string &input,

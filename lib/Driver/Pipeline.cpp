@@ -22,6 +22,8 @@
 
 namespace benday {
 
+using namespace driver;
+
 namespace func = mlir::func;
 
 std::unique_ptr<mlir::MLIRContext> createContext() {

@@ -11,7 +11,7 @@
 #include <cstdio>
 #include <utility>
 
-namespace benday {
+namespace benday::driver {
 
 static thread_local Progress *currentProgress = nullptr;
 
@@ -61,4 +61,4 @@ void Progress::reach(const char *stage) {
     currentProgress->stage = stage;
 }
 
-} // namespace benday
+} // namespace benday::driver

@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-namespace benday {
+namespace benday::driver {
 
 /// Tells how far a compile is, on one line that it erases at the end. It does so only where
 /// standard error is a terminal, and once the compile has taken `$BENDAY_PROGRESS_AFTER` seconds,
@@ -25,4 +25,4 @@ private:
   std::jthread painter;
 };
 
-} // namespace benday
+} // namespace benday::driver

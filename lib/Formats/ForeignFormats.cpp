@@ -9,7 +9,7 @@
 
 #include <filesystem>
 
-namespace benday {
+namespace benday::formats {
 
 using llvm::StringRef;
 
@@ -210,4 +210,4 @@ void refuseForeignFolder(const std::string &path) {
     refuseAs({"a Core ML package", kFromCoreMl}, path);
 }
 
-} // namespace benday
+} // namespace benday::formats

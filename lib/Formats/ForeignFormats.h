@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace benday {
+namespace benday::formats {
 
 /// For `bytes` that have proved not to be what was expected. The extension of `label` is a hint.
 void refuseForeignFormat(std::string_view bytes, const std::string &label);
@@ -16,4 +16,4 @@ void refuseForeignFolder(const std::string &path);
 /// What a clone without Git LFS has in place of a large file.
 void refuseLfsPointer(std::string_view bytes, const std::string &label);
 
-} // namespace benday
+} // namespace benday::formats

@@ -4,7 +4,7 @@
 #include "benday/Support/Error.h"
 #include "benday/Support/Limits.h"
 
-namespace benday {
+namespace benday::formats {
 
 FunctionIndex::FunctionIndex(const onnx::ModelProto &model) {
   for (const onnx::FunctionProto &each : model.functions())
@@ -59,4 +59,4 @@ void requireShallowText(std::string_view source, const std::string &label) {
   }
 }
 
-} // namespace benday
+} // namespace benday::formats

@@ -5,7 +5,7 @@
 #include <array>
 #include <map>
 
-namespace benday {
+namespace benday::formats {
 
 /// The local functions of a model, which must outlive it.
 class FunctionIndex {
@@ -37,4 +37,4 @@ void requireBoundedGraph(const onnx::ModelProto &model, const std::string &label
 /// Refuses a model in the text syntax that would overflow the stack of ONNX's parser.
 void requireShallowText(std::string_view source, const std::string &label);
 
-} // namespace benday
+} // namespace benday::formats

@@ -3,7 +3,7 @@
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 
-namespace benday {
+namespace benday::formats {
 
 /// Visits `graph`, and then the branches and bodies within it.
 inline void forEachGraph(const onnx::GraphProto &graph,
@@ -38,4 +38,4 @@ inline bool normalizesByBatch(const onnx::NodeProto &node) {
          (node.output_size() > 1 || (mode && (mode->i() != 0 || mode->has_ref_attr_name())));
 }
 
-} // namespace benday
+} // namespace benday::formats

@@ -6,7 +6,7 @@
 #include "onnx/defs/attr_proto_util.h"
 #include "llvm/ADT/STLExtras.h"
 
-namespace benday {
+namespace benday::formats {
 
 static void declare(onnx::ValueInfoProto &value, const std::string &name, DType dtype,
                     const std::optional<Shape> &shape) {
@@ -175,4 +175,4 @@ void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kep
   eraseIf(*graph.mutable_initializer(), [&](const auto &tensor) { return !isUsed(tensor.name()); });
 }
 
-} // namespace benday
+} // namespace benday::formats

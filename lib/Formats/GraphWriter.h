@@ -7,7 +7,7 @@
 #include <functional>
 #include <unordered_set>
 
-namespace benday {
+namespace benday::formats {
 
 using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
 
@@ -81,4 +81,4 @@ private:
 /// Drops the nodes and initializers that neither the outputs nor the tensors in `kept` depend on.
 void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kept = {});
 
-} // namespace benday
+} // namespace benday::formats

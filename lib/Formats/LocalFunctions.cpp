@@ -10,7 +10,7 @@
 
 #include <map>
 
-namespace benday {
+namespace benday::formats {
 
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 using AttributeList = google::protobuf::RepeatedPtrField<onnx::AttributeProto>;
@@ -164,4 +164,4 @@ void inlineLocalFunctions(onnx::ModelProto &model, const std::string &label) {
   model.clear_functions();
 }
 
-} // namespace benday
+} // namespace benday::formats

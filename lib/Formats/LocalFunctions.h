@@ -2,7 +2,7 @@
 
 #include "onnx/onnx_pb.h"
 
-namespace benday {
+namespace benday::formats {
 
 /// Replaces each call of a local function with the function's body. In the Nth call, a tensor or
 /// node of the body gets "__N" after its name.
@@ -11,4 +11,4 @@ namespace benday {
 /// or fails to. Here each node keeps the opset of its function.
 void inlineLocalFunctions(onnx::ModelProto &model, const std::string &label);
 
-} // namespace benday
+} // namespace benday::formats

@@ -5,7 +5,7 @@
 
 #include "onnx/defs/attr_proto_util.h"
 
-namespace benday {
+namespace benday::formats {
 
 onnx::TypeProto tensorType(int elementType, const Shape &shape) {
   onnx::TypeProto type;
@@ -41,4 +41,4 @@ void setAttribute(onnx::NodeProto &node, const std::string &name, const Attribut
       value);
 }
 
-} // namespace benday
+} // namespace benday::formats

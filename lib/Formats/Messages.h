@@ -5,7 +5,7 @@
 
 #include "onnx/onnx_pb.h"
 
-namespace benday {
+namespace benday::formats {
 
 /// `kOpen` leaves an axis open.
 onnx::TypeProto tensorType(int elementType, const Shape &shape);
@@ -13,4 +13,4 @@ onnx::TypeProto tensorType(int elementType, const Shape &shape);
 void setAttribute(onnx::NodeProto &node, const std::string &name, const AttributeValue &value);
 void eraseAttribute(onnx::NodeProto &node, std::string_view name);
 
-} // namespace benday
+} // namespace benday::formats

@@ -27,6 +27,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 /// Protobuf counts a message's bytes in an int.
 constexpr std::size_t kMaxModelBytes = std::numeric_limits<int>::max();
 

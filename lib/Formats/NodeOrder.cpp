@@ -7,7 +7,7 @@
 #include "llvm/ADT/SmallVector.h"
 #include "llvm/ADT/StringMap.h"
 
-namespace benday {
+namespace benday::formats {
 namespace {
 
 class NodeSorter {
@@ -99,4 +99,4 @@ void sortNodes(onnx::GraphProto &graph, const std::string &label) {
   NodeSorter(graph, nullptr, label).sort();
 }
 
-} // namespace benday
+} // namespace benday::formats

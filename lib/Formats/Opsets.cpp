@@ -11,6 +11,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 using Imports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 
 /// ONNX keeps the names that start with two underscores for a tool's own use.

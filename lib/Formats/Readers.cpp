@@ -3,11 +3,11 @@
 #include "Keras/Reader.h"
 #include "Ncnn/Reader.h"
 
-namespace benday {
+namespace benday::formats {
 
 std::span<const Reader> readers() {
   static const std::array table{keras::reader(), ncnn::reader()};
   return table;
 }
 
-} // namespace benday
+} // namespace benday::formats

@@ -5,7 +5,7 @@
 
 #include <set>
 
-namespace benday {
+namespace benday::formats {
 
 /// A file whose layers mean different things for different shapes of its inputs. It is translated
 /// anew for each choice of them.
@@ -45,4 +45,4 @@ struct Reader {
 
 std::span<const Reader> readers();
 
-} // namespace benday
+} // namespace benday::formats

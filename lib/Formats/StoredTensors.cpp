@@ -8,6 +8,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 static bool holdsFloats(const onnx::TensorProto &tensor) {
   const DTypeInfo *info = findDType(tensor.data_type());
   return info && info->kind == 'f';

@@ -12,7 +12,7 @@
 #include <bit>
 #include <filesystem>
 
-namespace benday {
+namespace benday::formats {
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores raw data little-endian");
 
@@ -183,4 +183,4 @@ void writeTensor(onnx::TensorProto &tensor, const Array &array) {
   tensor = std::move(result);
 }
 
-} // namespace benday
+} // namespace benday::formats

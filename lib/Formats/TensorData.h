@@ -8,7 +8,7 @@ class TensorProto;
 class TypeProto;
 } // namespace onnx
 
-namespace benday {
+namespace benday::formats {
 
 /// Null for an ONNX element type that benday lacks.
 const DTypeInfo *findDType(int code);
@@ -25,4 +25,4 @@ Array readTensor(const onnx::TensorProto &tensor, std::shared_ptr<const void> ow
 /// Replaces the type, shape and data of `tensor`.
 void writeTensor(onnx::TensorProto &tensor, const Array &array);
 
-} // namespace benday
+} // namespace benday::formats

@@ -4,6 +4,8 @@
 
 namespace benday {
 
+using namespace fusion;
+
 Constness::Constness(Operation *function) {
   function->walk([&](Operation *op) {
     if (op->getNumResults() == 0 || mlir::isa<ScanOp, IfOp, StateOp, ExtentOp>(op) ||

@@ -12,6 +12,8 @@
 
 namespace benday {
 
+using namespace fusion;
+
 #define GEN_PASS_DEF_DECOMPOSEPASS
 #include "benday/Fusion/Passes.h.inc"
 

@@ -7,6 +7,8 @@
 
 namespace benday {
 
+using namespace fusion;
+
 #define GEN_PASS_DEF_FUSEPASS
 #include "benday/Fusion/Passes.h.inc"
 

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
-namespace benday {
+namespace benday::fusion {
 
 static bool isReadInBlocks(Operation *op) {
   constexpr size_t kMostBlocks = 4;
@@ -78,4 +78,4 @@ void separateGates(Operation *function) {
       distributeOverBlocks(op);
 }
 
-} // namespace benday
+} // namespace benday::fusion

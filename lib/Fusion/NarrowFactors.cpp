@@ -5,7 +5,7 @@
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/ADT/SetVector.h"
 
-namespace benday {
+namespace benday::fusion {
 
 static bool widensHalves(Operation *op) {
   if (!mlir::isa_and_present<CastOp>(op) || !elementTypeOf(op->getResult(0)).isF32())
@@ -88,4 +88,4 @@ void readFactorsNarrow(Operation *function) {
     }
 }
 
-} // namespace benday
+} // namespace benday::fusion

@@ -2,7 +2,7 @@
 
 #include "benday/Dialect/Ops.h"
 
-namespace benday {
+namespace benday::fusion {
 
 /// Before: sum(x * broadcast(cast(w)))    After: sum(x * cast(broadcast(w)))
 ///
@@ -14,4 +14,4 @@ void readFactorsNarrow(Operation *function);
 /// Whether `value` is such a conversion. It runs with its product even if it is constant.
 bool isNarrowFactor(Value value);
 
-} // namespace benday
+} // namespace benday::fusion

@@ -8,6 +8,8 @@
 
 namespace benday {
 
+using namespace importing;
+
 Ancestry::Ancestry(Value value) : root(value) {
   llvm::DenseSet<Value> visited;
   llvm::DenseSet<Operation *> entered;

@@ -3,7 +3,7 @@
 
 #include "benday/Import/Import.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// How a `NeedsParts` ends.
 inline constexpr llvm::StringLiteral kPartsRemedy =
@@ -37,4 +37,4 @@ private:
   bool readsStep = false;
 };
 
-} // namespace benday
+} // namespace benday::importing

@@ -4,7 +4,7 @@
 
 #include "onnx/defs/schema.h"
 
-namespace benday {
+namespace benday::importing {
 
 static const onnx::OpSchema *schemaOf(const onnx::NodeProto &node, int64_t opset) {
   if (opset > INT32_MAX)
@@ -90,4 +90,4 @@ std::optional<int64_t> inputOfSameType(const onnx::NodeProto &node, int64_t opse
   return std::nullopt;
 }
 
-} // namespace benday
+} // namespace benday::importing

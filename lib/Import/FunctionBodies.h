@@ -8,7 +8,7 @@ class FunctionProto;
 class NodeProto;
 } // namespace onnx
 
-namespace benday {
+namespace benday::importing {
 
 bool hasFunctionBody(const onnx::NodeProto &node, int64_t opset);
 
@@ -19,4 +19,4 @@ onnx::FunctionProto instantiateBody(const onnx::NodeProto &node, int64_t opset,
 /// An input of the node that the schema gives the same type as its output `index`.
 std::optional<int64_t> inputOfSameType(const onnx::NodeProto &node, int64_t opset, int64_t index);
 
-} // namespace benday
+} // namespace benday::importing

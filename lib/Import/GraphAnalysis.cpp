@@ -9,6 +9,8 @@
 
 namespace benday {
 
+using namespace importing;
+
 /// Calls `visit` on `node` and on every node of the graphs within it.
 static void walkNodes(const onnx::NodeProto &node,
                       llvm::function_ref<void(const onnx::NodeProto &)> visit) {
@@ -22,7 +24,7 @@ static bool copiesToWeight(const onnx::NodeProto &node) {
   return operatorName(node) == "ai.graphcore.CopyVarUpdate";
 }
 
-llvm::StringSet<> tensorsWrittenBy(const NodeList &nodes, bool isTraining) {
+llvm::StringSet<> importing::tensorsWrittenBy(const NodeList &nodes, bool isTraining) {
   llvm::StringSet<> written;
   for (const onnx::NodeProto *node : nodes) {
     auto write = [&](size_t input) {
@@ -65,8 +67,8 @@ static void walkReads(const onnx::NodeProto &node,
   });
 }
 
-llvm::StringMap<size_t> lastReadersAmong(ArrayRef<const onnx::NodeProto *> nodes,
-                                         ArrayRef<std::string> outputs) {
+llvm::StringMap<size_t> importing::lastReadersAmong(ArrayRef<const onnx::NodeProto *> nodes,
+                                                    ArrayRef<std::string> outputs) {
   llvm::StringMap<size_t> readers;
   for (size_t position : llvm::seq(nodes.size()))
     walkReads(*nodes[position], [&](llvm::StringRef name) { readers[name] = position; });
@@ -75,7 +77,7 @@ llvm::StringMap<size_t> lastReadersAmong(ArrayRef<const onnx::NodeProto *> nodes
   return readers;
 }
 
-NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors) {
+NodeList importing::nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> tensors) {
   llvm::StringSet<> needed(llvm::from_range, tensors);
   NodeList nodes;
   for (const onnx::NodeProto &node : llvm::reverse(graph.node())) {
@@ -92,21 +94,22 @@ NodeList nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::string> ten
   return nodes;
 }
 
-std::string operatorName(const onnx::NodeProto &node) {
+std::string importing::operatorName(const onnx::NodeProto &node) {
   return canonicalDomain(node.domain()).empty() ? node.op_type()
                                                 : node.domain() + "." + node.op_type();
 }
 
-int64_t opsetOf(const onnx::NodeProto &node, const ModelFile &model) {
-  return opsetOf(node, model.proto());
+int64_t importing::opsetOf(const onnx::NodeProto &node, const ModelFile &model) {
+  return benday::opsetOf(node, model.proto());
 }
 
-std::string nodeName(const onnx::NodeProto &node) {
+std::string importing::nodeName(const onnx::NodeProto &node) {
   auto output = llvm::find_if(node.output(), [](const std::string &name) { return !name.empty(); });
   return node.name().empty() && output != node.output().end() ? *output : node.name();
 }
 
-std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile &model) {
+std::vector<std::string> importing::unsupportedAmong(const NodeList &nodes,
+                                                     const ModelFile &model) {
   std::map<std::string, std::vector<std::string>> users;
   for (const onnx::NodeProto *outer : nodes)
     walkNodes(*outer, [&](const onnx::NodeProto &node) {
@@ -149,7 +152,8 @@ static void requireFit(const TensorInfo &declared, const Shape &given, const Mod
            " does not fit; give a shape that does, or export the model with that axis open");
 }
 
-std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options) {
+std::vector<TensorInfo> importing::resolveInputs(const ModelFile &model,
+                                                 const ImportOptions &options) {
   std::vector<TensorInfo> inputs = model.inputs();
   auto named = [&](const std::string &name) -> TensorInfo & {
     auto found = std::ranges::find(inputs, name, &TensorInfo::name);

@@ -10,7 +10,7 @@ class GraphProto;
 class NodeProto;
 } // namespace onnx
 
-namespace benday {
+namespace benday::importing {
 
 using NodeList = SmallVector<const onnx::NodeProto *>;
 
@@ -36,4 +36,4 @@ std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile
 /// The model's inputs less the constant ones, with every size known or `kExtent`.
 std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options);
 
-} // namespace benday
+} // namespace benday::importing

@@ -18,6 +18,8 @@
 
 namespace benday {
 
+using namespace importing;
+
 static std::vector<std::string> outputNames(const onnx::GraphProto &graph) {
   std::vector<std::string> names;
   for (const onnx::ValueInfoProto &output : graph.output())

@@ -13,7 +13,7 @@ class GraphProto;
 class NodeProto;
 } // namespace onnx
 
-namespace benday {
+namespace benday::importing {
 
 /// Walks a model's graphs, keeps track of names, and hands each node to its operator's entry.
 class GraphImporter {
@@ -92,4 +92,4 @@ private:
   int64_t importedNodes = 0;
 };
 
-} // namespace benday
+} // namespace benday::importing

@@ -4,7 +4,7 @@
 
 #include "benday/Dialect/Tensor.h"
 
-namespace benday {
+namespace benday::importing {
 
 struct Sequence {
   Tensors elements;
@@ -34,4 +34,4 @@ inline Tensors tensorsIn(ArrayRef<Item> items) {
   return tensors;
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 #include "benday/Import/Import.h"
 #include "benday/Support/Signature.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Value unwatched(Tensor tensor) {
   auto watch = tensor.value().getDefiningOp<WatchOp>();
@@ -68,4 +68,4 @@ void LastingState::commit() {
                              (generatorState + cast(iota(builder, 2), DType::UInt64)).value());
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -6,7 +6,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/MapVector.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// The initializers that nodes write, what a stream carries, and the generator of random numbers.
 class LastingState {
@@ -43,4 +43,4 @@ private:
   Tensor generatorState;
 };
 
-} // namespace benday
+} // namespace benday::importing

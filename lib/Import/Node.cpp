@@ -10,7 +10,7 @@
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/xxhash.h"
 
-namespace benday {
+namespace benday::importing {
 
 using onnx::AttributeProto;
 
@@ -313,4 +313,4 @@ void Node::requireAttributesSeen() const {
              "\" is not supported; export the model without it");
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -14,7 +14,7 @@ class GraphProto;
 class NodeProto;
 } // namespace onnx
 
-namespace benday {
+namespace benday::importing {
 
 class GraphImporter;
 class LastingState;
@@ -183,4 +183,4 @@ SmallVector<std::string> Node::attr(llvm::StringRef name);
 template <>
 Tensor Node::attr(llvm::StringRef name);
 
-} // namespace benday
+} // namespace benday::importing

@@ -6,6 +6,8 @@
 
 namespace benday {
 
+using namespace importing;
+
 const OperatorTable &OperatorTable::instance() {
   static const OperatorTable table = [] {
     OperatorTable ops;

@@ -2,7 +2,7 @@
 
 #include "Node.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// How each ONNX operator becomes ops of the dialect.
 class OperatorTable {
@@ -50,4 +50,4 @@ private:
   llvm::StringSet<> narrow;
 };
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 
 #include "llvm/IR/InlineAsm.h"
 
-namespace benday {
+namespace benday::object {
 
 /// The bits of XCR0 by which the operating system shows that it saves the registers of `target`.
 static uint32_t registersToSave(const Target &target, const llvm::Triple &triple) {
@@ -66,4 +66,4 @@ void requireCpu(FunctionWriter &writer, const Target &target) {
         registers);
 }
 
-} // namespace benday
+} // namespace benday::object

@@ -6,7 +6,7 @@
 
 #include "llvm/IR/InstIterator.h"
 
-namespace benday {
+namespace benday::object {
 
 /// The words of a context's header.
 constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2;
@@ -255,4 +255,4 @@ void addEntryPoints(llvm::Module &module, const ObjectRequest &request) {
   EntryBuilder(module, request).build();
 }
 
-} // namespace benday
+} // namespace benday::object

@@ -7,7 +7,7 @@ class GlobalVariable;
 class Module;
 } // namespace llvm
 
-namespace benday {
+namespace benday::object {
 
 class FunctionWriter;
 
@@ -36,4 +36,4 @@ void addTrainingInterface(llvm::Module &module, const Signature &signature);
 /// or in no C library.
 void expandMissingInstructions(llvm::Module &module, const Target &target);
 
-} // namespace benday
+} // namespace benday::object

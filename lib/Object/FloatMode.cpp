@@ -3,7 +3,7 @@
 #include "llvm/IR/IntrinsicsAArch64.h"
 #include "llvm/IR/IntrinsicsX86.h"
 
-namespace benday {
+namespace benday::object {
 
 static bool isAArch64(const FunctionWriter &writer) {
   return writer.module.getTargetTriple().isAArch64();
@@ -44,4 +44,4 @@ llvm::Value *enterFloatMode(FunctionWriter &writer) {
   return before;
 }
 
-} // namespace benday
+} // namespace benday::object

@@ -3,7 +3,7 @@
 
 #include "FunctionWriter.h"
 
-namespace benday {
+namespace benday::object {
 
 llvm::Value *readFloatMode(FunctionWriter &writer);
 void writeFloatMode(FunctionWriter &writer, llvm::Value *mode);
@@ -15,4 +15,4 @@ void writeFloatMode(FunctionWriter &writer, llvm::Value *mode);
 /// denormal, and make silence many times slower than signal.
 llvm::Value *enterFloatMode(FunctionWriter &writer);
 
-} // namespace benday
+} // namespace benday::object

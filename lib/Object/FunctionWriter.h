@@ -5,7 +5,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 
-namespace benday {
+namespace benday::object {
 
 /// Writes the small functions around the kernels, in LLVM IR.
 class FunctionWriter : public llvm::IRBuilder<> {
@@ -69,4 +69,4 @@ public:
   llvm::Type *none;
 };
 
-} // namespace benday
+} // namespace benday::object

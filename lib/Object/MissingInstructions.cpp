@@ -8,7 +8,7 @@
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Module.h"
 
-namespace benday {
+namespace benday::object {
 
 namespace {
 
@@ -110,4 +110,4 @@ void expandMissingInstructions(llvm::Module &module, const Target &target) {
     expandAll(expandConversion);
 }
 
-} // namespace benday
+} // namespace benday::object

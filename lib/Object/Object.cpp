@@ -12,6 +12,8 @@
 
 namespace benday {
 
+using namespace object;
+
 constexpr std::string_view kTask = "generating code";
 
 namespace {

@@ -3,7 +3,7 @@
 
 #include "benday/Object/SavedLayout.h"
 
-namespace benday {
+namespace benday::object {
 
 namespace {
 
@@ -131,4 +131,4 @@ void addTrainingInterface(llvm::Module &module, const Signature &signature) {
   writer.buildLoad();
 }
 
-} // namespace benday
+} // namespace benday::object

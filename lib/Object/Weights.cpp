@@ -8,7 +8,7 @@
 
 #include "llvm/Object/ObjectFile.h"
 
-namespace benday {
+namespace benday::object {
 
 /// Linkers put such a section out of the way of the code, which reaches it by 64-bit offsets.
 constexpr llvm::StringLiteral kLargeSectionPrefix = ".lrodata.";
@@ -57,4 +57,4 @@ void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &requ
   }
 }
 
-} // namespace benday
+} // namespace benday::object

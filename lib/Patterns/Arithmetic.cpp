@@ -4,6 +4,8 @@
 
 namespace benday {
 
+using namespace patterns;
+
 #define GEN_PASS_DEF_EXPANDCASTPASS
 #define GEN_PASS_DEF_NEGATIVEONESCALEPASS
 #define GEN_PASS_DEF_PADSUMPASS

@@ -4,6 +4,8 @@
 
 namespace benday {
 
+using namespace patterns;
+
 #define GEN_PASS_DEF_OPTOIDENTITYPASS
 #define GEN_PASS_DEF_POSTNREPLPASS
 #define GEN_PASS_DEF_PREUNIREPLPASS

@@ -5,7 +5,7 @@
 
 #include "mlir/Transforms/WalkPatternRewriteDriver.h"
 
-namespace benday {
+namespace benday::patterns {
 
 /// Tries `rewrites`, each a function of an op and a rewriter, once on every op in order.
 template <typename... Rewrites>
@@ -37,4 +37,4 @@ inline Value factorBeside(MulOp op, int64_t number) {
   return isSplatOf(op.getLhs(), number) ? op.getRhs() : nullptr;
 }
 
-} // namespace benday
+} // namespace benday::patterns

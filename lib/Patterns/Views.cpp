@@ -4,6 +4,8 @@
 
 namespace benday {
 
+using namespace patterns;
+
 #define GEN_PASS_DEF_SLICE2SLICESUBSAMPLEPASS
 #define GEN_PASS_DEF_TRANSPOSETORESHAPEPASS
 #define GEN_PASS_DEF_VIEWSIMPLIFYPASS

@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-namespace benday {
+namespace benday::planning {
 namespace {
 
 /// The bytes that are taken, in a segment tree over time, so that placing a buffer does not visit
@@ -106,4 +106,4 @@ std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes) {
   return most;
 }
 
-} // namespace benday
+} // namespace benday::planning

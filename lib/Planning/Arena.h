@@ -5,7 +5,7 @@
 #include <limits>
 #include <span>
 
-namespace benday {
+namespace benday::planning {
 
 /// A buffer that is alive from the moment `first` to the moment `last`; at first, never.
 struct Lifetime {
@@ -21,4 +21,4 @@ std::int64_t assignOffsets(std::span<Lifetime> lifetimes);
 /// The most bytes that are alive at once, which no arena can be smaller than.
 std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes);
 
-} // namespace benday
+} // namespace benday::planning

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::planning {
 
 /// Bounds the search, so that it stays linear in the number of kernels.
 constexpr size_t kMostBandedKernels = 12;
@@ -195,4 +195,4 @@ void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t cou
   llvm::for_each(access.strides, shorten);
 }
 
-} // namespace benday
+} // namespace benday::planning

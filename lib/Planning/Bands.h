@@ -6,7 +6,7 @@
 
 #include "benday/Target/Target.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// How consecutive kernels are cut into bands. No band touches memory that another one writes.
 struct Banding {
@@ -26,4 +26,4 @@ Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const
 /// Makes `access` one of a buffer that holds a single band, of the `count` along `axis`.
 void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count);
 
-} // namespace benday
+} // namespace benday::planning

@@ -4,7 +4,7 @@
 
 #include "llvm/ADT/StringRef.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// The name of a weight, whose data the driver supplies.
 inline constexpr llvm::StringLiteral kWeightAttr = "benday.weight";
@@ -18,4 +18,4 @@ inline constexpr llvm::StringLiteral kCarriedAttr = "benday.carried";
 /// In bytes: within the context for a state, and within the constants for any other global.
 inline constexpr llvm::StringLiteral kOffsetAttr = "benday.offset";
 
-} // namespace benday
+} // namespace benday::planning

@@ -2,7 +2,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday {
+namespace benday::planning {
 
 Kernel Kernel::copying(const View &from, const View &to, int64_t bound) {
   Kernel kernel;
@@ -119,4 +119,4 @@ void Kernel::followOutput() {
   mergeAxes(/*reducing=*/false);
 }
 
-} // namespace benday
+} // namespace benday::planning

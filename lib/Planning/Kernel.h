@@ -4,7 +4,7 @@
 
 #include "benday/Planning/Plan.h"
 
-namespace benday {
+namespace benday::planning {
 
 struct Axis {
   /// At the bound of the run-time extent.
@@ -86,4 +86,4 @@ struct Kernel {
   void followOutput();
 };
 
-} // namespace benday
+} // namespace benday::planning

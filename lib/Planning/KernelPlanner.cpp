@@ -8,7 +8,7 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-namespace benday {
+namespace benday::planning {
 
 static Access accessOf(Access::Role role, Value value, const View &view) {
   return {.role = role, .value = value, .view = view, .strides = view.strides};
@@ -193,4 +193,4 @@ void KernelPlanner::scatter(ScatterOp op, const View &result, Lookup lookup) {
   outlineAndCall(kernel, program);
 }
 
-} // namespace benday
+} // namespace benday::planning

@@ -6,7 +6,7 @@
 
 #include "benday/Target/Target.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Turns work on views into calls of scheduled kernels.
 class KernelPlanner {
@@ -37,4 +37,4 @@ private:
   KernelQueue queue;
 };
 
-} // namespace benday
+} // namespace benday::planning

@@ -2,7 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-namespace benday {
+namespace benday::planning {
 
 void KernelQueue::add(Kernel kernel) {
   if (kernel.isEmpty())
@@ -97,4 +97,4 @@ void KernelQueue::narrowToBand(size_t first, const Banding &banding, Value band)
   }
 }
 
-} // namespace benday
+} // namespace benday::planning

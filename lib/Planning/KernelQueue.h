@@ -3,7 +3,7 @@
 #include "Bands.h"
 #include "Scheduler.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Holds back the kernels of `@run` that are in no loop or branch. Which of them to cut into bands
 /// depends on every reader of their results, so it is known only at the end.
@@ -33,4 +33,4 @@ private:
   llvm::DenseMap<Value, std::pair<size_t, size_t>> users;
 };
 
-} // namespace benday
+} // namespace benday::planning

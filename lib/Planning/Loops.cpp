@@ -1,6 +1,6 @@
 #include "Loops.h"
 
-namespace benday {
+namespace benday::planning {
 
 using llvm::divideCeilSigned;
 using Role = Access::Role;
@@ -163,4 +163,4 @@ void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
   }
 }
 
-} // namespace benday
+} // namespace benday::planning

@@ -3,7 +3,7 @@
 
 #include "Tiling.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Makes `tiling` the kernel's schedule, and nests the parallel loops to suit the cache.
 void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit);
@@ -23,4 +23,4 @@ void alternatePanels(Kernel &kernel, const VectorUnit &unit);
 /// Divides an axis among threads, if each gets enough work to pay for waking it.
 void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads);
 
-} // namespace benday
+} // namespace benday::planning

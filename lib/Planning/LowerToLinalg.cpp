@@ -16,6 +16,8 @@
 
 namespace benday {
 
+using namespace planning;
+
 #define GEN_PASS_DEF_LOWERTOLINALGPASS
 #include "benday/Planning/Passes.h.inc"
 

@@ -8,7 +8,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
-namespace benday {
+namespace benday::planning {
 
 namespace arith = mlir::arith;
 namespace func = mlir::func;
@@ -365,4 +365,4 @@ void outlineAndCall(const Kernel &kernel, Program &program) {
   Outliner(kernel, program).run();
 }
 
-} // namespace benday
+} // namespace benday::planning

@@ -3,9 +3,9 @@
 #include "Kernel.h"
 #include "Program.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Writes a scheduled kernel as a function of linalg ops, and calls it.
 void outlineAndCall(const Kernel &kernel, Program &program);
 
-} // namespace benday
+} // namespace benday::planning

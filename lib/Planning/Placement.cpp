@@ -1,6 +1,6 @@
 #include "Placement.h"
 
-namespace benday {
+namespace benday::planning {
 
 void Placement::wish(Value value, const View &place, mlir::Block *block) {
   Operation *op = value.getDefiningOp();
@@ -87,4 +87,4 @@ View Placement::homeOf(Value value, IntsRef order) {
   return homes[value] = *home;
 }
 
-} // namespace benday
+} // namespace benday::planning

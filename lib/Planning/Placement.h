@@ -3,7 +3,7 @@
 #include "Program.h"
 #include "benday/Fusion/Constness.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Decides where a value is written when it is computed.
 ///
@@ -39,4 +39,4 @@ private:
   llvm::DenseMap<Value, View> homes;
 };
 
-} // namespace benday
+} // namespace benday::planning

@@ -9,6 +9,8 @@
 
 namespace benday {
 
+using namespace planning;
+
 constexpr llvm::StringLiteral kTileAttr = "benday.tile";
 constexpr auto kScheduleFields =
     std::to_array<std::pair<llvm::StringLiteral, int64_t Schedule::*>>({

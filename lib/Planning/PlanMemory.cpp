@@ -12,6 +12,8 @@
 
 namespace benday {
 
+using namespace planning;
+
 #define GEN_PASS_DEF_PLANMEMORYPASS
 #include "benday/Planning/Passes.h.inc"
 

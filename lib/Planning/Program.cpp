@@ -10,7 +10,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-namespace benday {
+namespace benday::planning {
 
 namespace arith = mlir::arith;
 namespace func = mlir::func;
@@ -240,4 +240,4 @@ void Program::numberMarkedCalls() {
     });
 }
 
-} // namespace benday
+} // namespace benday::planning

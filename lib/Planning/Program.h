@@ -7,7 +7,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/Support/SaveAndRestore.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// The module under construction: `@run`, `@prepare`, their buffers and their kernels.
 class Program {
@@ -92,4 +92,4 @@ private:
   llvm::StringMap<mlir::func::FuncOp> kernelsByText;
 };
 
-} // namespace benday
+} // namespace benday::planning

@@ -7,7 +7,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-namespace benday {
+namespace benday::planning {
 
 namespace arith = mlir::arith;
 
@@ -215,4 +215,4 @@ SmallVector<View> lowerScan(ScanOp op, const ScanViews &views, Program &program,
   return views.lengths ? lowering.lowerRagged() : lowering.lowerPlain();
 }
 
-} // namespace benday
+} // namespace benday::planning

@@ -3,7 +3,7 @@
 
 #include "KernelPlanner.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Where the operands of a scan are, and where its outputs go.
 struct ScanViews {
@@ -21,4 +21,4 @@ using StepLowering = llvm::function_ref<void(ArrayRef<View> arguments, ArrayRef<
 SmallVector<View> lowerScan(ScanOp op, const ScanViews &views, Program &program,
                             KernelPlanner &planner, StepLowering lowerStep);
 
-} // namespace benday
+} // namespace benday::planning

@@ -3,7 +3,7 @@
 #include "Loops.h"
 #include "Outline.h"
 
-namespace benday {
+namespace benday::planning {
 
 void Scheduler::call(Kernel kernel) {
   // What runs only once is left as plain loops, which are the quickest to compile.
@@ -100,4 +100,4 @@ void Scheduler::pack(Kernel &kernel, ArrayRef<Access *> terms) {
   }
 }
 
-} // namespace benday
+} // namespace benday::planning

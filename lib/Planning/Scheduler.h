@@ -5,7 +5,7 @@
 
 #include "benday/Target/Target.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// Tiles a kernel, packs its operands, and calls it at the program's current place.
 class Scheduler {
@@ -24,4 +24,4 @@ private:
   int64_t threads;
 };
 
-} // namespace benday
+} // namespace benday::planning

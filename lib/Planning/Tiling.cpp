@@ -1,6 +1,6 @@
 #include "Tiling.h"
 
-namespace benday {
+namespace benday::planning {
 
 using llvm::divideCeilSigned;
 using Role = Access::Role;
@@ -288,4 +288,4 @@ Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
   return best;
 }
 
-} // namespace benday
+} // namespace benday::planning

@@ -6,7 +6,7 @@
 
 #include "benday/Target/Target.h"
 
-namespace benday {
+namespace benday::planning {
 
 // The cores that matter have two ports each for loads and for arithmetic, and an FMA takes four
 // cycles. So eight accumulators keep them busy.
@@ -33,4 +33,4 @@ struct Tiling {
 /// The cheapest tiling. It keeps `kernel.schedule.lanes` if that is set.
 Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit);
 
-} // namespace benday
+} // namespace benday::planning

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
-namespace benday {
+namespace benday::planning {
 
 Ints atBound(IntsRef shape, int64_t bound) {
   return llvm::map_to_vector(shape, [&](int64_t size) { return size == kExtent ? bound : size; });
@@ -114,4 +114,4 @@ std::optional<View> View::undo(Operation *op, int64_t bound) const {
   return reshaped(shapeOf(op->getOperand(0)), bound);
 }
 
-} // namespace benday
+} // namespace benday::planning

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
-namespace benday {
+namespace benday::planning {
 
 /// A run of bytes: an argument or a scratch allocation of `@run`, or else a global.
 struct Buffer {
@@ -65,4 +65,4 @@ Ints atBound(IntsRef shape, int64_t bound);
 Ints denseStrides(IntsRef shape, int64_t bound, IntsRef order = {});
 int64_t bytesOf(mlir::Type element);
 
-} // namespace benday
+} // namespace benday::planning

@@ -14,6 +14,8 @@
 
 namespace benday {
 
+using namespace session;
+
 static std::vector<Port> toPorts(const std::vector<TensorInfo> &tensors) {
   std::vector<Port> ports;
   for (const TensorInfo &tensor : tensors)

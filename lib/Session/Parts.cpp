@@ -8,7 +8,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/xxhash.h"
 
-namespace benday {
+namespace benday::session {
 
 static std::string bytesIn(const Array &array) {
   return {reinterpret_cast<const char *>(array.bytes.data()), array.bytes.size()};
@@ -262,4 +262,4 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments, Draw draw,
   }
 }
 
-} // namespace benday
+} // namespace benday::session

@@ -5,7 +5,7 @@
 
 #include <map>
 
-namespace benday {
+namespace benday::session {
 
 /// A model that is compiled in parts. Each part ends with a value that decides shapes, such as the
 /// count of a NonZero, and that value chooses the next part.
@@ -68,4 +68,4 @@ private:
   std::shared_ptr<Memory> memory = std::make_shared<Memory>();
 };
 
-} // namespace benday
+} // namespace benday::session

@@ -11,7 +11,7 @@
 
 #include <cstring>
 
-namespace benday {
+namespace benday::storage {
 
 namespace {
 
@@ -196,4 +196,4 @@ CompiledObject unarchiveObject(std::string_view bytes) {
 }
 Recipe unarchiveRecipe(std::string_view bytes) { return readArchive<Recipe>(bytes); }
 
-} // namespace benday
+} // namespace benday::storage

@@ -3,7 +3,7 @@
 
 #include "benday/Driver/Compiler.h"
 
-namespace benday {
+namespace benday::storage {
 
 /// All that a `Model` is made from.
 struct Recipe {
@@ -20,4 +20,4 @@ std::string archive(const Recipe &recipe);
 CompiledObject unarchiveObject(std::string_view bytes);
 Recipe unarchiveRecipe(std::string_view bytes);
 
-} // namespace benday
+} // namespace benday::storage

@@ -21,6 +21,8 @@
 
 namespace benday {
 
+using namespace storage;
+
 constexpr llvm::StringLiteral kEntrySuffix = ".benday";
 constexpr std::uint64_t kDefaultCacheBytes = std::uint64_t{1} << 30;
 /// Each new entry has the folder listed, which must stay quick beside a compile.

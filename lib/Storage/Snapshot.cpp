@@ -5,6 +5,8 @@
 
 namespace benday {
 
+using namespace storage;
+
 constexpr std::string_view kSnapshotHeading = "benday model, format 1\n";
 
 std::string snapshotOf(const ModelFile &file, const CompileOptions &options) {

@@ -7,7 +7,9 @@
 
 namespace benday {
 
+namespace driver {
 struct CompanionGraph;
+} // namespace driver
 
 /// A context in which the pipeline can run.
 std::unique_ptr<mlir::MLIRContext> createContext();
@@ -22,7 +24,7 @@ void fuse(mlir::ModuleOp module, const CompileOptions &options);
 /// Lowers `module` in place. Gives the text of `stage`, or without one an object file.
 CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
                            const CompileOptions &options, std::optional<Stage> stage = {},
-                           const CompanionGraph *companion = nullptr);
+                           const driver::CompanionGraph *companion = nullptr);
 
 /// The result of a module whose function has no arguments, by compiling and running it here.
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights);

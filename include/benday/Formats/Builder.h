@@ -10,7 +10,9 @@ namespace benday {
 namespace popart {
 class Builder;
 } // namespace popart
+namespace formats {
 class GraphDraft;
+} // namespace formats
 
 /// A request for one node.
 struct NodeSpec {
@@ -91,13 +93,13 @@ private:
   /// An operator as it was asked for, from which its nodes can be written again.
   struct Request;
 
-  explicit Builder(std::shared_ptr<GraphDraft> draft);
+  explicit Builder(std::shared_ptr<formats::GraphDraft> draft);
   std::string freshId(const std::string &name) const;
   void write(Request &request);
   std::vector<Request>::iterator findRequest(const std::set<std::string> &outputs);
   void rewriteFrom(std::vector<Request>::iterator first);
 
-  std::shared_ptr<GraphDraft> draft;
+  std::shared_ptr<formats::GraphDraft> draft;
   std::vector<Request> requests;
   std::vector<std::string> scopes;
 };

@@ -13,8 +13,10 @@ class TensorProto;
 
 namespace benday {
 
+namespace formats {
 class UnshapedModel;
 struct TranslatedModel;
+} // namespace formats
 
 /// A network as an ONNX model, whichever format it came in. Copies share the model.
 class ModelFile {
@@ -90,8 +92,8 @@ public:
 
 private:
   ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label);
-  ModelFile(TranslatedModel translated, std::string label);
-  ModelFile(std::shared_ptr<const UnshapedModel> layers, std::string label);
+  ModelFile(formats::TranslatedModel translated, std::string label);
+  ModelFile(std::shared_ptr<const formats::UnshapedModel> layers, std::string label);
 
   std::string fileLabel;
   std::string sourceDigest;
@@ -101,7 +103,7 @@ private:
   std::shared_ptr<const onnx::ModelProto> model;
   /// Of a model that came in another format: the data of its external tensors.
   std::shared_ptr<const std::map<std::string, Array>> weights;
-  std::shared_ptr<const UnshapedModel> unshaped;
+  std::shared_ptr<const formats::UnshapedModel> unshaped;
 };
 
 } // namespace benday

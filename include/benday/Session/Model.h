@@ -7,7 +7,9 @@
 
 namespace benday {
 
+namespace session {
 class Parts;
+} // namespace session
 
 /// An input or output of a model, as far as it is known before a call.
 struct Port {
@@ -83,7 +85,7 @@ private:
   std::size_t graphInputs = 0;
   const Variant *only = nullptr;
   /// Null where state or gradients rule parts out.
-  std::shared_ptr<Parts> parts;
+  std::shared_ptr<session::Parts> parts;
   mutable std::atomic<bool> isInParts = false;
   mutable std::atomic<std::uint64_t> draws = 0;
 

@@ -10,6 +10,8 @@
 
 namespace benday::popart {
 
+using namespace formats;
+
 struct Builder::Request {
   onnx::NodeProto node;
   /// A node of a model that is being extended already means what ONNX says.

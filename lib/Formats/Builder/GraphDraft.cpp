@@ -7,7 +7,7 @@
 #include "onnx/defs/attr_proto_util.h"
 #include "onnx/shape_inference/implementation.h"
 
-namespace benday {
+namespace benday::formats {
 
 /// Values that decide shapes are short. Longer ones are kept out of ONNX's inference.
 constexpr std::int64_t kMaxShapeOperand = 64;
@@ -299,4 +299,4 @@ GraphDraft::Types GraphDraft::infer(const onnx::NodeProto &node) {
   }
 }
 
-} // namespace benday
+} // namespace benday::formats

@@ -8,7 +8,7 @@
 
 #include <unordered_map>
 
-namespace benday {
+namespace benday::formats {
 
 /// A graph that is being written, with what is known of its tensors and of those around it.
 class GraphDraft {
@@ -82,4 +82,4 @@ private:
 /// Adds `node` with the meaning that PopART gives it, in as many standard nodes as that takes.
 void addPopartNode(GraphDraft &draft, onnx::NodeProto node);
 
-} // namespace benday
+} // namespace benday::formats

@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::formats {
 namespace {
 
 using Id = std::string;
@@ -298,4 +298,4 @@ void addPopartNode(GraphDraft &draft, onnx::NodeProto node) {
     draft.addNode(node);
 }
 
-} // namespace benday
+} // namespace benday::formats

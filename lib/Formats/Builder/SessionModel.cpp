@@ -7,6 +7,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 std::map<std::string, Array> initializersOf(const ModelFile &file) {
   std::map<std::string, Array> arrays;
   for (const onnx::TensorProto &tensor : file.proto().graph().initializer())

@@ -9,6 +9,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 using Nodes = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
 static onnx::NodeProto identity(const std::string &input, const std::string &output,

@@ -2,7 +2,7 @@
 
 #include "../GraphWriter.h"
 
-namespace benday {
+namespace benday::formats {
 
 namespace {
 
@@ -126,4 +126,4 @@ std::vector<std::string> RecurrentScan::write(GraphWriter &graph) const {
   return results;
 }
 
-} // namespace benday
+} // namespace benday::formats

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace benday {
+namespace benday::formats {
 
 class GraphWriter;
 
@@ -34,4 +34,4 @@ struct RecurrentScan {
   std::vector<std::string> write(GraphWriter &graph) const;
 };
 
-} // namespace benday
+} // namespace benday::formats

@@ -11,6 +11,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 constexpr std::string_view kOwnDomain = "ai.benday";
 /// The first in which Unsqueeze takes its axes as an input.
 constexpr int kLeastOpsetForExpansion = 13;

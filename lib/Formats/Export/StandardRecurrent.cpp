@@ -5,7 +5,7 @@
 
 #include "llvm/ADT/StringRef.h"
 
-namespace benday {
+namespace benday::formats {
 
 namespace {
 
@@ -209,4 +209,4 @@ void writeStandardRecurrent(GraphWriter &graph, const onnx::NodeProto &node) {
   RecurrentExpansion(graph, node).write();
 }
 
-} // namespace benday
+} // namespace benday::formats

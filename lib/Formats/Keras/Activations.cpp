@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static Attributes alpha(double value) { return {{"alpha", static_cast<float>(value)}}; }
 static Tensor relu(const Tensor &x) { return map("Relu", {x}); }
@@ -180,4 +180,4 @@ void addActivationLayers(LayerTable &layers) {
              [](Call &call) { return above(call, call.input(), call.number("theta", 1)); });
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -11,7 +11,7 @@
 #include <nlohmann/json.hpp>
 #include <zip.h>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 namespace {
 
@@ -164,4 +164,4 @@ StoredModel readArchivedModel(std::string bytes) {
   return model;
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static bool isTensorFlow(Call &call) { return call.version().major < 3; }
 static Tensors twoOperands(Call &call) { return operands(call, {{"x2", "y", "b"}}); }
@@ -263,4 +263,4 @@ void addArithmeticOperations(LayerTable &layers) {
   addOperation(layers, "Cast", convert, Masks::SetByLayer);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static Weights attentionWeights(Options &options) {
   Weights weights;
@@ -129,4 +129,4 @@ void addAttentionLayers(LayerTable &layers) {
   layers.add("MultiHeadAttention", Masks::SetByLayer, multiHeadAttention, attentionWeights);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

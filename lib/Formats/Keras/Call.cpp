@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// Models that call each other twice at each level unfold to any size.
 constexpr std::int64_t kMaxCalls = 200'000;
@@ -206,4 +206,4 @@ std::function<Weights(Options &)> weightsWithBias(const std::vector<std::string>
   };
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

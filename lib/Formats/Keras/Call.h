@@ -2,7 +2,7 @@
 
 #include "Layer.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// What a layer is called with: a tensor, a list of arguments, or a literal.
 struct Argument {
@@ -98,4 +98,4 @@ inline double hardSigmoidSlope(const Version &version) { return version.major < 
 /// A "kernel" and the like, and then a "bias" unless the layer has none.
 std::function<Weights(Options &)> weightsWithBias(const std::vector<std::string> &roles);
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

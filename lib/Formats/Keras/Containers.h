@@ -3,7 +3,7 @@
 
 #include "Layer.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 struct StoredModel {
   Version version;
@@ -21,4 +21,4 @@ StoredModel readHdf5Model(std::string_view bytes);
 /// A .keras file.
 StoredModel readArchivedModel(std::string bytes);
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -2,7 +2,7 @@
 
 #include "Call.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// Keras adds a low-rank update to the weights as it saves a .keras file, and not otherwise. An .h5
 /// file then has more weights than expected, which is refused.
@@ -71,4 +71,4 @@ void addCoreLayers(LayerTable &layers) {
     layers.add(name, Masks::SetByLayer, augmentation);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -12,7 +12,7 @@
 
 #include <ranges>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 constexpr const char *kConstantMark = "_CONSTANT_VALUE";
 
@@ -256,4 +256,4 @@ Tensors translateFunctional(Call &call) {
   return FunctionalGraph(call).run(inputs);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -2,7 +2,7 @@
 
 #include "Call.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// A result of a call of a layer, as a functional model's config names it.
 struct Reference {
@@ -19,4 +19,4 @@ Tensors translateFunctional(Call &call);
 /// Lets a user ask for the result of a layer of the outermost model by the layer's name.
 void publishResult(Call &model, const Layer &layer, const Tensor &result);
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

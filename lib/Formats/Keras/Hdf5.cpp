@@ -11,7 +11,7 @@
 #include <cstring>
 #include <utility>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// Deflate cannot shrink data by more than this.
 constexpr std::size_t kMaxCompression = 1032;
@@ -159,4 +159,4 @@ Array Hdf5File::floats(const std::string &path) {
   return {DType::Float32, std::move(shape), std::as_bytes(std::span(*values)), values};
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// An HDF5 file in memory. Nothing outside it is opened: links to other files, external storage
 /// and filter plug-ins are refused. Paths are relative to the root, and "" is the root itself.
@@ -38,4 +38,4 @@ private:
   std::size_t unreadBytes;
 };
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -9,7 +9,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// A list that is too long for one attribute continues in NAME0, NAME1 and so on.
 static std::vector<std::string> chunkedList(const Hdf5File &file, const std::string &group,
@@ -115,4 +115,4 @@ StoredModel readHdf5Model(std::string_view bytes) {
   return model;
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 using Renamings = std::map<std::string, std::string>;
 
@@ -87,4 +87,4 @@ void upgradeKeras1Layer(std::string &className, Json &config) {
     config.erase(key);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 const LayerKind *LayerTable::find(const std::string &className) {
   static const LayerTable table = [] {
@@ -189,4 +189,4 @@ Layer parseModel(Json &model, const Version &version) {
   return layer;
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 #include <functional>
 #include <map>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// The Keras that wrote a file. A few layers compute something else in each.
 struct Version {
@@ -107,4 +107,4 @@ void upgradeTensorFlowLayer(std::string &className, Json &config);
 
 bool isBuiltInActivation(const std::string &name);
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// The inputs in one type. A layer computes floats in float32.
 static Tensors commonInputs(Call &call) {
@@ -143,4 +143,4 @@ void addMergingLayers(LayerTable &layers) {
   layers.add("Dot", Masks::Dropped, dot);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

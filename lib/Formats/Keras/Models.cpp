@@ -8,7 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static std::optional<TensorInfo> inputDeclaredBy(const Layer &layer, const std::string &shapeKey) {
   Options options(*layer.config);
@@ -150,4 +150,4 @@ void addModels(LayerTable &layers) {
   layers.add("TimeDistributed", Masks::SetByLayer, timeDistributed);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -2,7 +2,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static Shape sizesAlong(const Tensor &x, const Ints &axes) {
   Shape sizes;
@@ -157,4 +157,4 @@ void addNormalizationLayers(LayerTable &layers) {
   });
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 Tensors leadingOperands(Call &call) {
   Tensors all = call.tensors(0, {"x", "x1", "xs", "inputs", "condition"});
@@ -41,4 +41,4 @@ void addOperations(LayerTable &layers) {
   addShapingOperations(layers);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

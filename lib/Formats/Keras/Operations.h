@@ -5,7 +5,7 @@
 #include "Call.h"
 #include "Types.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 using Operation = std::function<Tensor(Call &)>;
 using Keys = std::initializer_list<const char *>;
@@ -21,4 +21,4 @@ Tensors leadingOperands(Call &call);
 Tensors operands(Call &call, std::initializer_list<Keys> others = {});
 inline Tensor operand(Call &call) { return operands(call).front(); }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -7,7 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// Configs are walked by recursion. Each nested model takes four levels.
 constexpr int kMaxJsonDepth = 256;
@@ -212,4 +212,4 @@ void Options::refuseUnread() {
         refuseValue(key);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

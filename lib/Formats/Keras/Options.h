@@ -4,7 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 using Json = nlohmann::json;
 
@@ -52,4 +52,4 @@ private:
   std::set<std::string> read;
 };
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -7,13 +7,12 @@
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringRef.h"
 
 #include <nlohmann/json.hpp>
 
-#include "llvm/ADT/STLExtras.h"
-
-namespace benday::keras {
+namespace benday::formats::keras {
 
 Version parseVersion(const std::string &number, const std::string &backend) {
   Version version{.isTheano = backend == "theano"};
@@ -102,4 +101,4 @@ static std::optional<Reading> readIfKeras(const std::string &path, std::string_v
 
 Reader reader() { return {.format = "keras", .read = readIfKeras}; }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -2,9 +2,9 @@
 
 #include "../Readers.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// Translates an .h5 or .keras file. Which of the two it is follows from its contents.
 Reader reader();
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -4,7 +4,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static std::size_t stateCount(const Layer &cell) {
   std::string type = cellType(cell.className);
@@ -175,4 +175,4 @@ void addRecurrentLayers(LayerTable &layers) {
   layers.add("Bidirectional", Masks::SetByLayer, bidirectional);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 #include "../GraphWriter.h"
 #include "benday/Support/Error.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 std::string cellType(const std::string &className) {
   for (const char *type : {"LSTM", "GRU", "SimpleRNN"})
@@ -209,4 +209,4 @@ Tensors runCell(Call &cell, const CellRun &run) {
   return results;
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

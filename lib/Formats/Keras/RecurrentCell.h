@@ -2,7 +2,7 @@
 
 #include "Call.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 /// How a recurrent layer runs its cell.
 struct CellRun {
@@ -25,4 +25,4 @@ Weights cellWeights(const std::string &className, Options &options);
 /// place of its input, and then the last states.
 Tensors runCell(Call &cell, const CellRun &run);
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -4,7 +4,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static Ints spatialAxes(Call &call, const Tensor &x, std::int64_t rank) {
   requireRank(x, rank + 2, rank + 2);
@@ -120,4 +120,4 @@ void addShapingLayers(LayerTable &layers) {
                  [=](Call &call) { return layer(call, rank); });
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

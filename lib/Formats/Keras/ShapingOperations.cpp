@@ -10,7 +10,7 @@
 
 #include <numeric>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static Tensors promoted(const Tensors &tensors) { return castAll(tensors, jointType(tensors)); }
 
@@ -139,4 +139,4 @@ void addShapingOperations(LayerTable &layers) {
   addOperation(layers, "ZerosLike", [](Call &call) { return filledLike(call, 0); });
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

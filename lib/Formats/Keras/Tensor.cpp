@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 Ints axisRange(std::int64_t begin, std::int64_t end) {
   Ints axes(std::max<std::int64_t>(end - begin, 0));
@@ -239,4 +239,4 @@ Tensor pad(const Tensor &x, const Ints &axes, const Ints &margins) {
   return result;
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

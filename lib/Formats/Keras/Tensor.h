@@ -7,12 +7,12 @@
 
 #include <algorithm>
 
-namespace benday {
+namespace benday::formats {
 class GraphWriter;
 using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
-} // namespace benday
+} // namespace benday::formats
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 using Ints = std::vector<std::int64_t>;
 
@@ -114,4 +114,4 @@ Tensor pick(const Tensor &x, std::int64_t axis, std::int64_t index);
 /// Adds zeros. `margins` has the counts before and after each of the `axes`.
 Tensor pad(const Tensor &x, const Ints &axes, const Ints &margins);
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -11,7 +11,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 using Names = std::map<std::string, std::string>;
 
@@ -115,4 +115,4 @@ void upgradeTensorFlowLayer(std::string &className, Json &config) {
   className = operationOf(config.at("function"));
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 Tensor transpose(const Tensor &x, const Ints &permutation) {
   if (x.axes(permutation) != axisRange(0, x.rank()))
@@ -107,4 +107,4 @@ Tensor fullLike(const Tensor &x, double value, DType dtype) {
   return node("Expand", {scalar(*x.graph, value, dtype), sizesOf(x, 0, x.rank())}, x.shape);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

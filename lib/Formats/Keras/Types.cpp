@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 DType dtypeNamed(const std::string &name) {
   auto info = std::ranges::find(allDTypes(), name, &DTypeInfo::name);
@@ -68,4 +68,4 @@ Tensors workingCopies(const Tensors &tensors, DType dtype) {
   return castAll(tensors, infoOf(dtype).bytes < 4 ? DType::Int32 : dtype);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -3,7 +3,7 @@
 
 #include "Options.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 DType dtypeNamed(const std::string &name);
 
@@ -26,4 +26,4 @@ Tensor computeAs(DType dtype, const Tensors &tensors, const Formula &formula) {
   return cast(formula(workingCopies(tensors, dtype)), dtype);
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

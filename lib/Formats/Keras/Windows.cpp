@@ -4,7 +4,7 @@
 
 #include "benday/Support/Error.h"
 
-namespace benday::keras {
+namespace benday::formats::keras {
 
 static Tensor channelsFirst(Call &call, std::int64_t rank) {
   Tensor x = call.input();
@@ -219,4 +219,4 @@ void addWindowLayers(LayerTable &layers) {
   }
 }
 
-} // namespace benday::keras
+} // namespace benday::formats::keras

@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static UnaryFormula plain(const char *type, const Attributes &attributes = {}) {
   return [=](Graph &g, const Blob &x) { return g.apply(type, {x}, attributes); };
@@ -86,4 +86,4 @@ void addActivationLayers(LayerTable &layers) {
   layers["Softmax"] = softmax;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

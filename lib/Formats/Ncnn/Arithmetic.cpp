@@ -6,7 +6,7 @@
 #include <numbers>
 #include <numeric>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 using BinaryFormula = std::function<Blob(Graph &, const Blob &, const Blob &)>;
 
@@ -175,4 +175,4 @@ void addArithmeticLayers(LayerTable &layers) {
   };
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -1,6 +1,6 @@
 #include "Window.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 namespace {
 
@@ -156,4 +156,4 @@ void addConvolutionLayers(LayerTable &layers) {
   }
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -7,7 +7,7 @@
 
 #include <cmath>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 struct Expression::Function {
   Function(double (*unary)(double)) : unary(unary) {}
@@ -117,4 +117,4 @@ Ints Expression::evaluate(const Blobs &inputs) const {
   return sizes;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -2,7 +2,7 @@
 
 #include "Graph.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 /// A list of sizes in ncnn's little language, such as "-1,*(0w,2)". "1c" is c of input 1.
 class Expression {
@@ -26,4 +26,4 @@ private:
   std::vector<std::variant<double, SizeOfInput, const Function *>> terms;
 };
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

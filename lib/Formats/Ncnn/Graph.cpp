@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 std::int64_t Blob::axis(std::int64_t index) const {
   if (index < -rank() || index >= rank())
@@ -226,4 +226,4 @@ Blob Graph::reduce(std::string_view type, const Blob &x, const Ints &axes, bool 
   return shape.empty() ? reshape(y, {1}) : y;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -8,12 +8,12 @@
 #include <array>
 #include <map>
 
-namespace benday {
+namespace benday::formats {
 class GraphWriter;
 using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
-} // namespace benday
+} // namespace benday::formats
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 using Ints = std::vector<std::int64_t>;
 
@@ -87,4 +87,4 @@ private:
   const std::map<std::string, Blob> &weights;
 };
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

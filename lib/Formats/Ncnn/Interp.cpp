@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 namespace {
 
@@ -137,4 +137,4 @@ void addInterpLayer(LayerTable &layers) {
   };
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

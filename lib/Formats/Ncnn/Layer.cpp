@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static bool isInt32(double value) {
   return value == std::trunc(value) && value >= INT32_MIN && value <= INT32_MAX;
@@ -135,4 +135,4 @@ Shape declaredSizes(Layer &layer) {
   return shape;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -10,7 +10,7 @@
 
 #include <functional>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 /// ncnn's spelling of "not given", "the rest" and the like.
 inline constexpr std::int64_t kUnset = -233;
@@ -90,4 +90,4 @@ Blob innerProduct(Graph &g, const Blob &x, const Blob &weights, const Blob &bias
 /// The shape in the parameters of Input and MemoryData, with `kOpen` where a size is not positive.
 Shape declaredSizes(Layer &layer);
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -2,7 +2,7 @@
 
 #include "Layer.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static Blob addBias(Graph &g, const Blob &y, const Blob &bias) {
   return bias ? g.apply("Add", {y, bias}) : y;
@@ -121,4 +121,4 @@ void addMatrixLayers(LayerTable &layers) {
   };
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

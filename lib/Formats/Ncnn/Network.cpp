@@ -3,7 +3,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static const LayerTable &layerTable() {
   static const LayerTable table = [] {
@@ -221,4 +221,4 @@ TranslatedModel Network::translate(const std::map<std::string, Shape> &shapes) c
   return std::move(writer).finish();
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

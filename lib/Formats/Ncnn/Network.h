@@ -3,7 +3,7 @@
 #include "../Readers.h"
 #include "Layer.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 /// A .param file and its weights. The shapes that it gives its inputs are only hints, to ncnn too.
 class Network : public UnshapedModel {
@@ -52,4 +52,4 @@ private:
   GraphWriter withWeights;
 };
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

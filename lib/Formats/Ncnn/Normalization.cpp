@@ -1,6 +1,6 @@
 #include "Layer.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static Formula batchNorm(Layer &layer) {
   std::int64_t channels = layer.size(0);
@@ -68,4 +68,4 @@ void addNormalizationLayers(LayerTable &layers) {
   layers["LayerNorm"] = layerNorm;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -4,7 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 using llvm::StringRef;
 
@@ -123,4 +123,4 @@ std::vector<LayerText> parseParamFile(std::string_view contents) {
   return layers;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 struct Parameter {
   /// The value as it is written, less any quotes.
@@ -29,4 +29,4 @@ struct LayerText {
 
 std::vector<LayerText> parseParamFile(std::string_view contents);
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

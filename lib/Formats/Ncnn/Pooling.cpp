@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 namespace {
 enum class PadMode : std::uint8_t { RoundUp, RoundDown, SameOddAtEnd, SameOddAtStart };
@@ -107,4 +107,4 @@ void addPoolingLayers(LayerTable &layers) {
   layers["Pooling1D"] = [](Layer &l) { return pooling(l, 1); };
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

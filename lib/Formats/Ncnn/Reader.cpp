@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static std::optional<Reading> readIfNcnn(const std::string &path, std::string_view extension) {
   if (extension == ".param") {
@@ -27,4 +27,4 @@ static std::shared_ptr<const UnshapedModel> restore(const std::string &label, st
 
 Reader reader() { return {.format = Network::kFormat, .read = readIfNcnn, .restore = restore}; }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -2,9 +2,9 @@
 
 #include "../Readers.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 /// Reads a .param file, and the .bin file beside it.
 Reader reader();
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -2,7 +2,7 @@
 
 #include "Layer.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 namespace {
 
@@ -89,4 +89,4 @@ void addRecurrentLayers(LayerTable &layers) {
     layers[kind.type] = [=](Layer &l) { return recurrent(l, kind); };
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

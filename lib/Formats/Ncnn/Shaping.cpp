@@ -5,7 +5,7 @@
 
 #include <numeric>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static Ints axesOf(const Blob &x) {
   Ints axes(x.rank());
@@ -167,4 +167,4 @@ void addShapingLayers(LayerTable &layers) {
   layers["ShuffleChannel"] = shuffleChannel;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

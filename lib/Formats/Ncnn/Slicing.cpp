@@ -3,7 +3,7 @@
 #include "Expression.h"
 #include "Layer.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 static Formula slice(Layer &layer) {
   layer.requireInputs(1, 1);
@@ -132,4 +132,4 @@ void addSlicingLayers(LayerTable &layers) {
   layers["Padding"] = padding;
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

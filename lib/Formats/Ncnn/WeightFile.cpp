@@ -11,7 +11,7 @@
 #include <bit>
 #include <filesystem>
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 namespace fs = std::filesystem;
 using llvm::support::endian::read32le;
@@ -80,4 +80,4 @@ void WeightFile::requireEnd() const {
            " bytes; use the .bin that was written with this .param");
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -2,7 +2,7 @@
 
 #include "benday/Support/Array.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 /// One tensor of a .bin file. The file has no names or sizes; those follow from the layers.
 struct Record {
@@ -36,4 +36,4 @@ private:
   std::size_t position = 0;
 };
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -1,6 +1,6 @@
 #include "Window.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 Ints Window::pads() const {
   Ints both = low;
@@ -60,4 +60,4 @@ void readPads(Layer &layer, Window &window, const std::array<int, 4> &ids) {
   window.high.insert(window.high.begin(), layer.integer(ids[3], top));
 }
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

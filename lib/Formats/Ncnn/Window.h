@@ -2,7 +2,7 @@
 
 #include "Layer.h"
 
-namespace benday::ncnn {
+namespace benday::formats::ncnn {
 
 /// The window of a convolution or a pool. Each list is for h and w, or for w alone.
 struct Window {
@@ -29,4 +29,4 @@ Ints readSizes(Layer &layer, std::int64_t rank, int widthId, int heightId, std::
 /// Reads the pads from the parameters for left, right, top and bottom.
 void readPads(Layer &layer, Window &window, const std::array<int, 4> &ids);
 
-} // namespace benday::ncnn
+} // namespace benday::formats::ncnn

@@ -5,7 +5,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
-namespace benday {
+namespace benday::formats {
 
 constexpr std::string_view kCallKey = "pkg.torch.onnx.fx_node";
 
@@ -115,4 +115,4 @@ std::vector<std::string> TorchExport::mergedInitializers() const {
   return names;
 }
 
-} // namespace benday
+} // namespace benday::formats

@@ -6,7 +6,7 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 
-namespace benday {
+namespace benday::formats {
 
 class TorchExport {
 public:
@@ -32,4 +32,4 @@ private:
   llvm::StringSet<> vanished;
 };
 
-} // namespace benday
+} // namespace benday::formats

@@ -11,6 +11,8 @@
 
 namespace benday {
 
+using namespace formats;
+
 /// The names of the tensors that `glob`, an entry of the option `option`, matches.
 static llvm::StringSet<> matchesOf(const std::string &glob, const char *option,
                                    const std::vector<StoredTensor> &stored) {

@@ -6,7 +6,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/Sequence.h"
 
-namespace benday {
+namespace benday::formats {
 
 static bool isA(const onnx::NodeProto *node, std::initializer_list<std::string_view> types) {
   return node && llvm::is_contained(types, node->op_type());
@@ -201,4 +201,4 @@ bool WeightRoles::isOnlyAnExponent(const StoredTensor &stored) const {
          llvm::all_of(uses, [](Use use) { return isA(use.node, {"Pow"}) && use.index == 1; });
 }
 
-} // namespace benday
+} // namespace benday::formats

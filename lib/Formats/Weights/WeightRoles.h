@@ -6,7 +6,7 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 
-namespace benday {
+namespace benday::formats {
 
 class WeightRoles {
 public:
@@ -44,4 +44,4 @@ private:
   llvm::StringSet<> fixed;
 };
 
-} // namespace benday
+} // namespace benday::formats

@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <numbers>
 
-namespace benday {
+namespace benday::importing {
 
 Tensor leakyRelu(Tensor x, Operand slope) { return select(x > 0, x, slope * x); }
 Tensor thresholdedRelu(Tensor x, double threshold) { return select(x > threshold, x, 0); }
@@ -131,4 +131,4 @@ void addActivationOperators(OperatorTable &ops) {
   ops.addGraphcore("Swish", [](Node &n) { return n.input(0) * sigmoid(n.input(0)); });
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-namespace benday {
+namespace benday::importing {
 
 Tensor scaled(double factor, Tensor x) {
   if (factor == 1)
@@ -256,4 +256,4 @@ void addArithmeticOperators(OperatorTable &ops) {
   ops.add("Mean", 1, [](Node &n) { return addAll(terms(n)) / n.inputCount(); });
 }
 
-} // namespace benday
+} // namespace benday::importing

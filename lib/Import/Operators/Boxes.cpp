@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -171,4 +171,4 @@ void addBoxOperators(OperatorTable &ops) {
   ops.addGraphcore("PackedDataBlock", packedDataBlock);
 }
 
-} // namespace benday
+} // namespace benday::importing

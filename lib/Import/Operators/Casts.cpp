@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensor atLeastFloat(Tensor x) {
   return x.isFloat() ? atLeastFloat32(x) : cast(x, DType::Float32);
@@ -54,4 +54,4 @@ void addCastOperators(OperatorTable &ops) {
   ops.markWithoutGradient("BitCast");
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensor constantFromAttribute(Node &n) {
   if (n.has("value_int"))
@@ -76,4 +76,4 @@ void addConstantOperators(OperatorTable &ops) {
   });
 }
 
-} // namespace benday
+} // namespace benday::importing

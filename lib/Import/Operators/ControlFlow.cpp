@@ -5,7 +5,7 @@
 
 #include "benday/Dialect/Folding.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Items branch(Node &n) {
   n.ignore("then_branch");
@@ -125,4 +125,4 @@ void addControlFlowOperators(OperatorTable &ops) {
   ops.addGraphcore("CopyVarUpdate", copyToWeight);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// The logarithm of a probability of 0. Unlike -infinity, it keeps differences and gradients
 /// finite.
@@ -189,4 +189,4 @@ void addCtcOperators(OperatorTable &ops) {
   ops.addGraphcore("CtcBeamSearchDecoder", ctcBeamSearch);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -7,7 +7,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::importing {
 
 Tensor take(Tensor data, Tensor indices, int64_t axis) {
   axis = normalizeAxis(axis, data.rank());
@@ -306,4 +306,4 @@ void addIndexingOperators(OperatorTable &ops) {
   ops.addGraphcore("ScatterReduce", scatterReduce);
 }
 
-} // namespace benday
+} // namespace benday::importing

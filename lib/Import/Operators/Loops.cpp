@@ -7,7 +7,7 @@
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
-namespace benday {
+namespace benday::importing {
 
 constexpr int64_t kDigitBase = 64;
 constexpr int kDigitCount = 4;
@@ -256,4 +256,4 @@ static Items anyLoop(Node &n) {
 
 void addLoopOperators(OperatorTable &ops) { ops.add("Loop", 1, anyLoop); }
 
-} // namespace benday
+} // namespace benday::importing

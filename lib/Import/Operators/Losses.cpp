@@ -1,6 +1,6 @@
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 enum class LossReduction : uint8_t { Mean, Sum, None };
@@ -74,4 +74,4 @@ void addLossOperators(OperatorTable &ops) {
   ops.addGraphcore("Nll", lossOfProbabilities);
 }
 
-} // namespace benday
+} // namespace benday::importing

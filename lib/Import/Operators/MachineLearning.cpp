@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// A list of indices, each of which must lie below `limit`.
 static Ints indicesBelow(Node &n, llvm::StringRef name, int64_t limit) {
@@ -128,4 +128,4 @@ void addMlOperators(OperatorTable &ops) {
   ops.markWithoutGradient("ai.onnx.ml.TreeEnsemble");
 }
 
-} // namespace benday
+} // namespace benday::importing

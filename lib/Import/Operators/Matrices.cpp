@@ -4,7 +4,7 @@
 
 #include "llvm/ADT/StringExtras.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensor gemm(Node &n) {
   auto matrix = [&](int64_t index, llvm::StringRef transposed) {
@@ -127,4 +127,4 @@ void addMatrixOperators(OperatorTable &ops) {
   ops.add("Einsum", 12, einsum);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// [..., grams]: how often each row of `grams` occurs in `tokens`, with `stride` between its items.
 static Tensor countGrams(Tensor tokens, Tensor grams, int64_t stride) {
@@ -53,4 +53,4 @@ static Tensor vectorizeNgrams(Node &n) {
 
 void addNgramOperators(OperatorTable &ops) { ops.add("TfIdfVectorizer", 9, vectorizeNgrams); }
 
-} // namespace benday
+} // namespace benday::importing

@@ -1,7 +1,7 @@
 #include "../LastingState.h"
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensor meanKeepingAxes(Tensor x, IntsRef axes) { return unsqueeze(mean(x, axes), axes); }
 
@@ -180,4 +180,4 @@ void addNormalizationOperators(OperatorTable &ops) {
   ops.addGraphcore("GroupNormalization", groupNormalizationWithStatistics);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -5,7 +5,7 @@
 
 #include "benday/Dialect/Composites.h"
 
-namespace benday {
+namespace benday::importing {
 
 void addActivationOperators(OperatorTable &ops);
 void addArithmeticOperators(OperatorTable &ops);
@@ -123,4 +123,4 @@ Tensor convolve(Node &node, Tensor x, Tensor weights);
 /// `bias` may be null.
 Tensor addChannelBias(Tensor y, Tensor bias);
 
-} // namespace benday
+} // namespace benday::importing

@@ -4,7 +4,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// Gives a new tensor and its new moments, from the tensor, its regularised gradient and moments.
 using UpdateFormula = llvm::function_ref<Tensors(Tensor rate, Tensor step, Tensor x,
@@ -88,4 +88,4 @@ void addOptimizerOperators(OperatorTable &ops) {
   ops.markAsNarrow({"ai.onnx.preview.training.Gradient"});
 }
 
-} // namespace benday
+} // namespace benday::importing

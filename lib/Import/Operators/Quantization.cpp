@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// A scale or zero point, shaped to broadcast against `x`. A vector lies along `axis`, where each
 /// of its elements serves `block` of those of `x`, if that is not 0. Null stays null.
@@ -132,4 +132,4 @@ void addQuantizationOperators(OperatorTable &ops) {
   });
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -10,7 +10,7 @@
 
 #include <numbers>
 
-namespace benday {
+namespace benday::importing {
 
 /// The spacing of uniform numbers, of which a float32 holds every one.
 constexpr double kUniformStep = 0x1p-24;
@@ -156,4 +156,4 @@ void addRandomOperators(OperatorTable &ops) {
   });
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensors topK(Node &n) {
   int64_t axis = n.attr("axis", -1);
@@ -57,4 +57,4 @@ void addRankingOperators(OperatorTable &ops) {
   ops.addGraphcore("Bucketize", bucketize);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -7,7 +7,7 @@
 #include "benday/Dialect/Folding.h"
 #include "benday/Import/Import.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -329,4 +329,4 @@ void addRecurrentOperators(OperatorTable &ops) {
   ops.addGraphcore("LSTM", packedLstm);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 
 #include "RecurrentCells.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensor activate(const CellOperands &cell, size_t activation, Tensor x) {
   return cell.activations[activation](cell.clip ? clamp(x, -*cell.clip, *cell.clip) : x);
@@ -65,4 +65,4 @@ Cell lstmCell(const CellOperands &cell, const LstmOptions &options) {
   return {cell.inputWeights, bothBiases(cell), step};
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 
 #include "benday/Dialect/Tensor.h"
 
-namespace benday {
+namespace benday::importing {
 
 using Activation = std::function<Tensor(Tensor)>;
 
@@ -47,4 +47,4 @@ Cell gruCell(const CellOperands &operands, bool resetsAfter);
 /// The states are h and c.
 Cell lstmCell(const CellOperands &operands, const LstmOptions &options);
 
-} // namespace benday
+} // namespace benday::importing

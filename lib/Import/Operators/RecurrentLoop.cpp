@@ -2,7 +2,7 @@
 
 #include "benday/Dialect/Composites.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// The input's share of the gates does not wait for earlier steps, so it is best one large product.
 /// But that would take in the padding too, and a step with this many rows is efficient by itself.
@@ -51,4 +51,4 @@ CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps
           Tensors(ArrayRef(results).drop_front(states.size()))};
 }
 
-} // namespace benday
+} // namespace benday::importing

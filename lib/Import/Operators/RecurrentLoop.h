@@ -3,7 +3,7 @@
 
 #include "RecurrentCells.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// Which steps of its input a cell takes, and in which direction.
 struct Steps {
@@ -29,4 +29,4 @@ struct CellRun {
 /// Runs `cell` over `x`, which is [steps, batch, I], or with starts [all steps, I].
 CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps &steps);
 
-} // namespace benday
+} // namespace benday::importing

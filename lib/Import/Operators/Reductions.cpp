@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 Tensor indexOfExtreme(Combiner combiner, Tensor x, int64_t axis, bool last) {
   Tensor isExtreme = equal(x, reduceKeepingAxes(combiner, x, axis));
@@ -100,4 +100,4 @@ void addReductionOperators(OperatorTable &ops) {
   ops.add("CumProd", 26, [](Node &n) { return accumulate(n, Combiner::Product); });
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -126,4 +126,4 @@ void addRegionOperators(OperatorTable &ops) {
   ops.add("MaxRoiPool", 1, maxRoiPool);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -4,7 +4,7 @@
 
 #include "benday/Support/Limits.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -363,4 +363,4 @@ void addResizeOperators(OperatorTable &ops) {
   ops.add("Resize", 11, resize);
 }
 
-} // namespace benday
+} // namespace benday::importing

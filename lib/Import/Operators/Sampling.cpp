@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -167,4 +167,4 @@ void addSamplingOperators(OperatorTable &ops) {
   ops.add("DeformConv", 19, deformConv);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 static Tensor flattened(Tensor x) { return reshape(x, product(x.shape())); }
 
@@ -188,4 +188,4 @@ void addSelectionOperators(OperatorTable &ops) {
   ops.markWithoutGradient("Unique");
 }
 
-} // namespace benday
+} // namespace benday::importing

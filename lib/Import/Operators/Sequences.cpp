@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// The position in input `index`, which may count from the end and be at most `last`.
 static int64_t positionIn(Node &n, int64_t index, int64_t length, int64_t last) {
@@ -118,4 +118,4 @@ void addSequenceOperators(OperatorTable &ops) {
   });
 }
 
-} // namespace benday
+} // namespace benday::importing

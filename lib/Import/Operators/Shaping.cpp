@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 Tensor alongAxis(Tensor values, int64_t axis, int64_t rank) {
   return reshape(values,
@@ -150,4 +150,4 @@ void addShapingOperators(OperatorTable &ops) {
   ops.addGraphcore("DepthToSpace", depthToSpace);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -169,4 +169,4 @@ void addSignalOperators(OperatorTable &ops) {
   ops.markWithoutGradient("MelWeightMatrix");
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -6,7 +6,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -209,4 +209,4 @@ void addSlicingOperators(OperatorTable &ops) {
                    [](Node &n) { return reverse(n.input(0), n.attr<Ints>("dimensions")); });
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 Tensor sortKeys(Tensor x) {
   const DTypeInfo &info = infoOf(x.dtype());
@@ -81,4 +81,4 @@ Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k) {
   return moveAxis(indicesOfLeastKeys(combiner == Combiner::Max ? ~keys : keys, k), -1, axis);
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -2,7 +2,7 @@
 
 #include "Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 enum class AutoPad : uint8_t { NotSet, Valid, SameUpper, SameLower };
@@ -367,4 +367,4 @@ void addWindowOperators(OperatorTable &ops) {
   });
 }
 
-} // namespace benday
+} // namespace benday::importing

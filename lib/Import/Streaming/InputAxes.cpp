@@ -4,7 +4,7 @@
 
 #include "llvm/Support/Regex.h"
 
-namespace benday {
+namespace benday::importing {
 
 using Hint = InputAxis::Hint;
 
@@ -62,4 +62,4 @@ SmallVector<SmallVector<InputAxis>> inputAxesOf(const ModelFile &declared, const
   return inputs;
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 
 #include "benday/Import/Import.h"
 
-namespace benday {
+namespace benday::importing {
 
 struct InputAxis {
   /// From the least to the most likely to be time.
@@ -39,4 +39,4 @@ struct InputAxis {
 SmallVector<SmallVector<InputAxis>> inputAxesOf(const ModelFile &declared, const ModelFile &shaped,
                                                 const ImportOptions &options);
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 #include "Streaming.h"
 #include "TimeChoice.h"
 
-namespace benday {
+namespace benday::importing {
 
 namespace {
 
@@ -152,4 +152,4 @@ StreamPlan planStream(const StreamedGraph &graph, ArrayRef<Value> outputs) {
   return StreamPlanner(graph).run(outputs);
 }
 
-} // namespace benday
+} // namespace benday::importing

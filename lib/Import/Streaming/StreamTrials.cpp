@@ -3,7 +3,7 @@
 
 #include "Streaming.h"
 
-namespace benday {
+namespace benday::importing {
 
 using Shapes = std::map<std::string, Shape>;
 
@@ -77,4 +77,4 @@ ImportedGraph importStream(const ModelFile &model, const ImportOptions &options,
       });
 }
 
-} // namespace benday
+} // namespace benday::importing

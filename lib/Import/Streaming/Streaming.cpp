@@ -2,7 +2,7 @@
 
 #include "../Operators/Operators.h"
 
-namespace benday {
+namespace benday::importing {
 
 void unrollAlongExtent(Builder &builder, ConvOp op, Tensor history) {
   Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
@@ -114,4 +114,4 @@ void carryHistories(GraphImporter &importer, const StreamPlan &plan) {
   }
 }
 
-} // namespace benday
+} // namespace benday::importing

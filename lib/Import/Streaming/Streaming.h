@@ -5,7 +5,7 @@
 #include "../GraphImporter.h"
 #include "TimeAxes.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// What streaming needs of a graph. It holds for chunks of other lengths too.
 struct StreamPlan {
@@ -38,4 +38,4 @@ ImportedGraph importStream(const ModelFile &model, const ImportOptions &options,
 /// The convolutions and paddings of `block`, by their sites.
 llvm::DenseMap<StreamPlan::Site, Operation *> sitesIn(mlir::Block &block);
 
-} // namespace benday
+} // namespace benday::importing

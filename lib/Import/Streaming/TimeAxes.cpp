@@ -7,7 +7,7 @@
 
 #include <numeric>
 
-namespace benday {
+namespace benday::importing {
 
 void refuseStreaming(mlir::Location node, const std::string &cause) {
   throw CannotStream(text(describeNode(node), ": it ", cause,
@@ -250,4 +250,4 @@ void TimeAxes::spread(Operation *op, size_t index, Place place) {
   }
 }
 
-} // namespace benday
+} // namespace benday::importing

@@ -3,7 +3,7 @@
 
 #include "InputAxes.h"
 
-namespace benday {
+namespace benday::importing {
 
 /// What an op does along one axis: it pads or crops both ends, then slides a window.
 struct Sliding {
@@ -81,4 +81,4 @@ private:
 [[noreturn]] void refuseStreaming(mlir::Location node, const std::string &cause);
 [[noreturn]] void refuseStreaming(Operation *op, const std::string &cause);
 
-} // namespace benday
+} // namespace benday::importing

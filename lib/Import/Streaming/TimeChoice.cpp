@@ -10,7 +10,7 @@
 
 #include "benday/Dialect/Tensor.h"
 
-namespace benday {
+namespace benday::importing {
 
 using Hint = InputAxis::Hint;
 using Start = TimeAxes::Start;
@@ -241,4 +241,4 @@ private:
 
 SmallVector<Start> chooseTime(const StreamedGraph &graph) { return TimeChooser(graph).run(); }
 
-} // namespace benday
+} // namespace benday::importing

@@ -69,102 +69,161 @@ static ScanOp record(ScanOp op, mlir::ValueRange values, Backward &back) {
 /// Sums over many steps need more precision than float16 has.
 static DType sumType(Tensor x) { return widened(x.dtype()); }
 
-static void scanRule(ScanOp op, Backward &back) {
-  size_t stateCount = op.getStates().size();
-  size_t resultCount = op.getNumResults();
-  size_t argumentCount = op.getBody()->getNumArguments();
-  SmallVector<Value> captures = neededCaptures(op, back);
-  SmallVector<Value> costly = costlyValues(op);
-  SmallVector<Value> recorded(op.getBody()->getArguments().take_front(stateCount));
-  llvm::append_range(recorded, costly);
-  op = record(op, recorded, back);
+namespace {
 
-  // The reverse scan carries the gradients of the float states, and sums those of the captures.
-  // A step reads the forward step's arguments, its costly values, and its outputs' gradients.
-  SmallVector<size_t> carried, seeded;
-  Tensors start;
-  Tensors sequences = tensorsOf(back.builder, op.getResults().drop_front(resultCount));
-  Tensors inputs = tensorsOf(back.builder, op.getSequences());
-  sequences.insert(sequences.begin() + stateCount, inputs.begin(), inputs.end());
-  for (auto [index, y] : llvm::enumerate(op.getResults().take_front(resultCount))) {
-    if (index < stateCount && back.tensor(y).isFloat()) {
-      carried.push_back(index);
-      start.push_back(back.gradientOrZeros(y));
-    } else if (back.gradientOf(y)) {
-      seeded.push_back(index);
-      sequences.push_back(back.gradientOf(y));
-    }
+/// The gradient of a scan: a second scan, which takes the steps backwards. It carries the gradients
+/// of the float states, and sums those of the values that the body captures.
+class ReverseScan {
+public:
+  ReverseScan(ScanOp op, Backward &back)
+      : back(back), stateCount(op.getStates().size()), resultCount(op.getNumResults()),
+        captures(neededCaptures(op, back)), costly(costlyValues(op)) {
+    SmallVector<Value> recorded(op.getBody()->getArguments().take_front(stateCount));
+    llvm::append_range(recorded, costly);
+    forward = record(op, recorded, back);
+
+    mlir::ValueRange records = forward.getResults().drop_front(resultCount);
+    tape.arguments = tensorsOf(back.builder, records.take_front(stateCount));
+    tape.arguments.append(tensorsOf(back.builder, forward.getSequences()));
+    tape.costly = tensorsOf(back.builder, records.drop_front(stateCount));
   }
-  for (Tensor capture : tensorsOf(back.builder, captures))
-    start.push_back(full(back.builder, sumType(capture), capture.shape(), 0));
 
-  // What the reverse scan's results are for.
-  llvm::BitVector isSummed(captures.size());
-  SmallVector<Value> stepped;
-  SmallVector<Backward::Product> products;
-  auto body = [&](ArrayRef<Tensor> dStates, ArrayRef<Tensor> steps) {
-    SmallVector<Value> arguments = valuesOf(steps.take_front(argumentCount));
+  void build() {
+    Tensors start;
+    for (auto [index, y] : llvm::enumerate(forward.getResults().take_front(resultCount))) {
+      if (index < stateCount && back.tensor(y).isFloat()) {
+        carried.push_back(index);
+        start.push_back(back.gradientOrZeros(y));
+      } else if (back.gradientOf(y)) {
+        seeded.push_back(index);
+        tape.seeds.push_back(back.gradientOf(y));
+      }
+    }
+    for (Tensor capture : tensorsOf(back.builder, captures))
+      start.push_back(full(back.builder, sumType(capture), capture.shape(), 0));
+
+    auto body = [&](ArrayRef<Tensor> states, ArrayRef<Tensor> steps) {
+      return stepBack(states.take_front(carried.size()), states.drop_front(carried.size()),
+                      tape.regroup(steps));
+    };
+    Tensors results = scan(
+        start, tape.flatten(), !forward.getReverse(), body,
+        {back.tensor(forward.getLengths()), back.tensor(forward.getStarts()), captures.size()});
+
+    for (auto [target, result] : shares)
+      back.add(target, cast(results[result], back.tensor(target).dtype()));
+    for (auto [matrix, atHand, input, dy] : products)
+      addMatrixGradient({matrix, atHand ? atHand : results[input], results[dy]}, back);
+  }
+
+private:
+  /// What the steps read: whole sequences, or within the body one step of each.
+  struct Tape {
+    /// Those of the forward step: its states, then its inputs.
+    Tensors arguments;
+    Tensors costly;
+    /// The gradients of the outputs that have one.
+    Tensors seeds;
+
+    Tensors flatten() const {
+      Tensors flat = arguments;
+      flat.append(costly);
+      flat.append(seeds);
+      return flat;
+    }
+    Tape regroup(ArrayRef<Tensor> flat) const {
+      return {Tensors(flat.take_front(arguments.size())),
+              Tensors(flat.slice(arguments.size(), costly.size())),
+              Tensors(flat.take_back(seeds.size()))};
+    }
+  };
+  /// A result of the reverse scan that adds to the gradient of `target`.
+  struct Share {
+    Value target;
+    size_t result;
+  };
+  /// The factors of a matrix's gradient, as results of the reverse scan. Their product is taken
+  /// once, over all steps.
+  struct Factors {
+    Value matrix;
+    /// If set, it stands for the result `input`.
+    Tensor atHand;
+    size_t input, dy;
+  };
+
+  Tensors stepBack(ArrayRef<Tensor> dStates, ArrayRef<Tensor> totals, const Tape &step) {
     Tensors seeds(resultCount);
     for (auto [index, seed] : llvm::zip(carried, dStates))
       seeds[index] = seed;
-    for (auto [index, seed] : llvm::zip(seeded, steps.take_back(seeded.size())))
+    for (auto [index, seed] : llvm::zip(seeded, step.seeds))
       seeds[index] = seed;
-    SmallVector<Value> wrt(captures);
+    SmallVector<Value> arguments = valuesOf(step.arguments), wrt(captures);
     for (auto [index, argument] : llvm::enumerate(arguments))
-      if (llvm::is_contained(carried, index) || back.needs(op->getOperand(index)))
+      if (llvm::is_contained(carried, index) || back.needs(forward->getOperand(index)))
         wrt.push_back(argument);
     Backward inner(back.builder, wrt);
     inner.postponed.emplace();
-    mlir::IRMapping copies = replayBackwards(*op.getBody(), arguments, seeds, inner);
+    mlir::IRMapping copies = replayBackwards(*forward.getBody(), arguments, seeds, inner);
 
-    Tensors yields;
+    yieldGradients(inner, arguments, totals);
+    yieldFactors(inner, arguments);
+    for (auto [value, recorded] : llvm::zip(costly, step.costly))
+      copies.lookup(value).replaceAllUsesWith(recorded.value());
+    return yields;
+  }
+
+  void yieldGradients(Backward &inner, ArrayRef<Value> arguments, ArrayRef<Tensor> totals) {
     for (size_t index : carried)
-      yields.push_back(inner.gradientOrZeros(arguments[index]));
-    for (auto [index, capture, total] :
-         llvm::enumerate(captures, dStates.drop_front(carried.size()))) {
-      Tensor share = inner.gradientOf(capture);
-      isSummed[index] = bool(share);
-      yields.push_back(share ? total + cast(share, total.dtype()) : total);
+      shares.push_back(
+          {forward.getStates()[index], yield(inner.gradientOrZeros(arguments[index]))});
+    for (auto [capture, total] : llvm::zip(captures, totals)) {
+      if (Tensor share = inner.gradientOf(capture))
+        shares.push_back({capture, yield(total + cast(share, total.dtype()))});
+      else
+        yield(total);
     }
     for (auto [step, sequence] :
-         llvm::zip(llvm::drop_begin(arguments, stateCount), op.getSequences())) {
-      if (!inner.gradientOf(step))
-        continue;
-      stepped.push_back(sequence);
-      yields.push_back(inner.gradientOf(step));
-    }
+         llvm::zip(arguments.drop_front(stateCount), forward.getSequences()))
+      if (Tensor share = inner.gradientOf(step))
+        shares.push_back({sequence, yield(share)});
+  }
+
+  void yieldFactors(const Backward &inner, ArrayRef<Value> arguments) {
     for (auto [matrix, input, dy] : *inner.postponed) {
       // An input that is a whole sequence already need not be copied. But the padding of a ragged
       // one may hold anything, while that of a record is zero.
       size_t index = llvm::find(arguments, input.value()) - arguments.begin();
-      bool isAtHand = index < (op.getLengths() ? stateCount : argumentCount);
-      products.push_back({matrix, isAtHand ? sequences[index] : Tensor(), {}});
-      if (!isAtHand)
-        yields.push_back(input);
-      yields.push_back(dy);
+      if (index < (forward.getLengths() ? stateCount : arguments.size()))
+        products.push_back({matrix, tape.arguments[index], 0, yield(dy)});
+      else
+        products.push_back({matrix, {}, yield(input), yield(dy)});
     }
-    for (auto [value, step] : llvm::zip(costly, steps.drop_front(argumentCount)))
-      copies.lookup(value).replaceAllUsesWith(step.value());
-    return yields;
-  };
-  Tensors results =
-      scan(start, sequences, !op.getReverse(), body,
-           {back.tensor(op.getLengths()), back.tensor(op.getStarts()), captures.size()});
-
-  const Tensor *next = results.begin();
-  for (size_t index : carried)
-    back.add(op.getStates()[index], *next++);
-  for (auto [index, capture] : llvm::enumerate(captures))
-    if (Tensor total = *next++; isSummed[index])
-      back.add(capture, cast(total, back.tensor(capture).dtype()));
-  for (Value sequence : stepped)
-    back.add(sequence, *next++);
-  for (Backward::Product &product : products) {
-    product.input = product.input ? product.input : *next++;
-    product.dy = *next++;
-    addMatrixGradient(product, back);
   }
-}
+
+  /// Returns which result of the reverse scan it becomes.
+  size_t yield(Tensor value) {
+    yields.push_back(value);
+    return yields.size() - 1;
+  }
+
+  Backward &back;
+  size_t stateCount;
+  /// Of `forward`, without its records.
+  size_t resultCount;
+  SmallVector<Value> captures, costly;
+  ScanOp forward;
+  Tape tape;
+  /// The results of `forward` whose gradients are states, and those whose gradients are on the
+  /// tape.
+  SmallVector<size_t> carried, seeded;
+  Tensors yields;
+  SmallVector<Share> shares;
+  SmallVector<Factors> products;
+};
+
+} // namespace
+
+static void scanRule(ScanOp op, Backward &back) { ReverseScan(op, back).build(); }
 
 void addControlRules(RuleTable &rules) {
   rules.add(ifRule);

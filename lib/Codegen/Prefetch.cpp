@@ -23,6 +23,9 @@ public:
 
   /// The first tile to read a panel would wait for all of it, and leave the memory idle while the
   /// others work. So each tile fetches its share of the next panel, a little in each step.
+  ///
+  /// In [24, 100] times [100, N], with tiles of 6×16, a panel has 1,600 elements and four tiles
+  /// read it. Each fetches about 400 of the next, and moves on by 4 where its sum moves on by 16.
   void nextPanel() {
     int64_t lanes = nest.schedule.lanes;
     int64_t panel = stream.originStrides[lanes] * nest.schedule.tile[lanes];

@@ -15,6 +15,10 @@ static int64_t periodOf(const Access &access, const Kernel &kernel, int64_t axis
 }
 
 /// Whether an element's place within the period tells which index of `axis` touches it.
+///
+/// Take the rows of a dense [2, 8, 4], whose stride is 4 and period 32. The first axis moves by
+/// whole periods, and the last reaches 3, which is short of a stride. So the row is (place % 32)
+/// / 4. A window of three rows would reach 11, and two indices would touch one element.
 static bool keepsIndicesApart(const Access &access, const Kernel &kernel, int64_t axis) {
   int64_t period = periodOf(access, kernel, axis);
   if (period <= 0 || access.view.shift || access.role == Access::Role::Table)
@@ -187,6 +191,8 @@ Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const
 }
 
 void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count) {
+  // Each period shrinks, and places within it stay. With the rows of [2, 8, 4] in four bands, the
+  // period of 32 becomes 8, and the strides [32, 4, 1] become [8, 4, 1].
   int64_t period = periodOf(access, kernel, axis);
   auto shorten = [&](int64_t &place) {
     place = place / period * (period / count) + place % period;

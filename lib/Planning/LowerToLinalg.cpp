@@ -303,31 +303,40 @@ private:
     return lookup(value, /*inMemory=*/lookup(value).source != View::Source::Splat);
   }
 
-  /// Whether `kernel` may overwrite the state: no check can fail after it, nothing reads the old
-  /// value after it, and the kernel itself reads each element only for the result that replaces it.
+  /// Whether `kernel` may overwrite the state with the new value that it computes.
   bool canUpdateInPlace(UpdateOp update, KernelOp kernel) {
-    if (!views.contains(update.getState()) || (lastCheck && kernel->isBeforeInBlock(lastCheck)))
+    bool mayFailLater = lastCheck && kernel->isBeforeInBlock(lastCheck);
+    if (!views.contains(update.getState()) || mayFailLater)
       return false;
+    // Where the kernel would write, once the views between it and the update are undone.
     std::optional<View> place = lookup(update.getState());
     for (Operation *view = update.getValue().getDefiningOp(); place && view != kernel;
          view = view->getOperand(0).getDefiningOp())
       place = place->undo(view, program.bound());
+    if (!place)
+      return false;
 
-    SmallVector<Value> aliases{update.getState()};
-    while (place && !aliases.empty()) {
+    for (SmallVector<Value> aliases{update.getState()}; !aliases.empty();) {
       for (mlir::OpOperand &use : aliases.pop_back_val().getUses()) {
-        Operation *user = use.getOwner();
-        Operation *reader = kernel->getBlock()->findAncestorOpInBlock(*user);
-        if (isView(user))
-          aliases.push_back(user->getResult(0));
-        else if (user == update && use.getOperandNumber() == 0)
-          continue;
-        else if (reader == kernel ? !isElementwise(user) || lookup(use.get()) != *place
-                                  : mlir::isa<UpdateOp>(user) || !reader->isBeforeInBlock(kernel))
+        bool namesTheState = use.getOwner() == update && use.getOperandNumber() == 0;
+        if (isView(use.getOwner()))
+          aliases.push_back(use.getOwner()->getResult(0));
+        else if (!namesTheState && !isReadInTime(use, kernel, *place))
           return false;
       }
     }
-    return place.has_value();
+    return true;
+  }
+
+  /// Whether `use` still gets the old value if `kernel` writes to `place`. In w - rate * g each
+  /// element of w is read just before it is replaced, but not in w - transpose(w).
+  bool isReadInTime(mlir::OpOperand &use, KernelOp kernel, const View &place) {
+    Operation *user = use.getOwner();
+    Operation *reader = kernel->getBlock()->findAncestorOpInBlock(*user);
+    if (reader == kernel)
+      return isElementwise(user) && lookup(use.get()) == place;
+    // An update reads at the end of the call, wherever it stands.
+    return !mlir::isa<UpdateOp>(user) && reader->isBeforeInBlock(kernel);
   }
 
   /// Writes the states that were not updated in place. A new value that still lies in some state

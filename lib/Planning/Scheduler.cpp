@@ -53,6 +53,9 @@ void Scheduler::copy(const View &from, const View &to) {
 
 /// Lays `terms` out in the order in which the kernel reads them:
 /// [other parallel axes..., panel, reducing axes..., term, lane].
+///
+/// With tiles of 16 lanes, two gates whose weights are [3, 20] become one buffer of [2, 3, 2, 16].
+/// The second panel holds the last 4 columns, and its other 12 lanes are never read.
 void Scheduler::pack(Kernel &kernel, ArrayRef<Access *> terms) {
   int64_t lanes = kernel.schedule.lanes;
   int64_t tile = kernel.schedule.tile[lanes];

@@ -96,6 +96,8 @@ private:
     marginsOf[op->getResult(0)] = margins;
   }
 
+  /// The margins of `op`'s result. A Pad of 2 in front gives a margin of 2 before the chunk, which
+  /// a window of 3 then uses up: that is causal. A window of 4 would leave -1, and so look ahead.
   Margins slide(Operation *op, int64_t axis, Margins margins) {
     Sliding sliding = Sliding::of(op, axis);
     if (sliding == Sliding())

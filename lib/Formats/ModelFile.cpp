@@ -32,10 +32,29 @@ using namespace formats;
 /// Protobuf counts a message's bytes in an int.
 constexpr std::size_t kMaxModelBytes = std::numeric_limits<int>::max();
 
+// Protobuf crashes on destroying a message that a failed allocation has left half built. So there
+// is a check for room before each that is parsed or copied.
+constexpr std::int64_t kBytesPerNode = 1024;
+
+/// Weights stay as large as they are. A node grows some fifteenfold, but their number is limited.
+static void requireRoomToParse(std::string_view source, const std::string &label) {
+  constexpr std::int64_t kMostForNodes = 384 << 20;
+  std::int64_t bytes = std::ssize(source);
+  requireRoom("reading " + label, bytes + std::min(15 * bytes, kMostForNodes));
+}
+
+static onnx::ModelProto copyOf(const onnx::ModelProto &model, const std::string &label) {
+  requireRoom("copying " + label, static_cast<std::int64_t>(model.ByteSizeLong()) +
+                                      model.graph().node_size() * kBytesPerNode);
+  return model;
+}
+
 static std::shared_ptr<onnx::ModelProto> parseBinary(std::string_view bytes,
                                                      const std::string &label) {
   if (bytes.empty())
     refuse(label, ": the file is empty; export or copy the model again");
+  if (bytes.size() <= kMaxModelBytes)
+    requireRoomToParse(bytes, label);
   auto model = std::make_shared<onnx::ModelProto>();
   // A file that is cut between two fields parses, but lacks the graph or the opsets that follow it.
   if (bytes.size() <= kMaxModelBytes && model->ParseFromString(bytes) && model->has_graph() &&
@@ -54,6 +73,7 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
   auto model = std::make_shared<onnx::ModelProto>();
   refuseLfsPointer(source, label);
   requireShallowText(source, label);
+  requireRoomToParse(source, label);
   std::string problem;
   try {
     if (auto status = onnx::OnnxParser::Parse(*model, source.c_str()); !status.IsOK())
@@ -70,12 +90,12 @@ static std::shared_ptr<onnx::ModelProto> parseText(const std::string &source,
 
 ModelFile::ModelFile(const std::shared_ptr<onnx::ModelProto> &given, std::string label)
     : fileLabel(std::move(label)), original(given), model(given) {
-  requireRoom("reading " + fileLabel, std::int64_t{given->graph().node_size()} * 1024);
+  requireRoom("reading " + fileLabel, given->graph().node_size() * kBytesPerNode);
   requireBoundedGraph(*given, fileLabel);
   sortNodes(*given->mutable_graph(), fileLabel);
   if (model->functions().empty())
     return;
-  auto inlined = std::make_shared<onnx::ModelProto>(*model);
+  auto inlined = std::make_shared<onnx::ModelProto>(copyOf(*model, fileLabel));
   inlineLocalFunctions(*inlined, fileLabel);
   sortNodes(*inlined->mutable_graph(), fileLabel);
   model = std::move(inlined);
@@ -246,7 +266,7 @@ std::set<std::string> ModelFile::tensorNames() const {
 }
 
 ModelFile ModelFile::edited(const std::function<void(onnx::ModelProto &)> &edit) const {
-  auto copy = std::make_shared<onnx::ModelProto>(*original);
+  auto copy = std::make_shared<onnx::ModelProto>(copyOf(*original, fileLabel));
   edit(*copy);
   ModelFile file(copy, fileLabel);
   file.absolutePath = absolutePath;
@@ -333,7 +353,7 @@ std::string ModelFile::digest() const {
   return llvm::toHex(hasher.hash.final());
 }
 
-std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
+onnx::ModelProto ModelFile::selfContained(const std::map<std::string, Array> &initializers) const {
   ModelFile shaped = withShapes({});
   // A Constant within a function has a value, and a name, for each call of that.
   std::set<std::string> ownNames;
@@ -342,7 +362,7 @@ std::string ModelFile::serialize(const std::map<std::string, Array> &initializer
   bool needsInlining = llvm::any_of(storedTensorsOf(*shaped.model), [&](const StoredTensor &each) {
     return initializers.contains(each.name) && !ownNames.contains(each.name);
   });
-  onnx::ModelProto copy = needsInlining ? *shaped.model : *shaped.original;
+  onnx::ModelProto copy = copyOf(needsInlining ? *shaped.model : *shaped.original, fileLabel);
   if (needsInlining && !unpinOpsets(copy))
     refuse(fileLabel,
            ": a function holds a trained weight, but cannot be written out since it uses "
@@ -356,7 +376,11 @@ std::string ModelFile::serialize(const std::map<std::string, Array> &initializer
   if (copy.ByteSizeLong() > kMaxModelBytes)
     refuse(fileLabel, ": the model is over 2 GB, which one ONNX file cannot hold; "
                       "store its weights as arrays instead");
-  return copy.SerializeAsString();
+  return copy;
+}
+
+std::string ModelFile::serialize(const std::map<std::string, Array> &initializers) const {
+  return selfContained(initializers).SerializeAsString();
 }
 
 ModelFile::Census ModelFile::census() const {

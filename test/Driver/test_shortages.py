@@ -83,10 +83,11 @@ def test_with_almost_no_memory(work):
     nodes = " ".join(f"x{i + 1} = Neg(x{i})" for i in range(30_000))
     onnx.save(parse(f"g (float[2] x0) => (x30000) {{ {nodes} }}"), "m.onnx")
     script = f"""if True:
-        import os, resource, benday
+        import ctypes, os, resource, benday
         data = open("m.onnx", "rb").read()
-        for spare in range(0, 24 << 20, 1 << 19):
+        for spare in range(0, 24 << 20, 1 << 17):
             if os.fork() == 0:
+                ctypes.CDLL(None).malloc(1024 + (spare >> 13))  # So another allocation fails first.
                 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
                 resource.setrlimit(resource.RLIMIT_AS, (used + spare, -1))
                 try:

@@ -76,8 +76,10 @@ public:
 
   /// A copy that `edit` has changed. It sees the model as the user gave it, with its functions.
   ModelFile edited(const std::function<void(onnx::ModelProto &)> &edit) const;
-  /// The model's bytes as the user gave it, with new data for the named initializers and stored
+  /// The model as the user gave it, with new data for the named initializers and stored
   /// tensors. External data is taken in, so that the result may be written anywhere.
+  onnx::ModelProto selfContained(const std::map<std::string, Array> &initializers = {}) const;
+  /// The same as bytes.
   std::string serialize(const std::map<std::string, Array> &initializers = {}) const;
 
   /// What the model holds, which can be told even where it cannot be compiled.

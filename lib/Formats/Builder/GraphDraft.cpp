@@ -25,7 +25,7 @@ GraphDraft::GraphDraft(OutputFinder findOutputs)
 
 GraphDraft::GraphDraft(const ModelFile &file, OutputFinder findOutputs)
     : GraphDraft(std::move(findOutputs)) {
-  std::ignore = header->ParseFromString(file.serialize()); // Which takes in external data.
+  *header = file.selfContained();
   mergeOpsetImports(*header);
   graph = std::move(*header->mutable_graph());
   header->clear_graph();

@@ -18,8 +18,7 @@ std::map<std::string, Array> initializersOf(const ModelFile &file) {
 
 std::string serializeWithFloatData(const ModelFile &file,
                                    const std::map<std::string, Array> &initializers) {
-  onnx::ModelProto model;
-  std::ignore = model.ParseFromString(file.serialize(initializers));
+  onnx::ModelProto model = file.selfContained(initializers);
   std::set<std::string> known = file.tensorNames();
   for (const auto &[name, array] : initializers) {
     if (known.contains(name))
@@ -57,8 +56,7 @@ static void strideGroups(google::protobuf::RepeatedPtrField<onnx::NodeProto> &no
 }
 
 std::string serializeWithStridedGroups(const ModelFile &file) {
-  onnx::ModelProto model;
-  std::ignore = model.ParseFromString(file.serialize());
+  onnx::ModelProto model = file.selfContained();
   strideGroups(*model.mutable_graph()->mutable_node());
   for (onnx::FunctionProto &function : *model.mutable_functions())
     strideGroups(*function.mutable_node());

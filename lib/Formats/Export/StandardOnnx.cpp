@@ -101,8 +101,7 @@ static void inferOutputs(onnx::ModelProto &model, int firstState) {
 
 std::string serializeAsStandardOnnx(const ModelFile &file,
                                     const std::map<std::string, Shape> &shapes) {
-  onnx::ModelProto model;
-  std::ignore = model.ParseFromString(file.serialize()); // Which takes in external data.
+  onnx::ModelProto model = file.selfContained();
   mergeOpsetImports(model);
   try {
     fixInputShapes(*model.mutable_graph(), shapes);

@@ -7,8 +7,8 @@
 namespace benday::api {
 
 void fixInputShapes(const ModelFile &file, CompileOptions &options) {
-  std::map<std::string, std::int64_t> named;
-  auto learnNames = [&](const std::string &input, const Shape &shape) {
+  std::map<std::string, Size> named;
+  auto learnNames = [&](const std::string &input, const Sizes &shape) {
     std::vector<std::string> names = file.axisNames(input);
     for (auto [name, size] : llvm::zip(names, shape))
       if (!name.empty() && size != kOpen)

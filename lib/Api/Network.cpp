@@ -51,7 +51,7 @@ struct Network::Running {
   Running(const std::shared_ptr<const Model> &model, std::uint64_t seed)
       : model(model), seed(seed), stream(model, seed) {
     auto allocate = [&](const Port &port) {
-      return new Tensor(model->file().label(), port.name, port.shape.value_or(Shape()),
+      return new Tensor(model->file().label(), port.name, port.shape.value_or(Sizes()).fixed(),
                         elementTypeFor(port.dtype.value_or(DType::Float32)));
     };
     for (const Port &port : model->inputs()) {
@@ -124,11 +124,11 @@ void Network::setConstant(const std::string &input, detail::ElementType type, co
   if (options.shapes.contains(input))
     tensor.shape = options.shapes[input];
   if (nameOf(type) != infoOf(tensor.dtype).name || llvm::is_contained(tensor.shape, kOpen) ||
-      std::cmp_not_equal(count, elementCount(tensor.shape)))
+      std::cmp_not_equal(count, elementCount(tensor.shape.fixed())))
     refuse(file.label(), ": input \"", input, "\" is ", infoOf(tensor.dtype).name, " ",
            toString(tensor.shape), ", but its constant is ", count, " of ", nameOf(type),
            "; give values that fit, after setInputShape if the shape is open");
-  options.constants[input] = Array::copyOf(tensor.dtype, tensor.shape, values);
+  options.constants[input] = Array::copyOf(tensor.dtype, tensor.shape.fixed(), values);
 }
 
 void Network::setOutputs(const std::vector<std::string> &names) {

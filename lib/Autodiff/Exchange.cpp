@@ -42,10 +42,9 @@ void autodiff::exchangeGradients(mlir::func::FuncOp function, Builder &preamble,
 
   bool isWide = llvm::any_of(values, [](Tensor x) { return x.dtype() == DType::Float64; });
   DType dtype = isWide ? DType::Float64 : DType::Float32;
-  auto newState = [&](const std::string &name, IntsRef shape) -> Value {
-    return preamble.create<StateOp>(
-        mlir::RankedTensorType::get(shape, typeOf(dtype, builder.getContext())),
-        kExchangedPrefix.str() + name, mlir::StringAttr());
+  auto newState = [&](const std::string &name, const Sizes &shape) -> Value {
+    return preamble.create<StateOp>(tensorType(shape, typeOf(dtype, builder.getContext())),
+                                    kExchangedPrefix.str() + name, mlir::StringAttr());
   };
   newState("", {});
   for (auto [index, value] : llvm::enumerate(values)) {

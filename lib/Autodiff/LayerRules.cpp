@@ -61,15 +61,16 @@ static Tensor convInputGradient(Tensor dy, Tensor x, Tensor weights, ConvGeometr
        llvm::zip(x.shape().drop_front(2), weights.shape().drop_front(2), geometry.strides,
                  geometry.dilations, geometry.low, geometry.high))
     if (stride > 1)
-      high -= (low + whole + high - (size - 1) * dilation - 1) % stride;
+      high -= (low + whole + high - (size - 1) * dilation - 1).fixed() % stride;
   return transposedConv(dy, weights, geometry);
 }
 
 static Tensor convWeightsGradient(Tensor dy, Tensor x, Tensor weights,
                                   const ConvGeometry &geometry) {
-  IntsRef sizes = weights.shape().drop_front(2);
-  IntsRef places = dy.shape().drop_front(2);
-  int64_t batch = x.size(0), groups = geometry.groups, outputs = weights.size(0) / groups;
+  Shape sizes = weights.shape().drop_front(2).fixed();
+  Sizes places = dy.shape().drop_front(2);
+  Size batch = x.size(0);
+  int64_t groups = geometry.groups, outputs = weights.size(0).fixed() / groups;
   Tensor patches = window(padLastAxes(x, 0, geometry.low, geometry.high), sizes, geometry.strides,
                           geometry.dilations);
   // The axes are batch, group, output, input, places and taps.
@@ -93,7 +94,7 @@ static Tensor unpool(PoolOp op, Tensor dy, Tensor x) {
   Ints within = axisRange(dy.rank(), elements.rank());
   Tensor shares = broadcast(unsqueeze(dy, within), elements.shape());
   if (op.getCombiner() == Combiner::Max) {
-    int64_t count = product(op.getSizes());
+    int64_t count = elementCount(op.getSizes());
     Tensor order = reshape(cast(iota(x.builder(), count), DType::Int32), op.getSizes());
     Tensor isLargest = equal(elements, unsqueeze({x.builder(), op}, within)) | isNaN(elements);
     Tensor first = reduceKeepingAxes(Combiner::Min, select(isLargest, order, count), within);

@@ -21,30 +21,31 @@ static Tensor unslice(Tensor dy, Tensor x, IntsRef starts, IntsRef steps) {
     return fullLike(x, 0);
   Ints low(x.rank(), 0), high(low), between(low);
   for (auto [axis, whole, start, step] : llvm::enumerate(x.shape(), starts, steps)) {
-    int64_t size = dy.shape()[axis];
+    Size size = dy.shape()[axis];
     if (step < 0)
       dy = reverse(dy, axis);
-    if (whole != kExtent) {
-      int64_t last = start + (size - 1) * step;
+    if (whole.isFixed()) {
+      int64_t last = start + (size.fixed() - 1) * step;
       low[axis] = std::min(start, last);
-      high[axis] = whole - 1 - std::max(start, last);
+      high[axis] = whole.fixed() - 1 - std::max(start, last);
       between[axis] = std::abs(step) - 1;
     } else if (size == 1) {
-      Operand place = start < 0 ? Operand(sizesTensor(x.builder(), kExtent) + start) : start;
+      Operand place = start < 0 ? Operand(sizesTensor(x.builder(), whole) + start) : start;
       dy = select(equal(indexAlong(x, static_cast<int64_t>(axis)), place), dy, 0);
-    } else if (size != kExtent) {
-      requireFixed(whole, "the gradient of a slice");
+    } else if (size != whole) {
+      refuseRunTimeSize("the gradient of a slice");
     }
   }
   return dy.shape() == x.shape() ? dy : pad(dy, 0, low, high, between);
 }
 
 /// `overlapAdd` for windows [..., places, taps], which become [..., whole].
-static Tensor overlapAddLastAxis(Tensor windows, int64_t whole, int64_t stride, int64_t dilation) {
+static Tensor overlapAddLastAxis(Tensor windows, const Size &whole, int64_t stride,
+                                 int64_t dilation) {
   if (windows.size(-1) == 1 && stride == 1)
     return squeeze(windows, -1);
   // Cut into pieces as long as the stride, the n-th pieces of all windows do not overlap.
-  int64_t reach = (windows.size(-1) - 1) * dilation + 1;
+  int64_t reach = (windows.size(-1).fixed() - 1) * dilation + 1;
   int64_t pieces = llvm::divideCeilSigned(reach, stride);
   Ints none(windows.rank() - 1, 0);
   if (pieces * stride != windows.size(-1))
@@ -56,12 +57,12 @@ static Tensor overlapAddLastAxis(Tensor windows, int64_t whole, int64_t stride, 
         padLastAxes(narrow(windows, -1, n * stride, stride), 0, {n, 0}, {pieces - 1 - n, 0});
     total = total ? total + shifted : shifted;
   }
-  int64_t covered = total.size(-2) * stride;
+  Size covered = total.size(-2) * stride;
   return padLastAxes(reshape(total, join({total.shape().drop_back(2), covered})), 0, 0,
-                     whole - covered);
+                     (whole - covered).fixed());
 }
 
-Tensor overlapAdd(Tensor windows, IntsRef shape, IntsRef strides, IntsRef dilations) {
+Tensor overlapAdd(Tensor windows, const Sizes &shape, IntsRef strides, IntsRef dilations) {
   int64_t first = std::ssize(shape) - std::ssize(strides);
   for (int64_t index = std::ssize(strides) - 1; index >= 0; --index) {
     int64_t axis = first + index;
@@ -88,7 +89,7 @@ static void concatRule(ConcatOp op, Backward &back) {
   auto axis = static_cast<int64_t>(op.getAxis());
   int64_t start = 0;
   for (Value part : op.getInputs()) {
-    int64_t size = shapeOf(part)[axis];
+    int64_t size = shapeOf(part)[axis].fixed();
     back.add(part, narrow(back.gradientOf(op), axis, start, size));
     start += size;
   }

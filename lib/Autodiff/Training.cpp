@@ -24,11 +24,12 @@ static void insertOutput(ImportedGraph &graph, unsigned index, const std::string
   (void)graph.function.insertResult(index, y.value().getType(), portNamed(y.builder(), name));
 }
 
-static Tensor appendTarget(ImportedGraph &graph, Builder &builder, DType dtype, IntsRef shape) {
+static Tensor appendTarget(ImportedGraph &graph, Builder &builder, DType dtype,
+                           const Sizes &shape) {
   unsigned index = graph.function.getNumArguments();
   if (mlir::isa_and_present<mlir::BlockArgument>(graph.tensors.lookup("target")))
     refuse("the loss adds an input \"target\", and the model has one; rename the model's");
-  auto type = mlir::RankedTensorType::get(shape, typeOf(dtype, builder.getContext()));
+  auto type = tensorType(shape, typeOf(dtype, builder.getContext()));
   (void)graph.function.insertArgument(index, type, portNamed(builder, "target"), builder.getLoc());
   return {builder, graph.function.getArgument(index)};
 }
@@ -54,7 +55,7 @@ Value resolveLoss(ImportedGraph &graph, const std::string &loss) {
   Builder builder(graph.function.getLoc(), exitOf(graph));
   if (!isBuiltInLoss(loss)) {
     Tensor named(builder, graph.tensors.lookup(loss));
-    if (!named.isFloat() || llvm::any_of(named.shape(), [](int64_t size) { return size != 1; }))
+    if (!named.isFloat() || llvm::any_of(named.shape(), [](const Size &size) { return size != 1; }))
       refuse("the loss \"", loss, "\" is ", infoOf(named.dtype()).name, " ",
              toString(named.shape()), "; name a float with one element");
     return named.value();

@@ -140,9 +140,9 @@ Tensor UpdateBuilder::setting(const std::string &key, const std::string &weight)
                           : variables.at(optimizer.stateName(key, weight));
 }
 
-Tensor UpdateBuilder::newState(const std::string &name, DType dtype, IntsRef shape,
+Tensor UpdateBuilder::newState(const std::string &name, DType dtype, const Sizes &shape,
                                bool isInitialized) {
-  auto type = mlir::RankedTensorType::get(shape, typeOf(dtype, preamble.getContext()));
+  auto type = tensorType(shape, typeOf(dtype, preamble.getContext()));
   return {preamble, preamble.create<StateOp>(
                         type, name, isInitialized ? preamble.getStringAttr(name) : nullptr)};
 }

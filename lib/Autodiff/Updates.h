@@ -29,7 +29,8 @@ private:
   /// A float64 scalar.
   Tensor setting(const std::string &key, const std::string &weight);
   bool isAlways(double value, const std::string &key, const std::string &weight) const;
-  Tensor newState(const std::string &name, DType dtype, IntsRef shape, bool isInitialized = false);
+  Tensor newState(const std::string &name, DType dtype, const Sizes &shape,
+                  bool isInitialized = false);
   /// Gives `state` its next value, in a call that changes the weights.
   void commit(Tensor state, Tensor next);
   /// The number of this update, from 1.

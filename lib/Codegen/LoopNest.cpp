@@ -35,8 +35,8 @@ static bool isScalarCode(linalg::GenericOp generic, bool mayStore) {
 /// Adds the stream of `operand` to `nest`, and the sizes of the axes that it moves along.
 static bool readStream(LoopNest &nest, linalg::GenericOp op, mlir::OpOperand &operand) {
   auto cast = operand.get().getDefiningOp<memref::ReinterpretCastOp>();
-  if (!cast || !isFlatMemory(cast.getSource()) ||
-      llvm::is_contained(cast.getStaticStrides(), kExtent) || cast.isDynamicOffset(0))
+  if (!cast || !isFlatMemory(cast.getSource()) || !cast.getStrides().empty() ||
+      cast.isDynamicOffset(0))
     return false;
   Ints zeros(nest.axisCount(), 0);
   MemoryStream stream{cast.getSource(), cast.getStaticOffset(0), zeros, zeros};

@@ -1,5 +1,7 @@
 benday_tablegen(Dialect/Ops.td Dialect/Dialect.h.inc -gen-dialect-decls)
 benday_tablegen(Dialect/Ops.td Dialect/Dialect.cpp.inc -gen-dialect-defs)
+benday_tablegen(Dialect/Ops.td Dialect/Attributes.h.inc -gen-attrdef-decls -attrdefs-dialect=benday)
+benday_tablegen(Dialect/Ops.td Dialect/Attributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=benday)
 benday_tablegen(Dialect/Ops.td Dialect/Enums.h.inc -gen-enum-decls)
 benday_tablegen(Dialect/Ops.td Dialect/Enums.cpp.inc -gen-enum-defs)
 benday_tablegen(Dialect/Ops.td Dialect/Ops.h.inc -gen-op-decls)
@@ -13,6 +15,7 @@ benday_station(Dialect USES_MLIR SOURCES
   Ops.cpp
   Scalar.cpp
   Shapes.cpp
+  SizesInTypes.cpp
   TensorControl.cpp
   TensorElementwise.cpp
   TensorLayers.cpp

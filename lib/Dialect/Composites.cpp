@@ -4,13 +4,6 @@
 
 namespace benday {
 
-Ints join(ArrayRef<IntsRef> parts) {
-  Ints all;
-  for (IntsRef part : parts)
-    llvm::append_range(all, part);
-  return all;
-}
-
 Tensor isNaN(Tensor x) { return ~equal(x, x); }
 
 Tensor sign(Tensor x) {
@@ -33,8 +26,7 @@ Tensor padLastAxes(Tensor x, Operand value, IntsRef low, IntsRef high) {
   for (int64_t axis : llvm::seq(x.rank())) {
     if (before[axis] == 0 && after[axis] == 0)
       continue;
-    requireFixed(x.size(axis), "cropping an axis");
-    int64_t left = x.size(axis) + before[axis] + after[axis];
+    int64_t left = x.size(axis).fixed("cropping an axis") + before[axis] + after[axis];
     if (left < 0)
       refuse("the pads crop more than the ", x.size(axis), " elements of axis ", axis);
     x = narrow(x, axis, -before[axis], left);
@@ -48,17 +40,16 @@ Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
   int64_t rank = x.rank() - 2;
   int64_t groups = geometry.groups;
   if (rank < 1 || weights.rank() != x.rank() || groups < 1 || x.size(1) != weights.size(0) ||
-      x.size(1) % groups != 0)
+      !exactQuotient(x.size(1), groups))
     refuse("the shapes ", toString(x.shape()), " and ", toString(weights.shape()),
            " do not form a transposed convolution in ", groups, " group(s)");
-  int64_t inputs = weights.size(0) / groups;
-  int64_t outputs = weights.size(1);
+  Size inputs = floorDiv(weights.size(0), groups), outputs = weights.size(1);
 
   ConvGeometry plain{Ints(rank, 1), {}, {}, {}, groups};
   Ints gaps{0, 0}, fill{0, 0}, taps, tapsAndPhases, cropLow, cropHigh;
   for (auto [size, stride, dilation, low, high] :
-       llvm::zip(weights.shape().drop_front(2), geometry.strides, geometry.dilations, geometry.low,
-                 geometry.high)) {
+       llvm::zip(weights.shape().drop_front(2).fixed("a window"), geometry.strides,
+                 geometry.dilations, geometry.low, geometry.high)) {
     plain.dilations.push_back(stride == 1 ? dilation : 1);
     gaps.push_back(stride == 1 ? 0 : dilation - 1);
     int64_t span = size + (size - 1) * gaps.back();
@@ -86,12 +77,11 @@ Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
     interleaved.append({2 + rank + axis, 2 + axis});
   }
   weights = transpose(reverse(weights, tapAxes), join({{0, 2}, phaseAxes, {1}, tapAxes}));
-  int64_t phases = product(geometry.strides);
+  int64_t phases = elementCount(geometry.strides);
   Tensor y = conv(x, reshape(weights, join({{groups * outputs * phases, inputs}, taps})), plain);
 
   if (phases > 1) {
-    Ints outer{x.size(0), groups * outputs};
-    Ints shape(outer);
+    Sizes outer{x.size(0), groups * outputs}, shape = outer;
     for (auto [size, stride] : llvm::zip(y.shape().drop_front(2), geometry.strides))
       shape.push_back(product({size, stride}));
     y = reshape(y, join({outer, geometry.strides, y.shape().drop_front(2)}));
@@ -102,7 +92,7 @@ Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
 
 Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis) {
   axis = normalizeAxis(axis, scores.rank());
-  if (labels.isFloat() || labels.shape() != IntsRef(dropAxes(scores.shape(), axis)))
+  if (labels.isFloat() || labels.shape() != dropAxes(scores.shape(), axis))
     refuse("scores of shape ", toString(scores.shape()), " need integer labels of shape ",
            toString(dropAxes(scores.shape(), axis)), ", not ", infoOf(labels.dtype()).name, " ",
            toString(labels.shape()));
@@ -111,9 +101,9 @@ Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis) {
   return sum(select(isLabel, scores, 0), axis);
 }
 
-void checkLabels(Tensor labels, int64_t classes, Tensor excused) {
-  requireFixed(classes, "the number of classes");
-  Tensor isValid = cast(cast(labels, DType::Int64), DType::UInt64) < classes;
+void checkLabels(Tensor labels, const Size &classes, Tensor excused) {
+  Tensor isValid =
+      cast(cast(labels, DType::Int64), DType::UInt64) < classes.fixed("the number of classes");
   check(excused ? isValid | excused : isValid,
         text("a label is out of range for ", classes, " classes"));
 }

@@ -9,21 +9,22 @@ using mlir::LogicalResult;
 using mlir::WalkResult;
 
 /// Whether every count of bytes and every stride within `type` fits an int64, with room to spare.
-static bool isCountable(mlir::RankedTensorType type, int64_t bound) {
+static bool isCountable(const Sizes &shape) {
   constexpr double kMostElements = 0x1p56;
   double count = 1;
-  for (int64_t size : type.getShape())
-    count *= static_cast<double>(std::max<int64_t>(size == kExtent ? bound : size, 1));
+  for (const Size &size : shape)
+    count *= static_cast<double>(size == plainExtent() ? 1 : std::max<int64_t>(size.most(), 1));
   return count <= kMostElements;
 }
 
-static LogicalResult verifyType(mlir::Type type, int64_t bound, Operation *owner) {
+static LogicalResult verifyType(mlir::Type type, Operation *owner) {
   auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(type);
-  if (!tensor || tensor.getEncoding() || llvm::none_of(allDTypes(), [&](const DTypeInfo &info) {
+  if (!tensor || (tensor.getEncoding() && !mlir::isa<SizesAttr>(tensor.getEncoding())) ||
+      llvm::none_of(allDTypes(), [&](const DTypeInfo &info) {
         return typeOf(info.dtype, type.getContext()) == tensor.getElementType();
       }))
     return owner->emitError() << type << " is not one of benday's tensor types";
-  if (!isCountable(tensor, bound))
+  if (!isCountable(sizesIn(tensor)))
     return owner->emitError() << type << " has too many elements; use smaller shapes";
   return mlir::success();
 }
@@ -31,12 +32,10 @@ static LogicalResult verifyType(mlir::Type type, int64_t bound, Operation *owner
 LogicalResult verifyTensorFunction(mlir::func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return function.emitError("should have a body of one block");
-  auto module = function->getParentOfType<mlir::ModuleOp>();
-  int64_t bound = module ? extentBoundOf(module) : 1;
   llvm::DenseSet<mlir::Type> seen;
   auto areSound = [&](mlir::TypeRange types, Operation *owner) {
     return llvm::all_of(types, [&](mlir::Type type) {
-      return !seen.insert(type).second || mlir::succeeded(verifyType(type, bound, owner));
+      return !seen.insert(type).second || mlir::succeeded(verifyType(type, owner));
     });
   };
   WalkResult result = function.getBody().walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
@@ -49,22 +48,57 @@ LogicalResult verifyTensorFunction(mlir::func::FuncOp function) {
   return mlir::success(!result.wasInterrupted() && areSound(function.getArgumentTypes(), function));
 }
 
-/// Whether `op` makes or reads the call's extent, and not the count of rows of a ragged scan.
-static bool usesExtent(Operation *op) {
-  for (auto scan = op->getParentOfType<ScanOp>(); scan; scan = scan->getParentOfType<ScanOp>())
-    if (scan.getLengths())
-      return false;
+static Sizes sizesUsedBy(Operation *op) {
   auto function = mlir::dyn_cast<mlir::func::FuncOp>(op);
-  mlir::ValueRange values = function ? mlir::ValueRange(function.getArguments()) : op->getResults();
-  return mlir::isa<ExtentOp>(op) || llvm::any_of(values, [](Value value) {
-           return llvm::is_contained(shapeOf(value), kExtent);
-         });
+  auto number = mlir::dyn_cast<ExtentOp>(op);
+  Sizes sizes = number ? Sizes(number.getSize()) : Sizes();
+  for (Value value : function ? mlir::ValueRange(function.getArguments()) : op->getResults())
+    llvm::append_range(sizes, shapeOf(value));
+  return sizes;
+}
+
+static bool isDefinedAround(Operation *op, const Symbol &symbol) {
+  auto scan = op->getParentOfType<ScanOp>();
+  return scan && ((scan.getLengths() && scan.getLiveRows() == Size(symbol)) ||
+                  isDefinedAround(scan, symbol));
+}
+
+/// Puts `size` in place of each plain `?` within `root`.
+static void replacePlainExtent(Operation *root, const Size &size) {
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement([&](mlir::RankedTensorType type) {
+    Sizes shape = sizesIn(type);
+    std::ranges::replace(shape, plainExtent(), size);
+    return type.getEncoding() ? type : tensorType(shape, type.getElementType());
+  });
+  auto replace = [&](Value value) { value.setType(replacer.replace(value.getType())); };
+  root->walk([&](mlir::Block *block) {
+    llvm::for_each(block->getArguments(), replace);
+    for (Operation &op : *block) {
+      llvm::for_each(op.getResults(), replace);
+      replacer.replaceElementsIn(&op);
+      if (auto number = mlir::dyn_cast<ExtentOp>(op); number && !number.getFormula())
+        number.setFormulaAttr(SizesAttr::get(op.getContext(), size));
+    }
+  });
+}
+
+void spellOutSizes(mlir::ModuleOp module) {
+  auto bound = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr);
+  module.walk([&](ScanOp scan) {
+    if (!scan.getLengths() || scan.getLiveRows() != plainExtent())
+      return;
+    Size rows = shapeOf(scan.getLengths()).front();
+    int64_t most = rows == plainExtent() && bound ? bound.getInt() : rows.most();
+    replacePlainExtent(scan, Size(Symbol{"rows", most, /*isLocal=*/true}));
+  });
+  if (bound)
+    replacePlainExtent(module, Size(Symbol{"extent", bound.getInt()}));
 }
 
 LogicalResult verifyProgram(mlir::func::FuncOp function) {
   if (mlir::failed(verifyTensorFunction(function)))
     return mlir::failure();
-  bool isBounded = function->getParentOp()->hasAttr(kExtentBoundAttr);
   llvm::DenseMap<mlir::StringAttr, mlir::Type> weights;
   llvm::DenseSet<mlir::StringAttr> states;
   llvm::DenseSet<Value> updated;
@@ -76,9 +110,12 @@ LogicalResult verifyProgram(mlir::func::FuncOp function) {
     return mlir::success();
   };
   auto verify = [&](Operation *op) -> LogicalResult {
-    if (!isBounded && usesExtent(op))
-      return op->emitOpError("uses the run-time extent, but the module has no ")
-             << kExtentBoundAttr;
+    for (const Symbol &symbol : sizesUsedBy(op).symbols()) {
+      if (Size(symbol) == plainExtent())
+        return op->emitOpError("uses a plain '?', but the module has no ") << kExtentBoundAttr;
+      if (symbol.isLocal && !isDefinedAround(op, symbol))
+        return op->emitOpError("uses the local symbol ") << symbol.name << " outside its scan";
+    }
     if (auto update = mlir::dyn_cast<UpdateOp>(op);
         update && !updated.insert(update.getState()).second)
       return op->emitOpError("updates a state for the second time");

@@ -13,8 +13,8 @@ void requireFloat(Tensor x);
 
 /// Creates an op whose result has the element type of `like`.
 template <typename Op, typename... Arguments>
-Tensor createLike(Tensor like, IntsRef shape, Arguments &&...arguments) {
-  auto type = mlir::RankedTensorType::get(shape, elementTypeOf(like.value()));
+Tensor createLike(Tensor like, const Sizes &shape, Arguments &&...arguments) {
+  auto type = tensorType(shape, elementTypeOf(like.value()));
   Builder &builder = like.builder();
   return folded(builder, builder.create<Op>(type, std::forward<Arguments>(arguments)...));
 }

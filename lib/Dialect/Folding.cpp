@@ -27,6 +27,10 @@ static bool isSmall(Value value) {
   return type.hasStaticShape() && type.getNumElements() <= kMaxFoldedElements;
 }
 
+static IntsRef smallShapeOf(Value value) {
+  return mlir::cast<mlir::ShapedType>(value.getType()).getShape();
+}
+
 /// The element of an operand that `element` is a copy of, if its op only moves data.
 static std::optional<Element> stepBack(Element element) {
   Operation *op = element.tensor.getDefiningOp();
@@ -36,24 +40,26 @@ static std::optional<Element> stepBack(Element element) {
   if (mlir::isa<ReshapeOp>(op))
     return Element{source, element.position};
 
-  Ints index = mlir::delinearize(element.position, mlir::computeStrides(shapeOf(element.tensor)));
+  Ints index =
+      mlir::delinearize(element.position, mlir::computeStrides(smallShapeOf(element.tensor)));
   if (auto transpose = mlir::dyn_cast<TransposeOp>(op)) {
     index = permute(index, mlir::invertPermutationVector(transpose.getPerm()));
   } else if (auto slice = mlir::dyn_cast<SliceOp>(op)) {
     for (auto [i, start, step] : llvm::zip(index, slice.getStarts(), slice.getSteps()))
       i = start + i * step;
   } else if (mlir::isa<BroadcastOp>(op)) {
-    index.erase(index.begin(), index.end() - std::ssize(shapeOf(source)));
-    for (auto [i, size] : llvm::zip(index, shapeOf(source)))
+    index.erase(index.begin(), index.end() - std::ssize(smallShapeOf(source)));
+    for (auto [i, size] : llvm::zip(index, smallShapeOf(source)))
       i %= size;
   } else if (auto concat = mlir::dyn_cast<ConcatOp>(op)) {
     int64_t &i = index[concat.getAxis()];
-    for (size_t next = 1; i >= shapeOf(source)[concat.getAxis()]; source = op->getOperand(next++))
-      i -= shapeOf(source)[concat.getAxis()];
+    for (size_t next = 1; i >= smallShapeOf(source)[concat.getAxis()];
+         source = op->getOperand(next++))
+      i -= smallShapeOf(source)[concat.getAxis()];
   } else {
     return std::nullopt;
   }
-  return Element{source, mlir::linearize(index, mlir::computeStrides(shapeOf(source)))};
+  return Element{source, mlir::linearize(index, mlir::computeStrides(smallShapeOf(source)))};
 }
 
 static Element originOf(Element element) {
@@ -114,10 +120,10 @@ DenseElementsAttr foldToConstant(Operation *op) {
 
 namespace {
 
-/// An element of a shape: a constant, the run-time extent, or neither if it is unknown.
+/// An element of a shape: a constant, a formula, or neither if it is unknown.
 struct TracedSize {
   TypedAttr constant;
-  bool isExtent = false;
+  std::optional<Size> formula = std::nullopt;
 
   bool is(int64_t value) const {
     auto integer = mlir::dyn_cast_or_null<mlir::IntegerAttr>(constant);
@@ -127,13 +133,15 @@ struct TracedSize {
 
 } // namespace
 
-/// A shape with the extent in it never folds as a whole, so this follows one element of it, through
+/// A shape with a formula in it never folds as a whole, so this follows one element of it, through
 /// at most `depth` elementwise ops.
 static TracedSize traceSize(Element element, int depth) {
   Element origin = originOf(element);
   Operation *op = origin.tensor.getDefiningOp();
+  if (auto number = mlir::dyn_cast_or_null<ExtentOp>(op))
+    return {.formula = number.getSize()};
   if (!op || !isElementwise(op) || depth == 0)
-    return {constantAt(origin), mlir::isa_and_present<ExtentOp>(op)};
+    return {constantAt(origin)};
   llvm::SmallDenseMap<Value, TracedSize> operands;
   for (Value operand : op->getOperands())
     operands[operand] = traceSize({operand, origin.position}, depth - 1);
@@ -143,25 +151,25 @@ static TracedSize traceSize(Element element, int depth) {
 
   if (mlir::isa<SelectOp>(op) && first.constant)
     return first.is(0) ? last : operands[op->getOperand(1)];
-  if (mlir::isa<CastOp>(op) && first.isExtent && (type.isInteger(32) || type.isInteger(64)))
+  if (mlir::isa<CastOp>(op) && first.formula && (type.isInteger(32) || type.isInteger(64)))
     return first;
   if (mlir::isa<MulOp>(op) && (first.is(1) || last.is(1)))
     return first.is(1) ? last : first;
   // PyTorch looks for -1 in the shape before each Expand.
-  if (mlir::isa<EqualOp>(op) && first.isExtent && last.is(-1))
+  if (mlir::isa<EqualOp>(op) && first.formula && last.is(-1))
     return {mlir::IntegerAttr::get(type, 0)};
   return {computeElement(op, origin.position,
                          [&](Element operand) { return operands[operand.tensor].constant; })};
 }
 
-std::optional<Ints> traceSizes(Value value) {
+std::optional<Sizes> traceSizes(Value value) {
   if (!isSmall(value) || !elementTypeOf(value).isInteger())
     return std::nullopt;
-  Ints sizes;
-  for (int64_t position : llvm::seq(elementCount(shapeOf(value)))) {
+  Sizes sizes;
+  for (int64_t position : llvm::seq(elementCount(smallShapeOf(value)))) {
     TracedSize traced = traceSize({value, position}, /*depth=*/8);
-    if (traced.isExtent) {
-      sizes.push_back(kExtent);
+    if (traced.formula) {
+      sizes.push_back(*traced.formula);
       continue;
     }
     auto integer = mlir::cast_or_null<mlir::IntegerAttr>(traced.constant);
@@ -170,8 +178,8 @@ std::optional<Ints> traceSizes(Value value) {
     bool isUnsigned = integer.getType().isUnsignedInteger() || integer.getType().isInteger(1);
     int64_t size = isUnsigned ? static_cast<int64_t>(integer.getValue().getZExtValue())
                               : integer.getValue().getSExtValue();
-    // Models write the lowest int64 for "before the beginning"; one more means the same.
-    sizes.push_back(std::max(size, kExtent + 1));
+    // Models write the lowest int64 for "before the beginning"; one more can be negated.
+    sizes.emplace_back(std::max(size, -INT64_MAX));
   }
   return sizes;
 }

@@ -3,9 +3,12 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
 
 #include "benday/Dialect/Dialect.cpp.inc"
 #include "benday/Dialect/Enums.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "benday/Dialect/Attributes.cpp.inc"
 #define GET_OP_CLASSES
 #include "benday/Dialect/Ops.cpp.inc"
 
@@ -14,6 +17,7 @@ namespace benday {
 void BendayDialect::initialize() {
   // Elementwise ops fold through their meaning in these two.
   getContext()->loadDialect<mlir::arith::ArithDialect, mlir::math::MathDialect>();
+  addAttributes<SizesAttr>();
   addOperations<
 #define GET_OP_LIST
 #include "benday/Dialect/Ops.cpp.inc"
@@ -31,31 +35,34 @@ mlir::LogicalResult BendayDialect::verifyOperationAttribute(Operation *op,
   return mlir::success();
 }
 
-int64_t extentBoundOf(mlir::ModuleOp module) {
-  auto bound = module->getAttrOfType<mlir::IntegerAttr>(kExtentBoundAttr);
-  return bound ? bound.getInt() : 1;
+Size ScanOp::getLength() { return getOuterShape().front(); }
+
+Size ScanOp::getLiveRows() {
+  // Text may spell it as a plain `?`.
+  if (!getRegion().empty() && getBody()->getNumArguments() > 0 &&
+      shapeOf(getBody()->getArguments().back()).take_front() == plainExtent())
+    return plainExtent();
+  return Size(Symbol{"rows", shapeOf(getLengths()).front().most(), /*isLocal=*/true});
 }
 
-int64_t ScanOp::getLength() { return getOuterShape().front(); }
-
-IntsRef ScanOp::getOuterShape() {
+Sizes ScanOp::getOuterShape() {
   return shapeOf(getSequences().front()).take_front(getLengths() && !getStarts() ? 2 : 1);
 }
 
 mlir::RankedTensorType ScanOp::getStepType(Value sequence) {
-  Ints shape(getLengths() ? 1 : 0, kExtent);
+  Sizes shape = getLengths() ? Sizes(getLiveRows()) : Sizes();
   llvm::append_range(shape, shapeOf(sequence).drop_front(getOuterShape().size()));
-  return mlir::RankedTensorType::get(shape, elementTypeOf(sequence));
+  return tensorType(shape, elementTypeOf(sequence));
 }
 
 mlir::RankedTensorType ScanOp::getSequenceType(Value step) {
-  Ints shape(getOuterShape());
+  Sizes shape = getOuterShape();
   llvm::append_range(shape, shapeOf(step).drop_front(getLengths() ? 1 : 0));
-  return mlir::RankedTensorType::get(shape, elementTypeOf(step));
+  return tensorType(shape, elementTypeOf(step));
 }
 
 bool ScanOp::hasRows(size_t index) {
-  return getLengths() && shapeOf(getBody()->getArgument(index)).take_front() == IntsRef(kExtent);
+  return getLengths() && shapeOf(getBody()->getArgument(index)).take_front() == getLiveRows();
 }
 
 ScanOp ScanOp::rebuild(mlir::ValueRange states, mlir::ValueRange sequences) {

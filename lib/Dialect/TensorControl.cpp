@@ -17,7 +17,7 @@ std::string describeNode(mlir::Location location) {
 
 void check(Tensor condition, const std::string &message) {
   // A constant that fails still waits for run time: it may sit in a branch that is never taken.
-  std::optional<Ints> known = traceSizes(condition.value());
+  std::optional<Sizes> known = traceSizes(condition.value());
   if (known && !llvm::is_contained(*known, 0))
     return;
   Builder &builder = condition.builder();
@@ -26,10 +26,10 @@ void check(Tensor condition, const std::string &message) {
                           node.empty() ? message : node + ": " + message);
 }
 
-Tensor checkedIndices(Tensor indices, int64_t size) {
+Tensor checkedIndices(Tensor indices, const Size &length) {
   if (indices.isFloat())
     refuse("the indices are ", infoOf(indices.dtype()).name, "; add a Cast to int64");
-  requireFixed(size, "indexing an axis");
+  int64_t size = length.fixed("indexing an axis");
   Tensor wide = cast(indices, DType::Int64);
   Tensor wrapped = select(wide < 0, wide + size, wide);
   check(cast(wrapped, DType::UInt64) < size,
@@ -57,10 +57,10 @@ static std::string describeType(Tensor x) {
 Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body,
              const Raggedness &ragged) {
   Builder &builder = sequences.front().builder();
-  int64_t length = sequences.front().size(0);
+  Size length = sequences.front().size(0);
   for (Tensor sequence : sequences) {
     if (sequence.size(0) != length) {
-      requireFixed(std::min(sequence.size(0), length), "a loop over several sequences");
+      Sizes{sequence.size(0), length}.fixed("a loop over several sequences");
       refuse("the sequences have ", length, " and ", sequence.size(0), " steps; make them equal");
     }
   }
@@ -73,7 +73,8 @@ Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, 
   auto discard = llvm::make_scope_exit([&] { draft.erase(); });
   if (ragged.lengths)
     for (auto [type, state] : llvm::zip(types, states.drop_back(ragged.sharedStates)))
-      type = mlir::cast<mlir::ShapedType>(type).clone(setAxes(state.shape(), 0, kExtent));
+      type =
+          tensorType(setAxes(state.shape(), 0, draft.getLiveRows()), elementTypeOf(state.value()));
   for (Tensor sequence : sequences)
     types.push_back(draft.getStepType(sequence.value()));
   Tensors yields = fillRegion(builder, draft.getRegion(), types, [&](ArrayRef<Tensor> all) {

@@ -39,7 +39,7 @@ void dialect::requireFloat(Tensor x) {
 }
 
 static Tensor scalarOf(Builder &builder, mlir::TypedAttr element) {
-  auto type = mlir::RankedTensorType::get({}, element.getType());
+  auto type = tensorType({}, element.getType());
   return constant(builder, mlir::DenseElementsAttr::get(type, mlir::Attribute(element)));
 }
 
@@ -66,7 +66,7 @@ Tensor constant(Builder &builder, mlir::DenseElementsAttr value) {
   return {builder, builder.create<ConstantOp>(value.getType(), value)};
 }
 
-Tensor full(Builder &builder, DType dtype, IntsRef shape, Operand number) {
+Tensor full(Builder &builder, DType dtype, const Sizes &shape, Operand number) {
   return broadcast(number.resolve(builder, dtype), shape);
 }
 
@@ -78,17 +78,20 @@ Tensor identity(Builder &builder, DType dtype, Combiner combiner) {
   return scalarOf(builder, identityOf(combiner, typeOf(dtype, builder.getContext())));
 }
 
-static Tensor sizeScalar(Builder &builder, int64_t size) {
-  if (size != kExtent)
-    return full(builder, DType::Int64, {}, size);
-  return {builder, builder.create<ExtentOp>(mlir::RankedTensorType::get({}, builder.getI64Type()))};
+Tensor sizeScalar(Builder &builder, const Size &size) {
+  if (size.isFixed())
+    return full(builder, DType::Int64, {}, size.fixed());
+  return {builder, builder.create<ExtentOp>(tensorType({}, builder.getI64Type()),
+                                            size == plainExtent()
+                                                ? nullptr
+                                                : SizesAttr::get(builder.getContext(), size))};
 }
 
-Tensor sizesTensor(Builder &builder, IntsRef sizes) {
-  if (!llvm::is_contained(sizes, kExtent))
-    return constant(builder, builder.getI64TensorAttr(sizes));
-  return stack(llvm::map_to_vector(sizes, [&](int64_t size) { return sizeScalar(builder, size); }),
-               0);
+Tensor sizesTensor(Builder &builder, const Sizes &sizes) {
+  if (sizes.isFixed())
+    return constant(builder, builder.getI64TensorAttr(sizes.fixed()));
+  return stack(
+      llvm::map_to_vector(sizes, [&](const Size &size) { return sizeScalar(builder, size); }), 0);
 }
 
 Tensor countAlong(Tensor x, IntsRef axes) {
@@ -98,14 +101,13 @@ Tensor countAlong(Tensor x, IntsRef axes) {
   return cast(count, x.dtype());
 }
 
-Tensor iota(Builder &builder, int64_t size) {
+Tensor iota(Builder &builder, const Size &size) {
   checkBroadcast({}, size);
-  return folded(builder,
-                builder.create<IotaOp>(mlir::RankedTensorType::get(size, builder.getI64Type())));
+  return folded(builder, builder.create<IotaOp>(tensorType(size, builder.getI64Type())));
 }
 
 Tensor indexAlong(Tensor x, int64_t axis) {
-  Ints shape = setAxes(Ints(x.rank(), 1), normalizeAxis(axis, x.rank()), x.size(axis));
+  Sizes shape = setAxes(Sizes(x.rank(), 1), normalizeAxis(axis, x.rank()), x.size(axis));
   return reshape(iota(x.builder(), x.size(axis)), shape);
 }
 
@@ -142,7 +144,7 @@ static Tensor convert(Tensor x, DType dtype, bool isLazy) {
   if (x.dtype() == dtype)
     return x;
   Builder &builder = x.builder();
-  auto type = mlir::RankedTensorType::get(x.shape(), typeOf(dtype, builder.getContext()));
+  auto type = tensorType(x.shape(), typeOf(dtype, builder.getContext()));
   return folded(builder, builder.create<CastOp>(type, x.value(), isLazy));
 }
 
@@ -167,18 +169,18 @@ Tensor bitcast(Tensor x, DType dtype) {
   if (x.dtype() == dtype)
     return x;
   Builder &builder = x.builder();
-  auto type = mlir::RankedTensorType::get(x.shape(), typeOf(dtype, builder.getContext()));
+  auto type = tensorType(x.shape(), typeOf(dtype, builder.getContext()));
   return folded(builder, builder.create<BitcastOp>(type, x.value()));
 }
 
 /// The two operands as tensors of one type, broadcast against each other and against `shape`.
-static std::pair<Tensor, Tensor> unify(Operand a, Operand b, IntsRef shape = {}) {
+static std::pair<Tensor, Tensor> unify(Operand a, Operand b, const Sizes &shape = {}) {
   Tensor like = a.tensor() ? a.tensor() : b.tensor();
   assert(like && "one operand gives the type");
   Tensor x = a.resolve(like.builder(), like.dtype());
   Tensor y = b.resolve(like.builder(), like.dtype());
   requireSameType(x, y);
-  Ints joint = jointShape(jointShape(x.shape(), y.shape()), shape);
+  Sizes joint = jointShape(jointShape(x.shape(), y.shape()), shape);
   x = broadcast(x, joint);
   return {x, broadcast(y, joint)};
 }
@@ -197,7 +199,7 @@ template <typename Op>
 static Tensor comparison(Operand a, Operand b) {
   auto [x, y] = unify(a, b);
   Builder &builder = x.builder();
-  auto type = mlir::RankedTensorType::get(x.shape(), builder.getI1Type());
+  auto type = tensorType(x.shape(), builder.getI1Type());
   return folded(builder, builder.create<Op>(type, x.value(), y.value()));
 }
 
@@ -235,7 +237,7 @@ Tensor clamp(Tensor x, Operand low, Operand high) {
 }
 
 Tensor addAll(ArrayRef<Tensor> terms) {
-  Ints shape;
+  Sizes shape;
   for (Tensor term : terms) {
     requireSameType(terms.front(), term);
     shape = jointShape(shape, term.shape());

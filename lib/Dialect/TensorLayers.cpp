@@ -46,12 +46,9 @@ Tensor matMul(Tensor a, Tensor b) {
   // Checked first so that a message shows the shapes as the model has them.
   if (a.size(-1) != b.size(-2))
     matMulShape(a.shape(), b.shape());
-  Ints batch = jointShape(a.shape().drop_back(2), b.shape().drop_back(2));
-  for (Tensor *operand : {&a, &b}) {
-    Ints shape(batch);
-    llvm::append_range(shape, operand->shape().take_back(2));
-    *operand = broadcast(*operand, shape);
-  }
+  Sizes batch = jointShape(a.shape().drop_back(2), b.shape().drop_back(2));
+  for (Tensor *operand : {&a, &b})
+    *operand = broadcast(*operand, join({batch, operand->shape().take_back(2)}));
   return createLike<MatMulOp>(a, matMulShape(a.shape(), b.shape()), a.value(), b.value());
 }
 
@@ -63,8 +60,7 @@ Tensor conv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
 }
 
 Tensor pool(Combiner combiner, Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations) {
-  Ints shape = windowShape(x.shape(), sizes, strides, dilations);
-  shape.pop_back_n(sizes.size());
+  Sizes shape = windowShape(x.shape(), sizes, strides, dilations).drop_back(sizes.size());
   return createLike<PoolOp>(x, shape, combiner, x.value(), sizes, strides, dilations);
 }
 

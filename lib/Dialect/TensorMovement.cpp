@@ -8,7 +8,7 @@ namespace benday {
 
 using namespace dialect;
 
-Tensor reshape(Tensor x, IntsRef shape) {
+Tensor reshape(Tensor x, const Sizes &shape) {
   checkReshape(x.shape(), shape);
   if (auto earlier = x.value().getDefiningOp<ReshapeOp>())
     x = {x.builder(), earlier.getInput()};
@@ -16,7 +16,7 @@ Tensor reshape(Tensor x, IntsRef shape) {
 }
 
 Tensor transpose(Tensor x, IntsRef perm) {
-  Ints shape = transposeShape(x.shape(), perm);
+  Sizes shape = transposeShape(x.shape(), perm);
   if (auto earlier = x.value().getDefiningOp<TransposeOp>())
     return transpose({x.builder(), earlier.getInput()}, permute(earlier.getPerm(), perm));
   return llvm::is_sorted(perm) ? x : createLike<TransposeOp>(x, shape, x.value(), perm);
@@ -30,45 +30,43 @@ Tensor moveAxis(Tensor x, int64_t from, int64_t to) {
 }
 
 Tensor unsqueeze(Tensor x, IntsRef axes) {
-  Ints shape(x.shape());
+  Sizes shape = x.shape();
   for (int64_t axis : normalizeAxes(axes, x.rank() + std::ssize(axes)))
     shape.insert(shape.begin() + axis, 1);
   return reshape(x, shape);
 }
 
 Tensor squeeze(Tensor x, IntsRef axes) {
-  for (int64_t axis : axes) {
-    requireFixed(x.size(axis), "squeezing an axis");
-    if (x.size(axis) != 1)
+  for (int64_t axis : axes)
+    if (x.size(axis).fixed("squeezing an axis") != 1)
       refuse("axis ", axis, " of the shape ", toString(x.shape()), " is not of size 1");
-  }
   return reshape(x, dropAxes(x.shape(), normalizeAxes(axes, x.rank())));
 }
 
-Tensor broadcast(Tensor x, IntsRef shape) {
+Tensor broadcast(Tensor x, const Sizes &shape) {
   checkBroadcast(x.shape(), shape);
   return x.shape() == shape ? x : createLike<BroadcastOp>(x, shape, x.value());
 }
 
-Tensor slice(Tensor x, IntsRef starts, IntsRef steps, IntsRef sizes) {
+Tensor slice(Tensor x, IntsRef starts, IntsRef steps, const Sizes &sizes) {
   checkSlice(x.shape(), starts, steps, sizes);
   if (x.shape() == sizes && llvm::all_of(steps, [](int64_t step) { return step == 1; }))
     return x;
   for (auto [whole, start, step, size] : llvm::zip(x.shape(), starts, steps, sizes)) {
-    if (whole != kExtent || size == kExtent || size == 0)
+    if (whole.isFixed() || !size.isFixed() || size == 0)
       continue;
-    int64_t last = start + (size - 1) * step;
+    int64_t last = start + (size.fixed() - 1) * step;
     int64_t needed = start < 0 ? -std::min(start, last) : std::max(start, last) + 1;
-    check(sizesTensor(x.builder(), kExtent) >= needed,
+    check(sizesTensor(x.builder(), whole) >= needed,
           text("the run-time extent must be at least ", needed));
   }
   return createLike<SliceOp>(x, sizes, x.value(), starts, steps);
 }
 
-Tensor narrow(Tensor x, int64_t axis, int64_t start, int64_t size, int64_t step) {
+Tensor narrow(Tensor x, int64_t axis, int64_t start, const Size &size, int64_t step) {
   axis = normalizeAxis(axis, x.rank());
-  if (start < 0 && x.size(axis) != kExtent)
-    start += x.size(axis);
+  if (start < 0 && x.size(axis).isFixed())
+    start += x.size(axis).fixed();
   return slice(x, setAxes(Ints(x.rank(), 0), axis, start), setAxes(Ints(x.rank(), 1), axis, step),
                setAxes(x.shape(), axis, size));
 }
@@ -78,11 +76,11 @@ Tensor pick(Tensor x, int64_t axis, int64_t index) {
 }
 
 Tensors chunk(Tensor x, int64_t axis, int64_t parts) {
-  requireFixed(x.size(axis), "splitting an axis");
-  if (x.size(axis) % parts != 0)
+  int64_t whole = x.size(axis).fixed("splitting an axis");
+  if (whole % parts != 0)
     refuse("axis ", axis, " of the shape ", toString(x.shape()), " does not split into ", parts,
            " equal parts");
-  int64_t size = x.size(axis) / parts;
+  int64_t size = whole / parts;
   return llvm::map_to_vector(llvm::seq(parts),
                              [&](int64_t part) { return narrow(x, axis, part * size, size); });
 }
@@ -91,7 +89,7 @@ Tensor reverse(Tensor x, IntsRef axes) {
   Ints starts(x.rank(), 0);
   Ints steps(x.rank(), 1);
   for (int64_t axis : normalizeAxes(axes, x.rank())) {
-    starts[axis] = x.size(axis) == kExtent ? -1 : x.size(axis) - 1;
+    starts[axis] = x.size(axis).isFixed() ? x.size(axis).fixed() - 1 : -1;
     steps[axis] = -1;
   }
   return slice(x, starts, steps, x.shape());
@@ -111,7 +109,7 @@ Tensor pad(Tensor x, Operand value, IntsRef low, IntsRef high, IntsRef between) 
     return llvm::map_to_vector(pads, [](int64_t count) { return std::max<int64_t>(count, 0); });
   };
   Ints gaps = between.empty() ? Ints(x.rank(), 0) : Ints(between);
-  Ints shape = padShape(x.shape(), grown(low), grown(high), gaps);
+  Sizes shape = padShape(x.shape(), grown(low), grown(high), gaps);
   Tensor filler = reshape(value.resolve(x.builder(), x.dtype()), {});
   requireSameType(x, filler);
   Tensor result = createLike<PadOp>(x, shape, x.value(), filler.value(), IntsRef(grown(low)),
@@ -121,8 +119,7 @@ Tensor pad(Tensor x, Operand value, IntsRef low, IntsRef high, IntsRef between) 
     int64_t back = std::min<int64_t>(high[axis], 0);
     if (front == 0 && back == 0)
       continue;
-    requireFixed(shape[axis], "cropping an axis");
-    if (front < -shape[axis] || back < -shape[axis] - front)
+    if (int64_t size = shape[axis].fixed("cropping an axis"); front < -size || back < -size - front)
       refuse("the pads crop more than the ", shape[axis], " elements of axis ", axis);
     result = narrow(result, axis, -front, shape[axis] + front + back);
   }
@@ -130,7 +127,7 @@ Tensor pad(Tensor x, Operand value, IntsRef low, IntsRef high, IntsRef between) 
 }
 
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
-  Ints shape =
+  Sizes shape =
       concatShape(llvm::map_to_vector(parts, [](Tensor part) { return part.shape(); }), axis);
   for (Tensor part : parts)
     requireSameType(parts.front(), part);

@@ -17,16 +17,16 @@ static LogicalResult verifyWith(Operation *op, llvm::function_ref<void()> rules)
   }
 }
 
-static LogicalResult verifyResultShape(Operation *op, llvm::function_ref<Ints()> infer) {
+static LogicalResult verifyResultShape(Operation *op, llvm::function_ref<Sizes()> infer) {
   return verifyWith(op, [&] {
-    Ints expected = infer();
-    if (shapeOf(op->getResult(0)) != IntsRef(expected))
+    Sizes expected = infer();
+    if (shapeOf(op->getResult(0)) != expected)
       refuse("should have a result of shape ", toString(expected));
   });
 }
 
 static void requireAscending(IntsRef axes, Value input) {
-  if (IntsRef(normalizeAxes(axes, std::ssize(shapeOf(input)))) != axes)
+  if (IntsRef(normalizeAxes(axes, rankOf(input))) != axes)
     refuse("the axes ", toString(axes), " should be ascending and not negative");
 }
 
@@ -46,6 +46,12 @@ static LogicalResult verifyIndexing(Op op) {
 LogicalResult ConstantOp::verify() {
   if (!mlir::isa<mlir::DenseIntOrFPElementsAttr>(getValue()))
     return emitOpError("should have a dense value");
+  return mlir::success();
+}
+
+LogicalResult ExtentOp::verify() {
+  if (getFormula() && getFormula()->getSizes().size() != 1)
+    return emitOpError("should have one formula");
   return mlir::success();
 }
 
@@ -127,9 +133,8 @@ LogicalResult PoolOp::verify() {
   if (getCombiner() != Combiner::Sum && getCombiner() != Combiner::Max)
     return emitOpError("combines only with 'sum' or 'max'");
   return verifyResultShape(*this, [&] {
-    Ints shape = windowShape(shapeOf(getInput()), getSizes(), getStrides(), getDilations());
-    shape.pop_back_n(getSizes().size());
-    return shape;
+    return windowShape(shapeOf(getInput()), getSizes(), getStrides(), getDilations())
+        .drop_back(getSizes().size());
   });
 }
 
@@ -160,7 +165,8 @@ LogicalResult ScanOp::verifyRegions() {
       getResults().take_front(stateCount).getTypes() != getStates().getTypes())
     return emitOpError("should have the types of its states as its first results");
 
-  if (getBody()->getNumArguments() < stateCount)
+  if (getBody()->getNumArguments() < stateCount ||
+      !llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<mlir::RankedTensorType>))
     return emitOpError("should have a body that takes its states");
   if (getStarts() && (!getLengths() || getStarts().getType() != getLengths().getType()))
     return emitOpError("should have as many lengths as starts");
@@ -169,10 +175,10 @@ LogicalResult ScanOp::verifyRegions() {
 
   SmallVector<mlir::Type> arguments;
   for (auto [index, state] : llvm::enumerate(getStates())) {
-    Ints shape(shapeOf(state));
-    if (hasRows(index) && IntsRef(shape).take_front() == shapeOf(getLengths()))
-      shape.front() = kExtent;
-    arguments.push_back(mlir::RankedTensorType::get(shape, elementTypeOf(state)));
+    Sizes shape = shapeOf(state);
+    if (hasRows(index) && shape.take_front() == shapeOf(getLengths()))
+      shape.front() = getLiveRows();
+    arguments.push_back(tensorType(shape, elementTypeOf(state)));
   }
   SmallVector<mlir::Type> yields(arguments);
   auto addSteps = [&](mlir::ValueRange sequences, SmallVector<mlir::Type> &steps) {
@@ -217,7 +223,7 @@ static LogicalResult verifyWithinKernel(Operation *op, KernelOp kernel, ReduceOp
                  reduce.getAxes() != first.getAxes()))
     return op->emitOpError(
         "should have the input shape and the axes of the kernel's first reduction");
-  IntsRef shape = shapeOf(op->getResult(0));
+  Sizes shape = shapeOf(op->getResult(0));
   if (shape != shapeOf(kernel.getResult(0)) && (!first || shape != shapeOf(first.getInput())))
     return op->emitOpError("should have the shape of the kernel's results, or of what it reduces");
   return mlir::success();

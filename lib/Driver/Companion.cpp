@@ -32,8 +32,7 @@ void declareStates(mlir::ModuleOp module, std::vector<StateSlot> states) {
   std::ranges::stable_sort(states, std::greater(), &StateSlot::offsetBytes);
   for (const auto &[tensor, offsetBytes, carried] : states) {
     auto builder = Builder::atBlockBegin(function.getLoc(), &function.front());
-    auto type =
-        mlir::RankedTensorType::get(tensor.shape, typeOf(tensor.dtype, module.getContext()));
+    auto type = tensorType(tensor.shape, typeOf(tensor.dtype, module.getContext()));
     // The step's `init` gives it its first value.
     Value state = builder.create<StateOp>(type, tensor.name, mlir::StringAttr(), carried);
     if (StateOp old = own.lookup(tensor.name); old && old.getType() == type) {
@@ -43,9 +42,7 @@ void declareStates(mlir::ModuleOp module, std::vector<StateSlot> states) {
   }
 }
 
-static int64_t bytesOf(const StateSlot &slot) {
-  return elementCount(slot.tensor.shape) * infoOf(slot.tensor.dtype).bytes;
-}
+static int64_t bytesOf(const StateSlot &slot) { return slot.tensor.mostBytes(); }
 
 /// Takes the states that ranks add up out of those that last, and makes one buffer of them.
 static StateSlot extractExchanged(std::vector<StateSlot> &states) {

@@ -13,14 +13,13 @@ void checkStreaming(const ModelFile &model, const CompileOptions &options) {
   // An axis of one step would hide what mixes the steps. This size has many divisors, for strides.
   constexpr int64_t kTrialSize = 720;
   CompileOptions trial = options;
-  trial.extent.reset();
   bool differs = false;
   for (const TensorInfo &input : model.inputs()) {
     if (model.lacksRank(input.name) || options.constants.contains(input.name))
       continue;
-    Shape &shape = trial.shapes.try_emplace(input.name, input.shape).first->second;
+    Sizes &shape = trial.shapes.try_emplace(input.name, input.shape).first->second;
     for (auto [size, declared] : llvm::zip(shape, input.shape)) {
-      if (declared == kOpen && size <= 1) {
+      if (declared == kOpen && (!size.isFixed() || size.fixed() <= 1)) {
         size = kTrialSize;
         differs = true;
       }
@@ -63,13 +62,8 @@ std::string emit(const ModelFile &model, const CompileOptions &options, Stage st
   return lower(model, options, stage).bytes;
 }
 
-static int64_t flopsOf(Operation *op, int64_t bound) {
-  auto count = [&](IntsRef sizes) {
-    int64_t total = 1;
-    for (int64_t size : sizes)
-      total *= size == kExtent ? bound : size;
-    return total;
-  };
+static int64_t flopsOf(Operation *op) {
+  auto count = [](const Sizes &sizes) { return elementCount(sizes.most()); };
   if (auto matMul = mlir::dyn_cast<MatMulOp>(op))
     return 2 * count(shapeOf(matMul)) * count(shapeOf(matMul.getLhs()).back());
   if (auto conv = mlir::dyn_cast<ConvOp>(op))
@@ -78,7 +72,7 @@ static int64_t flopsOf(Operation *op, int64_t bound) {
   for (mlir::Region &region : op->getRegions()) {
     int64_t total = 0;
     for (Operation &inner : region.getOps())
-      total += flopsOf(&inner, bound);
+      total += flopsOf(&inner);
     costliest = std::max(costliest, total);
   }
   auto scan = mlir::dyn_cast<ScanOp>(op);
@@ -89,8 +83,7 @@ Outline outline(const ModelFile &model, const CompileOptions &options) {
   Outline result;
   withGraph(model, options, [&](ImportedGraph &graph) {
     Signature signature = signatureOf(*graph.module, options);
-    result = {signature.inputs, signature.outputs,
-              flopsOf(graph.function, options.extent ? options.extent->bound : 0)};
+    result = {signature.inputs, signature.outputs, flopsOf(graph.function)};
   });
   return result;
 }

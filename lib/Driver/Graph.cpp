@@ -28,7 +28,7 @@ static void carryState(ImportedGraph &graph, const std::string &output, const st
            "\": it is no input, or takes another; carry maps each output to an input of its own");
   Value argument = function.getArgument(from - signature.inputs.begin());
   Value next = graph.tensors.lookup(output);
-  if (llvm::is_contained(from->shape, kExtent))
+  if (!from->shape.isFixed())
     throw NeedsFixedExtent(text("the carried input \"", input,
                                 "\" has a size that is left to run "
                                 "time; give that axis a fixed size"));
@@ -68,8 +68,7 @@ static void takeAsBytes(ImportedGraph &graph, const std::string &input) {
     return;
   Value argument = function.getArgument(found - inputs.begin());
   auto builder = Builder::atBlockBegin(function.getLoc(), &function.front());
-  argument.setType(
-      mlir::RankedTensorType::get(found->shape, typeOf(DType::UInt8, builder.getContext())));
+  argument.setType(tensorType(found->shape, typeOf(DType::UInt8, builder.getContext())));
   function.setType(
       builder.getFunctionType(function.front().getArgumentTypes(), function.getResultTypes()));
   Value converted = cast(Tensor(builder, argument), found->dtype).value();
@@ -90,7 +89,6 @@ static ImportOptions importOptionsFor(const ModelFile &declared, const CompileOp
                                       const WeightChoice &choice) {
   ImportOptions import{.shapes = options.shapes,
                        .constants = options.constants,
-                       .extentBound = options.extent ? options.extent->bound : 0,
                        .axisNames = options.axisNames,
                        .outputs = options.outputs,
                        .keepWeights = options.optimizer || options.variableWeights,

@@ -10,32 +10,40 @@ namespace benday {
 
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes) {
-  Shape shape;
+  Sizes shape;
   std::vector<std::string> names(axes.size());
   for (const std::string &axis : axes) {
     auto [name, bound] = llvm::StringRef(axis).trim().split(':');
     std::int64_t size = 0;
-    if (!llvm::is_contained(axis, ':') && llvm::to_integer(name, size, 10) && size >= kOpen) {
-      shape.push_back(size);
+    if (!llvm::is_contained(axis, ':') && llvm::to_integer(name, size, 10) && size >= -1) {
+      shape.push_back(size == -1 ? kOpen : size);
       continue;
     }
     if (name.empty() || !llvm::to_integer(bound, size, 10) || size < 1)
       refuse("the shape of \"", input, "\" has the axis \"", axis,
              "\"; give a size, or a name and a bound such as steps:512");
-    if (options.extent && (options.extent->name != name || options.extent->bound != size))
-      refuse("the shape of \"", input, "\" has the axis \"", axis, "\", but \"",
-             options.extent->name, ":", options.extent->bound,
-             "\" is already the one run-time extent; repeat that, or give a fixed size");
-    options.extent = {name.str(), size};
     names[shape.size()] = name;
-    shape.push_back(kExtent);
+    shape.emplace_back(Symbol{name.str(), size});
   }
   options.shapes[input] = std::move(shape);
+  if (std::vector<Symbol> all = symbolsOf(options); all.size() > 1)
+    refuse("the shapes have the axes \"", all[0].name, ":", all[0].bound, "\" and \"", all[1].name,
+           ":", all[1].bound,
+           "\", but there is only one run-time extent; repeat one of them, or "
+           "give a fixed size");
   options.axisNames[input] = std::move(names);
 }
 
+std::vector<Symbol> symbolsOf(const CompileOptions &options) {
+  std::vector<Symbol> symbols;
+  for (const Sizes &shape : llvm::make_second_range(options.shapes))
+    for (const Size &size : shape)
+      size.addSymbolsTo(symbols);
+  return symbols;
+}
+
 ModelFile shapedFor(const ModelFile &model, const CompileOptions &options) {
-  std::map<std::string, Shape> shapes = options.shapes;
+  std::map<std::string, Sizes> shapes = options.shapes;
   for (const auto &[name, array] : options.constants)
     shapes[name] = array.shape;
   return model.withShapes(shapes);

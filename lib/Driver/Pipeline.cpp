@@ -7,6 +7,7 @@
 #include "benday/Dialect/Folding.h"
 #include "benday/Dialect/Room.h"
 #include "benday/Dialect/Tensor.h"
+#include "benday/Driver/Options.h"
 #include "benday/Fusion/Passes.h"
 #include "benday/Object/Link.h"
 #include "benday/Object/Object.h"
@@ -118,9 +119,10 @@ static std::string textOf(mlir::ModuleOp module) {
 Signature signatureOf(mlir::ModuleOp module, const CompileOptions &options) {
   func::FuncOp function = *module.getOps<func::FuncOp>().begin();
   auto describe = [](Value value, mlir::StringAttr name) {
-    return TensorInfo{name ? name.str() : "", dtypeOf(elementTypeOf(value)), shapeOf(value).vec()};
+    return TensorInfo{name ? name.str() : "", dtypeOf(elementTypeOf(value)), shapeOf(value)};
   };
-  Signature signature{.name = options.name, .extent = options.extent, .threads = options.threads};
+  Signature signature{
+      .name = options.name, .symbols = symbolsOf(options), .threads = options.threads};
   for (auto [index, input] : llvm::enumerate(function.getArguments()))
     signature.inputs.push_back(
         describe(input, function.getArgAttrOfType<mlir::StringAttr>(index, kNameAttr)));
@@ -142,7 +144,7 @@ static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
 
 static void runOnce(const CompiledObject &object, void *output) {
   Executable executable(linkSharedLibrary(object.bytes), object.signature);
-  Context(executable).run(0, &output);
+  Context(executable).run({}, &output);
 }
 
 /// Moves `@prepare` and its kernels into a module of their own. There it takes the place of
@@ -261,9 +263,9 @@ CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {
   CompiledObject object = runPipeline(module, weights, {});
   const TensorInfo &output = object.signature.outputs.front();
-  std::vector<std::byte> bytes(elementCount(output.shape) * infoOf(output.dtype).bytes);
+  std::vector<std::byte> bytes(output.mostBytes());
   runOnce(object, bytes.data());
-  return Array::copyOf(output.dtype, output.shape, bytes.data());
+  return Array::copyOf(output.dtype, output.shape.fixed(), bytes.data());
 }
 
 } // namespace benday

@@ -20,8 +20,15 @@ benday_station(Formats LINKS LLVM ONNX::onnx SOURCES
   Export/RecurrentScan.cpp
   Export/StandardOnnx.cpp
   Export/StandardRecurrent.cpp
+  Translation/Tensor.cpp
+  Translation/TensorViews.cpp
   Weights/TorchExport.cpp
   Weights/WeightChoice.cpp
   Weights/WeightRoles.cpp)
 add_subdirectory(Keras)
 add_subdirectory(Ncnn)
+
+# Tensors and weights are built from their leading fields.
+foreach(station Formats Keras)
+  target_compile_options(Benday${station} PRIVATE -Wno-missing-field-initializers)
+endforeach()

@@ -9,9 +9,9 @@
 namespace benday::formats {
 
 static void declare(onnx::ValueInfoProto &value, const std::string &name, DType dtype,
-                    const std::optional<Shape> &shape) {
+                    const std::optional<Sizes> &shape) {
   value.set_name(name);
-  *value.mutable_type() = tensorType(static_cast<int>(dtype), shape.value_or(Shape()));
+  *value.mutable_type() = tensorType(static_cast<int>(dtype), shape.value_or(Sizes()));
   if (!shape)
     value.mutable_type()->mutable_tensor_type()->clear_shape();
 }
@@ -30,7 +30,7 @@ std::string GraphWriter::freshName(std::string_view stem) {
   return name;
 }
 
-void GraphWriter::input(const std::string &name, DType dtype, const std::optional<Shape> &shape,
+void GraphWriter::input(const std::string &name, DType dtype, const std::optional<Sizes> &shape,
                         const std::vector<std::string> &axisNames) {
   reserve(name);
   onnx::ValueInfoProto &value = *model.mutable_graph()->add_input();
@@ -44,7 +44,7 @@ void GraphWriter::input(const std::string &name, DType dtype, const std::optiona
           ->set_dim_param(axisNames[axis]);
 }
 
-void GraphWriter::output(const std::string &name, DType dtype, const std::optional<Shape> &shape) {
+void GraphWriter::output(const std::string &name, DType dtype, const std::optional<Sizes> &shape) {
   declare(*model.mutable_graph()->add_output(), name, dtype, shape);
 }
 

@@ -31,10 +31,10 @@ public:
   void reserve(const std::string &name) { taken.insert(name); }
 
   /// Without a shape, even the rank is open. `axisNames` are for the axes that are `kOpen`.
-  void input(const std::string &name, DType dtype, const std::optional<Shape> &shape,
+  void input(const std::string &name, DType dtype, const std::optional<Sizes> &shape,
              const std::vector<std::string> &axisNames = {});
   /// Only `name` and the type are declared, and the rank if `shape` is given.
-  void output(const std::string &name, DType dtype, const std::optional<Shape> &shape = {});
+  void output(const std::string &name, DType dtype, const std::optional<Sizes> &shape = {});
   /// Makes `tensor` known as `name`, which has been reserved.
   void alias(const std::string &tensor, const std::string &name);
 

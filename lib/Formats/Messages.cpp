@@ -7,15 +7,15 @@
 
 namespace benday::formats {
 
-onnx::TypeProto tensorType(int elementType, const Shape &shape) {
+onnx::TypeProto tensorType(int elementType, const Sizes &shape) {
   onnx::TypeProto type;
   type.mutable_tensor_type()->set_elem_type(elementType);
   onnx::TensorShapeProto &axes = *type.mutable_tensor_type()->mutable_shape();
-  for (std::int64_t size : shape) {
-    if (size < kOpen)
+  for (const Size &size : shape) {
+    if (size.isFixed() && size.fixed() < -1)
       refuse("no tensor can have the shape ", toString(shape), "; -1 leaves an axis open");
-    if (auto *axis = axes.add_dim(); size != kOpen)
-      axis->set_dim_value(size);
+    if (auto *axis = axes.add_dim(); size.isFixed() && size != -1)
+      axis->set_dim_value(size.fixed());
   }
   return type;
 }

@@ -7,8 +7,8 @@
 
 namespace benday::formats {
 
-/// `kOpen` leaves an axis open.
-onnx::TypeProto tensorType(int elementType, const Shape &shape);
+/// An axis is open unless its size is fixed. As in PopART, -1 leaves it open too.
+onnx::TypeProto tensorType(int elementType, const Sizes &shape);
 
 void setAttribute(onnx::NodeProto &node, const std::string &name, const AttributeValue &value);
 void eraseAttribute(onnx::NodeProto &node, std::string_view name);

@@ -165,7 +165,7 @@ ModelFile ModelFile::parse(std::string_view bytes, std::string label) {
   return {model, std::move(label)};
 }
 
-ModelFile ModelFile::withShapes(const std::map<std::string, Shape> &shapes) const {
+ModelFile ModelFile::withShapes(const std::map<std::string, Sizes> &shapes) const {
   if (!awaitsShapes())
     return *this;
   return {unshaped->translate(shapes), fileLabel};

@@ -16,7 +16,7 @@ public:
   /// A model without nodes: the inputs as the file declares them, the outputs and the weights.
   virtual TranslatedModel outline() const = 0;
   /// `shapes` overrule the file's.
-  virtual TranslatedModel translate(const std::map<std::string, Shape> &shapes) const = 0;
+  virtual TranslatedModel translate(const std::map<std::string, Sizes> &shapes) const = 0;
   /// How many layers there are of each type.
   virtual std::map<std::string, std::int64_t> layerCounts() const = 0;
 

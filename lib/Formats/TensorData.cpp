@@ -36,8 +36,8 @@ Shape dimsOf(const onnx::TensorProto &tensor) {
   return {tensor.dims().begin(), tensor.dims().end()};
 }
 
-Shape declaredShape(const onnx::TypeProto &type) {
-  Shape shape;
+Sizes declaredShape(const onnx::TypeProto &type) {
+  Sizes shape;
   for (const auto &axis : type.tensor_type().shape().dim())
     shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value() : kOpen);
   return shape;

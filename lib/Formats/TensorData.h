@@ -15,7 +15,7 @@ const DTypeInfo *findDType(int code);
 
 Shape dimsOf(const onnx::TensorProto &tensor);
 /// The axes of a tensor type, with `kOpen` for those that have no size.
-Shape declaredShape(const onnx::TypeProto &type);
+Sizes declaredShape(const onnx::TypeProto &type);
 
 /// Raw data is not copied, and is kept alive by `owner`. External data is looked for beside
 /// `modelPath`.

@@ -32,9 +32,9 @@ static Tensor peelFactor(Tensor x, Tensors &factors) {
 
 /// A product of narrow floats converts an element each time that it reads it. Where many `rows`
 /// read the same weights, converting first is faster. With few, the weights' bytes take the time.
-static DType typeToRead(Tensor x, IntsRef rows) {
+static DType typeToRead(Tensor x, const Sizes &rows) {
   constexpr int64_t kManyRows = 8;
-  bool areMany = llvm::is_contained(rows, kExtent) || product(rows) >= kManyRows;
+  bool areMany = !rows.isFixed() || product(rows).fixed() >= kManyRows;
   return areMany ? widened(x.dtype()) : x.dtype();
 }
 
@@ -44,7 +44,7 @@ static Tensor converted(Tensor x, DType type) {
   if (x.dtype() == type || !isWholeView(view))
     return cast(x, type);
   Value input = converted({x.builder(), view->getOperand(0)}, type).value();
-  auto result = mlir::RankedTensorType::get(x.shape(), elementTypeOf(input));
+  auto result = tensorType(x.shape(), elementTypeOf(input));
   return {x.builder(), mlir::clone(x.builder(), view, result, input)->getResult(0)};
 }
 
@@ -62,7 +62,7 @@ static Tensor decomposeMatMul(Tensor a, Tensor b) {
 }
 
 static Tensor splitAxis(Tensor x, int64_t axis, int64_t groups) {
-  Ints shape = setAxes(x.shape(), axis, x.size(axis) / groups);
+  Sizes shape = setAxes(x.shape(), axis, floorDiv(x.size(axis), groups));
   shape.insert(shape.begin() + axis, groups);
   return reshape(x, shape);
 }
@@ -77,7 +77,7 @@ static Tensor decomposeConv(Tensor x, Tensor weights, const ConvGeometry &geomet
   llvm::append_range(high, geometry.high);
   if (llvm::count(low, 0) + llvm::count(high, 0) < 2 * x.rank())
     x = pad(x, 0, low, high);
-  x = window(x, weights.shape().drop_front(2), geometry.strides, geometry.dilations);
+  x = window(x, weights.shape().drop_front(2).fixed(), geometry.strides, geometry.dilations);
 
   int64_t group = spatial + 1;
   x = unsqueeze(splitAxis(moveAxis(x, 1, group), group, geometry.groups), group + 1);
@@ -85,8 +85,7 @@ static Tensor decomposeConv(Tensor x, Tensor weights, const ConvGeometry &geomet
   bool isDepthwise = weights.size(1) == 1;
   Tensor y = contract(x, weights, axisRange(group + 2, x.rank()), isDepthwise ? group : group + 1);
 
-  Ints shape(y.shape().drop_back(2));
-  shape.push_back(product(y.shape().take_back(2)));
+  Sizes shape = join({y.shape().drop_back(2), product(y.shape().take_back(2))});
   return moveAxis(reshape(y, shape), -1, 1);
 }
 
@@ -120,10 +119,8 @@ static Tensor decomposeNormalize(Tensor x, IntsRef axes, double epsilon) {
 static Tensor widenLongSum(Builder &builder, ReduceOp op) {
   constexpr int64_t kMostFloat32Terms = 1 << 14;
   Tensor x(builder, op.getInput());
-  Ints sizes = permute(x.shape(), op.getAxes());
-  std::ranges::replace(sizes, kExtent, extentBoundOf(op->getParentOfType<mlir::ModuleOp>()));
   if (op.getCombiner() != Combiner::Sum || op.getLanesAttr() || x.dtype() != DType::Float32 ||
-      product(sizes) <= kMostFloat32Terms)
+      elementCount(permute(x.shape(), op.getAxes()).most()) <= kMostFloat32Terms)
     return {};
   return cast(sum(cast(x, DType::Float64), op.getAxes()), DType::Float32);
 }

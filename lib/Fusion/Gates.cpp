@@ -8,15 +8,15 @@ namespace benday::fusion {
 
 static bool isReadInBlocks(Operation *op) {
   constexpr size_t kMostBlocks = 4;
-  IntsRef whole = shapeOf(op->getResult(0));
+  Sizes whole = shapeOf(op->getResult(0));
   llvm::SmallDenseSet<int64_t> blocks;
   for (Operation *user : op->getUsers()) {
     auto part = mlir::dyn_cast<SliceOp>(user);
     if (!part || blocks.size() == kMostBlocks || part->getBlock() != op->getBlock() ||
         part.getType() != op->user_begin()->getResultTypes().front() || whole.empty() ||
-        whole.back() == kExtent)
+        !whole.back().isFixed())
       return false;
-    int64_t width = shapeOf(part).back(), start = part.getStarts().back();
+    int64_t width = shapeOf(part).back().fixed(), start = part.getStarts().back();
     if (shapeOf(part).drop_back() != whole.drop_back() || width == 0 || start % width != 0 ||
         llvm::count(part.getSteps(), 1) != std::ssize(part.getSteps()) ||
         !blocks.insert(start).second)
@@ -43,7 +43,9 @@ static void distributeOverBlocks(Operation *op) {
 /// step. Written out, it joins the kernel of the recurrent product.
 static void writeOut(MatMulOp op) {
   constexpr int64_t kMostTerms = 4;
-  IntsRef shape = shapeOf(op.getRhs());
+  if (!shapeOf(op.getRhs()).isFixed())
+    return;
+  Shape shape = shapeOf(op.getRhs()).fixed();
   if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMostTerms || shape[1] < 1 ||
       !elementTypeOf(op).isF32())
     return;

@@ -29,12 +29,12 @@ static bool hasFewReaders(Value factor) {
   auto spread = factor.getDefiningOp<BroadcastOp>();
   if (!spread)
     return true;
-  Ints added;
-  for (auto [size, given] :
-       llvm::zip_longest(llvm::reverse(shapeOf(factor)), llvm::reverse(shapeOf(spread.getInput()))))
+  Sizes added;
+  Sizes after = shapeOf(factor), before = shapeOf(spread.getInput());
+  for (auto [size, given] : llvm::zip_longest(llvm::reverse(after), llvm::reverse(before)))
     if (size != given)
       added.push_back(*size);
-  return !llvm::is_contained(added, kExtent) && product(added) < kManyReaders;
+  return added.isFixed() && product(added).fixed() < kManyReaders;
 }
 
 /// Whether `op` holds the elements of its first operand, each about once, and else only zeros.
@@ -60,7 +60,7 @@ static Value narrowTwinOf(Value wide, llvm::DenseMap<Value, Value> &twins) {
   SmallVector<Value> operands{source};
   if (mlir::isa<PadOp>(op))
     operands.push_back(full(builder, dtypeOf(elementTypeOf(source)), {}, 0).value());
-  auto type = mlir::RankedTensorType::get(shapeOf(wide), elementTypeOf(source));
+  auto type = tensorType(shapeOf(wide), elementTypeOf(source));
   return twins[wide] = mlir::clone(builder, op, type, operands)->getResult(0);
 }
 

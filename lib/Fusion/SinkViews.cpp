@@ -13,13 +13,13 @@ namespace benday {
 
 /// Whether `coarse` comes from `fine` by merging axes and adding or dropping unit ones. Any tensor
 /// of the coarse shape can then be seen in the fine one without a copy.
-static bool onlyMergesAxes(IntsRef fine, IntsRef coarse) {
-  auto boundaries = [](IntsRef shape) {
+static bool onlyMergesAxes(const Sizes &fine, const Sizes &coarse) {
+  auto boundaries = [](const Sizes &shape) {
     // Any factor above 1 serves for the extent, which never shares an axis.
     Ints products{1};
-    for (int64_t size : shape)
+    for (const Size &size : shape)
       if (size != 1)
-        products.push_back(products.back() * (size == kExtent ? 2 : size));
+        products.push_back(products.back() * (size.isFixed() ? size.fixed() : 2));
     return products;
   };
   return !llvm::is_contained(fine, 0) &&
@@ -43,7 +43,7 @@ static void sinkConversion(CastOp conversion) {
         continue;
       Builder builder(op.getLoc(), user);
       Value viewed = user->getResult(0);
-      auto type = mlir::RankedTensorType::get(shapeOf(viewed), elementTypeOf(op->getOperand(0)));
+      auto type = tensorType(shapeOf(viewed), elementTypeOf(op->getOperand(0)));
       Operation *view = mlir::clone(builder, user, type, op->getOperands());
       work.push_back(mlir::clone(builder, op, viewed.getType(), view->getResults()));
       viewed.replaceAllUsesWith(work.back());
@@ -115,7 +115,7 @@ private:
   /// Returns the op that now comes before the view.
   static Operation *sink(Operation *view, Operation *op) {
     Builder builder(op->getLoc(), op);
-    IntsRef before = shapeOf(view->getOperand(0));
+    Sizes before = shapeOf(view->getOperand(0));
     auto permuted = mlir::dyn_cast<TransposeOp>(view);
     SmallVector<Value> operands;
     for (Tensor operand : tensorsOf(builder, op->getOperands()))
@@ -123,7 +123,7 @@ private:
           (permuted ? transpose(operand, mlir::invertPermutationVector(permuted.getPerm()))
                     : reshape(operand, before))
               .value());
-    mlir::Type type = mlir::RankedTensorType::get(before, elementTypeOf(op->getResult(0)));
+    mlir::Type type = tensorType(before, elementTypeOf(op->getResult(0)));
     Operation *sunk = mlir::clone(builder, op, type, operands);
     Tensor result(builder, sunk->getResult(0));
     result = permuted ? transpose(result, permuted.getPerm())

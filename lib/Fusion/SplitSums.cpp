@@ -14,13 +14,12 @@ static int64_t readersOf(Value factor, ReduceOp reduce) {
   auto spread = factor.getDefiningOp<BroadcastOp>();
   if (!spread)
     return 1;
-  IntsRef shape = shapeOf(factor);
-  Ints before(shapeOf(spread.getInput()));
+  Sizes shape = shapeOf(factor), before = shapeOf(spread.getInput());
   before.insert(before.begin(), shape.size() - before.size(), 1);
   int64_t readers = 1;
   for (int64_t axis : dropAxes(axisRange(0, std::ssize(shape)), reduce.getAxes()))
     if (before[axis] == 1)
-      readers *= shape[axis] == kExtent ? 2 : shape[axis];
+      readers *= shape[axis].isFixed() ? shape[axis].fixed() : 2;
   return readers;
 }
 
@@ -34,12 +33,13 @@ static void splitSum(ReduceOp op) {
   if (op.getCombiner() != Combiner::Sum || !products || !elementTypeOf(op).isF32() ||
       op.getAxes().empty())
     return;
-  Ints sizes = permute(shapeOf(products), op.getAxes());
-  if (llvm::is_contained(sizes, kExtent) || readersOf(products.getLhs(), op) < kManyReaders ||
+  Sizes terms = permute(shapeOf(products), op.getAxes());
+  if (!terms.isFixed() || readersOf(products.getLhs(), op) < kManyReaders ||
       readersOf(products.getRhs(), op) < kManyReaders)
     return;
-  int64_t parts = std::min(llvm::divideCeilSigned(product(sizes), kTerms), kMostParts);
-  const int64_t *size = llvm::find_if(sizes, [&](int64_t each) { return each >= parts; });
+  Shape sizes = terms.fixed();
+  int64_t parts = std::min(llvm::divideCeilSigned(elementCount(sizes), kTerms), kMostParts);
+  auto size = llvm::find_if(sizes, [&](int64_t each) { return each >= parts; });
   if (parts < 2 || size == sizes.end())
     return;
 
@@ -52,8 +52,8 @@ static void splitSum(ReduceOp op) {
     auto part = [&](Value factor) {
       return narrow({builder, factor}, axis, start, std::min(length, *size - start));
     };
-    Tensor terms = part(products.getLhs()) * part(products.getRhs());
-    Tensor partial(builder, builder.create<ReduceOp>(op.getType(), Combiner::Sum, terms.value(),
+    Tensor some = part(products.getLhs()) * part(products.getRhs());
+    Tensor partial(builder, builder.create<ReduceOp>(op.getType(), Combiner::Sum, some.value(),
                                                      op.getAxes(), op.getLanesAttr()));
     total = total ? total + partial : partial;
   }

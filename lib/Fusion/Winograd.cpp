@@ -104,7 +104,7 @@ static Tensors transformGrid(Tensors grid, ArrayRef<Interpolation> axes,
 /// The elements along the first `count` axes of `x`, in row-major order.
 static Tensors unstack(Tensor x, int64_t count) {
   Tensors grid{x};
-  for (int64_t size : x.shape().take_front(count))
+  for (int64_t size : x.shape().take_front(count).fixed())
     for (Tensor part : std::exchange(grid, {}))
       for (int64_t index : llvm::seq(size))
         grid.push_back(pick(part, 0, index));
@@ -124,13 +124,13 @@ static Tensor interleave(Tensors grid, IntsRef sizes) {
 
 /// From [M, C, taps...] to [points, M, C].
 static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
-  Ints channels(weights.shape().take_front(2));
+  Sizes channels = weights.shape().take_front(2);
   for (const Interpolation &axis : llvm::reverse(axes)) {
     SmallVector<float> factors;
     for (const Polynomial &row : axis.filter)
       llvm::append_range(factors, row);
-    Ints shape = join({std::ssize(axis.filter), Ints(weights.rank() - 1, 1), weights.size(-1)});
-    auto type = mlir::RankedTensorType::get(shape, weights.builder().getF32Type());
+    Sizes shape = join({std::ssize(axis.filter), Ints(weights.rank() - 1, 1), weights.size(-1)});
+    auto type = tensorType(shape, weights.builder().getF32Type());
     Tensor matrix =
         constant(weights.builder(), mlir::DenseElementsAttr::get(type, ArrayRef(factors)));
     weights = sum(matrix * weights, -1);
@@ -141,12 +141,12 @@ static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
 /// Computes `op` in tiles of `tile` results.
 static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
   Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
-  IntsRef places = shapeOf(op).drop_front(2);
+  Shape places = shapeOf(op).drop_front(2).fixed();
   int64_t rank = std::ssize(places);
   SmallVector<Interpolation, 2> axes;
   Ints points, covered, high(op.getHigh());
   for (auto [results, taps, size, end] :
-       llvm::zip(tile, weights.shape().drop_front(2), places, high)) {
+       llvm::zip(tile, weights.shape().drop_front(2).fixed(), places, high)) {
     axes.emplace_back(results, taps);
     points.push_back(results + taps - 1);
     covered.push_back(divideCeilSigned(size, results) * results);
@@ -172,10 +172,10 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
   constexpr double kMemoryBytesPerCycle = 4;
   /// For one vector at one point.
   constexpr double kTransformCycles = 10;
-  IntsRef weights = shapeOf(op.getWeights());
-  double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0], 1));
+  IntsRef weights = op.getWeights().getType().getShape();
+  double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0].least(), 1));
   for (auto [results, taps, size] :
-       llvm::zip(tile, weights.drop_front(2), shapeOf(op).drop_front(2))) {
+       llvm::zip(tile, weights.drop_front(2), shapeOf(op).drop_front(2).fixed())) {
     points *= static_cast<double>(results + taps - 1);
     tiles *= static_cast<double>(divideCeilSigned(size, results));
   }
@@ -184,7 +184,7 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
   double weightVectors = points * outputVectors * static_cast<double>(weights[1]);
   double products =
       weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) / kMemoryBytesPerCycle);
-  if (product(tile) == 1)
+  if (elementCount(tile) == 1)
     return products;
   // Short sums and few rows make for less efficient products.
   return 1.2 * products + points * tiles * (inputVectors + outputVectors) * kTransformCycles;
@@ -194,7 +194,7 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
 static Ints chooseTile(ConvOp op, int64_t width) {
   /// More points along an axis would round too much, and more in all would not fit a kernel.
   constexpr int64_t kMostAxes = 2;
-  IntsRef weights = shapeOf(op.getWeights());
+  IntsRef weights = op.getWeights().getType().getShape();
   IntsRef taps = weights.drop_front(2);
   SmallVector<Ints> tiles{{}};
   for (int64_t count : taps)
@@ -207,7 +207,7 @@ static Ints chooseTile(ConvOp op, int64_t width) {
   auto isOne = [](int64_t each) { return each == 1; };
   if (!elementTypeOf(op).isF32() || op.getGroups() != 1 || std::ssize(taps) > kMostAxes ||
       !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
-      llvm::is_contained(shapeOf(op), 0) || llvm::is_contained(shapeOf(op).drop_front(), kExtent) ||
+      llvm::is_contained(shapeOf(op), 0) || !shapeOf(op).drop_front().isFixed() ||
       weights[1] < width)
     return best;
   for (const Ints &tile : tiles)
@@ -228,7 +228,7 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
     getOperation().walk([&](ConvOp op) {
       // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
       if (Ints tile = chooseTile(op, vectorBytes / 4);
-          product(tile) > 1 && isConstant(op.getWeights()))
+          elementCount(tile) > 1 && isConstant(op.getWeights()))
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {

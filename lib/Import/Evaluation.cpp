@@ -32,7 +32,7 @@ Ancestry::Ancestry(Value value) : root(value) {
         readsStep = true;
       continue;
     }
-    usesExtent |= mlir::isa<ExtentOp>(op) || llvm::is_contained(shapeOf(next), kExtent);
+    usesExtent |= mlir::isa<ExtentOp>(op) || !shapeOf(next).isFixed();
     readsState |= mlir::isa<StateOp>(op);
     stack.emplace_back(next, true);
     llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());

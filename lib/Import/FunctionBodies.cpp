@@ -24,9 +24,9 @@ static onnx::TypeProto typeProtoOf(Tensor x) {
     return type;
   type.mutable_tensor_type()->set_elem_type(static_cast<int>(x.dtype()));
   onnx::TensorShapeProto *shape = type.mutable_tensor_type()->mutable_shape();
-  for (int64_t size : x.shape())
-    if (auto *axis = shape->add_dim(); size != kExtent)
-      axis->set_dim_value(size);
+  for (const Size &size : x.shape())
+    if (auto *axis = shape->add_dim(); size.isFixed())
+      axis->set_dim_value(size.fixed());
   return type;
 }
 

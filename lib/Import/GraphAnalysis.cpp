@@ -142,13 +142,13 @@ std::vector<std::string> findUnsupportedOperators(const ModelFile &model) {
   return unsupportedAmong(NodeList(llvm::make_pointer_range(model.proto().graph().node())), model);
 }
 
-static void requireFit(const TensorInfo &declared, const Shape &given, const ModelFile &model) {
-  auto fits = [](int64_t file, int64_t size) { return file == kOpen || file == size; };
-  if (llvm::any_of(given, [](int64_t size) { return size < 0 && size != kExtent; }))
+static void requireFit(const TensorInfo &declared, const Sizes &given, const ModelFile &model) {
+  auto fits = [](const Size &file, const Size &size) { return file == kOpen || file == size; };
+  if (llvm::any_of(given, [](const Size &size) { return size.isOpen() || size.least() < 0; }))
     refuse("input \"", declared.name, "\" cannot have the shape ", toString(given));
   if (!model.lacksRank(declared.name) && !std::ranges::equal(declared.shape, given, fits))
     refuse("input \"", declared.name, "\" has the shape ", toString(declared.shape),
-           " in the file (-1 is open), which ", toString(given),
+           " in the file (? is open), which ", toString(given),
            " does not fit; give a shape that does, or export the model with that axis open");
 }
 
@@ -163,7 +163,7 @@ std::vector<TensorInfo> importing::resolveInputs(const ModelFile &model,
              "\"");
     return *found;
   };
-  std::map<std::string, Shape> given = options.shapes;
+  std::map<std::string, Sizes> given = options.shapes;
   for (const auto &[name, array] : options.constants) {
     if (named(name).dtype != array.dtype)
       refuse("input \"", name, "\" is ", infoOf(named(name).dtype).name, " but its constant is ",
@@ -180,7 +180,7 @@ std::vector<TensorInfo> importing::resolveInputs(const ModelFile &model,
   llvm::StringMap<const onnx::TensorShapeProto *> declared;
   for (const onnx::ValueInfoProto &input : model.proto().graph().input())
     declared[input.name()] = &input.type().tensor_type().shape();
-  llvm::StringMap<int64_t> symbols;
+  llvm::StringMap<Size> symbols;
   for (const auto &[name, shape] : given)
     for (auto [axis, size] : llvm::zip(declared[name]->dim(), shape))
       if (!axis.dim_param().empty())

@@ -32,8 +32,6 @@ GraphImporter::GraphImporter(const ModelFile &model, const ImportOptions &option
     : model(model), options(options), builder(mlir::UnknownLoc::get(&context), &context) {
   context.loadDialect<BendayDialect, mlir::func::FuncDialect>();
   result.module = mlir::ModuleOp::create(builder.getLoc());
-  if (options.extentBound > 0)
-    result.module.get()->setAttr(kExtentBoundAttr, builder.getI64IntegerAttr(options.extentBound));
   builder.setInsertionPointToEnd(result.module->getBody());
   result.function = builder.create<mlir::func::FuncOp>("main", builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(result.function.addEntryBlock());
@@ -103,13 +101,12 @@ Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, 
   // A function body, unlike the model, is gone by the time that weights are read.
   result.weights[unique] =
       bodyOpset ? Array::copyOf(array.dtype, array.shape, array.bytes.data()) : array;
-  auto type = mlir::RankedTensorType::get(array.shape, typeOf(array.dtype, builder.getContext()));
+  auto type = tensorType(array.shape, typeOf(array.dtype, builder.getContext()));
   return {builder, builder.create<WeightOp>(type, unique)};
 }
 
 std::pair<Tensor, Tensor> GraphImporter::carry(llvm::StringRef role, Tensor initial) {
-  for (int64_t size : initial.shape())
-    requireFixed(size, "carrying state between calls");
+  initial.shape().fixed("carrying state between calls");
   auto node = mlir::cast<mlir::NameLoc>(mlir::cast<mlir::NameLoc>(builder.getLoc()).getChildLoc());
   std::string name = text(node.getName().str(), "/", role.str());
   mlir::Type type = initial.value().getType();
@@ -121,8 +118,7 @@ std::pair<Tensor, Tensor> GraphImporter::carry(llvm::StringRef role, Tensor init
   mlir::TypedAttr splat = splatOf(initial.value());
   if (options.keepWeights && !splat) {
     // The initial state may be trained, so it is read where it is until the stream has started.
-    Tensor started =
-        state.addCarried(name + "/started", mlir::RankedTensorType::get({}, builder.getI1Type()));
+    Tensor started = state.addCarried(name + "/started", tensorType({}, builder.getI1Type()));
     state.store(started, fullLike(started, 1));
     Tensor kept = state.addCarried(name, type);
     return {kept, select(started, kept, initial)};
@@ -147,7 +143,7 @@ std::optional<Overhang> GraphImporter::overhangOf(const std::string &name) const
 
 Tensor GraphImporter::lookup(const std::string &name, bool withOverhang) {
   if (!withOverhang && overhangOf(name))
-    requireFixed(kExtent, text("padding an axis, as in \"", name, "\","));
+    refuseRunTimeSize(text("padding an axis, as in \"", name, "\","));
   Item item = lookupAny(name);
   if (!areTensors(item))
     refuse("\"", name, "\" is a sequence or an empty optional, where a tensor is needed");
@@ -184,7 +180,7 @@ Item GraphImporter::lookupAny(const std::string &name) {
          "\": no input, initializer or node defines it; check the name");
 }
 
-Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Shape &shape) {
+Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Sizes &shape) {
   try {
     requireBoundedTensor(dtype, shape);
     checkBroadcast({}, shape);
@@ -192,7 +188,7 @@ Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Sh
     error.prepend(text("input \"", name, "\""));
     throw;
   }
-  auto type = mlir::RankedTensorType::get(shape, typeOf(dtype, builder.getContext()));
+  auto type = tensorType(shape, typeOf(dtype, builder.getContext()));
   unsigned index = result.function.getNumArguments();
   auto attributes =
       builder.getDictionaryAttr(builder.getNamedAttr(kNameAttr, builder.getStringAttr(name)));

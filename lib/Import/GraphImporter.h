@@ -70,7 +70,7 @@ private:
   void enter(const onnx::GraphProto &graph);
   void define(Scope &scope, const std::string &name, const Item &item);
   Item lookupAny(const std::string &name);
-  Tensor addArgument(const std::string &name, DType dtype, const Shape &shape);
+  Tensor addArgument(const std::string &name, DType dtype, const Sizes &shape);
   Item importArgument(const TensorInfo &input);
   void importInputs();
   void importNamedWeights();

@@ -115,8 +115,8 @@ Tensors Node::sequence(int64_t index) const {
 
 int64_t Node::valueFromData(Tensor scalar, ArrayRef<Tensor> kept) const {
   Value number = cast(reshape(scalar, {}), DType::Int64).value();
-  if (std::optional<Ints> known = traceSizes(number); known && known->front() != kExtent)
-    return known->front();
+  if (std::optional<Sizes> known = traceSizes(number); known && known->isFixed())
+    return known->front().fixed();
   Array value = importer.valueOf(number, "a value that it computes", kept, /*isData=*/true);
   return llvm::support::endian::read64le(value.bytes.data());
 }
@@ -150,8 +150,8 @@ Array Node::constantInput(int64_t index) const {
   }
 }
 
-Ints Node::constantSizes(int64_t index) const {
-  if (std::optional<Ints> sizes = traceSizes(input(index).value()))
+Sizes Node::constantSizes(int64_t index) const {
+  if (std::optional<Sizes> sizes = traceSizes(input(index).value()))
     return *sizes;
   if (input(index).isFloat())
     refuse("input ", index, " is ", infoOf(givenInput(index).dtype()).name,
@@ -159,16 +159,13 @@ Ints Node::constantSizes(int64_t index) const {
   mlir::DenseElementsAttr values = attributeOf(constantInput(index), builder().getContext());
   bool isSigned = infoOf(input(index).dtype()).kind == 'i';
   return llvm::map_to_vector(values.getValues<llvm::APInt>(), [&](const llvm::APInt &value) {
-    return isSigned ? std::max(value.getSExtValue(), kExtent + 1)
+    return isSigned ? std::max(value.getSExtValue(), -INT64_MAX)
                     : static_cast<int64_t>(value.getLimitedValue(INT64_MAX));
   });
 }
 
 Ints Node::constantInts(int64_t index) const {
-  Ints values = constantSizes(index);
-  for (int64_t value : values)
-    requireFixed(value, text("input ", index));
-  return values;
+  return llvm::to_vector(constantSizes(index).fixed(text("input ", index)));
 }
 
 SmallVector<double> Node::constantFloats(int64_t index) const {
@@ -230,9 +227,9 @@ std::string Node::attr(llvm::StringRef name) {
 
 template <>
 Ints Node::attr(llvm::StringRef name) {
-  // The lowest int64 would pass for the run-time extent.
+  // The lowest int64 could not be negated.
   return llvm::map_to_vector(read(name, AttributeProto::INTS).ints(),
-                             [](int64_t value) { return std::max(value, kExtent + 1); });
+                             [](int64_t value) { return std::max(value, -INT64_MAX); });
 }
 
 template <>

@@ -94,8 +94,8 @@ public:
   /// A list that older opsets give as `attribute` and newer ones as input `index`, if either is
   /// there.
   std::optional<Ints> intsFrom(llvm::StringRef attribute, int64_t index);
-  /// As `constantInts`, but an element may be `kExtent`.
-  Ints constantSizes(int64_t index) const;
+  /// As `constantInts`, but an element may be left to run time.
+  Sizes constantSizes(int64_t index) const;
   /// The value of a count or a condition that decides a shape, but follows from data. The graph is
   /// cut here, and `kept` are tensors of the entry's own that it will use after the cut.
   int64_t valueFromData(Tensor scalar, ArrayRef<Tensor> kept) const;

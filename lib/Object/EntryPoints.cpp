@@ -150,8 +150,7 @@ private:
   }
 
   void restoreState(llvm::Value *context, const MemoryPlan::State &state) {
-    const TensorInfo &tensor = state.slot.tensor;
-    uint64_t bytes = elementCount(tensor.shape) * infoOf(tensor.dtype).bytes;
+    uint64_t bytes = state.slot.tensor.mostBytes();
     llvm::Value *place = byte(context, state.slot.offsetBytes);
     if (state.initialOffsetBytes)
       CreateMemCpy(place, {}, byte(constants, *state.initialOffsetBytes), {}, bytes);
@@ -200,7 +199,7 @@ private:
   llvm::Function *buildCall(const Companion &entry, llvm::Function *body, llvm::Value *data) {
     distributeParallelCalls(body);
     llvm::SmallVector<llvm::Type *> types{pointer};
-    if (signature.extent)
+    if (!signature.symbols.empty())
       types.push_back(size);
     size_t firstTensor = types.size();
     types.append(entry.inputs.size() + entry.outputs.size(), pointer);
@@ -208,9 +207,9 @@ private:
     llvm::Value *context = function->getArg(0);
     requireAligned(context);
     llvm::Value *extent = getInt64(0);
-    if (signature.extent) {
+    if (!signature.symbols.empty()) {
       extent = function->getArg(1);
-      returnIf(CreateICmpUGT(extent, getInt64(signature.extent->bound)), Status::BadExtent);
+      returnIf(CreateICmpUGT(extent, getInt64(signature.symbols.front().bound)), Status::BadExtent);
     }
     Values arguments{context, data, extent};
     for (llvm::Argument &tensor : llvm::drop_begin(function->args(), firstTensor))
@@ -236,7 +235,7 @@ private:
     llvm::Function *function =
         begin(signature.name + "_run_array", status, {pointer, size, pointer});
     Values arguments{function->getArg(0)};
-    if (signature.extent)
+    if (!signature.symbols.empty())
       arguments.push_back(function->getArg(1));
     for (size_t index : llvm::seq(signature.inputs.size() + signature.outputs.size()))
       arguments.push_back(CreateLoad(pointer, slot(function->getArg(2), index)));

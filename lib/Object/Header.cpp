@@ -34,15 +34,8 @@ std::string toIdentifier(std::string_view name) {
   return result.empty() || llvm::isDigit(result.front()) ? "n" + result : result;
 }
 
-std::string describeType(const TensorInfo &tensor, const std::optional<Extent> &extent) {
-  std::vector<std::string> axes;
-  for (std::int64_t size : tensor.shape) {
-    if (size == kExtent && extent)
-      axes.push_back(extent->name);
-    else
-      axes.push_back(size < 0 ? "?" : std::to_string(size));
-  }
-  return text(infoOf(tensor.dtype).name, "[", llvm::join(axes, ", "), "]");
+std::string describeType(const TensorInfo &tensor) {
+  return text(infoOf(tensor.dtype).name, toString(tensor.shape));
 }
 
 /// Escapes whatever could end a comment, open one, or splice lines, trigraphs included.
@@ -89,13 +82,12 @@ static std::string declareCall(const Signature &signature, const Companion &func
                                const char *summary) {
   ParameterList parameters;
   parameters.add("void *", "context", text("prepared by ", signature.name, "_init"));
-  if (const auto &extent = signature.extent)
-    parameters.add("int64_t ", extent->name, text("the run-time extent, up to ", extent->bound));
+  for (const Symbol &symbol : signature.symbols)
+    parameters.add("int64_t ", symbol.name, text("the run-time extent, up to ", symbol.bound));
   auto addTensors = [&](const std::vector<TensorInfo> &tensors, auto qualifier, auto role) {
     for (const TensorInfo &tensor : tensors)
-      parameters.add(
-          text(qualifier, infoOf(tensor.dtype).cName, " *"), tensor.name,
-          text(role, " \"", tensor.name, "\": ", describeType(tensor, signature.extent)));
+      parameters.add(text(qualifier, infoOf(tensor.dtype).cName, " *"), tensor.name,
+                     text(role, " \"", tensor.name, "\": ", describeType(tensor)));
   };
   addTensors(function.inputs, "const ", "input");
   addTensors(function.outputs, "", "output");
@@ -147,13 +139,13 @@ static std::string describeState(const Signature &signature, const std::string &
   std::int64_t first = signature.contextBytes, end = 0;
   for (const auto &[tensor, offset, carried] : signature.states) {
     first = std::min(first, offset);
-    end = std::max(end, offset + elementCount(tensor.shape) * infoOf(tensor.dtype).bytes);
+    end = std::max(end, offset + tensor.mostBytes());
     std::string stem = llvm::StringRef(toIdentifier(tensor.name)).upper(), name = stem;
     for (int i = 1; !taken.insert(name).second; ++i)
       name = text(stem, "_", i);
     tensors += text("#define ", prefix, "_OFFSET_", name, " ", offset, " /* ",
                     carried ? "carried \"" : "\"", toCommentText(tensor.name),
-                    "\": ", describeType(tensor, signature.extent), " */\n");
+                    "\": ", describeType(tensor), " */\n");
   }
   return text("/* All that lasts from call to call lies in these bytes of the context. Between "
               "calls they may be\n * read, or copied to another context of this very object. */\n",
@@ -171,8 +163,8 @@ static std::string declareReset(const Signature &signature) {
 std::string headerText(const Signature &signature) {
   std::string prefix = llvm::StringRef(signature.name).upper();
   std::string sizes = text("#define ", prefix, "_CONTEXT_BYTES ", signature.contextBytes, "\n");
-  if (signature.extent)
-    sizes += text("#define ", prefix, "_MAX_EXTENT ", signature.extent->bound, "\n");
+  if (!signature.symbols.empty())
+    sizes += text("#define ", prefix, "_MAX_EXTENT ", signature.symbols.front().bound, "\n");
 
   std::string codes;
   auto addCode = [&](const std::string &name, std::size_t code, const std::string &meaning) {

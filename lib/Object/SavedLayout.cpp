@@ -23,8 +23,8 @@ SavedLayout::SavedLayout(const Signature &signature) {
     stream << name;
     writer.write(static_cast<std::uint32_t>(dtype));
     writer.write<std::uint32_t>(shape.size());
-    writer.write(llvm::ArrayRef(shape));
-    totalBytes += elementCount(shape) * infoOf(dtype).bytes;
+    writer.write(llvm::ArrayRef(shape.fixed()));
+    totalBytes += slot.tensor.mostBytes();
   }
   totalBytes += preamble.size() + sizeof(std::uint32_t);
 }

@@ -69,7 +69,7 @@ private:
   void copyTensors(llvm::Value *context, llvm::Value *saved, bool isSaving) {
     int64_t offset = std::ssize(layout.preamble);
     for (const auto &[tensor, offsetBytes, carried] : layout.slots) {
-      int64_t bytes = elementCount(tensor.shape) * infoOf(tensor.dtype).bytes;
+      int64_t bytes = tensor.mostBytes();
       llvm::Value *live = byte(context, offsetBytes);
       llvm::Value *stored = byte(saved, offset);
       CreateMemCpy(isSaving ? stored : live, {}, isSaving ? live : stored, {}, bytes);

@@ -13,23 +13,24 @@ using namespace patterns;
 
 /// Before: slice(x, start 4, step -2) : 3    After: subsample(slice(x, start 4, step -1) : 5, 2)
 static mlir::LogicalResult splitLongSteps(SliceOp op, mlir::PatternRewriter &rewriter) {
-  Ints directions, strides, spans;
+  Ints directions, strides;
+  Sizes spans;
   for (auto [step, size] : llvm::zip(op.getSteps(), shapeOf(op))) {
     directions.push_back(step < 0 ? -1 : 1);
     strides.push_back(std::abs(step));
-    spans.push_back(size > 0 ? (size - 1) * strides.back() + 1 : size);
+    spans.push_back(size != 0 ? (size - 1) * strides.back() + 1 : size);
   }
   if (op.getSteps() == IntsRef(directions))
     return rewriter.notifyMatchFailure(op, "every step is 1 or -1");
-  Value dense = rewriter.create<SliceOp>(op.getLoc(), op.getType().clone(spans), op.getInput(),
-                                         op.getStarts(), IntsRef(directions));
+  Value dense = rewriter.create<SliceOp>(op.getLoc(), tensorType(spans, elementTypeOf(op)),
+                                         op.getInput(), op.getStarts(), IntsRef(directions));
   rewriter.replaceOpWithNewOp<SubsampleOp>(op, op.getType(), dense, IntsRef(strides));
   return mlir::success();
 }
 
 /// Before: transpose(x : 1x8, [1, 0])    After: reshape(x) : 8x1
 static mlir::LogicalResult transposeToReshape(TransposeOp op, mlir::PatternRewriter &rewriter) {
-  IntsRef shape = shapeOf(op.getInput());
+  Sizes shape = shapeOf(op.getInput());
   if (!llvm::is_sorted(
           llvm::filter_to_vector(op.getPerm(), [&](int64_t axis) { return shape[axis] != 1; })))
     return rewriter.notifyMatchFailure(op, "the order of the elements changes");
@@ -59,14 +60,14 @@ static mlir::LogicalResult mergeSlices(SliceOp op, mlir::PatternRewriter &rewrit
   auto earlier = op.getInput().getDefiningOp<SliceOp>();
   if (!earlier)
     return rewriter.notifyMatchFailure(op, "the input is no slice");
-  if (llvm::is_contained(shapeOf(earlier.getInput()), kExtent))
+  if (!shapeOf(earlier.getInput()).isFixed())
     return rewriter.notifyMatchFailure(op, "a start may count from the end of the extent");
   Ints starts(earlier.getStarts());
   Ints steps(earlier.getSteps());
   for (auto [start, step, innerStart, innerStep, size] :
        llvm::zip(starts, steps, op.getStarts(), op.getSteps(), shapeOf(op))) {
     start += size == 0 ? 0 : innerStart * step;
-    step = size <= 1 ? 1 : step * innerStep;
+    step = size.most() <= 1 ? 1 : step * innerStep;
   }
   rewriter.replaceOpWithNewOp<SliceOp>(op, op.getType(), earlier.getInput(), IntsRef(starts),
                                        IntsRef(steps));

@@ -38,7 +38,7 @@ static bool canCut(const Kernel &kernel, int64_t axis) {
   // Cutting an inner axis that vectors run along would break every stream into short pieces.
   bool hasLanes = kernel.reductions.empty() ? axis > 0 && axis == kernel.axisCount() - 1
                                             : axis == kernel.schedule.lanes;
-  if (cut.reduces || cut.perExtent != 0 || hasLanes)
+  if (cut.reduces || !cut.isFixed() || hasLanes)
     return false;
   // A position cannot be moved at run time, and a moved weight could not be packed beforehand.
   return llvm::none_of(kernel.accesses, [&](const Access &access) {
@@ -102,7 +102,7 @@ public:
     double saved = static_cast<double>(handedOn - reread) / kBytesPerCycle;
     for (auto [kernel, axis] : llvm::zip(kernels, axes)) {
       Kernel band = kernel;
-      band.axes[axis].size /= banding.count;
+      band.axes[axis] = {kernel.axes[axis].size / banding.count, /*reduces=*/false};
       saved += chooseTiling(kernel, unit).cycles -
                chooseTiling(band, unit).cycles * static_cast<double>(banding.count);
     }

@@ -4,9 +4,9 @@
 
 namespace benday::planning {
 
-Kernel Kernel::copying(const View &from, const View &to, int64_t bound) {
+Kernel Kernel::copying(const View &from, const View &to) {
   Kernel kernel;
-  kernel.addAxes(to.shape, bound, /*reduce=*/false);
+  kernel.addAxes(to.shape, /*reduce=*/false);
   kernel.accesses = {{.role = Access::Role::Input, .view = from, .strides = from.strides},
                      {.role = Access::Role::Output, .view = to, .strides = to.strides}};
   kernel.elementBytes = std::max<int64_t>(bytesOf(to.element), 4);
@@ -58,12 +58,12 @@ int64_t Kernel::bytesTouchedIn(const Buffer &buffer) const {
   int64_t total = 0;
   for (const Access &access : accesses)
     total += access.view.buffer == buffer ? bytesTouched(access) : 0;
-  return buffer.memory ? std::min(total, shapeOf(buffer.memory).front()) : total;
+  return buffer.memory ? std::min(total, buffer.bytes()) : total;
 }
 
-void Kernel::addAxes(IntsRef shape, int64_t bound, bool reduce) {
-  for (int64_t size : shape)
-    axes.push_back(size == kExtent ? Axis{bound, 1, reduce} : Axis{size, 0, reduce});
+void Kernel::addAxes(const Sizes &shape, bool reduce) {
+  for (const Size &size : shape)
+    axes.emplace_back(size, reduce);
 }
 
 void Kernel::reorder(IntsRef order) {
@@ -82,19 +82,18 @@ void Kernel::mergeAxes(bool reducing) {
   Ints kept;
   for (int64_t outer = axisCount() - 1; outer >= 0; --outer) {
     bool isMine = axes[outer].reduces == reducing;
-    if (isMine && axes[outer].size == 1 && axes[outer].perExtent == 0)
+    if (isMine && axes[outer].length == 1)
       continue;
     int64_t inner = kept.empty() ? outer : kept.back();
     bool merges = isMine && inner != outer && axes[inner].reduces == reducing &&
-                  axes[inner].perExtent == 0 && llvm::all_of(accesses, [&](const Access &access) {
+                  axes[inner].isFixed() && llvm::all_of(accesses, [&](const Access &access) {
                     return access.strides[outer] == access.strides[inner] * axes[inner].size;
                   });
     if (!merges) {
       kept.push_back(outer);
       continue;
     }
-    axes[inner].perExtent = axes[outer].perExtent * axes[inner].size;
-    axes[inner].size *= axes[outer].size;
+    axes[inner] = {axes[outer].length * axes[inner].length, reducing};
     for (int64_t *axis : {&preferredLanes, &schedule.lanes})
       if (*axis == outer)
         *axis = inner;

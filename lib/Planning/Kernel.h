@@ -7,11 +7,14 @@
 namespace benday::planning {
 
 struct Axis {
-  /// At the bound of the run-time extent.
-  int64_t size = 1;
-  /// If not 0, the size at run time is this many times the extent.
-  int64_t perExtent = 0;
-  bool reduces = false;
+  Axis(const Size &length, bool reduces) : length(length), size(length.most()), reduces(reduces) {}
+
+  bool isFixed() const { return length.isFixed(); }
+
+  Size length;
+  /// The most that it can be, which is what the estimates go by.
+  int64_t size;
+  bool reduces;
 };
 
 /// One tensor as a kernel reads or writes it.
@@ -30,7 +33,7 @@ struct Access {
   /// One for each axis of the kernel. The view's own shape and strides no longer count.
   Ints strides;
   /// Of a table: the axis that the index runs along.
-  int64_t tableSize = 1;
+  Size tableSize = 1;
   int64_t tableStride = 0;
   /// Of a packed operand: along the lanes it is cut into panels one tile wide, this far apart.
   int64_t panelStride = 0;
@@ -56,7 +59,7 @@ struct Kernel {
   Value step;
   Schedule schedule;
 
-  static Kernel copying(const View &from, const View &to, int64_t bound);
+  static Kernel copying(const View &from, const View &to);
 
   bool isEmpty() const;
   int64_t axisCount() const { return std::ssize(axes); }
@@ -75,7 +78,7 @@ struct Kernel {
   int64_t bytesTouched(const Access &access, IntsRef fixed = {}) const;
   int64_t bytesTouchedIn(const Buffer &buffer) const;
 
-  void addAxes(IntsRef shape, int64_t bound, bool reduce);
+  void addAxes(const Sizes &shape, bool reduce);
   /// Keeps the axes of `order`, in that order. Those left out must have size 1.
   void reorder(IntsRef order);
   /// Drops unit axes, and makes one loop of neighbours that every access runs through evenly.

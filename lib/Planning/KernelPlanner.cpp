@@ -48,15 +48,15 @@ Kernel KernelPlanner::describe(KernelOp op, Lookup lookup) const {
   Kernel kernel;
   kernel.elementBytes = elementBytesOf(op);
   kernel.reductions = llvm::to_vector(op.getBody()->getOps<ReduceOp>());
-  kernel.addAxes(shapeOf(op.getResult(0)), program.bound(), /*reduce=*/false);
+  kernel.addAxes(shapeOf(op.getResult(0)), /*reduce=*/false);
   // From the kernel's axes, the reduced ones last, to those of the reductions' input.
   Ints termAxes;
   if (!kernel.reductions.empty()) {
     ReduceOp first = kernel.reductions.front();
-    IntsRef shape = shapeOf(first.getInput());
+    Sizes shape = shapeOf(first.getInput());
     if (llvm::is_contained(permute(shape, first.getAxes()), 0))
       refuse("a reduction of no elements cannot be lowered; run --benday-decompose first");
-    kernel.addAxes(permute(shape, first.getAxes()), program.bound(), /*reduce=*/true);
+    kernel.addAxes(permute(shape, first.getAxes()), /*reduce=*/true);
     termAxes = dropAxes(axisRange(0, std::ssize(shape)), first.getAxes());
     llvm::append_range(termAxes, first.getAxes());
     if (std::optional<uint64_t> lanes = first.getLanes())
@@ -166,7 +166,7 @@ std::vector<std::pair<View, View>> KernelPlanner::divertNarrowResults(Kernel &ke
 
 void KernelPlanner::copy(const View &from, const View &to) {
   if (from != to)
-    queue.add(Kernel::copying(from, to, program.bound()));
+    queue.add(Kernel::copying(from, to));
 }
 
 void KernelPlanner::scatter(ScatterOp op, const View &result, Lookup lookup) {
@@ -176,7 +176,7 @@ void KernelPlanner::scatter(ScatterOp op, const View &result, Lookup lookup) {
   kernel.scatter = op;
   kernel.isConstant = result.buffer.isConstant;
   // Updates may meet in one place, so they run in order, as the steps of a reduction do.
-  kernel.addAxes(shapeOf(op.getIndices()), program.bound(), /*reduce=*/true);
+  kernel.addAxes(shapeOf(op.getIndices()), /*reduce=*/true);
   kernel.accesses = {accessOf(Access::Role::Input, op.getIndices(), lookup(op.getIndices(), false)),
                      accessOf(Access::Role::Input, op.getUpdates(), lookup(op.getUpdates(), false)),
                      tableOf(op, result, op.getAxis())};

@@ -79,7 +79,7 @@ void KernelQueue::narrowToBand(size_t first, const Banding &banding, Value band)
       }
       int64_t period = access.strides[axis] * kernel.axes[axis].size;
       int64_t periods =
-          llvm::divideCeilSigned(shapeOf(memory).front(), period * bytesOf(access.view.element));
+          llvm::divideCeilSigned(access.view.buffer.bytes(), period * bytesOf(access.view.element));
       if (!shortened.contains(memory))
         shortened[memory] = program
                                 .allocate(access.view.element, {periods, period / banding.count},
@@ -88,7 +88,7 @@ void KernelQueue::narrowToBand(size_t first, const Banding &banding, Value band)
       keepOneBand(access, kernel, axis, banding.count);
       access.view.buffer = shortened[memory];
     }
-    kernel.axes[axis].size = size;
+    kernel.axes[axis] = {size, /*reduces=*/false};
     kernel.followOutput();
   }
   for (auto [whole, buffer] : shortened) {

@@ -38,7 +38,7 @@ static bool runsPanelsFirst(const Kernel &kernel, const Tiling &tiling, const Ve
 static bool hasDistantResults(const Kernel &kernel, const VectorUnit &unit) {
   return llvm::any_of(kernel.accesses, [&](const Access &access) {
     Value memory = access.view.buffer.memory;
-    int64_t bytes = memory ? shapeOf(memory).front() : kernel.bytesTouched(access);
+    int64_t bytes = memory ? access.view.buffer.bytes() : kernel.bytesTouched(access);
     return access.role != Role::Term && bytes > unit.cacheBytes * 3 / 2;
   });
 }
@@ -79,7 +79,7 @@ void alternatePanels(Kernel &kernel, const VectorUnit &unit) {
   int64_t bytes = 0;
   for (const Access &access : kernel.withRole(Role::Term))
     bytes += access.isInvariant && access.panelStride != 0 ? kernel.bytesTouched(access) : 0;
-  if (bytes > unit.cacheBytes / 2 && schedule.lanes == 0 && kernel.axes[0].perExtent == 0 &&
+  if (bytes > unit.cacheBytes / 2 && schedule.lanes == 0 && kernel.axes[0].isFixed() &&
       kernel.axes[0].size >= 2 * schedule.tile[0])
     schedule.alternates = 1;
 }
@@ -126,7 +126,7 @@ void restartLongSums(Kernel &kernel) {
     return divideCeilSigned(kernel.axes[axis].size, strideOf(axis));
   };
   // The total of the short sums drifts too, so there are about as many of them as terms in each.
-  int64_t terms = product(llvm::map_to_vector(axes, stepsOf)) / schedule.chains;
+  int64_t terms = elementCount(llvm::map_to_vector(axes, stepsOf)) / schedule.chains;
   int64_t room = schedule.chains * std::max(kSafeTerms, static_cast<int64_t>(std::sqrt(terms)));
   for (int64_t axis : llvm::reverse(axes)) {
     if (stepsOf(axis) > room) {

@@ -27,9 +27,9 @@ namespace scf = mlir::scf;
 
 /// The last axis with the run-time extent, unless only unit axes come before it. The strides of
 /// the caller's dense tensor then depend on the extent, which those of a view cannot.
-static std::optional<int64_t> innerExtentAxis(IntsRef shape) {
-  while (!shape.empty() && shape.back() != kExtent)
-    shape = shape.drop_back();
+static std::optional<int64_t> innerExtentAxis(Sizes shape) {
+  while (!shape.empty() && shape.back().isFixed())
+    shape.pop_back();
   if (shape.empty() || llvm::count(shape, 1) + 1 == std::ssize(shape))
     return std::nullopt;
   return std::ssize(shape) - 1;
@@ -105,7 +105,7 @@ private:
     Value stored = value;
     std::optional<View> wished = place;
     while (wished && mlir::isa_and_nonnull<ReshapeOp, TransposeOp>(stored.getDefiningOp())) {
-      wished = wished->undo(stored.getDefiningOp(), program.bound());
+      wished = wished->undo(stored.getDefiningOp());
       stored = stored.getDefiningOp()->getOperand(0);
     }
     if (!wished || !stored.getDefiningOp<KernelOp>() ||
@@ -119,10 +119,10 @@ private:
       return toCaller ? planner.copy(ours, callers) : planner.copy(callers, ours);
     program.loop(program.sizeValue(ours.shape.front()), [&](Value index) {
       Value start = index;
-      for (int64_t size : IntsRef(ours.shape).drop_front())
+      for (const Size &size : ours.shape.drop_front())
         start = builder.createOrFold<arith::MulIOp>(start, program.sizeValue(size));
       View dense = program.shifted(callers, start, 1);
-      dense = dense.with(IntsRef(dense.shape).drop_front(), IntsRef(dense.strides).drop_front());
+      dense = dense.with(dense.shape.drop_front(), IntsRef(dense.strides).drop_front());
       copyByRows(program.row(ours, index), dense, toCaller);
     });
   }
@@ -163,7 +163,7 @@ private:
                                                                                      1);
   }
   static View viewOf(ExtentOp op) {
-    return {.source = View::Source::Extent, .element = elementTypeOf(op)};
+    return {.source = View::Source::Extent, .number = op.getSize(), .element = elementTypeOf(op)};
   }
   View viewOf(TransposeOp op) { return lookup(op.getInput()).transposed(op.getPerm()); }
   View viewOf(BroadcastOp op) { return lookup(op.getInput()).broadcastTo(shapeOf(op)); }
@@ -180,20 +180,20 @@ private:
       // The start counts from the end of the run-time extent, which only memory can be moved by.
       if (!view.inMemory())
         view = lookup(op.getInput(), /*inMemory=*/true);
-      view = program.shifted(view, program.extent(), view.strides[axis]);
+      view = program.shifted(view, program.sizeValue(view.shape[axis]), view.strides[axis]);
     }
     return view.sliced(op.getStarts(), op.getSteps(), shapeOf(op));
   }
 
   View viewOf(ReshapeOp op) {
     View input = lookup(op.getInput());
-    if (std::optional<View> view = input.reshaped(shapeOf(op), program.bound()))
+    if (std::optional<View> view = input.reshaped(shapeOf(op)))
       return *view;
     View result = placement.homeOf(op);
-    std::optional<View> before = result.undo(op, program.bound());
+    std::optional<View> before = result.undo(op);
     if (!before) {
       before = program.allocate(input.element, input.shape, {}, isConstant(op.getResult()));
-      result = before->with(shapeOf(op), denseStrides(shapeOf(op), program.bound()));
+      result = before->with(shapeOf(op), denseStrides(shapeOf(op)));
     }
     planner.copy(input, *before);
     return result;
@@ -217,9 +217,9 @@ private:
       View rest = result;
       for (int64_t axis : result.order()) {
         int64_t low = op.getLow()[axis];
-        int64_t size = shapeOf(op.getInput())[axis];
-        if (size == kExtent)
+        if (!shapeOf(op)[axis].isFixed())
           continue;
+        int64_t size = shapeOf(op.getInput())[axis].fixed();
         fill(rest.narrowed(axis, 0, low));
         fill(rest.narrowed(axis, low + size, op.getHigh()[axis]));
         rest = rest.narrowed(axis, low, size);
@@ -276,15 +276,8 @@ private:
       operands.sequences.push_back(steppable(sequence));
     for (Value output : op.getResults().drop_front(op.getStates().size()))
       views[output] = operands.outputs.emplace_back(placement.homeOf(output));
-    if (op.getLengths()) {
+    if (op.getLengths())
       operands.lengths = lookup(op.getLengths(), /*inMemory=*/true);
-      mlir::visitUsedValuesDefinedAbove(op.getRegion(), [&](mlir::OpOperand *use) {
-        View view = lookup(use->get());
-        for (auto [size, stride] : llvm::zip(view.shape, view.strides))
-          if (size == kExtent && stride != 0)
-            refuse("a ragged scan uses a value from outside that varies along '?'");
-      });
-    }
     if (op.getStarts())
       operands.starts = lookup(op.getStarts(), /*inMemory=*/true);
 
@@ -312,7 +305,7 @@ private:
     std::optional<View> place = lookup(update.getState());
     for (Operation *view = update.getValue().getDefiningOp(); place && view != kernel;
          view = view->getOperand(0).getDefiningOp())
-      place = place->undo(view, program.bound());
+      place = place->undo(view);
     if (!place)
       return false;
 
@@ -380,6 +373,7 @@ struct LowerToLinalgPass : impl::LowerToLinalgPassBase<LowerToLinalgPass> {
       module.emitError("should hold exactly one function");
       return signalPassFailure();
     }
+    spellOutSizes(module);
     func::FuncOp source = *functions.begin();
     std::optional<Lowering> lowering;
     auto lower = [&] {

@@ -81,7 +81,7 @@ private:
     auto extend = [&](int64_t size, int64_t stride) {
       (stride < 0 ? range.first : range.second) += (size - 1) * stride;
     };
-    extend(atBound(access.tableSize, program.bound()).front(), access.tableStride);
+    extend(access.tableSize.most(), access.tableStride);
     for (int64_t axis : axisRange(0, kernel.axisCount())) {
       int64_t size = kernel.axes[axis].size;
       if (isPanelAxis(access, axis)) {
@@ -103,9 +103,11 @@ private:
   }
 
   SmallVector<Value> collectArguments() {
-    bool needsExtent = llvm::any_of(kernel.axes, [](Axis axis) { return axis.perExtent != 0; });
+    for (const Axis &axis : kernel.axes)
+      axis.length.addSymbolsTo(symbols);
     for (const Access &access : kernel.accesses) {
-      needsExtent |= access.view.source == View::Source::Extent || access.tableSize == kExtent;
+      access.view.number.addSymbolsTo(symbols);
+      access.tableSize.addSymbolsTo(symbols);
       if (!access.view.inMemory())
         continue;
       auto [first, last] = rangeOf(access);
@@ -121,18 +123,24 @@ private:
           program.memrefOf(caller, span.view, span.first, span.last - span.first + 1));
     if (kernel.schedule.alternates != 0)
       arguments.push_back(kernel.step);
-    if (needsExtent)
-      arguments.push_back(program.extent());
+    for (const Symbol &symbol : symbols)
+      arguments.push_back(program.sizeValue(Size(symbol)));
     return arguments;
   }
 
   Value index(int64_t value) { return builder.create<arith::ConstantIndexOp>(value); }
 
   OpFoldResult sizeOf(const Axis &axis) {
-    if (axis.perExtent == 0)
+    if (axis.isFixed())
       return builder.getIndexAttr(axis.size);
-    return builder.createOrFold<arith::MulIOp>(function.getArguments().back(),
-                                               index(axis.perExtent));
+    return valueOf(axis.length);
+  }
+
+  Value valueOf(const Size &size) {
+    return buildSize(builder, size, [&](const Symbol &symbol) {
+      return function.getArguments().take_back(
+          symbols.size())[llvm::find(symbols, symbol) - symbols.begin()];
+    });
   }
 
   /// The access as an operand of a generic with `axisCount` loops. It has only the axes that it
@@ -240,8 +248,7 @@ private:
       return builder.create<arith::IndexCastOp>(builder.getI64Type(),
                                                 position(access, access.view.offset));
     case View::Source::Extent:
-      return builder.create<arith::IndexCastOp>(builder.getI64Type(),
-                                                function.getArguments().back());
+      return builder.create<arith::IndexCastOp>(builder.getI64Type(), valueOf(access.view.number));
     }
     llvm_unreachable("covered switch");
   }
@@ -253,8 +260,7 @@ private:
                        [&](const Access &access) { return access.value == result; });
     Value entry = builder.create<arith::IndexCastOp>(builder.getIndexType(), scalarOf(indices));
     entry = builder.create<arith::MaxSIOp>(entry, index(0));
-    Value size =
-        table.tableSize == kExtent ? function.getArguments().back() : index(table.tableSize);
+    Value size = valueOf(table.tableSize);
     entry =
         builder.create<arith::MinSIOp>(entry, builder.createOrFold<arith::SubIOp>(size, index(1)));
     size_t span = spanOf(table);
@@ -354,6 +360,7 @@ private:
   Builder builder;
   func::FuncOp function;
   SmallVector<Span> spans;
+  std::vector<Symbol> symbols;
   SmallVector<OpFoldResult> sizes;
   llvm::DenseMap<Value, Value> scalars;
 };

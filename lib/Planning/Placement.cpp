@@ -10,7 +10,7 @@ void Placement::wish(Value value, const View &place, mlir::Block *block) {
     return;
   wishes[value].push_back(place);
   if (mlir::isa<ReshapeOp, TransposeOp>(op))
-    if (std::optional<View> before = place.undo(op, program.bound()))
+    if (std::optional<View> before = place.undo(op))
       wish(op->getOperand(0), *before, block);
 }
 
@@ -21,7 +21,7 @@ SmallVector<View> Placement::wishesFor(Value value) const {
 View Placement::partOf(ConcatOp op, unsigned index, const View &result) {
   int64_t start = 0;
   for (Value earlier : op.getInputs().take_front(index))
-    start += shapeOf(earlier)[op.getAxis()];
+    start += shapeOf(earlier)[op.getAxis()].fixed();
   return result.narrowed(op.getAxis(), start, shapeOf(op.getInputs()[index])[op.getAxis()]);
 }
 
@@ -46,10 +46,10 @@ std::optional<View> Placement::claimThrough(mlir::OpOperand &use, const View &la
   if (auto transpose = mlir::dyn_cast<TransposeOp>(user))
     after = layout.transposed(transpose.getPerm());
   else if (auto reshape = mlir::dyn_cast<ReshapeOp>(user))
-    after = layout.reshaped(shapeOf(reshape), program.bound());
+    after = layout.reshaped(shapeOf(reshape));
   if (after)
     after = claim(user->getResult(0), *after);
-  return after ? after->undo(user, program.bound()) : std::nullopt;
+  return after ? after->undo(user) : std::nullopt;
 }
 
 std::optional<View> Placement::claim(Value value, const View &layout) {
@@ -74,14 +74,14 @@ static Ints orderForUsers(Value value, IntsRef order) {
 View Placement::homeOf(Value value, IntsRef order) {
   if (auto found = homes.find(value); found != homes.end())
     return found->second;
-  IntsRef shape = shapeOf(value);
+  Sizes shape = shapeOf(value);
   Ints chosen =
       orderForUsers(value, order.empty() ? IntsRef(axisRange(0, std::ssize(shape))) : order);
   std::optional<View> home;
   if (auto found = wishes.find(value); found != wishes.end())
     home = found->second.front();
   else
-    home = claim(value, View().with(shape, denseStrides(shape, program.bound(), chosen)));
+    home = claim(value, View().with(shape, denseStrides(shape, chosen)));
   if (!home)
     home = program.allocate(elementTypeOf(value), shape, chosen, isConstant(value));
   return homes[value] = *home;

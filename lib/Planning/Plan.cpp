@@ -101,7 +101,9 @@ std::optional<Schedule> Schedule::of(Operation *op, int64_t parallelAxes, int64_
 MemoryPlan MemoryPlan::of(mlir::ModuleOp module) {
   mlir::SymbolTable symbols(module);
   auto argumentBytes = [&](llvm::StringRef function, unsigned index) {
-    return shapeOf(symbols.lookup<mlir::func::FuncOp>(function).getArgument(index)).front();
+    return mlir::cast<mlir::MemRefType>(
+               symbols.lookup<mlir::func::FuncOp>(function).getArgumentTypes()[index])
+        .getNumElements();
   };
   auto offsetOf = [](Operation *global) {
     return global->getAttrOfType<mlir::IntegerAttr>(kOffsetAttr).getInt();

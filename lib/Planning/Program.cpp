@@ -25,19 +25,24 @@ static void beginBody(func::FuncOp function, Builder &builder) {
 Program::Program(mlir::ModuleOp module, func::FuncOp source, bool marksCalls)
     : module(module), prepareBuilder(source.getLoc(), source.getContext()),
       runBuilder(prepareBuilder) {
-  extentBound = extentBoundOf(module);
   SmallVector<mlir::Type> arguments{runBuilder.getIndexType()};
   for (mlir::Type type :
        llvm::concat<const mlir::Type>(source.getArgumentTypes(), source.getResultTypes())) {
     auto tensor = mlir::cast<mlir::ShapedType>(type);
-    arguments.push_back(bytesType(tensor.getElementType(), tensor.getShape()));
+    arguments.push_back(bytesType(tensor.getElementType(), sizesIn(tensor)));
   }
   auto at = Builder::atBlockEnd(source.getLoc(), module.getBody());
   prepare = at.create<func::FuncOp>(kPrepareFunction, at.getFunctionType({}, {}));
   run = at.create<func::FuncOp>(kRunFunction, at.getFunctionType(arguments, {}));
   beginBody(prepare, prepareBuilder);
   beginBody(run, runBuilder);
-  extentValue = run.getArgument(0);
+  std::vector<Symbol> symbols = symbolsOf(source);
+  if (symbols.size() > 1)
+    refuse("only one size can be left to run time");
+  for (const Symbol &symbol : symbols) {
+    bind(symbol, run.getArgument(0));
+    extentBound = symbol.bound;
+  }
   if (marksCalls)
     runningKernel = addState(kRunningKernelState, mlir::RankedTensorType::get(1, at.getI64Type()));
 }
@@ -47,30 +52,58 @@ void Program::setLocation(mlir::Location location) {
   runBuilder.setLoc(location);
 }
 
-Value Program::sizeValue(int64_t size) {
-  return size == kExtent ? extent() : runBuilder.create<arith::ConstantIndexOp>(size);
+Value buildSize(Builder &builder, const Size &size,
+                llvm::function_ref<Value(const Symbol &)> valueOf) {
+  auto number = [&](int64_t value) -> Value {
+    return builder.create<arith::ConstantIndexOp>(value);
+  };
+  auto build = [&](const Size::Factor &factor) {
+    if (factor.kind == Size::Factor::Kind::Symbol)
+      return valueOf(factor.symbol);
+    Value operand = buildSize(builder, factor.operand, valueOf);
+    if (factor.kind == Size::Factor::Kind::Excess)
+      return builder.createOrFold<arith::MaxSIOp>(operand, number(0));
+    // Whole multiples keep the dividend from being negative, so that the division need not round.
+    int64_t lift =
+        llvm::divideCeilSigned(std::max<int64_t>(-factor.operand.least(), 0), factor.divisor);
+    operand = builder.createOrFold<arith::AddIOp>(operand, number(lift * factor.divisor));
+    operand = builder.createOrFold<arith::DivUIOp>(operand, number(factor.divisor));
+    return builder.createOrFold<arith::SubIOp>(operand, number(lift));
+  };
+  Value total = size.constant() != 0 || size.isFixed() ? number(size.constant()) : nullptr;
+  for (const Size::Term &term : size.terms()) {
+    Value value = term.coefficient != 1 ? number(term.coefficient) : nullptr;
+    for (const Size::Factor &factor : term.factors)
+      value = value ? builder.createOrFold<arith::MulIOp>(build(factor), value) : build(factor);
+    total = total ? builder.createOrFold<arith::AddIOp>(value, total) : value;
+  }
+  return total;
 }
 
-mlir::MemRefType Program::bytesType(mlir::Type element, IntsRef shape) const {
+Value Program::sizeValue(const Size &size) {
+  return buildSize(runBuilder, size, [&](const Symbol &symbol) { return symbolValues.at(symbol); });
+}
+
+mlir::MemRefType Program::bytesType(mlir::Type element, const Sizes &shape) const {
   constexpr int64_t kMaxTensorBytes = int64_t{1} << 36;
-  int64_t bytes = elementCount(atBound(shape, extentBound)) * bytesOf(element);
+  int64_t bytes = elementCount(shape.most()) * bytesOf(element);
   if (bytes > kMaxTensorBytes)
-    refuse("a tensor of shape ", toString(atBound(shape, extentBound)),
+    refuse("a tensor of shape ", toString(shape.most()),
            " needs more than the 64 GiB that one tensor may have; give smaller shapes");
   return mlir::MemRefType::get(bytes, mlir::IntegerType::get(element.getContext(), 8));
 }
 
-View Program::dense(Buffer buffer, mlir::Type element, IntsRef shape, IntsRef order) const {
-  return View{.buffer = buffer, .element = element}.with(shape,
-                                                         denseStrides(shape, extentBound, order));
+View Program::dense(Buffer buffer, mlir::Type element, const Sizes &shape, IntsRef order) const {
+  return View{.buffer = buffer, .element = element}.with(shape, denseStrides(shape, order));
 }
 
 View Program::callerTensor(unsigned index, mlir::Type type) {
   auto tensor = mlir::cast<mlir::ShapedType>(type);
-  return dense({.memory = run.getArgument(index + 1)}, tensor.getElementType(), tensor.getShape());
+  return dense({.memory = run.getArgument(index + 1)}, tensor.getElementType(), sizesIn(tensor));
 }
 
-View Program::addGlobal(llvm::StringRef stem, mlir::Type element, IntsRef shape, IntsRef order) {
+View Program::addGlobal(llvm::StringRef stem, mlir::Type element, const Sizes &shape,
+                        IntsRef order) {
   Builder at(runBuilder.getLoc(), prepare);
   auto global = at.create<memref::GlobalOp>(text(stem.str(), "_", globalCount++),
                                             at.getStringAttr("private"), bytesType(element, shape),
@@ -78,7 +111,7 @@ View Program::addGlobal(llvm::StringRef stem, mlir::Type element, IntsRef shape,
   return dense({.global = global, .isConstant = true}, element, shape, order);
 }
 
-View Program::allocate(mlir::Type element, IntsRef shape, IntsRef order, bool isConstant) {
+View Program::allocate(mlir::Type element, const Sizes &shape, IntsRef order, bool isConstant) {
   if (isConstant)
     return addGlobal("prepared", element, shape, order);
   return dense({.memory = runBuilder.create<memref::AllocOp>(bytesType(element, shape))}, element,
@@ -136,7 +169,7 @@ View Program::shifted(View view, Value index, int64_t stride) {
 
 View Program::row(const View &view, Value index) {
   return shifted(view, index, view.strides.front())
-      .with(IntsRef(view.shape).drop_front(), IntsRef(view.strides).drop_front());
+      .with(view.shape.drop_front(), IntsRef(view.strides).drop_front());
 }
 
 Value Program::memrefOf(Builder &at, const View &view, int64_t first, int64_t count) {
@@ -222,7 +255,8 @@ void Program::mark(func::CallOp call, const std::string &loops, int64_t flops) {
     return;
   for (Operation *op = call; (op = op->getParentOfType<mlir::scf::ForOp>());) {
     Value count = mlir::cast<mlir::scf::ForOp>(op).getUpperBound();
-    flops *= mlir::getConstantIntValue(count).value_or(count == run.getArgument(0) ? bound() : 0);
+    flops *=
+        mlir::getConstantIntValue(count).value_or(count == run.getArgument(0) ? extentBound : 0);
   }
   if (auto threads = call->getParentOfType<mlir::scf::ParallelOp>())
     flops *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);

@@ -5,9 +5,14 @@
 #include "benday/Dialect/Tensor.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/Support/SaveAndRestore.h"
+
+#include <map>
 
 namespace benday::planning {
+
+/// `size` as an index.
+Value buildSize(Builder &builder, const Size &size,
+                llvm::function_ref<Value(const Symbol &)> valueOf);
 
 /// The module under construction: `@run`, `@prepare`, their buffers and their kernels.
 class Program {
@@ -18,25 +23,15 @@ public:
   Builder &builder(bool isConstant = false) { return isConstant ? prepareBuilder : runBuilder; }
   void setLocation(mlir::Location location);
 
-  int64_t bound() const { return extentBound; }
-  Value extent() const { return extentValue; }
-  /// While it lives, `?` stands for another number: the rows of a step of a ragged scan.
-  class ExtentScope {
-  public:
-    ExtentScope(Program &program, Value extent, int64_t bound)
-        : extent(program.extentValue, extent), bound(program.extentBound, bound) {}
-
-  private:
-    llvm::SaveAndRestore<Value> extent;
-    llvm::SaveAndRestore<int64_t> bound;
-  };
+  /// From now on `symbol` is `value`.
+  void bind(const Symbol &symbol, Value value) { symbolValues[symbol] = value; }
   /// A size of a tensor, as an index in `@run`.
-  Value sizeValue(int64_t size);
+  Value sizeValue(const Size &size);
 
   /// The caller's memory for a tensor, counting the inputs and then the outputs.
   View callerTensor(unsigned index, mlir::Type type);
   /// New memory, with axes nested as in `order`.
-  View allocate(mlir::Type element, IntsRef shape, IntsRef order, bool isConstant);
+  View allocate(mlir::Type element, const Sizes &shape, IntsRef order, bool isConstant);
   View viewOf(ConstantOp op);
   View viewOf(WeightOp op) { return weight(op.getName(), op.getType()); }
   View viewOf(StateOp op);
@@ -73,15 +68,15 @@ public:
   void numberMarkedCalls();
 
 private:
-  mlir::MemRefType bytesType(mlir::Type element, IntsRef shape) const;
-  View dense(Buffer buffer, mlir::Type element, IntsRef shape, IntsRef order = {}) const;
-  View addGlobal(llvm::StringRef stem, mlir::Type element, IntsRef shape, IntsRef order = {});
+  mlir::MemRefType bytesType(mlir::Type element, const Sizes &shape) const;
+  View dense(Buffer buffer, mlir::Type element, const Sizes &shape, IntsRef order = {}) const;
+  View addGlobal(llvm::StringRef stem, mlir::Type element, const Sizes &shape, IntsRef order = {});
   View addState(llvm::StringRef name, mlir::RankedTensorType type);
   View weight(llvm::StringRef name, mlir::RankedTensorType type);
 
   mlir::ModuleOp module;
+  std::map<Symbol, Value> symbolValues;
   int64_t extentBound = 1;
-  Value extentValue;
   mlir::func::FuncOp prepare;
   mlir::func::FuncOp run;
   Builder prepareBuilder;

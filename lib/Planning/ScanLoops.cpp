@@ -79,7 +79,7 @@ private:
     return program.builder().createOrFold<Op>(a, b);
   }
 
-  View scratch(mlir::Type element, IntsRef shape) {
+  View scratch(mlir::Type element, const Sizes &shape) {
     return program.allocate(element, shape, {}, /*isConstant=*/false);
   }
 
@@ -134,7 +134,7 @@ private:
   Value sortRows() {
     mlir::Type integer = views.lengths->element;
     order = scratch(integer, views.lengths->shape);
-    live = scratch(integer, atBound(op.getLength(), program.bound()).front() + 1);
+    live = scratch(integer, op.getLength().most() + 1);
     Value rowCount = program.sizeValue(order.shape.front());
     Value stepCount = program.sizeValue(op.getLength());
     auto add = [&](Value step, Value amount) {
@@ -173,14 +173,14 @@ private:
     size_t stateCount = slots.size();
     for (size_t index : llvm::seq(stateCount))
       if (op.hasRows(index))
-        arguments[index].shape.front() = places[index].shape.front() = kExtent;
+        arguments[index].shape.front() = places[index].shape.front() = op.getLiveRows();
     Value liveRows = program.loadIndex(live, step);
-    Program::ExtentScope scope(program, liveRows, atBound(order.shape, program.bound()).front());
+    program.bind(*op.getLiveRows().asSymbol(), liveRows);
     auto addBuffers = [&](ArrayRef<View> sequences, SmallVector<View> &buffers) {
       for (const View &all : sequences)
         buffers.push_back(
             scratch(all.element,
-                    join({kExtent, IntsRef(all.shape).drop_front(op.getOuterShape().size())})));
+                    join({op.getLiveRows(), all.shape.drop_front(op.getOuterShape().size())})));
     };
     addBuffers(views.sequences, arguments);
     addBuffers(views.outputs, places);

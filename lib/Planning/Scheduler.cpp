@@ -44,7 +44,7 @@ void Scheduler::call(Kernel kernel) {
 }
 
 void Scheduler::copy(const View &from, const View &to) {
-  Kernel kernel = Kernel::copying(from, to, program.bound());
+  Kernel kernel = Kernel::copying(from, to);
   if (kernel.isEmpty())
     return;
   kernel.followOutput();
@@ -79,7 +79,7 @@ void Scheduler::pack(Kernel &kernel, ArrayRef<Access *> terms) {
       llvm::all_of(terms, [&](Access *term) { return program.loopToLeave(term->view) == loop; }))
     program.builder().setInsertionPoint(loop);
   View all = program.allocate(terms.front()->view.element, shape, order, isConstant);
-  int64_t panelStride = denseStrides(shape, program.bound(), order)[panel];
+  int64_t panelStride = denseStrides(shape, order)[panel];
   shape.pop_back();
 
   for (auto [index, term] : llvm::enumerate(terms)) {

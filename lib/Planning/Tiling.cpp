@@ -68,7 +68,7 @@ private:
 
   bool shouldPack(const Access &access) const {
     bool hasExtent = llvm::any_of(llvm::zip(kernel.axes, access.strides), [](auto each) {
-      return std::get<0>(each).perExtent != 0 && std::get<1>(each) != 0;
+      return !std::get<0>(each).isFixed() && std::get<1>(each) != 0;
     });
     if (!access.view.inMemory() || access.strides[lanes] == 0 || lanesReduce || hasExtent)
       return false;
@@ -243,7 +243,7 @@ static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const VectorUnit 
       return (access.strides[axis] != 0) == (access.strides[rows] != 0) &&
              (access.strides[axis] == 0 || access.strides[lanes] == 0);
     });
-    if (axis == lanes || axis == rows || !isAlike || kernel.axes[axis].perExtent != 0 ||
+    if (axis == lanes || axis == rows || !isAlike || !kernel.axes[axis].isFixed() ||
         kernel.axes[axis].size == 1)
       continue;
     for (Ints more : llvm::to_vector(choices)) {

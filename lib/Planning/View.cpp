@@ -6,13 +6,9 @@
 
 namespace benday::planning {
 
-Ints atBound(IntsRef shape, int64_t bound) {
-  return llvm::map_to_vector(shape, [&](int64_t size) { return size == kExtent ? bound : size; });
-}
-
-Ints denseStrides(IntsRef shape, int64_t bound, IntsRef order) {
+Ints denseStrides(const Sizes &shape, IntsRef order) {
   Ints axes = order.empty() ? axisRange(0, std::ssize(shape)) : Ints(order);
-  Ints sizes = atBound(shape, bound);
+  Shape sizes = shape.most();
   Ints strides(shape.size());
   int64_t stride = 1;
   for (int64_t axis : llvm::reverse(axes)) {
@@ -24,9 +20,9 @@ Ints denseStrides(IntsRef shape, int64_t bound, IntsRef order) {
 
 int64_t bytesOf(mlir::Type element) { return storageTypeOf(element).getIntOrFloatBitWidth() / 8; }
 
-View View::with(IntsRef newShape, IntsRef newStrides) const {
+View View::with(const Sizes &newShape, IntsRef newStrides) const {
   View result = *this;
-  result.shape = Ints(newShape);
+  result.shape = newShape;
   result.strides = Ints(newStrides);
   for (auto [size, stride] : llvm::zip(result.shape, result.strides))
     if (size == 1)
@@ -50,13 +46,13 @@ View View::transposed(IntsRef perm) const {
   return with(permute(shape, perm), permute(strides, perm));
 }
 
-View View::broadcastTo(IntsRef result) const {
+View View::broadcastTo(const Sizes &result) const {
   Ints spread(result.size() - shape.size(), 0);
   llvm::append_range(spread, strides);
   return with(result, spread);
 }
 
-View View::sliced(IntsRef starts, IntsRef steps, IntsRef sizes) const {
+View View::sliced(IntsRef starts, IntsRef steps, const Sizes &sizes) const {
   View result = *this;
   for (auto [stride, start, step, size] : llvm::zip(result.strides, starts, steps, sizes)) {
     result.offset += size == 0 ? 0 : start * stride;
@@ -65,7 +61,7 @@ View View::sliced(IntsRef starts, IntsRef steps, IntsRef sizes) const {
   return result.with(sizes, result.strides);
 }
 
-View View::narrowed(int64_t axis, int64_t start, int64_t size) const {
+View View::narrowed(int64_t axis, int64_t start, const Size &size) const {
   return sliced(setAxes(Ints(rank(), 0), axis, start), Ints(rank(), 1), setAxes(shape, axis, size));
 }
 
@@ -79,9 +75,9 @@ View View::windowed(WindowOp op) const {
   return with(shapeOf(op), result);
 }
 
-std::optional<View> View::reshaped(IntsRef result, int64_t bound) const {
-  Ints from = atBound(shape, bound);
-  Ints to = atBound(result, bound);
+std::optional<View> View::reshaped(const Sizes &result) const {
+  Shape from = shape.most();
+  Shape to = result.most();
   Ints spread(to.size(), 0);
   if (llvm::is_contained(from, 0))
     return with(result, spread);
@@ -108,10 +104,10 @@ std::optional<View> View::reshaped(IntsRef result, int64_t bound) const {
   return with(result, spread);
 }
 
-std::optional<View> View::undo(Operation *op, int64_t bound) const {
+std::optional<View> View::undo(Operation *op) const {
   if (auto transpose = mlir::dyn_cast<TransposeOp>(op))
     return transposed(mlir::invertPermutationVector(transpose.getPerm()));
-  return reshaped(shapeOf(op->getOperand(0)), bound);
+  return reshaped(shapeOf(op->getOperand(0)));
 }
 
 } // namespace benday::planning

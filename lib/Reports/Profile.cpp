@@ -28,8 +28,9 @@ namespace {
 class Rehearsal {
 public:
   Rehearsal(const CompiledObject &object, const NamedArrays &inputs)
-      : executable(linkSharedLibrary(object.bytes), object.signature), context(executable),
-        extent(object.signature.extent ? object.signature.extent->bound : 0) {
+      : executable(linkSharedLibrary(object.bytes), object.signature), context(executable) {
+    for (const Symbol &symbol : object.signature.symbols)
+      bounds.push_back(symbol.bound);
     for (const TensorInfo &input : object.signature.inputs)
       fill(allocate(input), input, inputs);
     for (const TensorInfo &output : object.signature.outputs)
@@ -44,7 +45,7 @@ public:
       int calls = times.empty() ? 1 : 1 + static_cast<int>(kBurstSeconds / (times.back() + 1e-9));
       Clock::time_point before = Clock::now();
       for (int call = 0; call < calls; ++call)
-        context.run(extent, tensors.data());
+        context.run(bounds, tensors.data());
       times.push_back(secondsSince(before) / calls);
     }
     std::ranges::sort(times);
@@ -55,23 +56,17 @@ public:
   Context context;
 
 private:
-  Shape shapeOf(const TensorInfo &tensor) const {
-    Shape shape = tensor.shape;
-    std::ranges::replace(shape, kExtent, extent);
-    return shape;
-  }
-
   std::span<std::byte> allocate(const TensorInfo &tensor) {
-    memory.emplace_back(elementCount(shapeOf(tensor)) * infoOf(tensor.dtype).bytes);
+    memory.emplace_back(tensor.mostBytes());
     tensors.push_back(memory.back().data());
     return memory.back();
   }
 
   void fill(std::span<std::byte> bytes, const TensorInfo &input, const NamedArrays &given) {
     if (auto found = given.find(input.name); found != given.end()) {
-      if (found->second.dtype != input.dtype || found->second.shape != shapeOf(input))
+      if (found->second.dtype != input.dtype || found->second.shape != input.shape.most())
         refuse("input \"", input.name, "\" must be ", infoOf(input.dtype).name, " ",
-               toString(shapeOf(input)), "; give such an array");
+               toString(input.shape.most()), "; give such an array");
       std::ranges::copy(found->second.bytes, bytes.begin());
     } else if (input.dtype == DType::Float32) {
       std::generate_n(reinterpret_cast<float *>(bytes.data()), bytes.size() / sizeof(float),
@@ -79,7 +74,7 @@ private:
     }
   }
 
-  std::int64_t extent;
+  std::vector<std::int64_t> bounds;
   std::vector<std::vector<std::byte>> memory;
   std::vector<void *> tensors;
   std::minstd_rand random{std::random_device()()};

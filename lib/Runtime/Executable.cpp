@@ -36,9 +36,6 @@ static void checkStatus(int status, const Signature &signature) {
     return;
   if (status >= FirstCheck && status - FirstCheck < std::ssize(signature.checks))
     refuse(signature.checks[status - FirstCheck]);
-  if (status == BadExtent && signature.extent)
-    refuse("the extent \"", signature.extent->name, "\" is out of range; its bound is ",
-           signature.extent->bound);
   if (status == UnsupportedCpu)
     refuse("this CPU lacks instructions that the code uses; compile for this one");
   refuse("the compiled code failed with status ", status);
@@ -66,8 +63,9 @@ void Context::lendThreads() {
     executable->setParallelFor(memory.get(), parallelFor, nullptr);
 }
 
-void Context::run(std::int64_t extent, void *const *tensors) {
-  checkStatus(executable->run(memory.get(), extent, tensors), executable->signature());
+void Context::run(std::span<const std::int64_t> sizes, void *const *tensors) {
+  checkStatus(executable->run(memory.get(), sizes.empty() ? 0 : sizes[0], tensors),
+              executable->signature());
 }
 
 void Context::update() {
@@ -75,7 +73,7 @@ void Context::update() {
 }
 
 std::span<std::byte> Context::bytesOf(const StateSlot &slot) const {
-  std::size_t bytes = elementCount(slot.tensor.shape) * infoOf(slot.tensor.dtype).bytes;
+  std::size_t bytes = slot.tensor.mostBytes();
   return {memory.get() + slot.offsetBytes, bytes};
 }
 

@@ -47,17 +47,17 @@ static void checkInputNames(const ModelFile &model, const CompileOptions &option
 /// Leaves to run time every open axis that has the same name in the file as one that the user has
 /// left to it, such as the batch of a second input.
 static void spreadExtent(const ModelFile &model, CompileOptions &options) {
-  std::set<std::string> names;
+  std::map<std::string, Size> named;
   for (const auto &[input, shape] : options.shapes)
     for (auto [name, size] : llvm::zip(model.axisNames(input), shape))
-      if (size == kExtent && !name.empty())
-        names.insert(name);
+      if (size.asSymbol() && !name.empty())
+        named.try_emplace(name, size);
   for (const TensorInfo &input : model.inputs())
     for (auto [axis, name] : llvm::enumerate(model.axisNames(input.name)))
-      if (names.contains(name) && !options.constants.contains(input.name)) {
-        Shape &shape = options.shapes.try_emplace(input.name, input.shape).first->second;
-        if (axis < shape.size() && shape[axis] == kOpen)
-          shape[axis] = kExtent;
+      if (named.contains(name) && !options.constants.contains(input.name)) {
+        Sizes &shape = options.shapes.try_emplace(input.name, input.shape).first->second;
+        if (axis < shape.size() && shape[axis].isOpen())
+          shape[axis] = named[name];
       }
 }
 
@@ -154,7 +154,7 @@ void Model::declareOutputs() {
              "\" to carry; the outputs are ", quotedNames(declared));
 
   if (hasTarget())
-    outputPorts.push_back({"loss", std::nullopt, Shape()});
+    outputPorts.push_back({"loss", std::nullopt, Sizes()});
   if (options.outputs.empty())
     llvm::append_range(outputPorts, declared);
   for (const std::string &name : options.outputs)
@@ -189,7 +189,7 @@ void Model::checkInputs(const std::vector<std::string> &names) const {
 }
 
 void Model::checkShapes(Arguments arguments) const {
-  std::int64_t extentSize = kOpen;
+  std::map<Symbol, std::int64_t> values;
   for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
     if (!input.shape)
       continue;
@@ -197,20 +197,22 @@ void Model::checkShapes(Arguments arguments) const {
       refuse(source.label(), ": input \"", input.name, "\" has the shape ",
              toString(argument.shape), ", but ", reason...);
     };
-    auto fits = [](std::int64_t wanted, std::int64_t size) { return wanted < 0 || wanted == size; };
+    auto fits = [](const Size &wanted, std::int64_t size) {
+      return !wanted.isFixed() || wanted == size;
+    };
     if (!std::ranges::equal(*input.shape, argument.shape, fits))
-      refuseShape("the model takes ", describeType({"", *input.dtype, *input.shape}, extent()),
+      refuseShape("the model takes ", describeType({"", *input.dtype, *input.shape}),
                   "; pass an array of that shape");
     for (auto [wanted, size] : llvm::zip(*input.shape, argument.shape)) {
-      if (wanted != kExtent)
+      const Symbol *symbol = wanted.asSymbol();
+      if (!symbol)
         continue;
-      if (size > extent()->bound)
-        refuseShape("\"", extent()->name, "\" is at most ", extent()->bound,
+      if (size > symbol->bound)
+        refuseShape("\"", symbol->name, "\" is at most ", symbol->bound,
                     "; split the input, or compile with a higher bound");
-      if (extentSize != kOpen && size != extentSize)
-        refuseShape("an earlier axis makes \"", extent()->name, "\" ", extentSize,
+      if (values.try_emplace(*symbol, size).first->second != size)
+        refuseShape("an earlier axis makes \"", symbol->name, "\" ", values[*symbol],
                     "; give them one size");
-      extentSize = size;
     }
   }
 }
@@ -234,31 +236,34 @@ const Variant &Model::variantFor(Arguments arguments) const {
   if (!variant->accepts(arguments))
     refuse(source.label(), ": input \"", inputPorts.back().name, "\" has the shape ",
            toString(arguments.back().shape), ", but the other inputs call for ",
-           describeType(variant->signature().inputs.back(), extent()));
+           describeType(variant->signature().inputs.back()));
   return *variant;
 }
 
 /// Compiles for `arguments`, and fixes no more of them than the compiler asks for.
 const Variant &Model::specialise(Arguments arguments) const {
   CompileOptions chosen = options;
-  std::int64_t extentSize = 0;
+  std::map<Symbol, std::int64_t> values;
   for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
-    Shape &shape = chosen.shapes[input.name];
+    Sizes &shape = chosen.shapes[input.name];
     shape.resize(argument.shape.size());
     for (auto [axis, size] : llvm::zip(shape, argument.shape))
-      (axis == kExtent ? extentSize : axis) = size;
+      if (axis.asSymbol())
+        values[*axis.asSymbol()] = size;
+      else
+        axis = size;
   }
   auto fixExtent = [&] {
-    for (Shape &shape : llvm::make_second_range(chosen.shapes))
-      std::ranges::replace(shape, kExtent, extentSize);
-    chosen.extent.reset();
+    for (Sizes &shape : llvm::make_second_range(chosen.shapes))
+      for (Size &size : shape)
+        size = size.asSymbol() ? values[*size.asSymbol()] : size;
   };
 
   for (;;) {
     try {
       return addVariant(chosen);
     } catch (const NeedsFixedExtent &) {
-      if (!chosen.extent)
+      if (symbolsOf(chosen).empty())
         throw;
       fixExtent();
     } catch (const NeedsParts &) {
@@ -269,10 +274,10 @@ const Variant &Model::specialise(Arguments arguments) const {
       for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
         if (!llvm::is_contained(need.inputs, input.name))
           continue;
-        if (llvm::is_contained(chosen.shapes[input.name], kExtent))
+        if (!chosen.shapes[input.name].isFixed())
           fixExtent();
         chosen.constants[input.name] =
-            Array::copyOf(*input.dtype, chosen.shapes[input.name], argument.data);
+            Array::copyOf(*input.dtype, chosen.shapes[input.name].fixed(), argument.data);
       }
       if (chosen.constants.size() == constantsBefore)
         throw;

@@ -169,8 +169,8 @@ NamedArrays Stream::state() const {
   for (const Request &request : llvm::reverse(waiting))
     state.insert(request.arrays.begin(), request.arrays.end());
   for (const auto &[name, home] : homes)
-    state.try_emplace(
-        name, Array::copyOf(home.slot->tensor.dtype, home.slot->tensor.shape, home.bytes.data()));
+    state.try_emplace(name, Array::copyOf(home.slot->tensor.dtype, home.slot->tensor.shape.fixed(),
+                                          home.bytes.data()));
   return state;
 }
 

@@ -64,8 +64,7 @@ static CompileOptions optionsForPredicting(const ModelFile &file, CompileOptions
   std::erase_if(options.uint8, [&](const std::string &input) { return idle.contains(input); });
   // The size of a batch to train on need not be that of one to predict for.
   if (!file.awaitsShapes() && options.carry.empty())
-    std::erase_if(options.shapes,
-                  [](const auto &entry) { return !llvm::is_contained(entry.second, kExtent); });
+    std::erase_if(options.shapes, [](const auto &entry) { return entry.second.symbols().empty(); });
   return options;
 }
 

@@ -6,7 +6,6 @@
 #include "benday/Support/ForkGuard.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/SmallVector.h"
 
 #include <cstring>
 
@@ -46,23 +45,25 @@ const StateSlot *Variant::findRandomState() const {
   return nullptr;
 }
 
-std::int64_t Variant::extentOf(Arguments arguments) const {
-  if (!signature().extent)
-    return 0;
-  for (auto [parameter, argument] : llvm::zip(parameters, arguments))
-    if (parameter.shape)
-      for (auto [compiled, size] : llvm::zip(*parameter.shape, argument.shape))
-        if (compiled == kExtent)
-          return size;
-  return 0;
+Variant::SymbolValues Variant::symbolValuesOf(Arguments arguments) const {
+  const std::vector<Symbol> &symbols = signature().symbols;
+  SymbolValues values(symbols.size());
+  if (!symbols.empty())
+    for (auto [parameter, argument] : llvm::zip(parameters, arguments))
+      if (parameter.shape)
+        for (auto [compiled, size] : llvm::zip(*parameter.shape, argument.shape))
+          if (const Symbol *symbol = compiled.asSymbol())
+            values[llvm::find(symbols, *symbol) - symbols.begin()] = size;
+  return values;
 }
 
 bool Variant::accepts(Arguments arguments) const {
-  std::int64_t extent = extentOf(arguments);
-  if (const auto &limit = signature().extent; limit && extent > limit->bound)
-    return false;
-  auto fits = [&](std::int64_t compiled, std::int64_t size) {
-    return size == (compiled == kExtent ? extent : compiled);
+  SymbolValues values = symbolValuesOf(arguments);
+  for (auto [symbol, value] : llvm::zip(signature().symbols, values))
+    if (value > symbol.bound)
+      return false;
+  auto fits = [&](const Size &compiled, std::int64_t size) {
+    return size == signature().valueOf(compiled, values);
   };
   for (auto [parameter, argument] : llvm::zip(parameters, arguments)) {
     if (parameter.shape && !std::ranges::equal(*parameter.shape, argument.shape, fits))
@@ -80,7 +81,7 @@ void Variant::runIn(Context &context, Arguments arguments, std::span<void *const
     tensors.push_back(const_cast<void *>(arguments[position].data));
   tensors.append(outputs.begin(), outputs.end());
   try {
-    context.run(extentOf(arguments), tensors.data());
+    context.run(symbolValuesOf(arguments), tensors.data());
   } catch (Error &error) {
     if (!label.empty())
       error.prepend(label);
@@ -114,12 +115,13 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs, Draw draw
 std::vector<Array> Variant::runToArrays(Arguments arguments, Draw draw) const {
   std::vector<Array> results;
   std::vector<void *> outputs;
+  SymbolValues values = symbolValuesOf(arguments);
   for (TensorInfo output : signature().outputs) {
-    std::ranges::replace(output.shape, kExtent, extentOf(arguments));
-    auto storage = std::make_shared<std::vector<std::byte>>(elementCount(output.shape) *
-                                                            infoOf(output.dtype).bytes);
+    for (Size &size : output.shape)
+      size = signature().valueOf(size, values);
+    auto storage = std::make_shared<std::vector<std::byte>>(output.mostBytes());
     outputs.push_back(storage->data());
-    results.push_back({output.dtype, output.shape, *storage, storage});
+    results.push_back({output.dtype, output.shape.fixed(), *storage, storage});
   }
   run(arguments, outputs, draw);
   return results;

@@ -92,7 +92,7 @@ public:
   }
 
   template <typename Pair>
-    requires llvm::is_one_of<Pair, Extent, Accumulation, Ranks, Optimizer::Setting,
+    requires llvm::is_one_of<Pair, Size::Term, Accumulation, Ranks, Optimizer::Setting,
                              Optimizer::NormLimit>::value
   void visit(Pair &pair) {
     auto &[first, second] = pair;
@@ -100,11 +100,25 @@ public:
   }
 
   template <typename Triple>
-    requires llvm::is_one_of<Triple, TensorInfo, StateSlot, KernelSite, CompiledObject, Recipe,
-                             TrainingInterface>::value
+    requires llvm::is_one_of<Triple, Symbol, TensorInfo, StateSlot, KernelSite, CompiledObject,
+                             Recipe, TrainingInterface>::value
   void visit(Triple &triple) {
     auto &[first, second, third] = triple;
     record(first, second, third);
+  }
+
+  void visit(Size::Factor &factor) {
+    auto &[kind, symbol, operand, divisor] = factor;
+    record(kind, symbol, operand, divisor);
+  }
+
+  void visit(Size &size) {
+    bool isOpen = size.isOpen();
+    std::int64_t constant = size.constant();
+    std::vector<Size::Term> terms = size.terms();
+    record(isOpen, constant, terms);
+    if (isReading)
+      size = isOpen ? kOpen : Size(constant, terms);
   }
 
   void visit(Companion &companion) {
@@ -118,20 +132,30 @@ public:
   }
 
   void visit(Signature &signature) {
-    auto &[name, inputs, outputs, extent, states, checks, contextBytes, constantBytes, threads,
+    auto &[name, inputs, outputs, symbols, states, checks, contextBytes, constantBytes, threads,
            companion, training, exchanged] = signature;
-    record(name, inputs, outputs, extent, states, checks, contextBytes, constantBytes, threads,
+    record(name, inputs, outputs, symbols, states, checks, contextBytes, constantBytes, threads,
            companion, training, exchanged);
   }
 
   void visit(CompileOptions &options) {
-    auto &[shapes, extent, axisNames, constants, uint8, outputs, carry, carryAll, seed, loss, wrt,
+    auto &[shapes, axisNames, constants, uint8, outputs, carry, carryAll, seed, loss, wrt,
            optimizer, freeze, train, skipNonFinite, onlyPredicts, accumulation, ranks,
            trainingInterface, results, variableWeights, patterns, threads, name, target, cpu,
            marksKernels] = options;
-    record(shapes, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer, freeze,
-           accumulation, ranks, trainingInterface, results, variableWeights, patterns, threads,
-           name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts, axisNames);
+    std::map<std::string, Shape> numbers;
+    std::optional<Symbol> extent;
+    record(numbers, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer,
+           freeze, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
+           threads, name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts,
+           axisNames, shapes);
+    // The first archives have numbers for shapes, with these two for what is not fixed.
+    for (const auto &[input, shape] : numbers) {
+      Sizes &sizes = shapes[input] = shape;
+      std::ranges::replace(sizes, Size(-1), kOpen);
+      if (extent)
+        std::ranges::replace(sizes, Size(INT64_MIN), Size(*extent));
+    }
   }
 
   std::string written;

@@ -52,13 +52,13 @@ static NamedArrays parseSavedState(llvm::StringRef bytes, const ModelFile &model
     tensor.dtype = dtypeFromOnnx(takeU32());
     for (std::uint32_t rank = takeU32(); tensor.shape.size() < rank;) {
       tensor.shape.push_back(llvm::support::endian::read64le(take(8).data()));
-      require(tensor.shape.back() >= 0);
+      require(tensor.shape.back().fixed() >= 0);
     }
   }
   NamedArrays arrays;
-  for (const auto &[name, dtype, shape] : tensors)
-    arrays[name] =
-        Array::copyOf(dtype, shape, take(elementCount(shape) * infoOf(dtype).bytes).data());
+  for (const TensorInfo &tensor : tensors)
+    arrays[tensor.name] =
+        Array::copyOf(tensor.dtype, tensor.shape.fixed(), take(tensor.mostBytes()).data());
   return arrays;
 }
 

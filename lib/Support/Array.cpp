@@ -66,23 +66,16 @@ std::int64_t elementCount(std::span<const std::int64_t> shape) {
   return count;
 }
 
-void requireBoundedTensor(DType dtype, std::span<const std::int64_t> shape) {
+void requireBoundedTensor(DType dtype, const Sizes &shape) {
   if (std::ssize(shape) > kMostAxes)
     refuse("a tensor has ", shape.size(), " axes, and the limit is ", kMostAxes,
            "; merge some of them");
   std::int64_t bytes = infoOf(dtype).bytes;
-  for (std::int64_t size : shape)
-    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes) ||
+  for (const Size &size : shape)
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size.least(), 1), &bytes) ||
         bytes > kMostTensorBytes)
       refuse("a tensor of ", infoOf(dtype).name, toString(shape), " is over the limit of ",
              kMostTensorBytes >> 30, " GiB; use smaller shapes");
-}
-
-std::string toString(std::span<const std::int64_t> shape) {
-  std::string result;
-  for (std::int64_t size : shape)
-    result += (result.empty() ? "" : ", ") + (size == kExtent ? "?" : std::to_string(size));
-  return "[" + result + "]";
 }
 
 Array Array::copyOf(DType dtype, Shape shape, const void *data) {

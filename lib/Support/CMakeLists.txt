@@ -1,3 +1,3 @@
 benday_station(Support
-  SOURCES Array.cpp Files.cpp ForkGuard.cpp Interruption.cpp Resources.cpp
+  SOURCES Array.cpp Files.cpp ForkGuard.cpp Interruption.cpp Resources.cpp Size.cpp
   LINKS LLVM Threads::Threads)

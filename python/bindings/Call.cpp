@@ -77,12 +77,13 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
   }
 
   const Variant &variant = chooseVariant(model, arguments);
-  std::int64_t extent = variant.extentOf(arguments);
+  Variant::SymbolValues sizes = variant.symbolValuesOf(arguments);
   py::list results(variant.signature().outputs.size());
   Few<void *> outputs;
   for (const TensorInfo &output : variant.signature().outputs) {
-    Few<std::int64_t> shape(output.shape.begin(), output.shape.end());
-    std::ranges::replace(shape, kExtent, extent);
+    Few<std::int64_t> shape;
+    for (const Size &size : output.shape)
+      shape.push_back(variant.signature().valueOf(size, sizes));
     py::array result = newArray(output.dtype, shape);
     void *data = result.mutable_data();
     PyList_SET_ITEM(results.ptr(), outputs.size(), result.release().ptr());

@@ -32,19 +32,20 @@ static PyObject *callSlot(PyObject *self, PyObject *args, PyObject *keywords) {
   }
 }
 
-static py::object describeAxis(std::int64_t size, const Model &model) {
-  if (size == kExtent)
-    return py::str(text(model.extent()->name, ":", model.extent()->bound));
-  return size == kOpen ? py::object(py::none()) : py::int_(size);
+static py::object describeAxis(const Size &size) {
+  if (size.isFixed() || size.isOpen())
+    return size.isOpen() ? py::object(py::none()) : py::int_(size.fixed());
+  return py::str(
+      formulaOf(size, [](const Symbol &symbol) { return text(symbol.name, ":", symbol.bound); }));
 }
 
-static py::list describePorts(const std::vector<Port> &ports, const Model &model) {
+static py::list describePorts(const std::vector<Port> &ports) {
   py::object portClass = py::module_::import("benday._arrays").attr("Port");
   py::list result;
   for (const Port &port : ports) {
     py::list axes;
-    for (std::int64_t size : port.shape.value_or(Shape()))
-      axes.append(describeAxis(size, model));
+    for (const Size &size : port.shape.value_or(Sizes()))
+      axes.append(describeAxis(size));
     result.append(callPython(portClass, port.name,
                              port.shape ? py::object(py::tuple(axes)) : py::none(),
                              port.dtype ? py::object(toNumpy(*port.dtype)) : py::none()));
@@ -67,12 +68,10 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
           },
           py::arg("inputs"), "Like a call, with the inputs as {name: array}.")
       .def_property_readonly(
-          "inputs",
-          [](const Callee &self) { return describePorts(modelOf(self).inputs(), modelOf(self)); },
+          "inputs", [](const Callee &self) { return describePorts(modelOf(self).inputs()); },
           "The name, shape and dtype of each array that a call takes.")
       .def_property_readonly(
-          "outputs",
-          [](const Callee &self) { return describePorts(modelOf(self).outputs(), modelOf(self)); },
+          "outputs", [](const Callee &self) { return describePorts(modelOf(self).outputs()); },
           "The name, shape and dtype of each array that a call returns.");
 }
 

@@ -77,7 +77,10 @@ void bindOptions(py::module_ &module) {
   py::class_<ModelFile>(module, "ModelFile")
       .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
       .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); })
-      .def("with_shapes", &ModelFile::withShapes)
+      .def("with_shapes",
+           [](const ModelFile &self, const std::map<std::string, Shape> &shapes) {
+             return self.withShapes({shapes.begin(), shapes.end()});
+           })
       .def("training_warnings", trainingWarnings)
       .def("stored_floats", [](const ModelFile &self) {
         std::vector<Array> arrays;

@@ -117,7 +117,7 @@ def test_mistakes_are_refused_and_leave_the_network_whole(app):
         "cannot have the shape [-1]",
         "at least 1",
         "is int64 [1], but its constant is 1 of float32",
-        '"x" open as [1, -1]; give it with setInputShape',
+        '"x" open as [1, ?]; give it with setInputShape',
         '"sizes"; fix them with setConstant',
         "no output 1",
         'no input "sizes"',

@@ -291,9 +291,9 @@ def test_weights_that_are_missing_or_alone():
     [
         ("Convolution 0=1 1=1 6=1", [(2, 3, 3)], "for 1 channels"),
         ("InnerProduct 0=1 2=1", [(2, 3)], "for 1 elements"),
-        ("BinaryOp", [(2, 3, 4), (3, 4)], "do not broadcast"),
+        ("BinaryOp", [(2, 3, 4), (3, 4)], "do not match"),
         ("Concat 0=3", [(2, 3)], "no axis 3"),
-        ("Reshape 0=4 1=-1", [(2, 3)], "cannot take the shape"),
+        ("Reshape 0=4 1=-1", [(2, 3)], "cannot be reshaped"),
         ('Reshape 6="/(0w,0)"', [(2, 3)], "no size"),
         ("Pooling 1=5", [(1, 3, 3)], "window spans 5"),
         ("Pooling 7=1 8=2000000000", [(1, 3, 3)], "would have 2000000000"),

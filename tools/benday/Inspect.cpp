@@ -20,11 +20,10 @@ static std::string section(const std::string &title, const Rows &rows) {
   return result;
 }
 
-static std::string tensorSection(const std::string &title, const std::vector<TensorInfo> &tensors,
-                                 const std::optional<Extent> &extent) {
+static std::string tensorSection(const std::string &title, const std::vector<TensorInfo> &tensors) {
   Rows rows;
   for (const TensorInfo &tensor : tensors)
-    rows.emplace_back(tensor.name, describeType(tensor, extent));
+    rows.emplace_back(tensor.name, describeType(tensor));
   return section(title, rows);
 }
 
@@ -55,10 +54,9 @@ std::string inspect(const ModelFile &model, const CompileOptions &options) {
 
   std::string report =
       text("model: ", model.label(), ", opset ", census.opset, "\n",
-           tensorSection("inputs", known.inputs, options.extent),
-           tensorSection("outputs", known.outputs, options.extent), section("operators", operators),
-           "weights: ", withCommas(census.weightElements), " in ", census.weightTensors,
-           " tensors\n", costs);
+           tensorSection("inputs", known.inputs), tensorSection("outputs", known.outputs),
+           section("operators", operators), "weights: ", withCommas(census.weightElements), " in ",
+           census.weightTensors, " tensors\n", costs);
   if (!unsupported.empty())
     report += text("unsupported:\n  ", llvm::join(unsupported, "\n  "), "\n");
   if (!obstacle.empty())

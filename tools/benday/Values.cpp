@@ -50,17 +50,16 @@ Array parseValues(TensorInfo input, const std::vector<std::string> &elements) {
     bytes.append(reinterpret_cast<const char *>(&*bits), type.bytes);
   }
 
-  std::string wanted = describeType(input, std::nullopt);
+  std::string wanted = describeType(input);
   if (auto open = std::ranges::find(input.shape, kOpen); open != input.shape.end()) {
     *open = 1;
-    if (std::ranges::min(input.shape) > 0)
-      *open = std::ssize(elements) / elementCount(input.shape);
+    if (input.shape.isFixed() && !llvm::is_contained(input.shape, 0))
+      *open = std::ssize(elements) / elementCount(input.shape.fixed());
   }
-  if (llvm::any_of(input.shape, [](std::int64_t size) { return size < 0; }) ||
-      elementCount(input.shape) != std::ssize(elements))
+  if (!input.shape.isFixed() || elementCount(input.shape.fixed()) != std::ssize(elements))
     refuse("--const ", input.name, ": ", elements.size(), " values do not make a ", wanted,
            "; list every element, and give open axes with --shape");
-  return Array::copyOf(input.dtype, input.shape, bytes.data());
+  return Array::copyOf(input.dtype, input.shape.fixed(), bytes.data());
 }
 
 } // namespace benday

@@ -1,8 +1,10 @@
 #ifndef BENDAY_DIALECT_BASE_TD
 #define BENDAY_DIALECT_BASE_TD
 
+include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
+include "mlir/IR/TensorEncoding.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
@@ -11,12 +13,32 @@ def Benday_Dialect : Dialect {
   let cppNamespace = "::benday";
   let summary = "Neural networks as a few tensor primitives";
   let description = [{
-    Every size is known, except that `?` stands for the run-time extent: one number for the
-    whole call, no larger than the module's `benday.extent_bound`. Signless integers are signed.
-    No op broadcasts by itself unless it says so. Contract.h says what a whole function must be like.
+    A tensor's type has a formula for each `?`, as in `tensor<?x6xf32, #benday.sizes<steps:512>>`,
+    so equal types mean equal shapes. As a shorthand, a `?` without formulas is the symbol `extent`,
+    whose bound is the module's `benday.extent_bound`. Signless integers are signed. No op
+    broadcasts by itself unless it says so. Contract.h says what a whole function must be like.
   }];
   let hasOperationAttrVerify = 1;
+  let useDefaultAttributePrinterParser = 1;
 }
+
+def Benday_SizesAttr : AttrDef<Benday_Dialect, "Sizes", [DeclareAttrInterfaceMethods<VerifiableTensorEncoding>]> {
+  let mnemonic = "sizes";
+  let summary = "Formulas for sizes that only a call will tell";
+  let description = [{
+    A formula is made of integers, symbols with their bounds, `+`, `-`, `*`, `floordiv`, `min` and
+    `max`. It is kept, and printed, in a normal form. `local` marks a symbol that an op defines.
+
+    Example: `#benday.sizes<batch:16, floordiv(steps:512 + 1, 2), local(rows:4)>`
+  }];
+  let parameters = (ins AttrParameter<"Sizes", "", "const Sizes &">:$sizes);
+  let hasCustomAssemblyFormat = 1;
+  let genMnemonicAlias = 1;
+}
+
+// `AllShapesMatch` would take any two `?` for equal.
+class Benday_SameSizes<list<string> names>
+    : AllMatchSameOperatorTrait<names, "::benday::shapeOf($_self)", "shape">;
 
 class Benday_Op<string mnemonic, list<Trait> traits = []> : Op<Benday_Dialect, mnemonic, traits>;
 

@@ -5,9 +5,6 @@
 
 namespace benday {
 
-/// The entries of `parts`, one after another.
-Ints join(ArrayRef<IntsRef> parts);
-
 Tensor isNaN(Tensor x);
 /// -1, 0 or 1, and NaN for NaN.
 Tensor sign(Tensor x);
@@ -26,6 +23,6 @@ Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry);
 /// The element of `scores` that each label names along `axis`, or 0 where it names none.
 Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis);
 /// Makes the call fail unless each label is below `classes` and not negative, or is `excused`.
-void checkLabels(Tensor labels, int64_t classes, Tensor excused = {});
+void checkLabels(Tensor labels, const Size &classes, Tensor excused = {});
 
 } // namespace benday

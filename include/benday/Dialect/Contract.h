@@ -10,8 +10,11 @@ namespace benday {
 /// elements can be counted.
 mlir::LogicalResult verifyTensorFunction(mlir::func::FuncOp function);
 
-/// Checks that too, and what only a whole program can break: the module bounds `?`, a weight has
-/// one type, and a state has one declaration and at most one update.
+/// Gives each plain `?` of `module` its formula, where its bound is known.
+void spellOutSizes(mlir::ModuleOp module);
+
+/// Checks what `verifyTensorFunction` does, and what only a whole program can break: each symbol
+/// has a value, a weight has one type, and a state has one declaration and at most one update.
 mlir::LogicalResult verifyProgram(mlir::func::FuncOp function);
 
 /// Runs `work`, and reports a refusal or a lack of memory as an error at `place()`. MLIR is built

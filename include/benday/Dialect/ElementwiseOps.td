@@ -78,7 +78,7 @@ def Benday_SelectOp : Benday_Op<"select", [
   let assemblyFormat = "$condition `,` $onTrue `,` $onFalse attr-dict `:` type($result)";
 }
 
-def Benday_CastOp : Benday_Op<"cast", [Pure, Elementwise, AllShapesMatch<["input", "result"]>]> {
+def Benday_CastOp : Benday_Op<"cast", [Pure, Elementwise, Benday_SameSizes<["input", "result"]>]> {
   let summary = "Converts to another element type, as C does";
   let description = [{
     A `lazy` cast from float32 to a narrower float rounds only if its result goes to memory, as
@@ -89,7 +89,7 @@ def Benday_CastOp : Benday_Op<"cast", [Pure, Elementwise, AllShapesMatch<["input
   let assemblyFormat = "(`lazy` $lazy^)? $input attr-dict `:` type($input) `->` type($result)";
 }
 
-def Benday_BitcastOp : Benday_Op<"bitcast", [Pure, Elementwise, AllShapesMatch<["input", "result"]>]> {
+def Benday_BitcastOp : Benday_Op<"bitcast", [Pure, Elementwise, Benday_SameSizes<["input", "result"]>]> {
   let summary = "The same bits as another element type";
   let description = [{ (C1) The types are equally wide. A bool counts as a byte. }];
   let arguments = (ins Benday_Tensor:$input);

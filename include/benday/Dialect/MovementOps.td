@@ -105,7 +105,7 @@ def Benday_ConcatOp : Benday_Op<"concat", [Pure, SameOperandsAndResultElementTyp
 }
 
 def Benday_GatherOp : Benday_Op<"gather", [
-    Pure, AllElementTypesMatch<["data", "result"]>, AllShapesMatch<["indices", "result"]>]> {
+    Pure, AllElementTypesMatch<["data", "result"]>, Benday_SameSizes<["indices", "result"]>]> {
   let summary = "Reads `data` at each position, with the index along `axis` taken from `indices`";
   let description = [{
     (C1) On every other axis `data` has the size of `indices`, or size 1.
@@ -119,7 +119,7 @@ def Benday_GatherOp : Benday_Op<"gather", [
 
 def Benday_ScatterOp : Benday_Op<"scatter", [
     Pure, AllTypesMatch<["data", "result"]>, AllElementTypesMatch<["data", "updates"]>,
-    AllShapesMatch<["indices", "updates"]>]> {
+    Benday_SameSizes<["indices", "updates"]>]> {
   let summary = "Combines `updates` into the places of `data` that `benday.gather` would read";
   let description = [{
     (C1) As for `benday.gather`. Updates to one place apply in order along `axis`.

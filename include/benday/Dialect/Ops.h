@@ -7,11 +7,14 @@
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/OpDefinition.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/TensorEncoding.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 #include "benday/Dialect/Dialect.h.inc"
 #include "benday/Dialect/Enums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "benday/Dialect/Attributes.h.inc"
 #define GET_OP_CLASSES
 #include "benday/Dialect/Ops.h.inc"
 
@@ -22,13 +25,11 @@ using mlir::Operation;
 using mlir::SmallVector;
 using mlir::Value;
 
-/// Axes, sizes or strides.
+/// Axes, counts or strides.
 using Ints = SmallVector<int64_t>;
 using IntsRef = ArrayRef<int64_t>;
 
-static_assert(kExtent == mlir::ShapedType::kDynamic);
-
-/// On a module with `?` in it: the largest extent that a call may have.
+/// On a module: the bound of a `?` that has no formula.
 inline constexpr llvm::StringLiteral kExtentBoundAttr = "benday.extent_bound";
 /// On a function's arguments and results: the tensor's name in the model.
 inline constexpr llvm::StringLiteral kNameAttr = "benday.name";
@@ -36,8 +37,11 @@ inline constexpr llvm::StringLiteral kNameAttr = "benday.name";
 mlir::Type typeOf(DType dtype, mlir::MLIRContext *context);
 DType dtypeOf(mlir::Type elementType);
 
-inline IntsRef shapeOf(Value value) {
-  return mlir::cast<mlir::ShapedType>(value.getType()).getShape();
+mlir::RankedTensorType tensorType(const Sizes &shape, mlir::Type element);
+Sizes sizesIn(mlir::Type tensor);
+inline Sizes shapeOf(Value value) { return sizesIn(value.getType()); }
+inline int64_t rankOf(Value value) {
+  return mlir::cast<mlir::ShapedType>(value.getType()).getRank();
 }
 inline mlir::Type elementTypeOf(Value value) {
   return mlir::cast<mlir::ShapedType>(value.getType()).getElementType();
@@ -52,8 +56,16 @@ inline bool isView(Operation *op) {
   return isWholeView(op) || mlir::isa<SliceOp, SubsampleOp, WindowOp>(op);
 }
 
-/// The largest extent that a call of `module` may have, or 1 if it has no `?`.
-int64_t extentBoundOf(mlir::ModuleOp module);
+/// What a `?` without a formula stands for.
+Size plainExtent();
+/// The symbols that a call of `function` must give, those of its arguments first.
+std::vector<Symbol> symbolsOf(Operation *function);
+
+/// The text of `SizesAttr` within its brackets.
+mlir::ParseResult parseSizes(mlir::AsmParser &parser, Sizes &sizes);
+void printSizes(mlir::AsmPrinter &printer, const Sizes &sizes);
+// NOLINTNEXTLINE(readability-identifier-naming): LLVM looks it up.
+inline llvm::hash_code hash_value(const Sizes &sizes) { return llvm::hash_value(toString(sizes)); }
 
 /// The one value that fills `value`, if it is a constant seen through views; otherwise null.
 mlir::TypedAttr splatOf(Value value);

@@ -23,9 +23,17 @@ def Benday_WeightOp : Benday_Op<"weight", [Pure]> {
 }
 
 def Benday_ExtentOp : Benday_Op<"extent", [Pure]> {
-  let summary = "The run-time extent as a number";
+  let summary = "A size as a number";
+  let description = [{
+    (C1) There is one formula. Without any, the size is that of a plain `?`.
+
+    Example: `benday.extent of <steps:512> : tensor<i64>`
+  }];
+  let arguments = (ins OptionalAttr<Benday_SizesAttr>:$formula);
   let results = (outs 0DTensorOf<[I64]>:$result);
-  let assemblyFormat = "attr-dict `:` type($result)";
+  let assemblyFormat = "(`of` $formula^)? attr-dict `:` type($result)";
+  let extraClassDeclaration = "Size getSize();";
+  let hasVerifier = 1;
 }
 
 def Benday_IotaOp : Benday_Op<"iota", [Pure]> {
@@ -93,8 +101,8 @@ def Benday_ScanOp : Benday_Op<"scan", [RecursiveMemoryEffects, AttrSizedOperandS
     With `lengths` the scan is ragged: a batch of N rows, each with its own number of steps.
     Sequences and outputs are [steps, N, ...], or with `starts` they are [all steps, ...] and row n
     begins at `starts[n]`. Outputs are zero where no row has a step. A step works only on the rows
-    that have it, in some order, and *within the body `?` is their number*. A state that the body
-    sees with `?` first is [N, ...] outside; any other is shared by the rows.
+    that have it, in some order. Their number is the symbol `local(rows:N)`, which the scan defines.
+    A state that the body sees with that size first is [N, ...] outside; the rows share any other.
 
     (C1) There is a sequence, and all are equally long. (C2) The types agree as described.
     (C3) The steps of the rows exist and do not overlap, which a `benday.check` must see to.
@@ -111,9 +119,11 @@ def Benday_ScanOp : Benday_Op<"scan", [RecursiveMemoryEffects, AttrSizedOperandS
   }];
   let extraClassDeclaration = [{
     /// The size of the sequences' first axis.
-    int64_t getLength();
-    /// The axes that a sequence has in place of the `?` of a ragged step, or before a plain one.
-    ::llvm::ArrayRef<int64_t> getOuterShape();
+    Size getLength();
+    /// How many rows a step of a ragged scan works on.
+    Size getLiveRows();
+    /// The axes that a sequence has in place of the rows of a ragged step, or before a plain one.
+    Sizes getOuterShape();
     ::mlir::RankedTensorType getStepType(::mlir::Value sequence);
     ::mlir::RankedTensorType getSequenceType(::mlir::Value step);
     /// Whether the state at `index` has a part for each row of a ragged scan.

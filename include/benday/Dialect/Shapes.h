@@ -13,31 +13,65 @@ Ints normalizeAxes(IntsRef axes, int64_t rank);
 
 /// `first`, `first + 1` and so on, up to but without `end`.
 Ints axisRange(int64_t first, int64_t end);
-Ints permute(IntsRef values, IntsRef perm);
-/// `values` less the entries at `axes`.
-Ints dropAxes(IntsRef values, IntsRef axes);
-/// `values`, with `value` as the entries at `axes`.
-Ints setAxes(IntsRef values, IntsRef axes, int64_t value);
-/// The product of sizes, which may be `kExtent` only if the others are all 1.
-int64_t product(IntsRef sizes);
 
-/// Refuses `what` with `NeedsFixedExtent` if `size` is the run-time extent.
-void requireFixed(int64_t size, llvm::StringRef what);
+// Each of these works on numbers and on sizes. Where both would do, numbers stay numbers.
+
+template <typename List>
+using ListLike = std::conditional_t<std::same_as<List, Sizes>, Sizes, Ints>;
+
+template <typename List>
+ListLike<List> permute(const List &values, IntsRef perm) {
+  ListLike<List> result;
+  for (int64_t axis : perm)
+    result.push_back(values[axis]);
+  return result;
+}
+/// `values` less the entries at `axes`.
+template <typename List>
+ListLike<List> dropAxes(const List &values, IntsRef axes) {
+  Ints kept = axisRange(0, std::ssize(values));
+  llvm::erase_if(kept, [&](int64_t axis) { return llvm::is_contained(axes, axis); });
+  return permute(values, kept);
+}
+/// `values`, with `value` as the entries at `axes`.
+template <typename List>
+ListLike<List> setAxes(const List &values, IntsRef axes,
+                       const typename ListLike<List>::value_type &value) {
+  ListLike<List> result(values);
+  for (int64_t axis : axes)
+    result[axis] = value;
+  return result;
+}
+/// The entries of `parts`, one after another.
+Ints join(ArrayRef<IntsRef> parts);
+template <typename = void>
+Sizes join(ArrayRef<Sizes> parts) {
+  Sizes all;
+  for (const Sizes &part : parts)
+    llvm::append_range(all, part);
+  return all;
+}
+
+/// The count of elements. A size that is left to run time may only stand beside sizes of 1.
+Size product(const Sizes &sizes);
+
+/// The first axis whose size is not fixed, or else the rank.
+int64_t firstRunTimeAxis(const Sizes &shape);
 
 /// NumPy's common shape of two operands.
-Ints jointShape(IntsRef a, IntsRef b);
+Sizes jointShape(const Sizes &a, const Sizes &b);
 
 void checkBitcast(DType from, DType to);
-void checkReshape(IntsRef from, IntsRef to);
-void checkBroadcast(IntsRef from, IntsRef to);
-void checkSlice(IntsRef from, IntsRef starts, IntsRef steps, IntsRef to);
-void checkGather(IntsRef data, IntsRef indices, int64_t axis);
-Ints transposeShape(IntsRef input, IntsRef perm);
-Ints subsampleShape(IntsRef input, IntsRef strides);
-Ints windowShape(IntsRef input, IntsRef sizes, IntsRef strides, IntsRef dilations);
-Ints padShape(IntsRef input, IntsRef low, IntsRef high, IntsRef between);
-Ints concatShape(ArrayRef<IntsRef> inputs, int64_t axis);
-Ints matMulShape(IntsRef lhs, IntsRef rhs);
+void checkReshape(const Sizes &from, const Sizes &to);
+void checkBroadcast(const Sizes &from, const Sizes &to);
+void checkSlice(const Sizes &from, IntsRef starts, IntsRef steps, const Sizes &to);
+void checkGather(const Sizes &data, const Sizes &indices, int64_t axis);
+Sizes transposeShape(const Sizes &input, IntsRef perm);
+Sizes subsampleShape(const Sizes &input, IntsRef strides);
+Sizes windowShape(const Sizes &input, IntsRef sizes, IntsRef strides, IntsRef dilations);
+Sizes padShape(const Sizes &input, IntsRef low, IntsRef high, IntsRef between);
+Sizes concatShape(ArrayRef<Sizes> inputs, int64_t axis);
+Sizes matMulShape(const Sizes &lhs, const Sizes &rhs);
 
 /// How a convolution's window moves over the spatial axes.
 struct ConvGeometry {
@@ -47,6 +81,6 @@ struct ConvGeometry {
   static ConvGeometry of(ConvOp op);
 };
 
-Ints convShape(IntsRef input, IntsRef weights, const ConvGeometry &geometry);
+Sizes convShape(const Sizes &input, const Sizes &weights, const ConvGeometry &geometry);
 
 } // namespace benday

@@ -24,9 +24,9 @@ public:
   Value value() const { return ssa; }
   Builder &builder() const { return *owner; }
 
-  IntsRef shape() const { return shapeOf(ssa); }
-  int64_t rank() const { return static_cast<int64_t>(shape().size()); }
-  int64_t size(int64_t axis) const { return shape()[normalizeAxis(axis, rank())]; }
+  Sizes shape() const { return shapeOf(ssa); }
+  int64_t rank() const { return rankOf(ssa); }
+  Size size(int64_t axis) const { return shape()[normalizeAxis(axis, rank())]; }
   DType dtype() const { return dtypeOf(elementTypeOf(ssa)); }
   bool isFloat() const { return mlir::isa<mlir::FloatType>(elementTypeOf(ssa)); }
 
@@ -58,16 +58,17 @@ private:
 // Sources.
 
 Tensor constant(Builder &builder, mlir::DenseElementsAttr value);
-Tensor full(Builder &builder, DType dtype, IntsRef shape, Operand number);
+Tensor full(Builder &builder, DType dtype, const Sizes &shape, Operand number);
 Tensor fullLike(Tensor like, Operand number);
 /// A scalar from which `combiner` starts: for `Max`, the lowest value of the type.
 Tensor identity(Builder &builder, DType dtype, Combiner combiner);
-/// A vector of int64, in which `kExtent` stands for the run-time extent.
-Tensor sizesTensor(Builder &builder, IntsRef sizes);
+/// An int64 scalar, and a vector of them.
+Tensor sizeScalar(Builder &builder, const Size &size);
+Tensor sizesTensor(Builder &builder, const Sizes &sizes);
 /// The number of elements along `axes`, as a scalar of the type of `x`.
 Tensor countAlong(Tensor x, IntsRef axes);
 /// The int64 vector 0, 1, ..., size - 1.
-Tensor iota(Builder &builder, int64_t size);
+Tensor iota(Builder &builder, const Size &size);
 /// The index along `axis`, shaped to broadcast against `x`.
 Tensor indexAlong(Tensor x, int64_t axis);
 
@@ -123,16 +124,16 @@ Tensor addAll(ArrayRef<Tensor> terms);
 
 // Movement.
 
-Tensor reshape(Tensor x, IntsRef shape);
+Tensor reshape(Tensor x, const Sizes &shape);
 Tensor transpose(Tensor x, IntsRef perm);
 Tensor moveAxis(Tensor x, int64_t from, int64_t to);
 /// Inserts axes of size 1, which are `axes` of the result.
 Tensor unsqueeze(Tensor x, IntsRef axes);
 Tensor squeeze(Tensor x, IntsRef axes);
-Tensor broadcast(Tensor x, IntsRef shape);
-Tensor slice(Tensor x, IntsRef starts, IntsRef steps, IntsRef sizes);
+Tensor broadcast(Tensor x, const Sizes &shape);
+Tensor slice(Tensor x, IntsRef starts, IntsRef steps, const Sizes &sizes);
 /// `size` elements along one axis. A negative `start` counts from the end.
-Tensor narrow(Tensor x, int64_t axis, int64_t start, int64_t size, int64_t step = 1);
+Tensor narrow(Tensor x, int64_t axis, int64_t start, const Size &size, int64_t step = 1);
 /// The element at `index` along `axis`, without that axis.
 Tensor pick(Tensor x, int64_t axis, int64_t index);
 /// Cuts `x` into equal parts.
@@ -170,7 +171,7 @@ Tensor normalize(Tensor x, IntsRef axes, double epsilon);
 /// Makes the call fail with `message` unless all of `condition` holds.
 void check(Tensor condition, const std::string &message);
 /// As int64 with negative indices wrapped, after a check that they lie in [-size, size).
-Tensor checkedIndices(Tensor indices, int64_t size);
+Tensor checkedIndices(Tensor indices, const Size &size);
 
 /// Gives the next states, then this step's outputs.
 using ScanBody = llvm::function_ref<Tensors(ArrayRef<Tensor> states, ArrayRef<Tensor> steps)>;

@@ -11,9 +11,8 @@
 namespace benday {
 
 struct CompileOptions {
-  /// Shapes of inputs. They may hold `kExtent` when `extent` is set.
-  std::map<std::string, Shape> shapes;
-  std::optional<Extent> extent;
+  /// Shapes of inputs. Each size is fixed, open or a symbol.
+  std::map<std::string, Sizes> shapes;
   /// For each axis of `shapes`, the name that it was given, or "". It outlasts a fixed size.
   std::map<std::string, std::vector<std::string>> axisNames;
   /// Inputs that are fixed, and leave the signature.
@@ -98,7 +97,7 @@ std::string emit(const ModelFile &model, const CompileOptions &options, Stage st
 struct Outline {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  /// Of the matrix products and convolutions of one call, with the extent at its bound.
+  /// Of the matrix products and convolutions of one call, with every size at its bound.
   std::int64_t flops = 0;
 };
 

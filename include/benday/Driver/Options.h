@@ -11,6 +11,9 @@ namespace benday {
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes);
 
+/// Those of `options.shapes`.
+std::vector<Symbol> symbolsOf(const CompileOptions &options);
+
 /// `model` with its nodes, for the shapes and constants of `options`.
 ModelFile shapedFor(const ModelFile &model, const CompileOptions &options);
 

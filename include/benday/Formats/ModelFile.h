@@ -49,7 +49,7 @@ public:
   /// file, whose layers mean different things for different shapes.
   bool awaitsShapes() const { return unshaped != nullptr; }
   /// The model with its nodes, for inputs of these shapes or else of those that the file suggests.
-  ModelFile withShapes(const std::map<std::string, Shape> &shapes) const;
+  ModelFile withShapes(const std::map<std::string, Sizes> &shapes) const;
 
   const std::string &label() const { return fileLabel; }
   /// The model, with its local functions inlined.

@@ -8,6 +8,6 @@ namespace benday {
 /// operators of ai.benday are written out in standard ones. Each state of a stateful layer becomes
 /// a further input "NODE/h" and output "NODE/h_next". `shapes` fix those of inputs.
 std::string serializeAsStandardOnnx(const ModelFile &file,
-                                    const std::map<std::string, Shape> &shapes);
+                                    const std::map<std::string, Sizes> &shapes);
 
 } // namespace benday

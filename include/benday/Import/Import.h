@@ -29,10 +29,8 @@ struct Cut {
 };
 
 struct ImportOptions {
-  std::map<std::string, Shape> shapes;
+  std::map<std::string, Sizes> shapes;
   std::map<std::string, Array> constants;
-  /// The largest run-time extent, if `shapes` has one.
-  int64_t extentBound = 0;
   /// What the user calls axes of the inputs, by input. It counts for more than the file's names.
   std::map<std::string, std::vector<std::string>> axisNames;
   /// Inputs that no wanted tensor depends on, and that the function shall not take.

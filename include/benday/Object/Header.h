@@ -11,6 +11,6 @@ std::string headerText(const Signature &signature);
 std::string toIdentifier(std::string_view name);
 
 /// As "float32[steps, 1, 40]", with "?" for an open axis.
-std::string describeType(const TensorInfo &tensor, const std::optional<Extent> &extent);
+std::string describeType(const TensorInfo &tensor);
 
 } // namespace benday

@@ -36,8 +36,9 @@ public:
 
   const Signature &signature() const { return executable->signature(); }
 
-  /// `tensors` are the inputs, then the outputs. Refuses with the message of a check that fails.
-  void run(std::int64_t extent, void *const *tensors);
+  /// `sizes` are for the signature's symbols, and `tensors` are the inputs, then the outputs.
+  /// Refuses with the message of a check that fails.
+  void run(std::span<const std::int64_t> sizes, void *const *tensors);
   /// Ends a training step whose gradients the ranks have added up.
   void update();
   /// Restores all state, as in a new context.

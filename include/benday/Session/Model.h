@@ -16,8 +16,8 @@ struct Port {
   std::string name;
   /// Always known of an input.
   std::optional<DType> dtype;
-  /// Unset where even the rank is open. May hold `kOpen` and `kExtent`.
-  std::optional<Shape> shape;
+  /// Unset where even the rank is open.
+  std::optional<Sizes> shape;
 };
 
 /// Runs the slow way of a call, which compiles as it goes, such that the user can interrupt it.
@@ -34,7 +34,6 @@ public:
   /// The file with its nodes, as they are for the latest variant.
   ModelFile shapedFile() const;
   const CompileOptions &compileOptions() const { return options; }
-  const std::optional<Extent> &extent() const { return options.extent; }
   const std::optional<Optimizer> &optimizer() const { return options.optimizer; }
   const std::vector<Port> &inputs() const { return inputPorts; }
   const std::vector<Port> &outputs() const { return outputPorts; }

@@ -3,6 +3,8 @@
 #include "benday/Driver/Compiler.h"
 #include "benday/Runtime/Executable.h"
 
+#include "llvm/ADT/SmallVector.h"
+
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -32,8 +34,9 @@ public:
 
   /// Whether it was compiled for `arguments`, which may be only the first few of a call.
   bool accepts(Arguments arguments) const;
-  /// The size that accepted `arguments` give to the run-time extent.
-  std::int64_t extentOf(Arguments arguments) const;
+  /// The values that accepted `arguments` give to the signature's symbols.
+  using SymbolValues = llvm::SmallVector<std::int64_t, 8>;
+  SymbolValues symbolValuesOf(Arguments arguments) const;
 
   /// Whether it is the forward pass of a training step.
   bool onlyPredicts() const { return isPrediction; }
@@ -47,7 +50,7 @@ public:
 private:
   struct Parameter {
     /// Unset for an argument that the code does not take.
-    std::optional<Shape> shape;
+    std::optional<Sizes> shape;
     /// Set where the value is compiled in.
     std::optional<Array> value;
   };

@@ -1,15 +1,13 @@
 // Tensors as the host sees them: element types, shapes and bytes.
 #pragma once
 
+#include "benday/Support/Size.h"
+
 #include <cstddef>
-#include <cstdint>
-#include <limits>
 #include <memory>
 #include <span>
-#include <string>
 #include <string_view>
 #include <variant>
-#include <vector>
 
 namespace benday {
 
@@ -59,22 +57,16 @@ DType dtypeFromOnnx(std::int64_t code);
 /// The type in which sums of `dtype` are kept: float32 for a narrower float, otherwise itself.
 DType widened(DType dtype);
 
-using Shape = std::vector<std::int64_t>;
-
-/// The size of an axis that is as long as the run-time extent. Equal to MLIR's `?`.
-inline constexpr std::int64_t kExtent = std::numeric_limits<std::int64_t>::min();
-/// The size of an axis that a model file leaves open.
-inline constexpr std::int64_t kOpen = -1;
-
-/// Refuses a count that overflows. The shape must be fixed.
+/// Refuses a count that overflows.
 std::int64_t elementCount(std::span<const std::int64_t> shape);
-/// As "[1, 3, ?]".
-std::string toString(std::span<const std::int64_t> shape);
 
 struct TensorInfo {
   std::string name;
   DType dtype = DType::Float32;
-  Shape shape;
+  Sizes shape;
+
+  /// At the bounds of its symbols.
+  std::int64_t mostBytes() const { return elementCount(shape.most()) * infoOf(dtype).bytes; }
 };
 
 /// Dense row-major data, which need not be aligned. Copies share it.

@@ -16,7 +16,7 @@ inline constexpr std::int64_t kMostKnownIndices = std::int64_t{1} << 25;
 /// Of a context, and again of the constants with all that preparing them takes.
 inline constexpr std::int64_t kMostArenaBytes = std::int64_t{1} << 36;
 
-/// Refuses a tensor with too many axes or bytes. An empty axis and the run-time extent count as 1.
-void requireBoundedTensor(DType dtype, std::span<const std::int64_t> shape);
+/// Refuses a tensor with too many axes, or too many bytes in every call. An empty axis counts as 1.
+void requireBoundedTensor(DType dtype, const Sizes &shape);
 
 } // namespace benday

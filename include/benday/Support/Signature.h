@@ -3,15 +3,9 @@
 
 #include "benday/Support/Array.h"
 
-#include <optional>
+#include <algorithm>
 
 namespace benday {
-
-/// The one size that is left to run time. Shapes spell it `kExtent`.
-struct Extent {
-  std::string name;
-  std::int64_t bound = 0;
-};
 
 /// A tensor that lives in the context from one call to the next, dense and row-major.
 struct StateSlot {
@@ -72,7 +66,8 @@ struct Signature {
   std::string name;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  std::optional<Extent> extent;
+  /// The sizes that a call gives, in order.
+  std::vector<Symbol> symbols;
   std::vector<StateSlot> states;
   /// The message of each check that a call can fail.
   std::vector<std::string> checks;
@@ -84,6 +79,13 @@ struct Signature {
   std::optional<TrainingInterface> training;
   /// The flat buffer that the ranks of a trainer add up between `run` and `update`.
   std::optional<StateSlot> exchanged;
+
+  /// `size` in a call that gives `symbols` these values.
+  std::int64_t valueOf(const Size &size, std::span<const std::int64_t> values) const {
+    return size.isFixed() ? size.constant() : size.valueFor([&](const Symbol &symbol) {
+      return values[std::ranges::find(symbols, symbol) - symbols.begin()];
+    });
+  }
 };
 
 inline constexpr std::int64_t kContextAlignment = 64;

@@ -14,7 +14,7 @@ constexpr std::int64_t kMaxShapeOperand = 64;
 
 static bool isFixed(const onnx::TypeProto &type) {
   return type.tensor_type().elem_type() != 0 && type.tensor_type().has_shape() &&
-         std::ranges::count(declaredShape(type), kOpen) == 0;
+         declaredShape(type).isFixed();
 }
 
 GraphDraft::GraphDraft(OutputFinder findOutputs)
@@ -116,7 +116,9 @@ std::optional<DType> GraphDraft::dtypeOf(const std::string &id) const {
 
 std::optional<Shape> GraphDraft::shapeOf(const std::string &id) const {
   const onnx::TypeProto &type = typeOf(id);
-  return type.tensor_type().has_shape() ? std::optional(declaredShape(type)) : std::nullopt;
+  Sizes shape = declaredShape(type);
+  std::ranges::replace(shape, kOpen, Size(-1));
+  return type.tensor_type().has_shape() ? std::optional(shape.fixed()) : std::nullopt;
 }
 
 std::optional<Shape> GraphDraft::fixedShapeOf(const std::string &id) const {

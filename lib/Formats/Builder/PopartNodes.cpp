@@ -160,7 +160,7 @@ void Translation::shrinkByFloor() {
     return refuseOpen();
   // Resizing a stand-in of fixed sizes tells which axes shrink.
   Shape from = *given;
-  std::ranges::replace(from, kOpen, 1);
+  std::ranges::replace(from, -1, 1);
   int mark = draft.graph.node_size();
   Id standIn = add("ConstantOfShape", {constant(DType::Int64, {std::ssize(from)}, from.data())});
   std::optional<Shape> to = draft.fixedShapeOf(add("Resize", {standIn, node.input(1)}));
@@ -173,7 +173,7 @@ void Translation::shrinkByFloor() {
     std::int64_t size = (*to)[axis];
     if (size >= from[axis])
       continue;
-    if ((*given)[axis] == kOpen)
+    if ((*given)[axis] == -1)
       refuseOpen();
     std::vector<float> places(size);
     std::iota(places.begin(), places.end(), 0.0F); // NOLINT(modernize-use-ranges): it is C++23.

@@ -17,14 +17,14 @@ constexpr std::string_view kOwnDomain = "ai.benday";
 /// The first in which Unsqueeze takes its axes as an input.
 constexpr int kLeastOpsetForExpansion = 13;
 
-static void fixInputShapes(onnx::GraphProto &graph, const std::map<std::string, Shape> &shapes) {
+static void fixInputShapes(onnx::GraphProto &graph, const std::map<std::string, Sizes> &shapes) {
   for (const auto &[name, shape] : shapes) {
     auto input = std::ranges::find(*graph.mutable_input(), name, &onnx::ValueInfoProto::name);
     if (input == graph.mutable_input()->end())
       refuse("there is no input \"", name, "\" to give a shape to; see benday inspect");
-    Shape declared = declaredShape(input->type());
+    Sizes declared = declaredShape(input->type());
     if (input->type().tensor_type().has_shape() &&
-        !std::ranges::equal(declared, shape, [](std::int64_t fixed, std::int64_t size) {
+        !std::ranges::equal(declared, shape, [](const Size &fixed, const Size &size) {
           return fixed == kOpen || fixed == size;
         }))
       refuse("input \"", name, "\" has the shape ", toString(declared), ", which ", toString(shape),
@@ -32,8 +32,8 @@ static void fixInputShapes(onnx::GraphProto &graph, const std::map<std::string, 
     auto &axes = *input->mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim();
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       onnx::TensorShapeProto::Dimension &size = axis < axes.size() ? axes[axis] : *axes.Add();
-      if (shape[axis] >= 0)
-        size.set_dim_value(shape[axis]);
+      if (shape[axis].isFixed())
+        size.set_dim_value(shape[axis].fixed());
     }
   }
 }
@@ -100,7 +100,7 @@ static void inferOutputs(onnx::ModelProto &model, int firstState) {
 }
 
 std::string serializeAsStandardOnnx(const ModelFile &file,
-                                    const std::map<std::string, Shape> &shapes) {
+                                    const std::map<std::string, Sizes> &shapes) {
   onnx::ModelProto model = file.selfContained();
   mergeOpsetImports(model);
   try {

@@ -68,7 +68,7 @@ private:
         refuse("it is stateful and has an initial state, which an input cannot express; ",
                "remove one of the two");
       bool isProjected = index == 0 && !inputs[kProjection].empty();
-      Shape shape{directions, kOpen, isProjected ? kOpen : attribute("hidden_size").i()};
+      Sizes shape{directions, kOpen, isProjected ? kOpen : attribute("hidden_size").i()};
       if (isBatchFirst)
         std::swap(shape[0], shape[1]);
       std::string name = text(node.name().empty() ? node.output(0) : node.name(), "/", "hc"[index]);

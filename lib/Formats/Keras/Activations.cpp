@@ -36,8 +36,8 @@ Ints softmaxAxes(Call &call, const Tensor &x) {
 }
 
 static Tensor gatedLinearUnit(const Tensor &x) {
-  std::int64_t width = x.size(-1);
-  if (width == kOpen || width % 2 != 0)
+  std::int64_t width = x.size(-1).isOpen() ? 1 : x.size(-1).fixed();
+  if (width % 2 != 0)
     refuse("glu needs a last axis of a fixed, even size, not ", toString(x.shape),
            "; declare such an input");
   return slice(x, -1, 0, width / 2) * map("Sigmoid", {slice(x, -1, width / 2, {})});
@@ -134,10 +134,10 @@ static Tensor reluLayer(Call &call) {
 static Tensor parametricRelu(Call &call) {
   Tensor x = call.input();
   requireRank(x, 2, x.rank());
-  Shape shape = x.shape;
+  Sizes shape = x.shape;
   for (std::int64_t axis : x.axes(call.integers("shared_axes", Ints())))
     shape[axis] = 1;
-  return map("PRelu", {x, call.weight("alpha", {shape.begin() + 1, shape.end()})});
+  return map("PRelu", {x, call.weight("alpha", shape.drop_front())});
 }
 
 static Tensor softmaxLayer(Call &call) {

@@ -73,7 +73,7 @@ static Tensor matrixProduct(Call &call) {
       *x = moveAxis(*x, -1, -2);
   }
   // A column of the one times a row of the other has the shape of the product.
-  Shape shape = (slice(both[0], -1, 0, 1) * slice(both[1], -2, 0, 1)).shape;
+  Sizes shape = (slice(both[0], -1, 0, 1) * slice(both[1], -2, 0, 1)).shape;
   bool widens = !isTensorFlow(call) && both[0].dtype == DType::Int8 && both[1].dtype == DType::Int8;
   return computeAs(widens ? DType::Int32 : jointType(both), both,
                    [&](const Tensors &xs) { return node("MatMul", xs, shape); });

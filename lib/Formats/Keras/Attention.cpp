@@ -20,14 +20,14 @@ static Weights attentionWeights(Options &options) {
 
 /// A Dense from the last `count` axes of `x` to axes of the given `sizes`.
 static Tensor project(Call &call, const std::string &part, const Tensor &x, std::int64_t count,
-                      const Shape &sizes) {
-  Shape shape(x.shape.end() - count, x.shape.end());
+                      const Sizes &sizes) {
+  Sizes shape = x.shape.take_back(count);
   shape.insert(shape.end(), sizes.begin(), sizes.end());
-  Tensor kernel = reshape(call.weight(part + "/kernel", shape), 0, {kOpen, elementCount(sizes)});
+  Tensor kernel = reshape(call.weight(part + "/kernel", shape), 0, {-1, countOf(sizes)});
   std::int64_t kept = x.rank() - count;
-  Tensor y = matMul(count == 1 ? x : reshape(x, kept, {kOpen}), kernel);
+  Tensor y = matMul(count == 1 ? x : reshape(x, kept, {-1}), kernel);
   if (call.flag("use_bias", true))
-    y = y + reshape(call.weight(part + "/bias", sizes), 0, {kOpen});
+    y = y + reshape(call.weight(part + "/bias", sizes), 0, {-1});
   return reshape(y, kept, sizes);
 }
 
@@ -96,7 +96,7 @@ static Tensors multiHeadAttention(Call &call) {
   std::string scoreAxes = sharedAxes + "n" + queryPositions + keyPositions;
 
   std::int64_t heads = call.count("num_heads"), keySize = call.count("key_dim");
-  Shape valueSizes{heads, call.count("value_dim", keySize)};
+  Sizes valueSizes{heads, call.count("value_dim", keySize)};
   Tensor q = project(call, "query", query, 1, {heads, keySize}) * (1 / std::sqrt(keySize));
   Tensor k = project(call, "key", key, 1, {heads, keySize});
   Tensor scores = einsum(q, queryAxes + "nz", k, keyAxes + "nz", scoreAxes);
@@ -116,7 +116,8 @@ static Tensors multiHeadAttention(Call &call) {
   Tensor y = einsum(scores, scoreAxes, v, keyAxes + "nz", queryAxes + "nz");
   if (call.flag("use_gate", false))
     y = y * map("Sigmoid", {project(call, "gate", query, 1, valueSizes)});
-  y = project(call, "output", y, 2, call.integers("output_shape", Ints{query.size(-1)}));
+  y = project(call, "output", y, 2,
+              call.has("output_shape") ? Sizes(call.integers("output_shape")) : query.size(-1));
   y = y.withMask(call.version().isAtLeast(2, 10) ? query.mask() : Tensor());
   // Keras 3 takes the masks off its inputs, and so from the layers that read them later.
   for (const Tensor &input : {query, value, key})

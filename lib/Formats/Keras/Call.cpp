@@ -107,12 +107,12 @@ bool Call::hasWeight(const std::string &role) const {
   return std::ranges::count(layer.weights, role, &Weight::role) > 0;
 }
 
-Tensor Call::weight(const std::string &role, const Shape &expected) {
+Tensor Call::weight(const std::string &role, const Sizes &expected) {
   auto found = std::ranges::find(layer.weights, role, &Weight::role);
   if (found == layer.weights.end())
     refuse("the file has no ", role, " for it; save the model again");
   const Array &array = found->array;
-  if (!std::ranges::equal(array.shape, expected, [](std::int64_t size, std::int64_t wanted) {
+  if (!std::ranges::equal(array.shape, expected, [](std::int64_t size, const Size &wanted) {
         return size > 0 && (wanted == kOpen || size == wanted);
       }))
     refuse("its ", role, " has the shape ", toString(array.shape), ", but its options and input ",

@@ -68,7 +68,7 @@ public:
   bool isChannelsFirst();
 
   /// Refuses another shape than `expected`, in which `kOpen` is any size.
-  Tensor weight(const std::string &role, const Shape &expected);
+  Tensor weight(const std::string &role, const Sizes &expected);
   bool hasWeight(const std::string &role) const;
   /// Applies the layer's activation.
   Tensor activate(const Tensor &x, const std::string &key = "activation",

@@ -24,7 +24,7 @@ static Tensor embedding(Call &call) {
   Tensor ids = call.rawInput();
   Tensor table = call.weight("embeddings", {call.count("input_dim"), call.count("output_dim")});
   Tensor indices = ids.dtype == DType::Int64 ? ids : cast(ids, DType::Int32);
-  Shape shape = ids.shape;
+  Sizes shape = ids.shape;
   shape.push_back(table.size(1));
   Tensor y = node("Gather", {table, indices}, shape);
   return call.flag("mask_zero", false) ? y.withMask(notEqual(ids, 0)) : y;

@@ -14,9 +14,11 @@ static std::optional<TensorInfo> inputDeclaredBy(const Layer &layer, const std::
   Options options(*layer.config);
   if (!options.has(shapeKey))
     return std::nullopt;
-  Shape shape = options.integers(shapeKey);
-  if (shape.empty() || std::ranges::min(shape) < kOpen || std::ranges::count(shape, 0) > 0)
+  Sizes shape = options.integers(shapeKey);
+  auto isWrong = [](const Size &size) { return size.fixed() < 1 && size != -1; };
+  if (shape.empty() || std::ranges::any_of(shape, isWrong))
     options.refuseValue(shapeKey, "save the model again");
+  std::ranges::replace(shape, Size(-1), kOpen);
   const Json *type = options.find(options.has("input_dtype") ? "input_dtype" : "dtype");
   return TensorInfo{layer.className == "InputLayer" ? layer.name : layer.name + "_input",
                     type && type->is_string() ? dtypeNamed(*type) : DType::Float32, shape};
@@ -101,16 +103,15 @@ static Tensor inputLayer(Call &call) {
 
 /// [B, T, ...] as [B * T, ...].
 static Tensor foldTime(const Tensor &x) {
-  Shape shape(x.shape.begin() + 1, x.shape.end());
-  shape[0] =
-      x.size(0) == kOpen || x.size(1) == kOpen ? kOpen : elementCount(std::span(x.shape).first(2));
+  Sizes shape = x.shape.drop_front();
+  shape[0] *= x.size(0);
   Tensor sizes = concat({constantInts(*x.graph, {-1}), sizesOf(x, 2, x.rank())}, 0);
   return node("Reshape", {x, sizes}, shape);
 }
 
 static Tensor unfoldTime(const Tensor &y, const Tensor &like) {
   requireRank(y, 1, y.rank());
-  Shape shape = y.shape;
+  Sizes shape = y.shape;
   shape[0] = like.size(1);
   shape.insert(shape.begin(), like.size(0));
   return node("Reshape", {y, concat({sizesOf(like, 0, 2), sizesOf(y, 1, y.rank())}, 0)}, shape);

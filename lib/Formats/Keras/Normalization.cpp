@@ -4,8 +4,8 @@
 
 namespace benday::formats::keras {
 
-static Shape sizesAlong(const Tensor &x, const Ints &axes) {
-  Shape sizes;
+static Sizes sizesAlong(const Tensor &x, const Ints &axes) {
+  Sizes sizes;
   for (std::int64_t axis : axes)
     sizes.push_back(x.size(axis));
   return sizes;
@@ -41,7 +41,7 @@ static Tensor batchNormalization(Call &call) {
   Tensor x = call.input();
   Ints axes = x.axes(call.integers("axis", Ints{-1}));
   // Of several axes, TensorFlow keeps the weights in the rank of the input.
-  Shape spread(x.rank(), 1);
+  Sizes spread(x.rank(), 1);
   for (std::int64_t axis : axes)
     spread[axis] = x.size(axis);
   auto weight = [&](const char *role) {
@@ -85,13 +85,13 @@ static Tensor groupNormalization(Call &call) {
     call.refuseValue("axis", "name an axis of a fixed size, counted from the front");
   if (call.maskOf(x) && call.version().major < 3)
     refuse("what it does with a mask depends on the version; build the model without one");
-  std::int64_t groups = call.integer("groups") == -1 ? x.size(axis) : call.count("groups");
-  Tensor y = reshape(moveAxis(x, axis, -1), last, {groups, kOpen});
+  std::int64_t groups = call.integer("groups") == -1 ? x.size(axis).fixed() : call.count("groups");
+  Tensor y = reshape(moveAxis(x, axis, -1), last, {groups, -1});
   Ints within = axisRange(1, y.rank());
   std::erase(within, last);
   y = y - reduce("ReduceMean", y, within, true);
   y = y / map("Sqrt", {reduce("ReduceMean", y * y, within, true) + call.number("epsilon", 1e-3)});
-  y = moveAxis(reshape(y, last, {kOpen}), -1, axis);
+  y = moveAxis(reshape(y, last, {-1}), -1, axis);
   y = call.hasWeight("gamma") ? y * weightAlong(call, "gamma", x, {x.axis(axis)}) : y;
   return call.hasWeight("beta") ? y + weightAlong(call, "beta", x, {x.axis(axis)}) : y;
 }

@@ -176,7 +176,7 @@ Ints Options::integers(const std::string &key, const std::optional<Ints> &fallba
   for (const Json *leaf : leaves) {
     if (!leaf->is_null() && !isInt32(*leaf))
       refuseValue(key);
-    values.push_back(leaf->is_null() ? kOpen : leaf->get<std::int64_t>());
+    values.push_back(leaf->is_null() ? -1 : leaf->get<std::int64_t>());
   }
   return values;
 }

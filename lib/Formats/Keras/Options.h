@@ -1,6 +1,6 @@
 #pragma once
 
-#include "Tensor.h"
+#include "../Translation/Tensor.h"
 
 #include <nlohmann/json_fwd.hpp>
 
@@ -32,7 +32,7 @@ public:
   /// An integer of at least 1.
   std::int64_t count(const std::string &key, std::optional<std::int64_t> fallback = {});
   std::string word(const std::string &key, const std::optional<std::string> &fallback = {});
-  /// One integer or nested lists of them, flattened. A null among them is `kOpen`.
+  /// One integer or nested lists of them, flattened. A null among them is -1.
   Ints integers(const std::string &key, const std::optional<Ints> &fallback = {});
   /// One count for each of `rank` axes, or a single one for them all.
   Ints counts(const std::string &key, std::int64_t rank, const std::optional<Ints> &fallback = {});

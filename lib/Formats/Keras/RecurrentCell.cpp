@@ -43,7 +43,7 @@ struct CellWeights {
 
 } // namespace
 
-static CellWeights readCellWeights(Call &cell, const std::string &type, std::int64_t features) {
+static CellWeights readCellWeights(Call &cell, const std::string &type, const Size &features) {
   std::int64_t units = cell.count("units");
   std::string letters = gateLetters(type);
   std::int64_t gates = std::ssize(letters);
@@ -51,7 +51,7 @@ static CellWeights readCellWeights(Call &cell, const std::string &type, std::int
   bool resetsAfter = type == "GRU" && (isCudnn || cell.flag("reset_after", false));
 
   // Gives [..., G * H], with the gates in ONNX's order.
-  auto read = [&](const std::string &role, Shape shape) {
+  auto read = [&](const std::string &role, Sizes shape) {
     bool isSeparate = cell.flag("separate_gates", false);
     shape.push_back(isSeparate ? units : gates * units);
     Tensor whole;
@@ -68,7 +68,7 @@ static CellWeights readCellWeights(Call &cell, const std::string &type, std::int
       Tensor block = isSeparate ? cell.weight(text(role, "_", gate), shape)
                                 : slice(whole, -1, start, start + units);
       // cuDNN's block is [H, rows], though Keras stores it in the shape [rows, H].
-      blocks.push_back(isTransposed ? transpose(reshape(block, 0, {units, kOpen}), {1, 0}) : block);
+      blocks.push_back(isTransposed ? transpose(reshape(block, 0, {units, -1}), {1, 0}) : block);
     }
     return concat(blocks, -1);
   };
@@ -79,7 +79,7 @@ static CellWeights readCellWeights(Call &cell, const std::string &type, std::int
   if (!cell.flag("use_bias", true))
     return weights;
   if (resetsAfter || isCudnn)
-    weights.bias = reshape(read("bias", {2}), 0, {kOpen});
+    weights.bias = reshape(read("bias", {2}), 0, {-1});
   else
     weights.bias = pad(read("bias", {}), {0}, {0, gates * units});
   return weights;
@@ -201,7 +201,7 @@ Tensors runCell(Call &cell, const CellRun &run) {
       name = text(cell.layer.name, ":", count);
     graph.lastNode().set_name(name);
   }
-  std::int64_t batch = run.x.size(1);
+  Size batch = run.x.size(1);
   Tensors results{
       squeeze({&graph, names[0], DType::Float32, {run.x.size(0), 1, batch, units}}, {1})};
   for (const std::string &name : std::span(names).subspan(1))

@@ -45,10 +45,9 @@ static Tensor upSampling(Call &call, std::int64_t rank) {
   std::int64_t channelAxis = spatialAxes(call, x, rank).front() == 2 ? 1 : -1;
   x = moveAxis(x, channelAxis, 1);
   std::vector<float> scales{1, 1};
-  Shape shape = x.shape;
+  Sizes shape = x.shape;
   for (std::int64_t factor : call.counts("size", rank)) {
-    if (std::int64_t &size = shape[scales.size()]; size != kOpen)
-      size = elementCount(Shape{size, factor});
+    shape[scales.size()] *= factor;
     scales.push_back(static_cast<float>(factor));
   }
   std::string interpolation = call.word("interpolation", "nearest");
@@ -88,7 +87,7 @@ static Tensor resizing(Call &call) {
 
 static Tensor flatten(Call &call) {
   Tensor x = call.rawInput();
-  return reshape(call.isChannelsFirst() && x.rank() > 1 ? moveAxis(x, 1, -1) : x, 1, {kOpen});
+  return reshape(call.isChannelsFirst() && x.rank() > 1 ? moveAxis(x, 1, -1) : x, 1, {-1});
 }
 
 static Tensor permute(Call &call) {

@@ -78,19 +78,20 @@ static Tensor stack(Call &call) {
 static Tensors split(Call &call) {
   call.ignore({"function"});
   Tensor x = operand(call);
-  std::int64_t axis = call.integer("axis", 0), size = x.size(axis);
+  std::int64_t axis = call.integer("axis", 0);
+  std::int64_t size = x.size(axis).isOpen() ? 0 : x.size(axis).fixed();
   bool listsSizes = call.has("num_or_size_splits");
   std::string key = listsSizes ? "num_or_size_splits" : "indices_or_sections";
   Ints cuts = call.integers(key);
   if (!call.find(key)->is_array()) {
     std::int64_t count = call.count(key);
-    if (size == kOpen || size < count || size % count != 0)
+    if (size < count || size % count != 0)
       call.refuseValue(key, "split an axis of a fixed size into equal parts");
     cuts.clear();
     for (std::int64_t cut = size / count; cut < size; cut += size / count)
       cuts.push_back(cut);
   } else if (listsSizes) {
-    if (cuts.empty() || std::ranges::count(cuts.begin(), cuts.end() - 1, kOpen) > 0)
+    if (cuts.empty() || std::ranges::count(cuts.begin(), cuts.end() - 1, -1) > 0)
       call.refuseValue(key, "give every size but the last");
     cuts.pop_back();
     std::partial_sum(cuts.begin(), cuts.end(), cuts.begin());

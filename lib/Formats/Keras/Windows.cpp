@@ -18,27 +18,28 @@ static Tensor inLayerFormat(Call &call, const Tensor &y) {
 
 /// Slides a window over `x`, and adds the padding of the layer to `attributes`.
 static Tensor slideWindow(Call &call, std::string_view type, const Tensors &inputs,
-                          std::int64_t channels, const Ints &sizes, const Ints &strides,
+                          const Size &channels, const Ints &sizes, const Ints &strides,
                           const Ints &dilations, Attributes attributes) {
   const Tensor &x = inputs.front();
   std::string padding = call.word("padding", "valid");
   if (padding != "valid" && padding != "same" && (padding != "causal" || sizes.size() != 1))
     call.refuseValue("padding");
-  Shape shape{x.size(0), channels};
+  Sizes shape{x.size(0), channels};
   Ints pads(2 * sizes.size());
   bool isLeftToRunTime = false;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-    std::int64_t whole = x.shape[axis + 2], stride = strides[axis];
+    Size whole = x.shape[axis + 2];
+    std::int64_t stride = strides[axis];
     std::int64_t reach = (sizes[axis] - 1) * dilations[axis] + 1;
     std::int64_t total = padding == "valid" ? 0 : reach - 1;
     if (padding == "same" && whole != kOpen)
-      total = std::max<std::int64_t>(total - (whole - 1) % stride, 0);
+      total = std::max<std::int64_t>(total - (whole.fixed() - 1) % stride, 0);
     isLeftToRunTime |= padding == "same" && whole == kOpen && stride > 1 && reach > 1;
     pads[axis] = padding == "causal" ? total : total / 2;
     pads[sizes.size() + axis] = total - pads[axis];
-    if (whole != kOpen && whole + total < reach)
+    if (whole != kOpen && whole.fixed() + total < reach)
       refuse("its window of ", reach, " is larger than an axis of ", whole, "; use a larger input");
-    shape.push_back(whole == kOpen ? kOpen : (whole + total - reach) / stride + 1);
+    shape.push_back(floorDiv(whole + total - reach, stride) + 1);
   }
   attributes.insert(attributes.end(), {{"kernel_shape", sizes}, {"strides", strides}});
   if (isLeftToRunTime)
@@ -52,12 +53,12 @@ static Tensor slideWindow(Call &call, std::string_view type, const Tensors &inpu
 static Tensor onnxKernel(const Tensor &kernel) { return moveAxis(moveAxis(kernel, -2, 0), -1, 0); }
 
 /// The kernel [k..., a, b].
-static Tensor readKernel(Call &call, const std::string &role, std::int64_t rank, std::int64_t a,
-                         std::int64_t b) {
-  Shape shape = call.counts("kernel_size", rank);
+static Tensor readKernel(Call &call, const std::string &role, std::int64_t rank, const Size &a,
+                         const Size &b) {
+  Sizes shape = call.counts("kernel_size", rank);
   shape.insert(shape.end(), {a, b});
   if (call.version().major == 1 && rank == 1) {
-    Shape newer{shape[0], 1, a, b};
+    Sizes newer{shape[0], 1, a, b};
     if (call.layer.weights.front().array.shape == newer)
       return squeeze(call.weight(role, newer), {1});
     return transpose(squeeze(call.weight(role, {b, a, shape[0], 1}), {3}), {2, 1, 0});
@@ -72,27 +73,26 @@ static Tensor readKernel(Call &call, const std::string &role, std::int64_t rank,
   return kernel;
 }
 
-static Tensor readBias(Call &call, std::int64_t channels) {
+static Tensor readBias(Call &call, const Size &channels) {
   return call.flag("use_bias", true) ? call.weight("bias", {channels}) : Tensor();
 }
 
-static Tensor convolve(Call &call, const Tensor &x, const Tensor &kernel, std::int64_t groups,
+static Tensor convolve(Call &call, const Tensor &x, const Tensor &kernel, const Size &groups,
                        const Tensor &bias) {
   std::int64_t rank = x.rank() - 2;
   Ints dilations = call.counts("dilation_rate", rank, Ints{1});
   return slideWindow(call, "Conv", {x, onnxKernel(kernel), bias}, kernel.size(-1),
                      call.counts("kernel_size", rank), call.counts("strides", rank, Ints{1}),
-                     dilations, {{"dilations", dilations}, {"group", groups}});
+                     dilations, {{"dilations", dilations}, {"group", groups.fixed()}});
 }
 
 static Tensor convolution(Call &call, std::int64_t rank) {
   call.ignore({"lora_rank", "lora_alpha"});
   Tensor x = channelsFirst(call, rank);
   std::int64_t filters = call.count("filters"), groups = call.count("groups", 1);
-  if (filters % groups != 0 || (x.size(1) != kOpen && x.size(1) % groups != 0))
+  if (filters % groups != 0 || !exactQuotient(x.size(1), groups))
     call.refuseValue("groups", "it should divide both counts of channels");
-  Tensor kernel =
-      readKernel(call, "kernel", rank, x.size(1) == kOpen ? kOpen : x.size(1) / groups, filters);
+  Tensor kernel = readKernel(call, "kernel", rank, floorDiv(x.size(1), groups), filters);
   return convolve(call, x, kernel, groups, readBias(call, filters));
 }
 
@@ -107,7 +107,7 @@ static Tensor depthwise(Call &call, std::int64_t rank, bool hasBias) {
   Tensor x = channelsFirst(call, rank);
   Tensor kernel =
       readKernel(call, "depthwise_kernel", rank, x.size(1), call.count("depth_multiplier", 1));
-  Tensor merged = reshape(kernel, rank, {1, kOpen});
+  Tensor merged = reshape(kernel, rank, {1, -1});
   return convolve(call, x, merged, kernel.size(-2),
                   hasBias ? readBias(call, merged.size(-1)) : Tensor());
 }
@@ -115,7 +115,7 @@ static Tensor depthwise(Call &call, std::int64_t rank, bool hasBias) {
 static Tensor separable(Call &call, std::int64_t rank) {
   Tensor x = depthwise(call, rank, /*hasBias=*/false);
   std::int64_t filters = call.count("filters");
-  Shape kernelShape(rank, 1), shape = x.shape;
+  Sizes kernelShape(rank, 1), shape = x.shape;
   kernelShape.insert(kernelShape.end(), {x.size(1), filters});
   shape[1] = filters;
   Tensor kernel = onnxKernel(call.weight("pointwise_kernel", kernelShape));
@@ -144,15 +144,15 @@ static Tensor transposedConvolution(Call &call, std::int64_t rank) {
   if (!wanted.empty() && (std::ssize(wanted) != x.rank() || std::ranges::count(x.shape, kOpen) > 1))
     call.refuseValue("output_shape");
 
-  Shape shape{x.size(0), filters};
+  Sizes shape{x.size(0), filters};
   Ints pads(2 * rank), outputPadding(rank);
   for (std::int64_t axis = 0; axis < rank; ++axis) {
-    std::int64_t reach = (kernel.size(axis) - 1) * dilations[axis] + 1;
-    std::int64_t full = (x.size(axis + 2) - 1) * strides[axis] + reach;
+    std::int64_t reach = (kernel.size(axis).fixed() - 1) * dilations[axis] + 1;
+    Size full = (x.size(axis + 2) - 1) * strides[axis] + reach;
     // How much shorter the result is than the sum of all windows.
     std::int64_t trimmed = reach - strides[axis];
     if (!wanted.empty())
-      trimmed = full - wanted[axis + 1];
+      trimmed = (full - wanted[axis + 1]).fixed();
     else if (!extra.empty())
       trimmed = (padding == "same" ? reach / 2 * 2 : 0) - extra[axis];
     else if (padding == "valid")
@@ -160,7 +160,7 @@ static Tensor transposedConvolution(Call &call, std::int64_t rank) {
     pads[axis] = std::max<std::int64_t>(trimmed, 0) / 2;
     pads[rank + axis] = std::max<std::int64_t>(trimmed, 0) - pads[axis];
     outputPadding[axis] = std::max<std::int64_t>(-trimmed, 0);
-    shape.push_back(x.size(axis + 2) == kOpen ? kOpen : full - trimmed);
+    shape.push_back(full - trimmed);
   }
   return node("ConvTranspose", {x, onnxKernel(kernel), readBias(call, filters)}, shape,
               {{"strides", strides},

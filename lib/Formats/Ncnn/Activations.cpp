@@ -5,7 +5,7 @@
 namespace benday::formats::ncnn {
 
 static UnaryFormula plain(const char *type, const Attributes &attributes = {}) {
-  return [=](Graph &g, const Blob &x) { return g.apply(type, {x}, attributes); };
+  return [=](Graph &, const Blob &x) { return map(type, {x}, attributes); };
 }
 
 static UnaryFormula leakyRelu(float slope) {
@@ -13,7 +13,7 @@ static UnaryFormula leakyRelu(float slope) {
 }
 
 static UnaryFormula clip(float low, float high) {
-  return [=](Graph &g, const Blob &x) { return g.apply("Clip", {x, low, high}); };
+  return [=](Graph &, const Blob &x) { return map("Clip", {x, low, high}); };
 }
 
 static UnaryFormula hardSigmoid(float alpha, float beta) {
@@ -21,7 +21,7 @@ static UnaryFormula hardSigmoid(float alpha, float beta) {
 }
 
 static UnaryFormula gatedBy(const UnaryFormula &gate) {
-  return [=](Graph &g, const Blob &x) { return g.apply("Mul", {x, gate(g, x)}); };
+  return [=](Graph &g, const Blob &x) { return map("Mul", {x, gate(g, x)}); };
 }
 
 UnaryFormula fusedActivation(Layer &layer) {
@@ -54,7 +54,7 @@ static Formula parametricRelu(Layer &layer) {
   layer.raw("slope", {count});
   return layer.unary([=](Graph &g, const Blob &x) {
     Blob slope = g.weight("slope");
-    return g.apply("PRelu", {x, count == 1 ? slope : g.perChannel(slope, x)});
+    return map("PRelu", {x, count == 1 ? slope : perChannel(slope, x)});
   });
 }
 
@@ -63,7 +63,7 @@ static Formula softmax(Layer &layer) {
   if (!layer.flag(1) && axis != 0)
     refuse("it lacks 1=1, so it is from a time when ncnn counted its axis in another way");
   return layer.unary(
-      [=](Graph &g, const Blob &x) { return g.apply("Softmax", {x}, {{"axis", x.axis(axis)}}); });
+      [=](Graph &, const Blob &x) { return map("Softmax", {x}, {{"axis", x.axis(axis)}}); });
 }
 
 void addActivationLayers(LayerTable &layers) {

@@ -4,58 +4,53 @@
 
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 namespace benday::formats::ncnn {
 
-using BinaryFormula = std::function<Blob(Graph &, const Blob &, const Blob &)>;
+using BinaryFormula = std::function<Blob(const Blob &, const Blob &)>;
 
 /// True of -0 too.
-static Blob hasMinusSign(Graph &g, const Blob &x) {
-  return g.apply("Less", {g.apply("Min", {x, g.apply("Reciprocal", {x})}), 0.F});
+static Blob hasMinusSign(const Blob &x) {
+  return map("Less", {map("Min", {x, map("Reciprocal", {x})}), 0.F});
 }
 
 /// Divides by the larger of the two, so that there is a gradient on both axes. At the origin the
 /// slope and the gradient are 0.
-static Blob atan2(Graph &g, const Blob &y, const Blob &x) {
+static Blob atan2(const Blob &y, const Blob &x) {
   constexpr float pi = std::numbers::pi_v<float>;
-  auto where = [&](const Graph::Operands &operands) { return g.apply("Where", operands); };
-  Blob isSteep = g.apply("Greater", {g.apply("Abs", {y}), g.apply("Abs", {x})});
+  auto where = [&](const std::vector<Operand> &operands) { return map("Where", operands); };
+  Blob isSteep = map("Greater", {map("Abs", {y}), map("Abs", {x})});
   Blob larger = where({isSteep, y, x});
-  larger = where({g.apply("Equal", {larger, 0.F}), INFINITY, larger});
-  Blob angle = g.apply("Atan", {g.apply("Div", {where({isSteep, x, y}), larger})});
-  Blob halfTurn = where({hasMinusSign(g, y), -pi, pi});
-  return where({isSteep, g.apply("Sub", {g.scale(halfTurn, 0.5), angle}),
-                where({hasMinusSign(g, x), g.apply("Add", {angle, halfTurn}), angle})});
+  larger = where({map("Equal", {larger, 0.F}), INFINITY, larger});
+  Blob angle = map("Atan", {map("Div", {where({isSteep, x, y}), larger})});
+  Blob halfTurn = where({hasMinusSign(y), -pi, pi});
+  return where({isSteep, map("Sub", {scale(halfTurn, 0.5), angle}),
+                where({hasMinusSign(x), map("Add", {angle, halfTurn}), angle})});
 }
 
-static Blob fmod(Graph &g, const Blob &a, const Blob &b) {
-  return g.apply("Mod", {a, b}, {{"fmod", 1}});
+static Blob fmod(const Blob &a, const Blob &b) { return map("Mod", {a, b}, {{"fmod", 1}}); }
+
+static Blob logAddExp(const Blob &a, const Blob &b) {
+  Blob larger = map("Max", {a, b});
+  Blob gap = map("Sub", {map("Min", {a, b}), larger});
+  return map("Add", {larger, map("Softplus", {gap})});
 }
 
-static Blob logAddExp(Graph &g, const Blob &a, const Blob &b) {
-  Blob larger = g.apply("Max", {a, b});
-  Blob gap = g.apply("Sub", {g.apply("Min", {a, b}), larger});
-  return g.apply("Add", {larger, g.apply("Softplus", {gap})});
-}
-
-static Blob floorDivide(Graph &g, const Blob &a, const Blob &b) {
-  return g.apply("Floor", {g.apply("Div", {a, b})});
-}
+static Blob floorDivide(const Blob &a, const Blob &b) { return map("Floor", {map("Div", {a, b})}); }
 
 /// IEEE's. Taking out even multiples first is exact, and keeps the side to which a tie goes.
-static Blob nearestRemainder(Graph &g, const Blob &a, const Blob &b) {
-  Blob rest = fmod(g, a, g.scale(b, 2));
-  Blob multiple = g.apply("Round", {g.apply("Div", {rest, b})});
-  return g.apply("Sub", {rest, g.apply("Mul", {multiple, b})});
+static Blob nearestRemainder(const Blob &a, const Blob &b) {
+  Blob rest = fmod(a, scale(b, 2));
+  Blob multiple = map("Round", {map("Div", {rest, b})});
+  return map("Sub", {rest, map("Mul", {multiple, b})});
 }
 
 static BinaryFormula chooseBinary(Layer &layer) {
   auto op = [](const char *type) -> BinaryFormula {
-    return [=](Graph &g, const Blob &a, const Blob &b) { return g.apply(type, {a, b}); };
+    return [=](const Blob &a, const Blob &b) { return map(type, {a, b}); };
   };
   auto swapped = [](const BinaryFormula &formula) -> BinaryFormula {
-    return [=](Graph &g, const Blob &a, const Blob &b) { return formula(g, b, a); };
+    return [=](const Blob &a, const Blob &b) { return formula(b, a); };
   };
   // clang-format off
   static const std::vector<BinaryFormula> table{
@@ -68,54 +63,52 @@ static BinaryFormula chooseBinary(Layer &layer) {
 }
 
 /// Unlike NumPy, ncnn lines up the first axes, unless a vector does not fit the first.
-static Blob alignedWith(Graph &g, const Blob &x, const Blob &other) {
-  if (x.rank() >= other.rank() || x.shape == Shape{1})
+static Blob alignedWith(const Blob &x, const Blob &other) {
+  if (x.rank() >= other.rank() || x.shape == Sizes{1})
     return x;
-  if (x.rank() == 1 && x.size(0) != other.size(0) && fixed(x.size(0)) != fixed(other.size(0)))
+  if (x.rank() == 1 && x.size(0) != other.size(0) && x.size(0).fixed() != other.size(0).fixed())
     return x;
-  Shape shape = x.shape;
+  Sizes shape = x.shape;
   shape.resize(other.rank(), 1);
-  return g.reshape(x, shape);
+  return reshape(x, shape);
 }
 
 static Formula binaryOp(Layer &layer) {
   BinaryFormula formula = chooseBinary(layer);
   float scalar = layer.real(2);
   if (layer.flag(1))
-    return layer.unary([=](Graph &g, const Blob &x) { return formula(g, x, g.floats({scalar})); });
-  return layer.merging(2, 2, [=](Graph &g, const Blobs &in) {
-    Blob a = alignedWith(g, in[0], in[1]);
-    return formula(g, a, alignedWith(g, in[1], in[0]));
+    return layer.unary([=](Graph &g, const Blob &x) { return formula(x, g.floats({scalar})); });
+  return layer.merging(2, 2, [=](Graph &, const Blobs &in) {
+    Blob a = alignedWith(in[0], in[1]);
+    return formula(a, alignedWith(in[1], in[0]));
   });
 }
 
 /// ONNX lacks expm1 and log1p. These forms keep the digits of a small argument as they would.
-static Blob expMinusOne(Graph &g, const Blob &x) {
-  Blob sum = g.apply("Add", {g.apply("Exp", {x}), 1.F});
-  return g.apply("Mul", {g.apply("Tanh", {g.scale(x, 0.5)}), sum});
+static Blob expMinusOne(Graph & /*g*/, const Blob &x) {
+  Blob sum = map("Add", {map("Exp", {x}), 1.F});
+  return map("Mul", {map("Tanh", {scale(x, 0.5)}), sum});
 }
 
-static Blob logOnePlus(Graph &g, const Blob &x) {
-  Blob isSmall = g.apply("Less", {g.apply("Abs", {x}), 0.5F});
-  Blob small = g.apply("Where", {isSmall, x, 0.F});
-  Blob half = g.apply("Atanh", {g.apply("Div", {small, g.apply("Add", {small, 2.F})})});
-  return g.apply("Where", {isSmall, g.scale(half, 2), g.apply("Log", {g.apply("Add", {x, 1.F})})});
+static Blob logOnePlus(Graph & /*g*/, const Blob &x) {
+  Blob isSmall = map("Less", {map("Abs", {x}), 0.5F});
+  Blob small = map("Where", {isSmall, x, 0.F});
+  Blob half = map("Atanh", {map("Div", {small, map("Add", {small, 2.F})})});
+  return map("Where", {isSmall, scale(half, 2), map("Log", {map("Add", {x, 1.F})})});
 }
 
 static Formula unaryOp(Layer &layer) {
   auto op = [](const char *type) -> UnaryFormula {
-    return [=](Graph &g, const Blob &x) { return g.apply(type, {x}); };
+    return [=](Graph &, const Blob &x) { return map(type, {x}); };
   };
-  auto square = [](Graph &g, const Blob &x) { return g.apply("Mul", {x, x}); };
-  auto inverseRoot = [](Graph &g, const Blob &x) {
-    return g.apply("Reciprocal", {g.apply("Sqrt", {x})});
+  auto square = [](Graph &, const Blob &x) { return map("Mul", {x, x}); };
+  auto inverseRoot = [](Graph &, const Blob &x) { return map("Reciprocal", {map("Sqrt", {x})}); };
+  auto log10 = [](Graph &, const Blob &x) {
+    return scale(map("Log", {x}), std::numbers::log10e_v<float>);
   };
-  auto log10 = [](Graph &g, const Blob &x) {
-    return g.scale(g.apply("Log", {x}), std::numbers::log10e_v<float>);
-  };
-  auto truncate = [](Graph &g, const Blob &x) {
-    Blob isNegative = g.apply("Less", {x, 0.F});
-    return g.apply("Where", {isNegative, g.apply("Ceil", {x}), g.apply("Floor", {x})});
+  auto truncate = [](Graph &, const Blob &x) {
+    Blob isNegative = map("Less", {x, 0.F});
+    return map("Where", {isNegative, map("Ceil", {x}), map("Floor", {x})});
   };
   // clang-format off
   static const std::vector<UnaryFormula> table{
@@ -134,11 +127,11 @@ static Formula eltwise(Layer &layer) {
     factors.assign(layer.inputCount(), 1);
   if (factors.size() < layer.inputCount())
     refuse("parameter 1 should have a coefficient for each of its ", layer.inputCount(), " inputs");
-  return layer.merging(2, Layer::kAny, [=](Graph &g, const Blobs &in) {
-    Blob result = g.scale(in[0], factors[0]);
+  return layer.merging(2, Layer::kAny, [=](Graph &, const Blobs &in) {
+    Blob result = scale(in[0], factors[0]);
     for (std::size_t index = 1; index < in.size(); ++index) {
       requireShape(in[index], in[0].shape, "an input");
-      result = g.apply(type, {result, g.scale(in[index], factors[index])});
+      result = map(type, {result, scale(in[index], factors[index])});
     }
     return result;
   });
@@ -155,13 +148,15 @@ static Formula reduction(Layer &layer) {
   bool keepsAxes = layer.flag(4);
   if (!layer.flag(5) && !axes.empty())
     refuse("it lacks 5=1, so it is from a time when ncnn counted its axes in another way");
-  return layer.unary([=](Graph &g, const Blob &x) {
-    Ints all(x.rank());
-    std::iota(all.begin(), all.end(), 0);
+  return layer.unary([=](Graph &, const Blob &x) {
     bool takesAll = reducesAll || x.rank() == 1;
     if (!takesAll && axes.empty())
       refuse("it names no axis of ", toString(x.shape), " to reduce");
-    return g.scale(g.reduce(type, x, takesAll ? all : axes, keepsAxes), factor);
+    std::set<std::int64_t> distinct;
+    for (std::int64_t axis : takesAll ? axisRange(0, x.rank()) : axes)
+      distinct.insert(x.axis(axis));
+    Blob y = reduce(type, x, {distinct.begin(), distinct.end()}, keepsAxes);
+    return scale(y.rank() == 0 ? reshape(y, 1) : y, factor);
   });
 }
 
@@ -171,7 +166,7 @@ void addArithmeticLayers(LayerTable &layers) {
   layers["Eltwise"] = eltwise;
   layers["Reduction"] = reduction;
   layers["Dropout"] = [](Layer &l) {
-    return l.unary([factor = l.real(0, 1)](Graph &g, const Blob &x) { return g.scale(x, factor); });
+    return l.unary([factor = l.real(0, 1)](Graph &, const Blob &x) { return scale(x, factor); });
   };
 }
 

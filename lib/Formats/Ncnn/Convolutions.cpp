@@ -64,17 +64,17 @@ Filter::Filter(Layer &layer, std::int64_t rank, bool hasGroups, int dynamicId)
 std::pair<Blob, Blob> Filter::operands(Graph &g, const Blobs &in) {
   if (!isDynamic)
     return {g.weight("weight"), g.weight("bias")};
-  Blob weights = g.withRank(in[1], window.rank() + 2);
-  std::ranges::for_each(weights.shape, fixed);
-  window.kernel.assign(weights.shape.begin() + 2, weights.shape.end());
-  return {weights, hasBias ? g.reshape(in[2], {countOf(in[2].shape)}) : Blob()};
+  Blob weights = withRank(in[1], window.rank() + 2);
+  Shape sizes = weights.shape.fixed();
+  window.kernel.assign(sizes.begin() + 2, sizes.end());
+  return {weights, hasBias ? reshape(in[2], {countOf(in[2].shape)}) : Blob()};
 }
 
 } // namespace
 
-static void requireChannels(const Blob &image, std::int64_t inputs, const Blob &bias,
-                            std::int64_t outputs) {
-  if (fixed(image.size(1)) != inputs)
+static void requireChannels(const Blob &image, const Size &inputs, const Blob &bias,
+                            const Size &outputs) {
+  if (image.size(1).fixed() != inputs)
     refuse("its weights are for ", inputs, " channels, but its input has ", image.size(1));
   if (bias)
     requireShape(bias, {outputs}, "the bias");
@@ -87,30 +87,30 @@ static Formula convolution(Layer &layer, std::int64_t rank, bool hasGroups) {
       declared.inputCount(), declared.inputCount(), [=](Graph &g, const Blobs &in) {
         Filter filter = declared;
         auto [weights, bias] = filter.operands(g, in);
-        std::int64_t channels = weights.size(0);
+        Size channels = weights.size(0);
         if (!hasGroups && !filter.isDynamic && filter.window.kernel == Ints{1, 1} &&
-            in[0].shape == Shape{weights.size(1)})
+            in[0].shape == Sizes{weights.size(1)})
           return filter.activation(
-              g, innerProduct(g, in[0], g.reshape(weights, {channels, weights.size(1)}), bias));
+              g, innerProduct(in[0], reshape(weights, {channels, weights.size(1)}), bias));
 
-        Blob x = g.withRank(in[0], rank + 2);
+        Blob x = withRank(in[0], rank + 2);
         requireChannels(x, weights.size(1) * filter.groups, bias, channels);
         if (filter.same)
           filter.window.padToSame(x, filter.same == OddAtEnd);
         if (padValue != 0)
-          x = filter.window.takePadding(g, x, padValue);
-        Blob y = g.node("Conv", {x, weights, bias}, filter.window.resultShape(x, channels),
-                        filter.attributes());
-        return g.withRank(filter.activation(g, y), rank + 1);
+          x = filter.window.takePadding(x, padValue);
+        Blob y = node("Conv", {x, weights, bias}, filter.window.resultShape(x, channels),
+                      filter.attributes());
+        return withRank(filter.activation(g, y), rank + 1);
       });
 }
 
 /// From [out, in / groups, h, w] to ONNX's [in, out / groups, h, w].
-static Blob swapChannelAxes(Graph &g, const Blob &weights, std::int64_t groups) {
-  std::int64_t out = weights.size(0) / groups, in = weights.size(1);
-  std::int64_t h = weights.size(2), w = weights.size(3);
-  Blob swapped = g.transpose(g.reshape(weights, {groups, out, in, h, w}), {0, 2, 1, 3, 4});
-  return g.reshape(swapped, {groups * in, out, h, w});
+static Blob swapChannelAxes(const Blob &weights, std::int64_t groups) {
+  Size out = floorDiv(weights.size(0), groups), in = weights.size(1);
+  Size h = weights.size(2), w = weights.size(3);
+  Blob swapped = transpose(reshape(weights, {groups, out, in, h, w}), {0, 2, 1, 3, 4});
+  return reshape(swapped, {groups * in, out, h, w});
 }
 
 static Formula deconvolution(Layer &layer, bool hasGroups) {
@@ -124,13 +124,13 @@ static Formula deconvolution(Layer &layer, bool hasGroups) {
         Window &window = filter.window;
         auto [weights, bias] = filter.operands(g, in);
         if (!filter.isDynamic)
-          weights = swapChannelAxes(g, weights, filter.groups);
-        Blob x = g.withRank(in[0], 4);
-        Shape shape{1, weights.size(1) * filter.groups};
+          weights = swapChannelAxes(weights, filter.groups);
+        Blob x = withRank(in[0], 4);
+        Sizes shape{1, weights.size(1) * filter.groups};
         requireChannels(x, weights.size(0), bias, shape[1]);
 
         for (std::int64_t axis : {0, 1}) {
-          std::int64_t whole = (fixed(x.size(2 + axis)) - 1) * window.strides[axis] +
+          std::int64_t whole = (x.size(2 + axis).fixed() - 1) * window.strides[axis] +
                                window.reach(axis) + extra[axis];
           if (hasWantedSize) {
             if (whole < wanted[axis] || (whole > wanted[axis] && !filter.same))
@@ -142,8 +142,8 @@ static Formula deconvolution(Layer &layer, bool hasGroups) {
         }
         Attributes attributes = filter.attributes();
         attributes.emplace_back("output_padding", extra);
-        Blob y = g.node("ConvTranspose", {x, weights, bias}, shape, attributes);
-        return g.withRank(filter.activation(g, y), 3);
+        Blob y = node("ConvTranspose", {x, weights, bias}, shape, attributes);
+        return withRank(filter.activation(g, y), 3);
       });
 }
 

@@ -104,7 +104,7 @@ Ints Expression::evaluate(const Blobs &inputs) const {
     if (const auto *number = std::get_if<double>(&term)) {
       push(*number);
     } else if (const auto *size = std::get_if<SizeOfInput>(&term)) {
-      push(static_cast<double>(fixed(inputs[size->input].namedSize(size->letter))));
+      push(static_cast<double>(namedSize(inputs[size->input], size->letter).fixed()));
     } else {
       const Function &function = *std::get<const Function *>(term);
       double first = stack.pop_back_val();

@@ -11,10 +11,10 @@ namespace {
 struct Resizing {
   explicit Resizing(Layer &layer);
 
-  Ints sizesFor(const Blobs &in) const;
+  Sizes sizesFor(const Blobs &in) const;
   bool usesScale(std::int64_t axis) const;
   /// In these two, `x` has four axes, and each of `axes` is 0 for h or 1 for w.
-  Blob takeNearest(Graph &g, Blob x, const Ints &axes, const Ints &to) const;
+  Blob takeNearest(Blob x, const Ints &axes, const Ints &to) const;
   Blob interpolate(Graph &g, const Blob &x, const Ints &axes, const Ints &to) const;
   Blob operator()(Graph &g, const Blobs &in) const;
 
@@ -34,9 +34,9 @@ Resizing::Resizing(Layer &layer)
     refuse("parameter 0 should be 1, 2 or 3, for nearest, bilinear or bicubic");
 }
 
-Ints Resizing::sizesFor(const Blobs &in) const {
+Sizes Resizing::sizesFor(const Blobs &in) const {
   // The elements of a vector are channels of one pixel each.
-  Ints from = in[0].rank() == 1 ? Ints{1, 1} : Ints{in[0].size(-2), in[0].size(-1)};
+  Sizes from = in[0].rank() == 1 ? Sizes{1, 1} : in[0].shape.take_back(2);
   if (expression) {
     Ints given = expression.evaluate(in);
     if (given.size() > 2)
@@ -44,13 +44,13 @@ Ints Resizing::sizesFor(const Blobs &in) const {
     return {given.size() == 2 ? given[1] : from[0], given[0]};
   }
   if (borrowsSizes)
-    return {in[1].namedSize('h'), in[1].namedSize('w')};
+    return {namedSize(in[1], 'h'), namedSize(in[1], 'w')};
   if (sizes[0] != 0 && sizes[1] != 0)
     return sizes;
   for (std::size_t axis : {0, 1}) {
     if (scales[axis] == 1)
       continue;
-    float size = static_cast<float>(fixed(from[axis])) * scales[axis];
+    float size = static_cast<float>(from[axis].fixed()) * scales[axis];
     from[axis] = static_cast<std::int64_t>(size > 0 ? std::min(size, 0x1p31F) : 0);
   }
   return from;
@@ -61,17 +61,17 @@ bool Resizing::usesScale(std::int64_t axis) const {
   return sizes[axis] == 0 && !expression && !borrowsSizes;
 }
 
-Blob Resizing::takeNearest(Graph &g, Blob x, const Ints &axes, const Ints &to) const {
+Blob Resizing::takeNearest(Blob x, const Ints &axes, const Ints &to) const {
   // Which neighbour is taken hangs on ncnn's float32 arithmetic, so the indices are spelled out.
   for (std::int64_t axis : axes) {
-    std::int64_t from = fixed(x.size(2 + axis));
+    std::int64_t from = x.size(2 + axis).fixed();
     float step = usesScale(axis) ? 1 / scales[axis]
                                  : static_cast<float>(from) / static_cast<float>(to[axis]);
     Ints indices;
     for (std::int64_t index = 0; index < to[axis]; ++index)
       indices.push_back(
           std::min(static_cast<std::int64_t>(static_cast<float>(index) * step), from - 1));
-    x = g.take(x, 2 + axis, indices);
+    x = take(x, 2 + axis, indices);
   }
   return x;
 }
@@ -85,20 +85,21 @@ static float scaleBetween(std::int64_t from, std::int64_t to) {
 
 /// One node for both axes, since a Resize that changes no length is a copy, whatever its scale.
 Blob Resizing::interpolate(Graph &g, const Blob &x, const Ints &axes, const Ints &to) const {
-  Shape shape = x.shape;
+  Sizes shape = x.shape;
   Ints resized, lengths;
   std::vector<float> factors;
   bool needsScales = false;
   for (std::int64_t axis : axes) {
-    std::int64_t from = fixed(x.size(2 + axis));
+    std::int64_t from = x.size(2 + axis).fixed();
     if (mode == Linear && to[axis] == from)
       continue;
     resized.push_back(2 + axis);
-    lengths.push_back(shape[2 + axis] = to[axis]);
+    lengths.push_back(to[axis]);
+    shape[2 + axis] = to[axis];
     factors.push_back(usesScale(axis) ? scales[axis] : scaleBetween(from, to[axis]));
     needsScales |= usesScale(axis) && !alignsCorners;
   }
-  return g.node(
+  return node(
       "Resize",
       {x, Blob(), needsScales ? g.floats(factors) : Blob(), needsScales ? Blob() : g.ints(lengths)},
       shape,
@@ -109,10 +110,10 @@ Blob Resizing::interpolate(Graph &g, const Blob &x, const Ints &axes, const Ints
 
 Blob Resizing::operator()(Graph &g, const Blobs &in) const {
   const Blob &x = in[0];
-  Ints to = sizesFor(in);
+  Sizes to = sizesFor(in);
   if (x.rank() == 1) {
-    Shape shape{fixed(x.size(0)), fixed(to[0]), fixed(to[1])};
-    return g.node("Expand", {g.reshape(x, {shape[0], 1, 1}), g.ints(shape)}, shape);
+    Shape shape{x.size(0).fixed(), to[0].fixed(), to[1].fixed()};
+    return node("Expand", {reshape(x, {shape[0], 1, 1}), g.ints(shape)}, shape);
   }
   bool keepsHeight = x.rank() == 2;
   if (to[1] == x.size(-1) && (keepsHeight || to[0] == x.size(-2)))
@@ -121,9 +122,10 @@ Blob Resizing::operator()(Graph &g, const Blobs &in) const {
   for (std::int64_t axis : axes)
     if (listable(to[axis]) < 1)
       refuse("it would resize ", toString(x.shape), " to ", toString(to), ", which is empty");
-  Blob y = g.withRank(x, 4);
-  y = mode == Nearest ? takeNearest(g, y, axes, to) : interpolate(g, y, axes, to);
-  return g.withRank(y, x.rank());
+  Blob y = withRank(x, 4);
+  Ints lengths{keepsHeight ? 1 : to[0].fixed(), to[1].fixed()};
+  y = mode == Nearest ? takeNearest(y, axes, lengths) : interpolate(g, y, axes, lengths);
+  return withRank(y, x.rank());
 }
 
 } // namespace

@@ -125,13 +125,13 @@ std::vector<Record> Layer::finish() && {
   return std::move(records);
 }
 
-Shape declaredSizes(Layer &layer) {
-  Shape shape{layer.integer(2), layer.integer(11), layer.integer(1), layer.integer(0)};
+Sizes declaredSizes(Layer &layer) {
+  Sizes shape{layer.integer(2), layer.integer(11), layer.integer(1), layer.integer(0)};
   if (shape[1] == 0)
     shape.erase(shape.begin() + 1);
   while (!shape.empty() && shape.front() == 0 && shape.size() < 4)
     shape.erase(shape.begin());
-  std::ranges::replace_if(shape, [](std::int64_t size) { return size < 1; }, kOpen);
+  std::ranges::replace_if(shape, [](const Size &size) { return size.fixed() < 1; }, kOpen);
   return shape;
 }
 

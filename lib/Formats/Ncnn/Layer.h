@@ -86,8 +86,8 @@ void addSlicingLayers(LayerTable &layers);
 /// The activation in parameters 9 and 10 of a convolution or an inner product.
 UnaryFormula fusedActivation(Layer &layer);
 /// `x` is [in] or [rows, in], and `weights` are [out, in].
-Blob innerProduct(Graph &g, const Blob &x, const Blob &weights, const Blob &bias);
+Blob innerProduct(const Blob &x, const Blob &weights, const Blob &bias);
 /// The shape in the parameters of Input and MemoryData, with `kOpen` where a size is not positive.
-Shape declaredSizes(Layer &layer);
+Sizes declaredSizes(Layer &layer);
 
 } // namespace benday::formats::ncnn

@@ -4,29 +4,26 @@
 
 namespace benday::formats::ncnn {
 
-static Blob addBias(Graph &g, const Blob &y, const Blob &bias) {
-  return bias ? g.apply("Add", {y, bias}) : y;
-}
+static Blob addBias(const Blob &y, const Blob &bias) { return bias ? map("Add", {y, bias}) : y; }
 
 /// NumPy's, except that a scalar result is [1].
-static Blob matMul(Graph &g, const Blob &a, const Blob &b) {
-  Blob left = a.rank() == 1 ? g.withRank(a, 2) : a;
-  Blob right = b.rank() == 1 ? g.reshape(b, {b.size(0), 1}) : b;
-  if (left.size(-1) != right.size(-2) && fixed(left.size(-1)) != fixed(right.size(-2)))
+static Blob product(const Blob &a, const Blob &b) {
+  Blob left = a.rank() == 1 ? withRank(a, 2) : a;
+  Blob right = b.rank() == 1 ? reshape(b, {b.size(0), 1}) : b;
+  if (left.size(-1) != right.size(-2) && left.size(-1).fixed() != right.size(-2).fixed())
     refuse("it cannot multiply ", toString(a.shape), " by ", toString(b.shape));
-  Shape shape = jointShape({left.shape.begin(), left.shape.end() - 2},
-                           {right.shape.begin(), right.shape.end() - 2});
+  Sizes shape = jointShape(left.shape.drop_back(2), right.shape.drop_back(2));
   shape.insert(shape.end(), {left.size(-2), right.size(-1)});
-  Blob product = g.node("MatMul", {left, right}, shape);
+  Blob y = node("MatMul", {left, right}, shape);
   if (a.rank() == 1)
     shape.erase(shape.end() - 2);
   if (b.rank() == 1 && shape.size() > 1)
     shape.pop_back();
-  return g.reshape(product, shape);
+  return reshape(y, shape);
 }
 
-Blob innerProduct(Graph &g, const Blob &x, const Blob &weights, const Blob &bias) {
-  return addBias(g, matMul(g, x, g.swapLastAxes(weights)), bias);
+Blob innerProduct(const Blob &x, const Blob &weights, const Blob &bias) {
+  return addBias(product(x, moveAxis(weights, -1, -2)), bias);
 }
 
 static Formula innerProductLayer(Layer &layer) {
@@ -36,25 +33,25 @@ static Formula innerProductLayer(Layer &layer) {
   if (layer.flag(1))
     layer.raw("bias", {outputs});
   return layer.unary([=, activation = fusedActivation(layer)](Graph &g, const Blob &x) {
-    bool hasRows = x.rank() == 2 && fixed(x.size(1)) == inputs;
-    if (!hasRows && fixed(countOf(x.shape)) != inputs)
+    bool hasRows = x.rank() == 2 && x.size(1).fixed() == inputs;
+    if (!hasRows && countOf(x.shape).fixed() != inputs)
       refuse("its weights are for ", inputs, " elements, but its input is ", toString(x.shape));
-    Blob rows = hasRows ? x : g.reshape(x, {inputs});
-    return activation(g, innerProduct(g, rows, g.weight("weight"), g.weight("bias")));
+    Blob rows = hasRows ? x : reshape(x, {inputs});
+    return activation(g, innerProduct(rows, g.weight("weight"), g.weight("bias")));
   });
 }
 
 /// A Gemm takes [rows, 1, columns] for a matrix too.
-static Blob gemmOperand(Graph &g, const Blob &x, bool isTransposed) {
-  Blob matrix = x.rank() == 3 ? g.reshape(x, {x.size(0), x.size(2)}) : g.withRank(x, 2);
-  return isTransposed ? g.swapLastAxes(matrix) : matrix;
+static Blob gemmOperand(const Blob &x, bool isTransposed) {
+  Blob matrix = x.rank() == 3 ? reshape(x, {x.size(0), x.size(2)}) : withRank(x, 2);
+  return isTransposed ? moveAxis(matrix, -1, -2) : matrix;
 }
 
 /// A vector runs along the columns if it fits them, and else along the rows.
-static Blob gemmAddend(Graph &g, const Blob &c, const Blob &product) {
-  if (c.rank() == 1 && c.size(0) != 1 && fixed(c.size(0)) != fixed(product.size(1)))
-    return g.reshape(c, {c.size(0), 1});
-  return g.withRank(c, 2);
+static Blob gemmAddend(const Blob &c, const Blob &y) {
+  if (c.rank() == 1 && c.size(0) != 1 && c.size(0).fixed() != y.size(1).fixed())
+    return reshape(c, {c.size(0), 1});
+  return withRank(c, 2);
 }
 
 static Formula gemm(Layer &layer) {
@@ -81,16 +78,16 @@ static Formula gemm(Layer &layer) {
 
   std::size_t factors = !isConstantA + !isConstantB;
   return layer.merging(factors, factors + !isConstantC, [=](Graph &g, const Blobs &in) {
-    Blob a = gemmOperand(g, isConstantA ? g.weight("A") : in[0], transposesA);
-    Blob b = gemmOperand(g, isConstantB ? g.weight("B") : in[factors - 1], transposesB);
-    Blob y = matMul(g, a, b);
+    Blob a = gemmOperand(isConstantA ? g.weight("A") : in[0], transposesA);
+    Blob b = gemmOperand(isConstantB ? g.weight("B") : in[factors - 1], transposesB);
+    Blob y = product(a, b);
     if (Blob c = in.size() > factors ? in.back() : g.weight("C")) {
-      Blob sum = g.apply("Add", {y, g.scale(gemmAddend(g, c, y), beta)});
+      Blob sum = map("Add", {y, scale(gemmAddend(c, y), beta)});
       requireShape(sum, y.shape, "the sum with C");
       y = sum;
     }
-    y = g.scale(transposesResult ? g.swapLastAxes(y) : y, alpha);
-    return hasUnitAxis ? g.reshape(y, {y.size(0), 1, y.size(1)}) : y;
+    y = scale(transposesResult ? moveAxis(y, -1, -2) : y, alpha);
+    return hasUnitAxis ? reshape(y, {y.size(0), 1, y.size(1)}) : y;
   });
 }
 
@@ -103,10 +100,10 @@ static Formula embed(Layer &layer) {
   if (layer.flag(2))
     layer.raw("bias", {width});
   return layer.unary([=](Graph &g, const Blob &x) {
-    Blob ids = g.apply("Cast", {g.withRank(x, 1)}, {{"to", static_cast<int>(DType::Int64)}});
-    ids = g.apply("Min", {g.apply("Max", {ids, g.ints({0})}), g.ints({vocabulary - 1})});
-    Blob rows = g.node("Gather", {g.weight("weight"), ids}, {ids.size(0), width});
-    return addBias(g, rows, g.weight("bias"));
+    Blob ids = map("Cast", {withRank(x, 1)}, {{"to", static_cast<int>(DType::Int64)}});
+    ids = map("Min", {map("Max", {ids, g.ints({0})}), g.ints({vocabulary - 1})});
+    Blob rows = node("Gather", {g.weight("weight"), ids}, {ids.size(0), width});
+    return addBias(rows, g.weight("bias"));
   });
 }
 
@@ -115,8 +112,8 @@ void addMatrixLayers(LayerTable &layers) {
   layers["Gemm"] = gemm;
   layers["Embed"] = embed;
   layers["MatMul"] = [](Layer &l) {
-    return l.merging(2, 2, [transposesB = l.flag(0)](Graph &g, const Blobs &in) {
-      return matMul(g, in[0], transposesB && in[1].rank() > 1 ? g.swapLastAxes(in[1]) : in[1]);
+    return l.merging(2, 2, [transposesB = l.flag(0)](Graph &, const Blobs &in) {
+      return product(in[0], transposesB && in[1].rank() > 1 ? moveAxis(in[1], -1, -2) : in[1]);
     });
   };
 }

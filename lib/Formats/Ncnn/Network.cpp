@@ -18,17 +18,17 @@ static const LayerTable &layerTable() {
 }
 
 /// Empty if the layer gives none.
-static Shape hintedShape(Layer &input) {
+static Sizes hintedShape(Layer &input) {
   input.requireInputs(0, 0);
   if (input.outputCount() != 1)
     refuse("it has ", input.outputCount(), " outputs but should have 1");
-  if (Shape shape = declaredSizes(input); !shape.empty())
+  if (Sizes shape = declaredSizes(input); !shape.empty())
     return shape;
   // The rank, then w, h, d and c. Older files have no d.
   Ints hint = input.integers(30);
   if (hint.size() == 4)
     hint.insert(hint.begin() + 3, 1);
-  Shape shape;
+  Sizes shape;
   if (hint.size() == 5 && hint[0] > 0)
     for (char letter : axisLetters(hint[0])) {
       std::int64_t size = hint[1 + std::string_view("whdc").find(letter)];
@@ -61,7 +61,7 @@ void Network::defineLayers() {
         step.formula = entry->second(layer);
       else if (step.source.type != "Input")
         refuse("benday has no such type of layer");
-      else if (Shape shape = hintedShape(layer); !shape.empty())
+      else if (Sizes shape = hintedShape(layer); !shape.empty())
         hints[step.source.outputs.front()] = shape;
       step.records = std::move(layer).finish();
     } catch (const Error &error) {
@@ -131,8 +131,8 @@ void Network::readWeights() {
     withWeights.beginLayer(step.source.name);
     try {
       for (const Record &record : step.records)
-        step.weights[record.role] = {withWeights.weight(record.role, file.read(record)),
-                                     record.shape};
+        step.weights[record.role] = {nullptr, withWeights.weight(record.role, file.read(record)),
+                                     DType::Float32, record.shape};
     } catch (Error &error) {
       error.prepend(step.source.description());
       throw;
@@ -162,15 +162,15 @@ TranslatedModel Network::outline() const {
   return std::move(writer).finish();
 }
 
-Shape Network::shapeOf(const std::string &input, const std::map<std::string, Shape> &shapes) const {
+Sizes Network::shapeOf(const std::string &input, const std::map<std::string, Sizes> &shapes) const {
   const auto &source = shapes.contains(input) ? shapes : hints;
   auto found = source.find(input);
   if (found == source.end() || llvm::is_contained(found->second, kOpen))
     refuse(path, ": the file leaves the shape of input \"", input, "\" open; give it with --shape ",
            input, "=... or shapes=, as c,h,w or the like with no batch axis");
-  const Shape &shape = found->second;
-  auto isValid = [](std::int64_t size) {
-    return size == kExtent || (size > 0 && size <= INT32_MAX);
+  const Sizes &shape = found->second;
+  auto isValid = [](const Size &size) {
+    return !size.isFixed() || (size.fixed() > 0 && size.fixed() <= INT32_MAX);
   };
   if (shape.empty() || shape.size() > 4 || !llvm::all_of(shape, isValid))
     refuse(path, ": input \"", input, "\" cannot have the shape ", toString(shape),
@@ -178,12 +178,15 @@ Shape Network::shapeOf(const std::string &input, const std::map<std::string, Sha
   return shape;
 }
 
-static Shape withOpenExtent(Shape shape) {
-  std::ranges::replace(shape, kExtent, kOpen);
-  return shape;
+static void requireCountable(const Blob &x) {
+  axisLetters(x.rank());
+  // ncnn counts in an int. So do we, and then no sum or product of two sizes overflows.
+  if (countOf(x.shape).least() > INT32_MAX ||
+      llvm::any_of(x.shape, [](const Size &size) { return size.most() < 1; }))
+    refuse("a blob would have the shape ", toString(x.shape), ", which is empty or too large");
 }
 
-TranslatedModel Network::translate(const std::map<std::string, Shape> &shapes) const {
+TranslatedModel Network::translate(const std::map<std::string, Sizes> &shapes) const {
   for (const std::string &name : llvm::make_first_range(shapes))
     if (!llvm::is_contained(inputs, name))
       refuse(path, ": there is no input \"", name, "\"; the inputs are \"",
@@ -191,8 +194,8 @@ TranslatedModel Network::translate(const std::map<std::string, Shape> &shapes) c
   GraphWriter writer = withWeights;
   std::map<std::string, Blob> blobs;
   for (const std::string &name : inputs) {
-    blobs[name] = {name, shapeOf(name, shapes)};
-    writer.input(name, dtypeOf(name), withOpenExtent(blobs[name].shape));
+    blobs[name] = {&writer, name, dtypeOf(name), shapeOf(name, shapes)};
+    writer.input(name, dtypeOf(name), blobs[name].shape);
   }
   for (const auto &[layer, formula, records, weights] : steps) {
     if (!formula)
@@ -202,22 +205,23 @@ TranslatedModel Network::translate(const std::map<std::string, Shape> &shapes) c
       operands.push_back(blobs.at(name));
     writer.beginLayer(layer.name);
     Graph graph(writer, weights);
-    std::string place = text(path, ": ", layer.description(), ": ");
     try {
       Blobs results = formula(graph, operands);
       for (auto [name, result] : llvm::zip(layer.outputs, results)) {
-        axisLetters(result.rank());
-        writer.alias(result.name, name);
-        blobs[name] = {name, result.shape};
+        requireCountable(result);
+        writer.alias(result.name(), name);
+        blobs[name] = {&writer, name, dtypeOf(name), result.shape};
       }
-    } catch (const NeedsFixedExtent &error) {
-      throw NeedsFixedExtent(place + error.what() + "; give that axis a fixed size");
-    } catch (const Error &error) {
-      refuse(place, error.what(), "; check the shapes of the inputs, which have no batch axis");
+    } catch (Error &error) {
+      error.prepend(text(path, ": ", layer.description()));
+      if (llvm::StringRef(error.what()).contains("a fixed size"))
+        throw;
+      refuse(llvm::StringRef(error.what()).split("; check the shapes").first.str(),
+             "; check the shapes of the inputs, which have no batch axis");
     }
   }
   for (const std::string &name : outputs)
-    writer.output(name, dtypeOf(name), withOpenExtent(blobs.at(name).shape));
+    writer.output(name, dtypeOf(name), blobs.at(name).shape);
   return std::move(writer).finish();
 }
 

@@ -14,7 +14,7 @@ public:
   Network(const std::string &path, std::string layerText, WeightFile weightFile);
 
   TranslatedModel outline() const override;
-  TranslatedModel translate(const std::map<std::string, Shape> &shapes) const override;
+  TranslatedModel translate(const std::map<std::string, Sizes> &shapes) const override;
   std::map<std::string, std::int64_t> layerCounts() const override;
   Source source() const override {
     std::string_view weightsPath = file.filePath();
@@ -35,7 +35,7 @@ private:
   void findIdBlobs();
   void readWeights();
   DType dtypeOf(const std::string &blob) const;
-  Shape shapeOf(const std::string &input, const std::map<std::string, Shape> &shapes) const;
+  Sizes shapeOf(const std::string &input, const std::map<std::string, Sizes> &shapes) const;
 
   std::string path;
   std::string layers;
@@ -43,7 +43,7 @@ private:
   std::vector<Step> steps;
   std::vector<std::string> inputs;
   /// The shape of each input that the file gives one.
-  std::map<std::string, Shape> hints;
+  std::map<std::string, Sizes> hints;
   /// The blobs that no layer reads.
   std::vector<std::string> outputs;
   /// ncnn's blobs have no types. Those that lead to an Embed hold int32, and the rest floats.

@@ -7,35 +7,35 @@ static Formula batchNorm(Layer &layer) {
   for (const char *role : {"scale", "mean", "variance", "bias"})
     layer.raw(role, {channels});
   return layer.unary([=, epsilon = layer.real(1)](Graph &g, const Blob &x) {
-    if (fixed(x.size(0)) != channels)
+    if (x.size(0).fixed() != channels)
       refuse("its weights are for ", channels, " channels, but its input has ", x.size(0));
     Blob variance = g.weight("variance");
     // ncnn divides by 0.0001 in place of a deviation of 0.
     if (epsilon == 0)
-      variance = g.apply("Where", {g.apply("Equal", {variance, 0.F}), 1e-8F, variance});
-    Blob batch = g.withRank(x, x.rank() + 1);
-    Blob y = g.node("BatchNormalization",
-                    {batch, g.weight("scale"), g.weight("bias"), g.weight("mean"), variance},
-                    batch.shape, {{"epsilon", epsilon}});
-    return g.withRank(y, x.rank());
+      variance = map("Where", {map("Equal", {variance, 0.F}), 1e-8F, variance});
+    Blob batch = withRank(x, x.rank() + 1);
+    Blob y = node("BatchNormalization",
+                  {batch, g.weight("scale"), g.weight("bias"), g.weight("mean"), variance},
+                  batch.shape, {{"epsilon", epsilon}});
+    return withRank(y, x.rank());
   });
 }
 
-static Formula scale(Layer &layer) {
+static Formula scaleLayer(Layer &layer) {
   bool hasBias = layer.flag(1);
   if (layer.integer(0) == kUnset) {
     if (hasBias)
       refuse("it has a bias, for which there is no record when the scale is an input");
-    return layer.merging(2, 2, [](Graph &g, const Blobs &in) {
-      return g.apply("Mul", {in[0], g.perChannel(in[1], in[0])});
+    return layer.merging(2, 2, [](Graph &, const Blobs &in) {
+      return map("Mul", {in[0], perChannel(in[1], in[0])});
     });
   }
   layer.raw("scale", {layer.size(0)});
   if (hasBias)
     layer.raw("bias", {layer.size(0)});
   return layer.unary([=](Graph &g, const Blob &x) {
-    Blob y = g.apply("Mul", {x, g.perChannel(g.weight("scale"), x)});
-    return hasBias ? g.apply("Add", {y, g.perChannel(g.weight("bias"), x)}) : y;
+    Blob y = map("Mul", {x, perChannel(g.weight("scale"), x)});
+    return hasBias ? map("Add", {y, perChannel(g.weight("bias"), x)}) : y;
   });
 }
 
@@ -48,23 +48,23 @@ static Formula layerNorm(Layer &layer) {
   }
   return layer.unary([=, epsilon = layer.real(1, 0.001F)](Graph &g, const Blob &x) {
     // The first of several axes is never among those that are normalized together.
-    Shape axes{fixed(x.size(-1))};
+    Shape axes{x.size(-1).fixed()};
     while (elementCount(axes) != size && std::ssize(axes) < x.rank() - 1)
-      axes.insert(axes.begin(), fixed(x.size(-1 - std::ssize(axes))));
+      axes.insert(axes.begin(), x.size(-1 - std::ssize(axes)).fixed());
     if (size != 0 && elementCount(axes) != size)
       refuse("it normalizes ", size, " elements, which the last axes of ", toString(x.shape),
              " do not hold");
-    Blob gamma =
-        isAffine ? g.reshape(g.weight("gamma"), axes) : g.node("Expand", {1.F, g.ints(axes)}, axes);
-    Blob beta = isAffine ? g.reshape(g.weight("beta"), axes) : Blob();
-    return g.node("LayerNormalization", {x, gamma, beta}, x.shape,
-                  {{"axis", -std::ssize(axes)}, {"epsilon", epsilon}});
+    Blob gamma = isAffine ? reshape(g.weight("gamma"), axes)
+                          : node("Expand", {g.number(1), g.ints(axes)}, axes);
+    Blob beta = isAffine ? reshape(g.weight("beta"), axes) : Blob();
+    return node("LayerNormalization", {x, gamma, beta}, x.shape,
+                {{"axis", -std::ssize(axes)}, {"epsilon", epsilon}});
   });
 }
 
 void addNormalizationLayers(LayerTable &layers) {
   layers["BatchNorm"] = batchNorm;
-  layers["Scale"] = scale;
+  layers["Scale"] = scaleLayer;
   layers["LayerNorm"] = layerNorm;
 }
 

@@ -24,29 +24,28 @@ static Blob poolAdaptively(Graph &g, const Blob &x, std::int64_t axis, std::int6
       shares.push_back(index < end ? 1 / static_cast<float>(end - start) : 0);
     }
   }
-  Shape shape = x.shape;
+  Sizes shape = x.shape;
   shape[axis] = longest;
   shape.insert(shape.begin() + axis, count);
-  Blob windows = g.reshape(size % count == 0 ? x : g.take(x, axis, indices), shape);
+  Blob windows = reshape(size % count == 0 ? x : take(x, axis, indices), shape);
   if (!isMean || size % count == 0)
-    return g.reduce(isMean ? "ReduceMean" : "ReduceMax", windows, {axis + 1});
-  Shape along{count, longest};
+    return reduce(isMean ? "ReduceMean" : "ReduceMax", windows, {axis + 1}, false);
+  Sizes along{count, longest};
   along.resize(windows.rank() - axis, 1);
-  Blob weights = g.reshape(g.floats(shares), along);
+  Blob weights = reshape(g.floats(shares), along);
   // No share of an infinity would be NaN.
-  windows = g.apply("Where", {g.apply("Equal", {weights, 0.F}), 0.F, windows});
-  return g.reduce("ReduceSum", g.apply("Mul", {windows, weights}), {axis + 1});
+  windows = map("Where", {map("Equal", {weights, 0.F}), 0.F, windows});
+  return reduce("ReduceSum", map("Mul", {windows, weights}), {axis + 1}, false);
 }
 
-static Blob poolWindows(Graph &g, Blob x, Window window, PadMode mode, bool isMean,
-                        bool countsPads) {
+static Blob poolWindows(Blob x, Window window, PadMode mode, bool isMean, bool countsPads) {
   if (mode >= PadMode::SameOddAtEnd)
     window.padToSame(x, mode == PadMode::SameOddAtEnd);
   bool isPaddedBeyondWindow = false;
   for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
     std::int64_t stride = window.strides[axis], kernel = window.kernel[axis];
     if (mode == PadMode::RoundUp && stride > 1) {
-      std::int64_t room = fixed(x.size(2 + axis)) + window.low[axis] + window.high[axis] - kernel;
+      std::int64_t room = x.size(2 + axis).fixed() + window.low[axis] + window.high[axis] - kernel;
       // C's remainder, as in ncnn: a window that is longer than the axis may yield two results.
       if (room % stride != 0)
         window.high[axis] += stride - room % stride;
@@ -55,13 +54,13 @@ static Blob poolWindows(Graph &g, Blob x, Window window, PadMode mode, bool isMe
   }
   // ONNX has no window that lies wholly in the padding.
   if (isPaddedBeyondWindow && (!isMean || countsPads))
-    x = window.takePadding(g, x, isMean ? 0 : -FLT_MAX);
+    x = window.takePadding(x, isMean ? 0 : -FLT_MAX);
   Attributes attributes{
       {"kernel_shape", window.kernel}, {"strides", window.strides}, {"pads", window.pads()}};
   if (isMean)
     attributes.emplace_back("count_include_pad", std::int64_t{countsPads});
-  return g.node(isMean ? "AveragePool" : "MaxPool", {x}, window.resultShape(x, x.size(1)),
-                attributes);
+  return node(isMean ? "AveragePool" : "MaxPool", {x}, window.resultShape(x, x.size(1)),
+              attributes);
 }
 
 static Formula pooling(Layer &layer, std::int64_t rank) {
@@ -76,15 +75,16 @@ static Formula pooling(Layer &layer, std::int64_t rank) {
   Ints counts = readSizes(layer, rank, 8, 18, 0, kUnset);
 
   if (isGlobal)
-    return layer.unary([=](Graph &g, const Blob &x) {
-      return g.reduce(isMean ? "ReduceMean" : "ReduceMax", g.withRank(x, rank + 1), {1, rank});
+    return layer.unary([=](Graph &, const Blob &x) {
+      return reduce(isMean ? "ReduceMean" : "ReduceMax", withRank(x, rank + 1),
+                    axisRange(1, rank + 1), false);
     });
   if (isAdaptive) {
     if (std::ranges::any_of(counts,
                             [](std::int64_t count) { return count < 1 && count != kUnset; }))
       refuse("the sizes of its result, ", toString(counts), ", should be positive or -233");
     return layer.unary([=](Graph &g, const Blob &x) {
-      Blob y = g.withRank(x, rank + 1);
+      Blob y = withRank(x, rank + 1);
       for (std::int64_t axis = 1; axis <= rank; ++axis)
         y = poolAdaptively(g, y, axis, counts[axis - 1], isMean);
       return y;
@@ -95,10 +95,10 @@ static Formula pooling(Layer &layer, std::int64_t rank) {
   auto [least, most] = std::ranges::minmax(window.pads());
   if (isSame ? isMean && !countsPads && most > 0 : least < 0)
     refuse("the pads ", toString(window.pads()), " do not go with its pad mode");
-  return layer.unary([=](Graph &g, const Blob &x) {
+  return layer.unary([=](Graph &, const Blob &x) {
     // ncnn's mean leaves out only the pads that the parameters list, and those of rounding up.
-    Blob y = poolWindows(g, g.withRank(x, rank + 2), window, mode, isMean, countsPads || isSame);
-    return g.withRank(y, rank + 1);
+    Blob y = poolWindows(withRank(x, rank + 2), window, mode, isMean, countsPads || isSame);
+    return withRank(y, rank + 1);
   });
 }
 

@@ -18,11 +18,11 @@ struct CellKind {
 } // namespace
 
 /// Picks among the blocks of `height` rows that each direction of `x` has.
-static Blob pickBlocks(Graph &g, const Blob &x, const Ints &blocks, std::int64_t height) {
+static Blob pickBlocks(const Blob &x, const Ints &blocks, std::int64_t height) {
   Blobs parts;
   for (std::int64_t block : blocks)
-    parts.push_back(g.slice(x, 1, block * height, height));
-  return g.concat(parts, 1);
+    parts.push_back(narrow(x, 1, block * height, height));
+  return concat(parts, 1);
 }
 
 static Formula recurrent(Layer &layer, const CellKind &kind) {
@@ -51,32 +51,32 @@ static Formula recurrent(Layer &layer, const CellKind &kind) {
     attributes.emplace_back("linear_before_reset", 1);
 
   return [=, outputCount = layer.outputCount()](Graph &g, const Blobs &in) {
-    Blob x = g.withRank(in[0], 2);
-    std::int64_t steps = x.size(0);
+    Blob x = withRank(in[0], 2);
+    Size steps = x.size(0);
     requireShape(x, {steps, features}, "its input");
-    Blob bias = g.reshape(g.weight("bias_c"), {directions, kind.biasRows * hidden});
-    Graph::Operands operands{g.reshape(x, {steps, 1, features}),
-                             pickBlocks(g, g.weight("weight_xc"), kind.gates, hidden),
-                             pickBlocks(g, g.weight("weight_hc"), kind.gates, hidden),
-                             pickBlocks(g, g.pad(bias, {0}, {hidden}, 0), kind.biases, hidden)};
+    Blob bias = reshape(g.weight("bias_c"), {directions, kind.biasRows * hidden});
+    Blobs operands{reshape(x, {steps, 1, features}),
+                   pickBlocks(g.weight("weight_xc"), kind.gates, hidden),
+                   pickBlocks(g.weight("weight_hc"), kind.gates, hidden),
+                   pickBlocks(padLastAxes(bias, {0}, {hidden}, 0), kind.biases, hidden)};
     constexpr std::size_t firstState = 5, projection = 9;
     operands.resize(projection + 1);
     operands[projection] = g.weight("weight_hr");
-    std::vector<Shape> shapes{{steps, directions, 1, width}};
+    std::vector<Sizes> shapes{{steps, directions, 1, width}};
     for (std::size_t state = 0; state < stateSizes.size(); ++state) {
       shapes.push_back({directions, 1, stateSizes[state]});
       if (in.size() > 1)
-        operands[firstState + state] = g.reshape(in[1 + state], shapes.back());
+        operands[firstState + state] = reshape(in[1 + state], shapes.back());
     }
     shapes.resize(outputCount);
 
     Blobs results =
-        g.nodes(hidden == width ? kind.type : "ai.benday.LSTM", operands, shapes, attributes);
-    results[0] = g.reshape(results[0], {steps, directions * width});
+        nodes(hidden == width ? kind.type : "ai.benday.LSTM", operands, shapes, attributes);
+    results[0] = reshape(results[0], {steps, directions * width});
     for (std::size_t index = 1; index < results.size(); ++index)
       results[index] =
-          g.reshape(results[index],
-                    in.size() > 1 ? in[index].shape : Shape{directions, stateSizes[index - 1]});
+          reshape(results[index],
+                  in.size() > 1 ? in[index].shape : Sizes{directions, stateSizes[index - 1]});
     return results;
   };
 }

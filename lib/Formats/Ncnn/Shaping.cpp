@@ -3,72 +3,58 @@
 #include "Expression.h"
 #include "Layer.h"
 
-#include <numeric>
-
 namespace benday::formats::ncnn {
 
-static Ints axesOf(const Blob &x) {
-  Ints axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
+static Ints axesOf(const Blob &x) { return axisRange(0, x.rank()); }
 
 /// Moves the first `count` axes to the end.
-static Blob rotateAxes(Graph &g, const Blob &x, std::int64_t count) {
+static Blob rotateAxes(const Blob &x, std::int64_t count) {
   Ints order = axesOf(x);
   std::ranges::rotate(order, order.begin() + count);
-  return g.transpose(x, order);
+  return transpose(x, order);
 }
 
-/// A size of 0 is that of the axis of `x` with the same letter, and -1 is what remains.
-static Shape resolveSizes(const Blob &x, Shape shape) {
-  std::string_view letters = axisLetters(std::ssize(shape));
-  if (std::ranges::count(shape, -1) > 1 || std::ranges::min(shape) < -1)
-    refuse("the shape ", toString(shape), " may have one -1, and no other negative size");
+/// A size of 0 is that of the axis of `x` with the same letter.
+static Sizes resolveSizes(const Blob &x, const Ints &given) {
+  std::string_view letters = axisLetters(std::ssize(given));
+  if (std::ranges::count(given, -1) > 1 || std::ranges::min(given) < -1)
+    refuse("the shape ", toString(given), " may have one -1, and no other negative size");
+  Sizes shape = given;
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
     if (shape[axis] == 0)
-      shape[axis] = x.namedSize(letters[axis]);
-  auto open = std::ranges::find(shape, -1);
-  if (open == shape.end())
-    return shape;
-  Shape from = x.shape, known = shape;
-  std::erase(known, -1);
-  bool lacksExtent = std::erase(from, kExtent) > std::erase(known, kExtent);
-  *open = lacksExtent ? kExtent : elementCount(from) / elementCount(known);
-  if (lacksExtent && elementCount(from) != elementCount(known))
-    fixed(kExtent);
+      shape[axis] = namedSize(x, letters[axis]);
   return shape;
 }
 
-static Formula reshape(Layer &layer) {
+static Formula reshapeLayer(Layer &layer) {
   Expression expression(layer.string(6), layer.inputCount());
   bool isChannelsLast = layer.flag(3);
-  Shape sizes{layer.integer(2, kUnset), layer.integer(11, kUnset), layer.integer(1, kUnset),
-              layer.integer(0, kUnset)};
+  Ints sizes{layer.integer(2, kUnset), layer.integer(11, kUnset), layer.integer(1, kUnset),
+             layer.integer(0, kUnset)};
   if (sizes[1] == kUnset)
     sizes.erase(sizes.begin() + 1);
   sizes.erase(sizes.begin(), std::ranges::find(sizes.rbegin(), sizes.rend(), kUnset).base());
   if (!expression && sizes.empty())
     refuse("it gives no shape");
-  return layer.merging(1, expression ? Layer::kAny : 1, [=](Graph &g, const Blobs &in) {
-    Shape shape = expression ? expression.evaluate(in) : sizes;
+  return layer.merging(1, expression ? Layer::kAny : 1, [=](Graph &, const Blobs &in) {
+    Ints given = expression ? expression.evaluate(in) : sizes;
     if (expression)
-      std::ranges::reverse(shape);
-    shape = resolveSizes(in[0], shape);
+      std::ranges::reverse(given);
+    Sizes shape = resolveSizes(in[0], given);
     if (!isChannelsLast)
-      return g.reshape(in[0], shape);
+      return reshape(in[0], shape);
     std::ranges::rotate(shape, shape.begin() + 1);
-    return rotateAxes(g, g.reshape(rotateAxes(g, in[0], 1), shape), std::ssize(shape) - 1);
+    return rotateAxes(reshape(rotateAxes(in[0], 1), shape), std::ssize(shape) - 1);
   });
 }
 
 static Formula permute(Layer &layer) {
-  return layer.unary([number = layer.choice(0, 24)](Graph &g, const Blob &x) {
+  return layer.unary([number = layer.choice(0, 24)](Graph &, const Blob &x) {
     Ints order = axesOf(x);
     for (std::size_t step = 0; step < number && x.rank() > 1; ++step)
       if (!std::ranges::next_permutation(order).found)
         refuse("the axes of ", toString(x.shape), " have no order number ", number);
-    return g.transpose(x, order);
+    return transpose(x, order);
   });
 }
 
@@ -82,18 +68,18 @@ static std::string markedLetters(Layer &layer) {
 }
 
 static Formula squeeze(Layer &layer) {
-  return layer.unary([axes = layer.integers(3), letters = markedLetters(layer)](Graph &g,
+  return layer.unary([axes = layer.integers(3), letters = markedLetters(layer)](Graph &,
                                                                                 const Blob &x) {
-    Shape shape;
+    Sizes shape;
     for (std::int64_t axis : axesOf(x)) {
       bool isChosen = axes.empty() ? letters.find(axisLetters(x.rank())[axis]) != std::string::npos
                                    : std::ranges::any_of(axes, [&](std::int64_t given) {
                                        return x.axis(given) == axis;
                                      });
-      if (!isChosen || fixed(x.size(axis)) != 1)
+      if (!isChosen || x.size(axis).fixed() != 1)
         shape.push_back(x.size(axis));
     }
-    return g.reshape(x, shape.empty() ? Shape{1} : shape);
+    return reshape(x, shape.empty() ? Sizes{1} : shape);
   });
 }
 
@@ -102,48 +88,47 @@ static Formula expandDims(Layer &layer) {
   std::string letters = markedLetters(layer);
   if (axes.empty() && letters.size() > 1)
     refuse("it marks several axes one by one; list them in parameter 3");
-  return layer.unary([=](Graph &g, const Blob &x) {
+  return layer.unary([=](Graph &, const Blob &x) {
     std::size_t rank = x.rank() + (axes.empty() ? letters.size() : axes.size());
     std::string_view resultLetters = axisLetters(static_cast<std::int64_t>(rank));
-    Blob result{.shape = Shape(rank, 0)};
+    Blob result{.shape = Sizes(rank, 0)};
     for (std::int64_t axis : axes)
       result.shape[result.axis(axis)] = 1;
     if (axes.empty() && !letters.empty() && resultLetters.find(letters) < rank)
       result.shape[resultLetters.find(letters)] = 1;
     if (std::ranges::count(result.shape, 0) != x.rank())
       refuse("its axes should be distinct, and among the ", rank, " of its result");
-    for (std::int64_t size : x.shape)
+    for (const Size &size : x.shape)
       *std::ranges::find(result.shape, 0) = size;
-    return g.reshape(x, result.shape);
+    return reshape(x, result.shape);
   });
 }
 
 static Formula shuffleChannel(Layer &layer) {
-  return layer.unary(
-      [count = layer.size(0, 1), isReverse = layer.flag(1)](Graph &g, const Blob &x) {
-        std::int64_t channels = fixed(x.namedSize('c'));
-        if (channels % count != 0)
-          refuse("the channels of ", toString(x.shape), " do not divide by ", count);
-        if (channels == 1)
-          return x;
-        Shape shape = x.shape;
-        shape[0] = isReverse ? count : channels / count;
-        shape.insert(shape.begin(), channels / shape[0]);
-        Blob groups = g.reshape(x, shape);
-        Ints order = axesOf(groups);
-        std::swap(order[0], order[1]);
-        return g.reshape(g.transpose(groups, order), x.shape);
-      });
+  return layer.unary([count = layer.size(0, 1), isReverse = layer.flag(1)](Graph &, const Blob &x) {
+    std::int64_t channels = namedSize(x, 'c').fixed();
+    if (channels % count != 0)
+      refuse("the channels of ", toString(x.shape), " do not divide by ", count);
+    if (channels == 1)
+      return x;
+    Sizes shape = x.shape;
+    shape[0] = isReverse ? count : channels / count;
+    shape.insert(shape.begin(), channels / shape[0].fixed());
+    Blob groups = reshape(x, shape);
+    Ints order = axesOf(groups);
+    std::swap(order[0], order[1]);
+    return reshape(transpose(groups, order), x.shape);
+  });
 }
 
 static Formula memoryData(Layer &layer) {
-  Shape shape = declaredSizes(layer);
+  Sizes shape = declaredSizes(layer);
   if (shape.empty() || std::ranges::count(shape, kOpen) > 0)
     refuse("its sizes should be positive");
   if (layer.flag(21, true))
-    layer.raw("data", shape);
+    layer.raw("data", shape.fixed());
   else
-    layer.flagged("data", shape);
+    layer.flagged("data", shape.fixed());
   return layer.merging(0, 0, [](Graph &g, const Blobs &) { return g.weight("data"); });
 }
 
@@ -157,9 +142,9 @@ void addShapingLayers(LayerTable &layers) {
     l.requireInputs(l.outputCount(), Layer::kAny);
     return [](Graph &, const Blobs &in) { return in; };
   };
-  layers["Reshape"] = reshape;
+  layers["Reshape"] = reshapeLayer;
   layers["Flatten"] = [](Layer &l) {
-    return l.unary([](Graph &g, const Blob &x) { return g.reshape(x, {countOf(x.shape)}); });
+    return l.unary([](Graph &, const Blob &x) { return reshape(x, {countOf(x.shape)}); });
   };
   layers["Permute"] = permute;
   layers["Squeeze"] = squeeze;

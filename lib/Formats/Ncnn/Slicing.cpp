@@ -12,8 +12,8 @@ static Formula slice(Layer &layer) {
   auto count = static_cast<std::int64_t>(layer.outputCount());
   if (cuts.empty() ? std::ssize(sizes) < count : std::ssize(cuts) < count - 1)
     refuse("it has too few sizes or cut points for its ", count, " outputs");
-  return [=](Graph &g, const Blobs &in) {
-    std::int64_t whole = fixed(in[0].size(axis)), start = 0;
+  return [=](Graph &, const Blobs &in) {
+    std::int64_t whole = in[0].size(axis).fixed(), start = 0;
     Blobs parts;
     for (std::int64_t part = 0; part < count; ++part) {
       std::int64_t end = whole;
@@ -21,14 +21,14 @@ static Formula slice(Layer &layer) {
         end = start + (sizes[part] == kUnset ? (whole - start) / (count - part) : sizes[part]);
       else if (part < count - 1)
         end = cuts[part] < 0 ? whole + cuts[part] : cuts[part];
-      parts.push_back(g.slice(in[0], axis, start, end - start));
+      parts.push_back(narrow(in[0], axis, start, end - start));
       start = end;
     }
     return parts;
   };
 }
 
-static Blob cropBetween(Graph &g, Blob x, const Ints &starts, const Ints &ends, const Ints &axes) {
+static Blob cropBetween(Blob x, const Ints &starts, const Ints &ends, const Ints &axes) {
   std::size_t count = axes.empty() ? x.shape.size() : axes.size();
   if (starts.size() < count || ends.size() < count)
     refuse("it should have a start and an end for each of ", count, " axes");
@@ -38,9 +38,9 @@ static Blob cropBetween(Graph &g, Blob x, const Ints &starts, const Ints &ends, 
     std::int64_t end = ends[index] == kUnset ? 0 : ends[index];
     if (start == 0 && (end == 0 || end == INT32_MAX))
       continue;
-    std::int64_t whole = fixed(x.size(axis));
+    std::int64_t whole = x.size(axis).fixed();
     start += start < 0 ? whole : 0;
-    x = g.slice(x, axis, start, std::min(whole, end > 0 ? end : whole + end) - start);
+    x = narrow(x, axis, start, std::min(whole, end > 0 ? end : whole + end) - start);
   }
   return x;
 }
@@ -53,19 +53,18 @@ struct Margins {
 } // namespace
 
 /// `model`, if there is one, lends its sizes.
-static Blob cropMargins(Graph &g, Blob x, const std::map<char, Margins> &margins,
-                        const Blob &model) {
+static Blob cropMargins(Blob x, const std::map<char, Margins> &margins, const Blob &model) {
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     char letter = axisLetters(x.rank())[axis];
     auto [before, size, after] = margins.at(letter);
-    std::int64_t room = fixed(x.size(axis)) - before - after;
+    std::int64_t room = x.size(axis).fixed() - before - after;
     if (model && letter == 'c' && model.rank() != x.rank())
-      size = x.size(axis);
+      size = x.size(axis).fixed();
     else if (model)
-      size = fixed(model.namedSize(letter));
+      size = namedSize(model, letter).fixed();
     else
       size = size == kUnset ? room : std::min(size, room);
-    x = g.slice(x, axis, before, size);
+    x = narrow(x, axis, before, size);
   }
   return x;
 }
@@ -83,14 +82,13 @@ static Formula crop(Layer &layer) {
   Expression startsOf = expression(19), endsOf = expression(20), axesOf = expression(21);
 
   if (startsOf && endsOf)
-    return layer.merging(1, Layer::kAny, [=](Graph &g, const Blobs &in) {
-      return cropBetween(g, in[0], startsOf.evaluate(in), endsOf.evaluate(in), axesOf.evaluate(in));
+    return layer.merging(1, Layer::kAny, [=](Graph &, const Blobs &in) {
+      return cropBetween(in[0], startsOf.evaluate(in), endsOf.evaluate(in), axesOf.evaluate(in));
     });
   if (!starts.empty() && !ends.empty())
-    return layer.unary(
-        [=](Graph &g, const Blob &x) { return cropBetween(g, x, starts, ends, axes); });
-  return layer.merging(hasSizes ? 1 : 2, hasSizes ? 1 : 2, [=](Graph &g, const Blobs &in) {
-    return cropMargins(g, in[0], margins, hasSizes ? Blob() : in[1]);
+    return layer.unary([=](Graph &, const Blob &x) { return cropBetween(x, starts, ends, axes); });
+  return layer.merging(hasSizes ? 1 : 2, hasSizes ? 1 : 2, [=](Graph &, const Blobs &in) {
+    return cropMargins(in[0], margins, hasSizes ? Blob() : in[1]);
   });
 }
 
@@ -108,24 +106,22 @@ static Formula padding(Layer &layer) {
       std::int64_t widest = std::max(low[axis], high[axis]);
       if (mode != "constant")
         listable(widest);
-      if (mode == "reflect" && widest > 0 && widest >= fixed(x.size(axis - count)))
+      if (mode == "reflect" && widest > 0 && widest >= x.size(axis - count).fixed())
         refuse("it cannot reflect ", widest, " elements of an axis of ", x.size(axis - count));
     }
-    Blob y = g.pad(x, low, high, value, mode);
+    Blob y = padLastAxes(x, low, high, value, mode);
     if (!g.weight("values") || mode != "constant" || x.rank() < 3 || y.shape == x.shape)
       return y;
-    std::ranges::for_each(x.shape, fixed);
-    Blob border = g.pad(g.node("Expand", {0.F, g.ints(x.shape)}, x.shape), low, high, 1);
-    return g.apply("Where",
-                   {g.apply("Equal", {border, 1.F}), g.perChannel(g.weight("values"), y), y});
+    Blob border =
+        padLastAxes(node("Expand", {g.number(0), g.ints(x.shape.fixed())}, x.shape), low, high, 1);
+    return map("Where", {map("Equal", {border, 1.F}), perChannel(g.weight("values"), y), y});
   });
 }
 
 void addSlicingLayers(LayerTable &layers) {
   layers["Concat"] = [](Layer &l) {
-    return l.merging(1, Layer::kAny, [axis = l.integer(0)](Graph &g, const Blobs &in) {
-      return g.concat(in, axis);
-    });
+    return l.merging(1, Layer::kAny,
+                     [axis = l.integer(0)](Graph &, const Blobs &in) { return concat(in, axis); });
   };
   layers["Slice"] = slice;
   layers["Crop"] = crop;

@@ -16,23 +16,23 @@ void Window::sharePadding(std::int64_t axis, std::int64_t total, bool isOddAtEnd
 void Window::padToSame(const Blob &x, bool isOddAtEnd) {
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
     std::int64_t stride = strides[axis];
-    std::int64_t lastStep = stride == 1 ? 1 : (fixed(x.size(axis - rank())) - 1) % stride + 1;
+    std::int64_t lastStep = stride == 1 ? 1 : (x.size(axis - rank()).fixed() - 1) % stride + 1;
     sharePadding(axis, std::max<std::int64_t>(reach(axis) - lastStep, 0), isOddAtEnd);
   }
 }
 
-Blob Window::takePadding(Graph &g, const Blob &x, float value) {
-  Blob padded = g.pad(x, low, high, value);
+Blob Window::takePadding(const Blob &x, float value) {
+  Blob padded = padLastAxes(x, low, high, value);
   low = high = Ints(rank(), 0);
   return padded;
 }
 
-Shape Window::resultShape(const Blob &x, std::int64_t channels) const {
-  Shape shape{1, channels};
+Sizes Window::resultShape(const Blob &x, const Size &channels) const {
+  Sizes shape{1, channels};
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
-    std::int64_t size = x.size(2 + axis);
+    Size size = x.size(2 + axis);
     if (strides[axis] > 1 || low[axis] + high[axis] != reach(axis) - 1) {
-      std::int64_t room = fixed(size) + low[axis] + high[axis] - reach(axis);
+      std::int64_t room = size.fixed() + low[axis] + high[axis] - reach(axis);
       if (room < 0)
         refuse("its window spans ", reach(axis), " elements, and the padded axis has only ",
                size + low[axis] + high[axis]);

@@ -18,9 +18,9 @@ struct Window {
   /// Pads so that there is a result for each stride of `x`.
   void padToSame(const Blob &x, bool isOddAtEnd);
   /// Puts the padding into `x`, and leaves none in the window.
-  Blob takePadding(Graph &g, const Blob &x, float value);
+  Blob takePadding(const Blob &x, float value);
   /// The shape of the result for `x`, which has a batch axis.
-  Shape resultShape(const Blob &x, std::int64_t channels) const;
+  Sizes resultShape(const Blob &x, const Size &channels) const;
 };
 
 /// Reads a size for w, and if `rank` is 2 puts one for h before it, which defaults to the same.

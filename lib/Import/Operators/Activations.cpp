@@ -55,7 +55,7 @@ static Tensor hardmax(Node &n) {
   Tensor x = n.input(0);
   Ints axes = softmaxAxes(n);
   int64_t axis = axes.empty() ? x.rank() : axes.front();
-  IntsRef rest = x.shape().drop_front(axis);
+  Sizes rest = x.shape().drop_front(axis);
   Tensor rows = reshape(x, join({x.shape().take_front(axis), product(rest.take_front(axes.size())),
                                  rest.drop_front(axes.size())}));
   Tensor isFirst = equal(indexAlong(rows, axis), indexOfExtreme(Combiner::Max, rows, axis));

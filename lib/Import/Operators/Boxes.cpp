@@ -19,7 +19,8 @@ public:
 
 private:
   Tensor whole;
-  Ints axes, shape;
+  Ints axes;
+  Sizes shape;
   Tensors offsets;
 };
 
@@ -32,17 +33,18 @@ Box::Box(Node &n) : whole(n.input(0)), axes(n.attr<Ints>("axes")), shape(whole.s
   Tensor all = integerVector(n.input(1), std::ssize(axes), "the input of offsets");
   for (auto [axis, size] : llvm::zip(axes, sizes)) {
     axis = normalizeAxis(axis, whole.rank());
-    requireFixed(shape[axis], "taking a box from an axis");
-    if (size < 1 || size > shape[axis])
+    int64_t length = shape[axis].fixed("taking a box from an axis");
+    if (size < 1 || size > length)
       refuse("a box of size ", size, " does not fit the ", shape[axis], " elements of axis ", axis);
     Tensor offset = pick(all, 0, std::ssize(offsets));
-    check((offset >= 0) & (offset <= shape[axis] - size),
+    check((offset >= 0) & (offset <= length - size),
           text("an offset puts the box outside the ", shape[axis], " elements of axis ", axis));
     offsets.push_back(offset);
     shape[axis] = size;
   }
-  auto withoutOnes = [](IntsRef given) {
-    return llvm::filter_to_vector(given, [](int64_t size) { return size != 1; });
+  auto withoutOnes = [](Sizes given) {
+    std::erase(given, 1);
+    return given;
   };
   if (n.hasInput(2) && withoutOnes(n.input(2).shape()) != withoutOnes(shape))
     requireShape(n.input(2), shape, "input 2");
@@ -59,7 +61,7 @@ Tensor Box::contains() const {
   Tensor isInside = full(whole.builder(), DType::Bool, {}, 1);
   for (auto [axis, offset] : llvm::zip(axes, offsets)) {
     Tensor index = indexAlong(whole, axis) - offset;
-    isInside = isInside & (index >= 0) & (index < shape[axis]);
+    isInside = isInside & (index >= 0) & (index < shape[axis].fixed());
   }
   return isInside;
 }
@@ -74,8 +76,8 @@ Tensor Box::place(Tensor values) const {
 } // namespace
 
 /// Makes the call fail unless each run of `counts` rows from `offsets` lies within `rows`.
-static void checkRuns(Tensor counts, Tensor offsets, int64_t rows) {
-  requireFixed(rows, "copying rows");
+static void checkRuns(Tensor counts, Tensor offsets, const Size &length) {
+  int64_t rows = length.fixed("copying rows");
   check(equal(counts, 0) | ((counts > 0) & (offsets >= 0) & (offsets <= rows - counts)),
         text("an offset and a length reach outside the ", rows, " rows"));
 }
@@ -92,7 +94,7 @@ static Tensor copyRuns(Tensor source, Tensor destination, Tensor counts, Tensor 
 }
 
 static Tensor sequenceSlice(Node &n) {
-  int64_t count = product(n.input(2).shape());
+  Size count = product(n.input(2).shape());
   Tensor destination = n.input(1);
   requireRank(destination, 1);
   Tensor counts = integerVector(n.input(2), count, "the input of lengths");
@@ -119,8 +121,7 @@ static Tensor packedDataBlock(Node &n) {
     refuse("it should have three inputs for each of maxSequenceLengths, and two for the result");
   if (batch < 1 || batch > INT32_MAX)
     refuse("callbackBatchSize is ", batch, " but should be positive");
-  int64_t count = product(n.input(last).shape());
-  requireFixed(count, "batching sequences");
+  int64_t count = product(n.input(last).shape()).fixed("batching sequences");
   // Empty sequences fill the last batch.
   int64_t batches = llvm::divideCeilSigned(count, batch);
   auto perSequence = [&](int64_t index) {
@@ -141,8 +142,8 @@ static Tensor packedDataBlock(Node &n) {
     refuse("its graph should give one tensor, of shape [", batch, ", rows, ...]");
 
   Tensor y = results[0];
-  int64_t rows = y.size(2);
-  IntsRef row = y.shape().drop_front(3);
+  int64_t rows = y.size(2).fixed("copying rows");
+  Sizes row = y.shape().drop_front(3);
   Tensor lengths = perSequence(last + 1);
   check(lengths <= rows, text("a result is longer than the ", rows, " rows that the graph gives"));
   Tensor zeros = full(n.builder(), y.dtype(), join({n.attr<int64_t>("resultSize"), row}), 0);

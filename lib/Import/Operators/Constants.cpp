@@ -19,7 +19,7 @@ static Tensor constantFromAttribute(Node &n) {
 }
 
 static Tensor shapeBetween(Node &n) {
-  IntsRef shape = n.input(0).shape();
+  Sizes shape = n.input(0).shape();
   int64_t rank = std::ssize(shape);
   auto place = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
@@ -28,7 +28,7 @@ static Tensor shapeBetween(Node &n) {
   return sizesTensor(n.builder(), permute(shape, axisRange(place(n.attr("start", 0)), end)));
 }
 
-static int64_t rangeLength(Node &n) {
+static Size rangeLength(Node &n) {
   if (n.input(0).isFloat()) {
     double length = std::ceil((n.constantFloat(1) - n.constantFloat(0)) / n.constantFloat(2));
     if (!(length < INT32_MAX))
@@ -37,8 +37,8 @@ static int64_t rangeLength(Node &n) {
   }
   int64_t start = n.constantInt(0);
   int64_t delta = n.constantInt(2);
-  if (start == 0 && delta == 1 && n.constantSizes(1) == Ints{kExtent})
-    return kExtent;
+  if (Sizes limit = n.constantSizes(1); start == 0 && delta == 1 && !limit.isFixed())
+    return product(limit);
   int64_t distance = 0;
   if (delta == 0 || llvm::SubOverflow(n.constantInt(1), start, distance) || distance == INT64_MIN)
     refuse("the range does not end; check its limit and delta");
@@ -54,7 +54,7 @@ void addConstantOperators(OperatorTable &ops) {
   ops.add("Shape", 1, shapeBetween);
   ops.add("Size", 1, [](Node &n) {
     Tensor count = full(n.builder(), DType::Int64, {}, 1);
-    for (int64_t size : n.input(0).shape())
+    for (const Size &size : n.input(0).shape())
       count = count * reshape(sizesTensor(n.builder(), size), {});
     return count;
   });

@@ -87,8 +87,7 @@ static Tensors scanEachOfBatch(Node &n) {
     return n.scanOverGraph({}, inputs,
                            [&](auto, auto row) { return scanGraph(n, row, "directions"); });
 
-  int64_t steps = inputs.back().size(1);
-  requireFixed(steps, "scanning part of an axis");
+  int64_t steps = inputs.back().size(1).fixed("scanning part of an axis");
   Tensor lengths = integerVector(n.input(0), inputs.back().size(0), "the input sequence_lens");
   check((lengths >= 0) & (lengths <= steps), "a sequence length is out of range");
   inputs.push_back(lengths);

@@ -29,12 +29,11 @@ struct Frames {
     if (!n.input(0).isFloat())
       refuse("the log-probabilities are ", infoOf(n.input(0).dtype()).name, "; add a Cast");
     scores = max(n.input(0), kImpossible);
-    for (int64_t size : scores.shape())
-      requireFixed(size, "aligning labels");
-    if (blank < 0 || blank >= scores.size(2))
+    Shape shape = scores.shape().fixed("aligning labels");
+    if (blank < 0 || blank >= shape[2])
       refuse("blank is ", blank, ", but there are ", scores.size(2), " classes");
     Tensor lengths = integerVector(n.input(lengthsInput), scores.size(1), "the input of lengths");
-    check((lengths >= 0) & (lengths <= scores.size(0)),
+    check((lengths >= 0) & (lengths <= shape[0]),
           "an input length is negative, or more than the input has steps");
     counts = unsqueeze(indexAlong(pick(scores, 2, 0), 0) < lengths, 2);
   }
@@ -52,10 +51,9 @@ struct Frames {
 static Tensor ctcLoss(Node &n) {
   Frames frames(n, 2);
   Tensor scores = frames.scores;
-  int64_t batch = scores.size(1);
+  Size batch = scores.size(1);
   requireRank(n.input(1), 2, 2);
-  int64_t longest = n.input(1).size(1);
-  requireFixed(longest, "aligning labels");
+  int64_t longest = n.input(1).size(1).fixed("aligning labels");
   requireShape(n.input(1), {batch, longest}, "the input of targets");
   Tensor targets = reshape(integerVector(n.input(1), batch * longest, "the input of targets"),
                            n.input(1).shape());
@@ -115,7 +113,8 @@ static Tensor entriesOf(Tensor x, Tensor indices) {
 
 /// The beam after one more frame of `scores`, which is [batch, classes].
 static Beam advanceBeam(const Beam &beam, Tensor scores, int64_t blank) {
-  int64_t batch = scores.size(0), classes = scores.size(1), width = beam.lengths.size(1);
+  Size batch = scores.size(0);
+  int64_t classes = scores.size(1).fixed(), width = beam.lengths.size(1).fixed();
   Tensor place = indexAlong(beam.labels, 2);
   Tensor isLast = equal(place, unsqueeze(beam.lengths - 1, 2));
   Tensor last = reduce(Combiner::Max, select(isLast, beam.labels, -1), 2);

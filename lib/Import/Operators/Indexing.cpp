@@ -13,7 +13,7 @@ Tensor take(Tensor data, Tensor indices, int64_t axis) {
   axis = normalizeAxis(axis, data.rank());
   if (indices.rank() == 0)
     return squeeze(take(data, unsqueeze(indices, 0), axis), axis);
-  IntsRef after = data.shape().drop_front(axis + 1);
+  Sizes after = data.shape().drop_front(axis + 1);
   Tensor spread = broadcast(reshape(indices, join({indices.shape(), Ints(after.size(), 1)})),
                             join({data.shape().take_front(axis), indices.shape(), after}));
   return gather(unsqueeze(data, axisRange(axis + 1, axis + indices.rank())), spread, axis);
@@ -80,15 +80,17 @@ static Tensor gatherSlices(Node &n) {
   Tensor data = n.input(0);
   Tensor indices = n.input(1);
   int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
-  int64_t size = data.size(axis);
-  std::optional<Ints> known = traceSizes(indices.value());
-  if (!known && !indices.isFloat() && indices.value().getDefiningOp<WeightOp>())
-    known = n.constantInts(1);
-  Ints shape =
+  std::optional<Sizes> traced = traceSizes(indices.value());
+  if (!traced && !indices.isFloat() && indices.value().getDefiningOp<WeightOp>())
+    traced = n.constantInts(1);
+  std::optional<Shape> known;
+  if (traced && traced->isFixed())
+    known = traced->fixed();
+  Sizes shape =
       join({data.shape().take_front(axis), indices.shape(), data.shape().drop_front(axis + 1)});
-  if (known && known->size() == 1 && size == kExtent && known->front() != kExtent)
+  if (known && known->size() == 1 && !data.size(axis).isFixed())
     return reshape(pick(data, axis, known->front()), shape);
-  requireFixed(size, "indexing an axis");
+  int64_t size = data.size(axis).fixed("indexing an axis");
   // An index out of range is refused only when it runs: its branch may never be taken.
   if (!known || llvm::any_of(*known, [&](int64_t index) { return index < -size || index >= size; }))
     return take(data, checkedIndices(indices, size), axis);
@@ -106,9 +108,9 @@ static Tensor gatherInGroups(Node &n) {
   if (axis == 0 || data.size(0) != groups || n.input(1).size(0) != groups)
     refuse("axis 0 of both inputs should hold the ", groups, " groups, and not be the one indexed");
   Tensor indices = checkedIndices(n.input(1), data.size(axis));
-  IntsRef within = indices.shape().drop_front(), after = data.shape().drop_front(axis + 1);
+  Sizes within = indices.shape().drop_front(), after = data.shape().drop_front(axis + 1);
   Tensor row =
-      reshape(indices, setAxes(setAxes(Ints(data.rank(), 1), 0, groups), axis, product(within)));
+      reshape(indices, setAxes(setAxes(Sizes(data.rank(), 1), 0, groups), axis, product(within)));
   return reshape(gather(data, broadcast(row, setAxes(data.shape(), axis, product(within))), axis),
                  join({data.shape().take_front(axis), within, after}));
 }
@@ -141,10 +143,10 @@ static Tensor scatterIntoPart(Combiner combiner, Tensor data, Tensor indices, Te
   Tensor result = scatter(combiner, spannedBy(data, indices, axis), indices, updates, axis);
   // Put back what the indices do not span, one axis at a time.
   for (int64_t other : llvm::seq(data.rank())) {
-    int64_t size = result.size(other);
-    if (size == data.size(other))
+    if (result.size(other) == data.size(other))
       continue;
-    requireFixed(data.size(other), "scattering into part of an axis");
+    data.size(other).fixed("scattering into part of an axis");
+    int64_t size = result.size(other).fixed();
     Tensor rest = slice(data, setAxes(Ints(data.rank(), 0), other, size), Ints(data.rank(), 1),
                         setAxes(result.shape(), other, data.size(other) - size));
     result = concat({result, rest}, other);
@@ -172,7 +174,7 @@ static Tensor scatterReduce(Node &n) {
   auto size = n.attr<int64_t>("axis_size");
   if (size < 1)
     refuse("axis_size is ", size, " but should be positive");
-  Ints shape = setAxes(values.shape(), axis, size);
+  Sizes shape = setAxes(values.shape(), axis, size);
 
   // A vector of indices lies along `axis`. An axis of size 1 is broadcast, and values beyond the
   // indices are left out.
@@ -180,7 +182,7 @@ static Tensor scatterReduce(Node &n) {
   indices = indices.rank() == 1 ? alongAxis(indices, axis, rank)
                                 : unsqueeze(indices, axisRange(indices.rank(), rank));
   requireRank(indices, rank, rank);
-  Ints used(values.shape());
+  Sizes used = values.shape();
   for (auto [count, given] : llvm::zip(used, indices.shape()))
     count = given == 1 ? count : given;
   indices = broadcast(indices, used);
@@ -206,16 +208,15 @@ static Tensor scatterReduce(Node &n) {
 /// Merges the axes that tuples of indices address, from `first` on, and the tuples with them.
 static std::pair<Tensor, Tensor> mergeIndexedAxes(Tensor data, Tensor tuples, int64_t first) {
   requireRank(tuples, first + 1);
-  int64_t count = tuples.size(-1);
-  requireFixed(count, "the length of an index");
+  int64_t count = tuples.size(-1).fixed("the length of an index");
   if (first < 0 || first + count > data.rank())
     refuse("indices of shape ", toString(tuples.shape()), " do not fit data of shape ",
            toString(data.shape()));
-  IntsRef sizes = data.shape().slice(first, count);
+  Shape sizes = data.shape().slice(first, count).fixed("indexing an axis");
   Tensor flat = full(data.builder(), DType::Int64, tuples.shape().drop_back(), 0);
   for (auto [axis, size] : llvm::enumerate(sizes))
     flat = flat * size + checkedIndices(pick(tuples, -1, static_cast<int64_t>(axis)), size);
-  Ints merged = join(
+  Sizes merged = join(
       {data.shape().take_front(first), product(sizes), data.shape().drop_front(first + count)});
   return {reshape(data, merged), flat};
 }
@@ -223,8 +224,8 @@ static std::pair<Tensor, Tensor> mergeIndexedAxes(Tensor data, Tensor tuples, in
 static Tensor gatherTuples(Node &n) {
   int64_t axis = n.attr("batch_dims", 0);
   auto [data, indices] = mergeIndexedAxes(n.input(0), n.input(1), axis);
-  IntsRef after = data.shape().drop_front(axis + 1);
-  Ints shape = join({indices.shape(), after});
+  Sizes after = data.shape().drop_front(axis + 1);
+  Sizes shape = join({indices.shape(), after});
   if (indices.rank() == axis)
     indices = unsqueeze(indices, axis);
   Tensor spread = broadcast(reshape(indices, join({indices.shape(), Ints(after.size(), 1)})),
@@ -234,7 +235,7 @@ static Tensor gatherTuples(Node &n) {
 
 static Tensor scatterTuples(Node &n) {
   auto [data, indices] = mergeIndexedAxes(n.input(0), n.input(1), 0);
-  IntsRef after = data.shape().drop_front();
+  Sizes after = data.shape().drop_front();
   requireShape(n.input(2), join({indices.shape(), after}), "the input \"updates\"");
   Tensor updates = reshape(n.input(2), join({product(indices.shape()), after}));
   return reshape(scatter(scatterCombiner(n), data, alongAxis(indices, 0, data.rank()), updates, 0),
@@ -266,9 +267,9 @@ static Tensor reverseSequence(Node &n) {
   int64_t batch = n.attr("batch_axis", 1);
   normalizeAxes({time, batch}, x.rank());
   requireShape(n.input(1), x.size(batch), "the input \"sequence_lens\"");
-  requireFixed(x.size(time), "reversing part of an axis");
+  int64_t steps = x.size(time).fixed("reversing part of an axis");
   Tensor lengths = alongAxis(cast(n.input(1), DType::Int64), batch, x.rank());
-  check((lengths >= 0) & (lengths <= x.size(time)), "a sequence length is out of range");
+  check((lengths >= 0) & (lengths <= steps), "a sequence length is out of range");
   Tensor step = indexAlong(x, time);
   return gather(x, broadcast(select(step < lengths, lengths - 1 - step, step), x.shape()), time);
 }
@@ -276,10 +277,10 @@ static Tensor reverseSequence(Node &n) {
 /// Writes a run of steps into a cache, from a position of its own for each of the batch.
 static Tensor tensorScatter(Node &n) {
   Tensor cache = n.input(0), update = n.input(1);
-  int64_t axis = normalizeAxis(n.attr("axis", -2), cache.rank()), size = cache.size(axis);
+  int64_t axis = normalizeAxis(n.attr("axis", -2), cache.rank());
   if (axis == 0)
     refuse("axis 0 is the batch, so it cannot hold the sequence");
-  requireFixed(size, "indexing an axis");
+  int64_t size = cache.size(axis).fixed("indexing an axis");
   requireShape(update, setAxes(cache.shape(), axis, update.size(axis)), "the input \"update\"");
   Tensor places = indexAlong(update, axis);
   if (n.hasInput(2))

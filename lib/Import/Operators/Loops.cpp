@@ -81,10 +81,10 @@ static Tensors openLoop(Node &n) {
   return Tensors(ArrayRef(states).drop_front());
 }
 
-static bool isSurelyTrue(Tensor flag) { return traceSizes(flag.value()) == Ints{1}; }
+static bool isSurelyTrue(Tensor flag) { return traceSizes(flag.value()) == Sizes{1}; }
 
 /// Makes all of `trips`. Sets `condition`, if that is given, to the one that the body gives.
-static Tensors countedLoop(Node &n, int64_t trips, Tensor *condition = nullptr) {
+static Tensors countedLoop(Node &n, const Size &trips, Tensor *condition = nullptr) {
   Tensor iterations = iota(n.builder(), trips);
   return n.scanOverGraph(n.inputs(2), iterations, [&](ArrayRef<Tensor> states, auto steps) {
     Tensors next = importLoopBody(n, steps[0], states);
@@ -120,7 +120,7 @@ static std::optional<int64_t> tripsByCounters(Node &n, ScanOp loop, Value condit
   Builder &builder = n.builder();
   mlir::Block *body = loop.getBody();
   llvm::SetVector<Value> sources = sourcesAcrossTrips(loop, condition);
-  if (loop.getLength() == kExtent || llvm::any_of(sources, [&](Value value) {
+  if (!loop.getLength().isFixed() || llvm::any_of(sources, [&](Value value) {
         return value.getParentBlock() != body && !n.isConstant({builder, value});
       }))
     return std::nullopt;
@@ -152,25 +152,24 @@ static std::optional<int64_t> tripsByCounters(Node &n, ScanOp loop, Value condit
 
 /// A loop with an output for each trip, whose count is thus needed while compiling.
 static Tensors growingLoop(Node &n) {
-  Ints given = n.hasInput(0) ? n.constantSizes(0) : Ints{INT64_MAX};
-  int64_t limit = given.size() == 1 ? given[0] : INT64_MAX;
-  limit = limit == kExtent ? kExtent : std::max<int64_t>(limit, 0);
-  if (!n.hasInput(1) && limit <= kMostTrips)
+  Sizes given = n.hasInput(0) ? n.constantSizes(0) : Sizes();
+  Size limit = given.size() == 1 ? larger(given[0], 0) : INT64_MAX;
+  bool isCounted = limit.least() <= kMostTrips;
+  if (!n.hasInput(1) && isCounted)
     return countedLoop(n, limit);
 
   if (n.hasInput(1) && n.isConstant(n.input(1))) {
     constexpr int64_t kMostTriedTrips = 1 << 18;
     Tensor condition;
-    Tensors results = countedLoop(n, limit <= kMostTrips ? limit : kMostTriedTrips, &condition);
+    Tensors results = countedLoop(n, isCounted ? limit : kMostTriedTrips, &condition);
     // What the last trip says of going on does not matter.
     bool neverStops = limit == 1 || isSurelyTrue(condition);
-    if (results.empty() || limit == 0 ||
-        (limit <= kMostTrips && isSurelyTrue(n.input(1)) && neverStops))
+    if (results.empty() || limit == 0 || (isCounted && isSurelyTrue(n.input(1)) && neverStops))
       return results;
     auto loop = results.front().value().getDefiningOp<ScanOp>();
     std::optional<int64_t> trips = tripsByCounters(n, loop, condition.value());
     loop.erase();
-    if (trips && (limit <= kMostTrips || *trips < kMostTriedTrips))
+    if (trips && (isCounted || *trips < kMostTriedTrips))
       return countedLoop(n, *trips);
   }
 
@@ -185,11 +184,11 @@ static Tensors rolledLoop(Node &n) {
   if (n.outputCount() > n.inputCount() - 2)
     return growingLoop(n);
   bool isCounted = n.hasInput(0) && (traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
-  Ints given = isCounted ? n.constantSizes(0) : Ints();
-  if (given.size() != 1 || given[0] > kMostTrips)
+  Sizes given = isCounted ? n.constantSizes(0) : Sizes();
+  if (given.size() != 1 || given[0].least() > kMostTrips)
     return openLoop(n);
 
-  int64_t trips = given[0] == kExtent ? kExtent : std::max<int64_t>(given[0], 0);
+  Size trips = larger(given[0], 0);
   if (!n.hasInput(1) || isSurelyTrue(n.input(1))) {
     Tensor condition;
     Tensors results = countedLoop(n, trips, &condition);

@@ -14,7 +14,7 @@ static Tensor negativeLogLikelihood(Node &n, Tensor logProbabilities) {
   Tensor labels = cast(n.input(1), DType::Int64);
   Tensor isIgnored =
       n.has("ignore_index") ? equal(labels, n.attr<int64_t>("ignore_index")) : Tensor();
-  int64_t classes = logProbabilities.size(1);
+  Size classes = logProbabilities.size(1);
   checkLabels(labels, classes, isIgnored);
 
   Tensor weights;

@@ -50,7 +50,7 @@ static Tensor isInSet(Tensor value, Tensor at, Tensor hasSet, Tensor members) {
 
 /// [rows, trees]: the leaf that each row reaches. All go down one level at a time.
 static Tensor reachLeaves(Node &n, Tensor x, int64_t leaves) {
-  Ints features = indicesBelow(n, "nodes_featureids", x.size(1));
+  Ints features = indicesBelow(n, "nodes_featureids", x.size(1).fixed("choosing features"));
   int64_t nodes = std::ssize(features);
   Ints roots = indicesBelow(n, "tree_roots", nodes);
   Ints onTrue = childrenOn(n, "true", nodes, leaves),
@@ -89,7 +89,7 @@ static Tensor treeEnsemble(Node &n) {
   auto count = n.attr<int64_t>("n_targets");
   Tensor targets = n.makeVector(indicesBelow(n, "leaf_targetids", count));
   requireShape(weights, targets.shape(), "the attribute \"leaf_weights\"");
-  Tensor leaves = reachLeaves(n, x, weights.size(0));
+  Tensor leaves = reachLeaves(n, x, weights.size(0).fixed());
   auto gatherInto = [&](Combiner combiner, Tensor values) {
     Tensor start = broadcast(identity(n.builder(), values.dtype(), combiner), {x.size(0), count});
     return scatter(combiner, start, take(targets, leaves, 0), values, 1);
@@ -105,7 +105,7 @@ static Tensor treeEnsemble(Node &n) {
                                          : Combiner::Sum,
                         atLeastFloat32(take(weights, leaves, 0)));
   if (aggregate == 0)
-    y = y / leaves.size(1);
+    y = y / leaves.size(1).fixed();
   if (aggregate > 1)
     y = select(gatherInto(Combiner::Max, leaves >= 0), y, 0);
   return cast(transform == 1 ? softmax(y, 1) : transform == 2 ? sigmoid(y) : y, x.dtype());

@@ -6,15 +6,14 @@ namespace benday::importing {
 
 /// [..., grams]: how often each row of `grams` occurs in `tokens`, with `stride` between its items.
 static Tensor countGrams(Tensor tokens, Tensor grams, int64_t stride) {
-  Tensor runs = unsqueeze(window(tokens, grams.size(1), 1, stride), -2);
+  Tensor runs = unsqueeze(window(tokens, grams.size(1).fixed(), 1, stride), -2);
   return sum(cast(reduce(Combiner::Min, equal(runs, grams), -1), DType::Float32), -2);
 }
 
 static Tensor vectorizeNgrams(Node &n) {
   requireRank(n.input(0), 1, 2);
   Tensor tokens = cast(n.input(0), DType::Int64);
-  int64_t length = tokens.size(-1);
-  requireFixed(length, "counting n-grams");
+  int64_t length = tokens.size(-1).fixed("counting n-grams");
   auto pool = n.attr<Ints>("pool_int64s");
   auto places = n.attr<Ints>("ngram_indexes");
   Ints bounds = join({n.attr<Ints>("ngram_counts"), std::ssize(pool)});
@@ -40,7 +39,7 @@ static Tensor vectorizeNgrams(Node &n) {
   Tensor counts = concat(parts, -1);
   if (counts.size(-1) != std::ssize(places))
     refuse("ngram_indexes should have an entry for each of the ", counts.size(-1), " n-grams");
-  Ints shape = join({tokens.shape().drop_back(), *llvm::max_element(places) + 1});
+  Sizes shape = join({tokens.shape().drop_back(), *llvm::max_element(places) + 1});
   Tensor y = scatter(Combiner::Sum, full(n.builder(), DType::Float32, shape, 0),
                      n.makeVector(places), counts, -1);
 

@@ -106,13 +106,13 @@ static Tensor instanceNormalization(Node &n) {
 /// `x` as [batch, group, channel of the group, ...]. If `isStrided`, the groups take turns.
 static Tensor groupChannels(Node &n, Tensor x, bool isStrided) {
   auto groups = n.attr<int64_t>("num_groups");
-  requireFixed(x.size(1), "grouping channels");
-  if (groups < 1 || x.size(1) % groups != 0)
-    refuse(x.size(1), " channels do not divide into ", groups, " groups");
+  int64_t channels = x.size(1).fixed("grouping channels");
+  if (groups < 1 || channels % groups != 0)
+    refuse(channels, " channels do not divide into ", groups, " groups");
   auto split = [&](int64_t outer) {
-    return reshape(x, join({{x.size(0), outer, x.size(1) / outer}, x.shape().drop_front(2)}));
+    return reshape(x, join({{x.size(0), outer, channels / outer}, x.shape().drop_front(2)}));
   };
-  return isStrided && x.size(1) > 0 ? moveAxis(split(x.size(1) / groups), 2, 1) : split(groups);
+  return isStrided && channels > 0 ? moveAxis(split(channels / groups), 2, 1) : split(groups);
 }
 
 static Tensors groupNormalizationWithStatistics(Node &n) {

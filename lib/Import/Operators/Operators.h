@@ -93,10 +93,10 @@ Tensor runningCount(Tensor flags);
 /// The vector `values`, shaped to broadcast along `axis` of a tensor of rank `rank`.
 Tensor alongAxis(Tensor values, int64_t axis, int64_t rank);
 /// Refuses a tensor that the operator cannot take. `what` names it.
-void requireShape(Tensor x, IntsRef shape, llvm::StringRef what);
+void requireShape(Tensor x, const Sizes &shape, llvm::StringRef what);
 void requireRank(Tensor x, int64_t least, int64_t most = INT64_MAX);
 /// An input of `count` integers, as int64 of shape [count].
-Tensor integerVector(Tensor x, int64_t count, llvm::StringRef what);
+Tensor integerVector(Tensor x, const Size &count, llvm::StringRef what);
 
 // Slicing.cpp.
 
@@ -117,7 +117,7 @@ Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k);
 /// The strides, dilations and pads of a window over `rank` axes, as the attributes spell them out.
 ConvGeometry readGeometry(Node &node, size_t rank);
 /// The sizes of the window of `weights`, which must agree with input 0 and "kernel_shape".
-IntsRef kernelSizes(Node &node, Tensor weights);
+Shape kernelSizes(Node &node, Tensor weights);
 /// The convolution that the node's attributes describe.
 Tensor convolve(Node &node, Tensor x, Tensor weights);
 /// `bias` may be null.

@@ -101,14 +101,14 @@ static Tensor productOfBytes(Node &n, int64_t second, int64_t firstZero, int64_t
   auto isByte = [&](int64_t input) {
     return llvm::is_contained({DType::Int8, DType::UInt8}, n.input(input).dtype());
   };
-  if (!isByte(0) || !isByte(second) || a.rank() < 2 || b.rank() < 2 || a.size(-1) < 1 ||
+  if (!isByte(0) || !isByte(second) || a.rank() < 2 || b.rank() < 2 || a.size(-1).least() < 1 ||
       a.size(-1) != b.size(-2))
     return matMul(a, b);
   a = cast(a, DType::Float32);
   b = cast(b, DType::Float32);
   Tensors parts;
-  for (int64_t start = 0; start < a.size(-1); start += kExactTerms) {
-    int64_t count = std::min(kExactTerms, a.size(-1) - start);
+  for (int64_t start = 0, depth = a.size(-1).fixed(); start < depth; start += kExactTerms) {
+    int64_t count = std::min(kExactTerms, depth - start);
     parts.push_back(
         cast(matMul(narrow(a, -1, start, count), narrow(b, -2, start, count)), DType::Int32));
   }

@@ -39,7 +39,7 @@ static Tensor keyOfNode(Node &n) {
 }
 
 /// Float32 numbers in [0, 1).
-static Tensor uniform(Tensor key, IntsRef shape) {
+static Tensor uniform(Tensor key, const Sizes &shape) {
   checkBroadcast({}, shape);
   Builder &builder = key.builder();
   // Starting from the key keeps the sum from being a constant, which would be stored in full.
@@ -70,14 +70,14 @@ static Tensor spreadOut(Tensor x, double scale, double shift, DType dtype) {
   return cast((dtype == DType::Float64 ? cast(x, dtype) : x) * scale + shift, dtype);
 }
 
-static Tensor randomUniform(Node &n, IntsRef shape, DType fallback) {
+static Tensor randomUniform(Node &n, const Sizes &shape, DType fallback) {
   double low = n.attr("low", 0.0);
   return spreadOut(uniform(keyOfNode(n), shape), n.attr("high", 1.0) - low, low,
                    floatResultType(n, fallback));
 }
 
 /// The transform of Box and Muller.
-static Tensor randomNormal(Node &n, IntsRef shape, DType fallback) {
+static Tensor randomNormal(Node &n, const Sizes &shape, DType fallback) {
   Tensor key = keyOfNode(n);
   Tensor radius = sqrt(2 * abs(log(1 - uniform(key, shape))));
   Tensor angle = 2 * std::numbers::pi * uniform(mix64(key), shape);
@@ -109,12 +109,12 @@ static Tensor dropRatio(Node &n) {
 }
 
 /// The result and the mask. `isOn` is a bool scalar.
-static Tensors drop(Node &n, Tensor isOn, IntsRef maskShape) {
+static Tensors drop(Node &n, Tensor isOn, const Sizes &maskShape) {
   Tensor x = n.input(0);
   Tensor ratio = dropRatio(n);
   checkBroadcast(maskShape, x.shape());
   n.ignore("seed");
-  if (traceSizes(isOn.value()) == Ints{0})
+  if (traceSizes(isOn.value()) == Sizes{0})
     return {x, full(n.builder(), DType::Bool, maskShape, 1)};
   if (!x.isFloat())
     refuse("the input is ", infoOf(x.dtype()).name, " where a float is needed; add a Cast");
@@ -139,7 +139,7 @@ void addRandomOperators(OperatorTable &ops) {
     return drop(n, full(n.builder(), DType::Bool, {}, n.isTraining()), n.attr<Ints>("shape"))[0];
   });
 
-  auto distribution = [&](const std::string &name, Tensor (*draw)(Node &, IntsRef, DType)) {
+  auto distribution = [&](const std::string &name, Tensor (*draw)(Node &, const Sizes &, DType)) {
     ops.add(name, 1, [draw](Node &n) { return draw(n, n.attr<Ints>("shape"), DType::Float32); });
     ops.add(name + "Like", 1,
             [draw](Node &n) { return draw(n, n.input(0).shape(), n.input(0).dtype()); });

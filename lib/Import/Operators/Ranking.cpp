@@ -16,15 +16,15 @@ static Tensors topK(Node &n) {
 static Tensors sortAlongAxis(Node &n) {
   Tensor x = n.input(0);
   int64_t axis = n.attr("axis", -1);
-  Tensor indices =
-      indicesOfBest(n.attr("descending", 0) ? Combiner::Max : Combiner::Min, x, axis, x.size(axis));
+  Tensor indices = indicesOfBest(n.attr("descending", 0) ? Combiner::Max : Combiner::Min, x, axis,
+                                 x.size(axis).fixed("ranking an axis"));
   return {gather(x, indices, axis), cast(indices, DType::Int32)};
 }
 
 static Tensors lowerMedian(Node &n) {
   Tensor x = n.input(0);
   Ints axes = normalizeAxes(n.attr("axes", axisRange(0, x.rank())), x.rank());
-  int64_t count = product(permute(x.shape(), axes));
+  int64_t count = product(permute(x.shape(), axes)).fixed("ranking an axis");
   if (count == 0)
     refuse("the axes are empty, so they have no median");
   Tensor rows = reshape(transpose(x, join({dropAxes(axisRange(0, x.rank()), axes), axes})),
@@ -34,7 +34,7 @@ static Tensors lowerMedian(Node &n) {
   if (x.isFloat())
     index = select(reduceKeepingAxes(Combiner::Max, isNaN(rows), -1),
                    indexOfExtreme(Combiner::Max, rows, -1), index);
-  Ints shape = n.attr("keepdims", 1) ? setAxes(x.shape(), axes, 1) : dropAxes(x.shape(), axes);
+  Sizes shape = n.attr("keepdims", 1) ? setAxes(x.shape(), axes, 1) : dropAxes(x.shape(), axes);
   return {reshape(gather(rows, index, -1), shape), reshape(cast(index, DType::Int32), shape)};
 }
 

@@ -82,10 +82,10 @@ static Tensor readLengths(Node &n, Tensor x) {
   if (!n.hasInput(4))
     return {};
   requireShape(n.input(4), x.size(1), "the input sequence_lens");
-  std::optional<Ints> known = traceSizes(n.input(4).value());
+  std::optional<Sizes> known = traceSizes(n.input(4).value());
   if (known && llvm::count(*known, x.size(0)) == x.size(1))
     return {};
-  requireFixed(x.size(2), "the number of features");
+  x.size(2).fixed("the number of features");
   Tensor lengths = cast(n.input(4), DType::Int64);
   check((lengths >= 0) & (lengths <= sizesTensor(n.builder(), x.size(0))),
         "a sequence length is negative, or more than the input has steps");
@@ -108,7 +108,8 @@ static CellOperands readDirection(Node &n, int64_t direction) {
 static Cell describeLstm(Node &n, const CellOperands &cell, int64_t direction, Tensor projection) {
   LstmOptions options{.isCoupled = n.attr("input_forget", 0) != 0};
   if (n.hasInput(7)) {
-    requireShape(n.input(7), {n.input(1).size(0), 3 * (n.input(1).size(1) / 4)}, "the input P");
+    requireShape(n.input(7), {n.input(1).size(0), 3 * floorDiv(n.input(1).size(1), 4)},
+                 "the input P");
     options.peepholes = chunk(pick(n.input(7), 0, direction), 0, 3);
   }
   if (projection)
@@ -120,13 +121,12 @@ static Cell describeLstm(Node &n, const CellOperands &cell, int64_t direction, T
 static int64_t checkWeights(Node &n, const LayerKind &kind, int64_t directions, Tensor x,
                             Tensor projection) {
   requireRank(n.input(2), 3, 3);
-  int64_t width = n.input(2).size(2), hidden = width;
+  int64_t width = n.input(2).size(2).fixed("the hidden size"), hidden = width;
   if (projection) {
     requireRank(projection, 3, 3);
-    hidden = projection.size(2);
+    hidden = projection.size(2).fixed("the hidden size");
     requireShape(projection, {directions, width, hidden}, "the input Wr");
   }
-  requireFixed(std::min(width, hidden), "the hidden size");
   if (n.attrOr("hidden_size", hidden) != hidden)
     refuse("hidden_size contradicts the input ", projection ? "Wr" : "R", ", which has ", hidden,
            " columns");
@@ -165,8 +165,8 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
     throw CannotStream("it is bidirectional, so each output needs both the earlier and the later "
                        "chunks; run the whole sequence in one call");
   Tensors initial, carried;
-  auto addState = [&](const char *name, int64_t width, Tensor given, bool lasts) {
-    Ints shape{directions, x.size(1), width};
+  auto addState = [&](const char *name, const Size &width, Tensor given, bool lasts) {
+    Sizes shape{directions, x.size(1), width};
     std::swap(shape[batchAxis], shape[1]);
     if (given)
       requireShape(given, shape, "an initial state");
@@ -174,7 +174,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
     if (lasts)
       std::tie(carried.emplace_back(), initial.back()) = n.carry(name, initial.back());
   };
-  int64_t width = n.input(2).size(2);
+  Size width = n.input(2).size(2);
   for (auto [index, name] : llvm::enumerate(kind.stateNames))
     addState(name, index == 0 ? width : hidden, n.optionalInput(5 + static_cast<int64_t>(index)),
              isStateful || n.streams());
@@ -226,8 +226,8 @@ static Tensors packedLstm(Node &n) {
   Tensor x = n.input(0);
   requireRank(x, 3, 3);
   requireRank(n.input(1), 3, 3);
-  int64_t features = x.size(2), hidden = n.input(1).size(2);
-  requireFixed(std::min(features, hidden), "the size of a cell");
+  int64_t features = x.size(2).fixed("the size of a cell");
+  int64_t hidden = n.input(1).size(2).fixed("the size of a cell");
   requireShape(n.input(1), {4, features + hidden, hidden}, "the input of weights");
   Tensor weights = reshape(transposeMatrices(n.input(1)), {4 * hidden, features + hidden});
   CellOperands cell{.inputWeights = narrow(weights, 1, 0, features),
@@ -239,7 +239,7 @@ static Tensors packedLstm(Node &n) {
     cell.inputBias = reshape(n.input(2), 4 * hidden);
   }
 
-  Ints stateShape{2, x.size(1), hidden};
+  Sizes stateShape{2, x.size(1), hidden};
   Tensor start = n.hasInput(3) ? n.input(3) : full(n.builder(), x.dtype(), stateShape, 0);
   requireShape(start, stateShape, "the initial state");
   CellRun run = runLstm(n, lstmCell(cell, {.places = {1, 3, 0, 2}}), x,
@@ -258,10 +258,9 @@ static Activation paddleActivation(Node &n, llvm::StringRef attribute, const cha
   return plainActivation(name.substr(0, name.find('_')));
 }
 
-static Raggedness readOffsets(Tensor offsets, int64_t rows) {
+static Raggedness readOffsets(Tensor offsets, const Size &rows) {
   requireRank(offsets, 1, 1);
-  requireFixed(offsets.size(0), "the number of sequences");
-  int64_t count = offsets.size(0) - 1;
+  int64_t count = offsets.size(0).fixed("the number of sequences") - 1;
   if (offsets.isFloat() || count < 0)
     refuse("Offsets should be integers, one more than there are sequences");
   offsets = cast(offsets, DType::Int64);
@@ -278,8 +277,7 @@ static Tensors lodLstm(Node &n) {
   Tensor x = n.input(0), weights = n.input(2);
   requireRank(x, 2, 2);
   requireRank(weights, 2, 2);
-  int64_t hidden = weights.size(0);
-  requireFixed(hidden, "the hidden size");
+  int64_t hidden = weights.size(0).fixed("the hidden size");
   requireShape(weights, {hidden, 4 * hidden}, "Weight");
   requireShape(x, {x.size(0), 4 * hidden}, "Input");
   int64_t parts = n.attr("use_peepholes", 0) ? 7 : 4;
@@ -301,7 +299,7 @@ static Tensors lodLstm(Node &n) {
               .outputsAllStates = true};
   if (n.hasInput(4) && !n.hasInput(5))
     refuse("it has H0 but no C0; give both");
-  Ints shape{steps.ragged.lengths.size(0), hidden};
+  Sizes shape{steps.ragged.lengths.size(0), hidden};
   Tensors states;
   for (int64_t input : {4, 5}) {
     states.push_back(n.hasInput(input) ? n.input(input) : full(n.builder(), x.dtype(), shape, 0));

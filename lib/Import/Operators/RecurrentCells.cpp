@@ -27,7 +27,7 @@ Cell gruCell(const CellOperands &cell, bool resetsAfter) {
     bias = concat({parts[0], parts[1], chunk(cell.inputBias, 0, 3)[2]}, 0);
     innerBias = chunk(cell.recurrentBias, 0, 3)[2];
   }
-  int64_t hidden = cell.recurrentWeights.size(0);
+  int64_t hidden = cell.recurrentWeights.size(0).fixed();
   int64_t earlyGates = resetsAfter ? 3 : 2;
   Tensor early = narrow(cell.recurrentWeights, 1, 0, earlyGates * hidden);
   Tensor late = resetsAfter ? Tensor() : narrow(cell.recurrentWeights, 1, 2 * hidden, hidden);

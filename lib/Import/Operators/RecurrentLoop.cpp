@@ -10,10 +10,10 @@ namespace benday::importing {
 static bool projectsAtEachStep(const Cell &cell, Tensor x, const Steps &steps) {
   constexpr int64_t kEnoughRows = 3;
   constexpr int64_t kFewFeatures = 4;
-  if (cell.inputWeights && x.size(-1) > 0 && x.size(-1) <= kFewFeatures)
+  if (cell.inputWeights && x.size(-1).least() > 0 && x.size(-1).most() <= kFewFeatures)
     return true;
   return steps.ragged.lengths &&
-         (!cell.inputWeights || x.size(1) == kExtent || x.size(1) >= kEnoughRows);
+         (!cell.inputWeights || !x.size(1).isFixed() || x.size(1).fixed() >= kEnoughRows);
 }
 
 static Tensor withoutPadding(Tensor x, const Steps &steps) {

@@ -10,7 +10,7 @@ namespace {
 struct Taps {
   Tensor indices;
   /// What a read element counts as, given the shape to view [regions, bins, taps] in.
-  std::function<Tensor(Tensor elements, IntsRef shape)> weigh;
+  std::function<Tensor(Tensor elements, const Sizes &shape)> weigh;
 };
 
 } // namespace
@@ -18,14 +18,14 @@ struct Taps {
 /// [regions, channels, bins of rows, bins of columns], from the images that `batch` names.
 static Tensor poolTaps(Combiner combiner, Tensor x, Tensor batch, const Taps &rows,
                        const Taps &columns) {
-  int64_t channels = x.size(1), height = x.size(2), width = x.size(3);
+  Size channels = x.size(1), height = x.size(2), width = x.size(3);
   Tensor allRows = reshape(moveAxis(x, 1, 0), {channels, product({x.size(0), height}), width});
-  Tensor first = alongAxis(checkedIndices(batch, x.size(0)), 0, 3) * height;
+  Tensor first = alongAxis(checkedIndices(batch, x.size(0)), 0, 3) * height.fixed();
   Tensor read = take(allRows, first + rows.indices, 1);
   Tensor bands = reduce(combiner, rows.weigh(read, join({rows.indices.shape(), 1})), 3);
 
-  Ints view = join({{batch.size(0), 1}, columns.indices.shape().drop_front()});
-  Ints shape = join({bands.shape().drop_back(), columns.indices.shape().drop_front()});
+  Sizes view = join({{batch.size(0), 1}, columns.indices.shape().drop_front()});
+  Sizes shape = join({bands.shape().drop_back(), columns.indices.shape().drop_front()});
   read = gather(unsqueeze(bands, 3), broadcast(reshape(columns.indices, view), shape), 4);
   return moveAxis(reduce(combiner, columns.weigh(read, view), 4), 0, 1);
 }
@@ -33,8 +33,7 @@ static Tensor poolTaps(Combiner combiner, Tensor x, Tensor batch, const Taps &ro
 /// Checks the images, and gives the regions, which have `count` numbers each.
 static Tensor readRegions(Node &n, int64_t count) {
   requireRank(n.input(0), 4, 4);
-  for (int64_t size : n.input(0).shape())
-    requireFixed(size, "pooling regions");
+  n.input(0).shape().fixed("pooling regions");
   requireShape(n.input(1), {n.input(1).size(0), count}, "the input \"rois\"");
   return detach(n.input(1));
 }
@@ -63,7 +62,7 @@ static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, int64_t size
   if (isMean)
     weights = select(sample < count, weights / count, 0);
   return {clamp(cast(below, DType::Int64) + tap % 2, 0, size - 1),
-          [weights](Tensor x, IntsRef shape) {
+          [weights](Tensor x, const Sizes &shape) {
             return weighted(x, cast(reshape(weights, shape), x.dtype()));
           }};
 }
@@ -85,8 +84,8 @@ static Tensor roiAlign(Node &n) {
     return bilinearTaps(isCentred ? start - 0.5 : start, isCentred ? length : max(length, 1), bins,
                         size, samples, combiner == Combiner::Sum);
   };
-  Taps rows = taps(1, "output_height", x.size(2));
-  Taps columns = taps(0, "output_width", x.size(3));
+  Taps rows = taps(1, "output_height", x.size(2).fixed());
+  Taps columns = taps(0, "output_width", x.size(3).fixed());
   Tensor batch = integerVector(n.input(2), corners.size(0), "the input \"batch_indices\"");
   return poolTaps(combiner, x, batch, rows, columns);
 }
@@ -109,12 +108,13 @@ static Tensor maxRoiPool(Node &n) {
   };
   auto taps = [&](Tensor isMember) {
     return Taps{broadcast(indexAlong(isMember, 2), isMember.shape()),
-                [isMember](Tensor read, IntsRef shape) {
+                [isMember](Tensor read, const Sizes &shape) {
                   Tensor lowest = identity(read.builder(), read.dtype(), Combiner::Max);
                   return select(reshape(isMember, shape), read, lowest);
                 }};
   };
-  Tensor inRows = members(2, bins[0], x.size(2)), inColumns = members(1, bins[1], x.size(3));
+  Tensor inRows = members(2, bins[0], x.size(2).fixed()),
+         inColumns = members(1, bins[1], x.size(3).fixed());
   Tensor y = poolTaps(Combiner::Max, x, cast(pick(regions, 1, 0), DType::Int64), taps(inRows),
                       taps(inColumns));
   Tensor hasRows = unsqueeze(reduce(Combiner::Max, inRows, 2), {1, 3});

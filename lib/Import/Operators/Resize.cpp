@@ -192,7 +192,7 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
   if (taps > kMostSeparateTaps) {
     // Some of these taps lie beyond the filter's reach.
     Tensor terms = weighted(pixels(0, indices.size()), shares(0, indices.size()));
-    IntsRef shape = x.shape();
+    Sizes shape = x.shape();
     return sum(reshape(terms, join({shape.take_front(axis.axis),
                                     {taps, axis.to},
                                     shape.drop_front(axis.axis + 1)})),
@@ -206,7 +206,7 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
 
 static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
                          Tensor &isOutside) {
-  requireFixed(std::min(axis.from, axis.to), "resizing an axis");
+  x.size(axis.axis).fixed("resizing an axis");
   if (axis.to == 0)
     return narrow(x, axis.axis, 0, 0);
   // Before the tables are made.
@@ -279,15 +279,18 @@ static double intendedScale(double scale) {
   return scale;
 }
 
+/// An axis that stays as it is may be left to run time, and any length stands in for it.
+static int64_t lengthToResize(const Size &size, bool stays) {
+  return stays && !size.isFixed() ? 1 : size.fixed("resizing an axis");
+}
+
 static SmallVector<ResizedAxis> axesByScales(Tensor x, IntsRef axes, ArrayRef<double> scales) {
   if (scales.size() != axes.size() ||
       !llvm::all_of(scales, [](double scale) { return scale > 0 && scale < INT32_MAX; }))
     refuse("there should be ", axes.size(), " positive scales");
   SmallVector<ResizedAxis> result;
   for (auto [axis, scale] : llvm::zip(axes, scales)) {
-    int64_t from = x.size(axis);
-    if (scale != 1)
-      requireFixed(from, "resizing an axis");
+    int64_t from = lengthToResize(x.size(axis), scale == 1);
     // In float32, as exporters mean it: 10 * 0.7f is 7, though the exact product is less.
     int64_t to = scale == 1 ? from : static_cast<int64_t>(float(from) * float(scale));
     result.push_back({normalizeAxis(axis, x.rank()), from, to, intendedScale(scale)});
@@ -295,13 +298,14 @@ static SmallVector<ResizedAxis> axesByScales(Tensor x, IntsRef axes, ArrayRef<do
   return result;
 }
 
-static SmallVector<ResizedAxis> axesBySizes(Tensor x, IntsRef axes, IntsRef sizes,
+static SmallVector<ResizedAxis> axesBySizes(Tensor x, IntsRef axes, const Sizes &sizes,
                                             std::optional<Combiner> commonScale) {
   if (sizes.size() != axes.size())
     refuse("the sizes ", toString(sizes), " should have ", axes.size(), " entries");
   SmallVector<ResizedAxis> result;
-  for (auto [axis, to] : llvm::zip(axes, sizes)) {
-    int64_t from = x.size(axis);
+  for (auto [axis, size] : llvm::zip(axes, sizes)) {
+    bool stays = size == x.size(axis) && !commonScale;
+    int64_t from = lengthToResize(x.size(axis), stays), to = lengthToResize(size, stays);
     result.push_back(
         {normalizeAxis(axis, x.rank()), from, to, to == from ? 1 : double(to) / double(from)});
   }
@@ -309,7 +313,6 @@ static SmallVector<ResizedAxis> axesBySizes(Tensor x, IntsRef axes, IntsRef size
     return result;
   auto [least, most] = std::ranges::minmax(result, {}, &ResizedAxis::scale);
   for (ResizedAxis &axis : result) {
-    requireFixed(axis.from, "keeping the aspect ratio");
     axis.scale = commonScale == Combiner::Min ? least.scale : most.scale;
     axis.to = std::llround(axis.scale * double(axis.from));
   }

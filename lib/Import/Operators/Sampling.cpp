@@ -46,8 +46,8 @@ Tensor Sampler::sample(Tensor x, ArrayRef<Tensor> coordinates) const {
   // These have an axis for the taps along each axis of the image, between N and the places.
   Tensor position, weight, isInside;
   int64_t rank = std::ssize(coordinates);
-  for (auto [axis, coordinate, size] : llvm::enumerate(coordinates, x.shape().drop_front(2))) {
-    requireFixed(size, "sampling an axis");
+  for (auto [axis, coordinate, length] : llvm::enumerate(coordinates, x.shape().drop_front(2))) {
+    int64_t size = length.fixed("sampling an axis");
     if (size == 0)
       refuse("the image is empty, so it cannot be sampled");
     Tensor place = clamp(unsqueeze(coordinate, axisRange(1, rank + 1)), -INT32_MAX, INT32_MAX);
@@ -75,7 +75,7 @@ static Tensor gridSample(Node &n) {
   Tensor x = n.input(0), grid = n.input(1);
   requireRank(x, 3);
   requireRank(grid, x.rank(), x.rank());
-  IntsRef places = grid.shape().drop_front().drop_back();
+  Sizes places = grid.shape().drop_front().drop_back();
   requireShape(grid, join({x.size(0), places, x.rank() - 2}), "the grid");
   Sampler sampler{
       n.choice<int64_t>(
@@ -91,10 +91,10 @@ static Tensor gridSample(Node &n) {
   Tensors coordinates;
   // The grid lists the last axis first.
   for (int64_t axis : axisRange(2, x.rank())) {
-    requireFixed(x.size(axis), "sampling an axis");
+    int64_t size = x.size(axis).fixed("sampling an axis");
     Tensor fromStart = pick(grid, 2, x.rank() - 1 - axis) + 1;
-    coordinates.push_back(sampler.alignsCorners ? fromStart / 2 * (x.size(axis) - 1)
-                                                : (fromStart * x.size(axis) - 1) / 2);
+    coordinates.push_back(sampler.alignsCorners ? fromStart / 2 * (size - 1)
+                                                : (fromStart * size - 1) / 2);
   }
   Tensor y = cast(sampler.sample(x, coordinates), x.dtype());
   return reshape(y, join({x.shape().take_front(2), places}));
@@ -103,20 +103,20 @@ static Tensor gridSample(Node &n) {
 /// Samples each tap of each window where its offset puts it, and then is a matrix product.
 static Tensor deformConv(Node &n) {
   Tensor x = n.input(0), weights = n.input(1);
-  IntsRef kernel = kernelSizes(n, weights);
+  Shape kernel = kernelSizes(n, weights);
   int64_t rank = std::ssize(kernel);
   ConvGeometry geometry = readGeometry(n, rank);
-  for (int64_t size : x.shape())
-    requireFixed(size, "a deformable convolution");
-  Ints shape = convShape(x.shape(), weights.shape(), geometry);
-  IntsRef places = IntsRef(shape).drop_front(2);
-  int64_t batch = x.size(0), sets = n.attr("offset_group", 1), taps = product(kernel);
-  if (sets < 1 || x.size(1) % sets != 0)
+  int64_t channels = x.shape().fixed("a deformable convolution")[1];
+  Sizes shape = convShape(x.shape(), weights.shape(), geometry);
+  Sizes places = shape.drop_front(2);
+  Size batch = x.size(0), taps = product(kernel);
+  int64_t sets = n.attr("offset_group", 1);
+  if (sets < 1 || channels % sets != 0)
     refuse("offset_group is ", sets, ", which does not divide the ", x.size(1), " channels");
   requireShape(n.input(2), join({{batch, sets * taps * rank}, places}), "the input \"offset\"");
 
   Tensor offsets = reshape(n.input(2), join({batch * sets, kernel, rank, places}));
-  Ints samples{batch * sets, taps * product(places)};
+  Sizes samples{batch * sets, taps * product(places)};
   Tensors coordinates;
   for (int64_t axis : llvm::seq(rank)) {
     Tensor offset = pick(offsets, 1 + rank, axis);
@@ -124,14 +124,15 @@ static Tensor deformConv(Node &n) {
                      indexAlong(offset, 1 + axis) * geometry.dilations[axis] - geometry.low[axis];
     coordinates.push_back(reshape(offset + cast(regular, offset.dtype()), samples));
   }
-  Tensor images = reshape(x, join({{batch * sets, x.size(1) / sets}, x.shape().drop_front(2)}));
+  Tensor images = reshape(x, join({{batch * sets, channels / sets}, x.shape().drop_front(2)}));
   Tensor columns = cast(Sampler().sample(images, coordinates), x.dtype());
   if (n.hasInput(4)) {
     requireShape(n.input(4), join({{batch, sets * taps}, places}), "the input \"mask\"");
     columns = columns * unsqueeze(reshape(n.input(4), samples), 1);
   }
-  int64_t groups = geometry.groups, depth = weights.size(1) * taps;
-  Tensor y = matMul(reshape(weights, {groups, weights.size(0) / groups, depth}),
+  int64_t groups = geometry.groups;
+  Size depth = weights.size(1) * taps;
+  Tensor y = matMul(reshape(weights, {groups, floorDiv(weights.size(0), groups), depth}),
                     reshape(columns, {batch, groups, depth, product(places)}));
   return addChannelBias(reshape(y, shape), n.optionalInput(3));
 }
@@ -139,10 +140,10 @@ static Tensor deformConv(Node &n) {
 /// ONNX's function body squeezes a batch of one away, and divides by 0 for an axis of one pixel.
 static Tensor affineGrid(Node &n) {
   Tensor theta = n.input(0);
-  Ints sizes = n.constantSizes(1);
+  Sizes sizes = n.constantSizes(1);
   if (sizes.size() != 4 && sizes.size() != 5)
     refuse("the size ", toString(sizes), " should have 4 or 5 entries");
-  IntsRef image = IntsRef(sizes).drop_front(2);
+  Shape image = sizes.drop_front(2).fixed("an axis of a grid");
   int64_t rank = std::ssize(image);
   requireShape(theta, {sizes[0], rank, rank + 1}, "the input \"theta\"");
   bool alignsCorners = n.attr("align_corners", 0);
@@ -152,7 +153,6 @@ static Tensor affineGrid(Node &n) {
   Tensor grid = column(rank);
   for (int64_t axis : llvm::seq(rank)) {
     int64_t size = image[axis];
-    requireFixed(size, "an axis of a grid");
     Tensor fromCentre = cast(2 * iota(n.builder(), size) + 1 - size, theta.dtype());
     Tensor places = fromCentre / std::max<int64_t>(alignsCorners ? size - 1 : size, 1);
     // The matrix lists the last axis first.

@@ -9,8 +9,7 @@ static Tensor flattened(Tensor x) { return reshape(x, product(x.shape())); }
 
 /// The positions of the set elements of a bool vector, followed by zeros up to its length.
 static Tensor positionsOfSet(Tensor flags) {
-  int64_t size = flags.size(0);
-  requireFixed(size, "selecting from an axis");
+  int64_t size = flags.size(0).fixed("selecting from an axis");
   Tensor zeros = full(flags.builder(), DType::Int64, size + 1, 0);
   Tensor targets = select(flags, runningCount(flags) - 1, size);
   return narrow(scatter(Combiner::Last, zeros, targets, iota(flags.builder(), size), 0), 0, 0,
@@ -26,10 +25,10 @@ static Tensor selectPositions(Node &n, Tensor flags, Tensors kept = {}) {
 }
 
 /// For each axis of `shape`, the index along it of each of the row-major `positions`.
-static Tensors unravel(Tensor positions, IntsRef shape) {
+static Tensors unravel(Tensor positions, const Sizes &shape) {
   Tensors indices;
   for (auto [axis, size] : llvm::enumerate(shape))
-    indices.push_back(positions / product(shape.drop_front(axis + 1)) % size);
+    indices.push_back(positions / product(shape.drop_front(axis + 1)).fixed() % size.fixed());
   return indices;
 }
 
@@ -43,8 +42,7 @@ static Tensor nonZero(Node &n) {
 
 static Tensor compress(Node &n) {
   Tensor x = n.has("axis") ? n.input(0) : flattened(n.input(0));
-  int64_t axis = n.attr("axis", 0), size = x.size(axis);
-  requireFixed(size, "compressing an axis");
+  int64_t axis = n.attr("axis", 0), size = x.size(axis).fixed("compressing an axis");
   requireRank(n.input(1), 1, 1);
   std::string tooLong = text("the condition is longer than the ", size, " elements of the axis");
   if (!n.isConstant(n.input(1))) {
@@ -63,7 +61,7 @@ static Tensor compress(Node &n) {
 
 /// The order of the rows of a matrix, by one stable sort for each column from the last.
 static Tensor lexicalOrder(Tensor rows) {
-  int64_t count = rows.size(0);
+  int64_t count = rows.size(0).fixed();
   return scan(iota(rows.builder(), count), transposeMatrices(rows), /*reverse=*/true,
               [&](auto order, auto column) {
                 Tensor keys = take(column[0], order[0], 0);
@@ -73,8 +71,8 @@ static Tensor lexicalOrder(Tensor rows) {
 
 static Tensors uniqueSlices(Node &n) {
   Tensor x = n.has("axis") ? n.input(0) : flattened(n.input(0));
-  int64_t axis = normalizeAxis(n.attr("axis", 0), x.rank()), size = x.size(axis);
-  requireFixed(size, "selecting from an axis");
+  int64_t axis = normalizeAxis(n.attr("axis", 0), x.rank());
+  int64_t size = x.size(axis).fixed("selecting from an axis");
   Tensor rows = reshape(moveAxis(sortKeys(x), axis, 0), {size, product(dropAxes(x.shape(), axis))});
   Tensor order = lexicalOrder(rows), place = iota(n.builder(), size);
   Tensor differs = ~equal(take(rows, order, 0), take(rows, take(order, max(place - 1, 0), 0), 0));
@@ -121,8 +119,8 @@ static Tensor overlapsChosen(ArrayRef<Tensor> bounds, Tensor chosen, Operand thr
 static Tensor candidateBoxes(Node &n, Tensor passes) {
   constexpr int64_t kLeastLength = 128;
   Tensor isCandidate = reduce(Combiner::Max, passes, {0, 1});
-  Tensor count = countSet(isCandidate), length = fullLike(count, passes.size(2));
-  for (int64_t half = passes.size(2) / 2; half >= kLeastLength; half /= 2)
+  Tensor count = countSet(isCandidate), length = fullLike(count, passes.size(2).fixed());
+  for (int64_t half = passes.size(2).fixed() / 2; half >= kLeastLength; half /= 2)
     length = select(count <= half, half, length);
   Tensor boxes = select(indexAlong(isCandidate, 0) < count, positionsOfSet(isCandidate), -1);
   return narrow(boxes, 0, 0, n.valueFromData(length, {boxes}));
@@ -132,8 +130,7 @@ static Tensor candidateBoxes(Node &n, Tensor passes) {
 static Tensor nonMaxSuppression(Node &n) {
   Tensor scores = n.input(1);
   requireRank(scores, 3, 3);
-  for (int64_t size : scores.shape())
-    requireFixed(size, "suppressing boxes");
+  scores.shape().fixed("suppressing boxes");
   requireShape(n.input(0), {scores.size(0), scores.size(2), 4}, "the input \"boxes\"");
   bool areCentred = n.attr("center_point_box", 0);
   auto scalar = [&](int64_t index) { return reshape(n.input(index), {}); };
@@ -151,7 +148,7 @@ static Tensor nonMaxSuppression(Node &n) {
   Tensor gone = identity(n.builder(), keys.dtype(), Combiner::Max);
   if (n.hasInput(4))
     keys = select((scores > scalar(4)) & (candidates >= 0), keys, gone);
-  int64_t most = scores.size(2);
+  int64_t most = scores.size(2).fixed();
   if (n.isConstant(n.input(2)))
     most = std::clamp<int64_t>(n.constantInt(2), 1, most);
   auto pickBest = [&](ArrayRef<Tensor> left, ArrayRef<Tensor> turn) {

@@ -40,9 +40,9 @@ static Item sequenceErase(Node &n) {
 
 static Item splitToSequence(Node &n) {
   Tensor x = n.input(0);
-  int64_t axis = n.attr("axis", 0), whole = x.size(axis);
+  int64_t axis = n.attr("axis", 0);
   bool keepsAxis = n.attr("keepdims", 1) || n.hasInput(1);
-  requireFixed(whole, "splitting an axis");
+  int64_t whole = x.size(axis).fixed("splitting an axis");
   Ints sizes = n.hasInput(1) ? n.constantInts(1) : Ints{1};
   if (!n.hasInput(1) || n.input(1).rank() == 0) {
     int64_t each = sizes.pop_back_val();

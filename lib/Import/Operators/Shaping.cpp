@@ -2,18 +2,19 @@
 
 #include "Operators.h"
 
+#include <numeric>
+
 namespace benday::importing {
 
 Tensor alongAxis(Tensor values, int64_t axis, int64_t rank) {
   return reshape(values,
-                 setAxes(Ints(rank, 1), normalizeAxis(axis, rank), product(values.shape())));
+                 setAxes(Sizes(rank, 1), normalizeAxis(axis, rank), product(values.shape())));
 }
 
-void requireShape(Tensor x, IntsRef shape, llvm::StringRef what) {
+void requireShape(Tensor x, const Sizes &shape, llvm::StringRef what) {
   if (x.shape() == shape)
     return;
-  if (llvm::is_contained(join({x.shape(), shape}), kExtent))
-    requireFixed(kExtent, what);
+  join({x.shape(), shape}).fixed(what);
   refuse(what.str(), " has the shape ", toString(x.shape()), " but should have ", toString(shape));
 }
 
@@ -23,7 +24,7 @@ void requireRank(Tensor x, int64_t least, int64_t most) {
            least == most ? "" : "at least ", least, " axes");
 }
 
-Tensor integerVector(Tensor x, int64_t count, llvm::StringRef what) {
+Tensor integerVector(Tensor x, const Size &count, llvm::StringRef what) {
   if (x.isFloat())
     refuse(what.str(), " is ", infoOf(x.dtype()).name, "; add a Cast to an integer type");
   if (product(x.shape()) != count)
@@ -32,33 +33,28 @@ Tensor integerVector(Tensor x, int64_t count, llvm::StringRef what) {
 }
 
 /// The size that the -1 in `shape` stands for.
-static int64_t inferSize(IntsRef from, IntsRef shape) {
-  auto fixedCount = [](IntsRef sizes) {
-    return product(llvm::filter_to_vector(sizes, [](int64_t size) { return size >= 0; }));
+static Size inferSize(const Sizes &from, const Sizes &shape) {
+  auto count = [](const Sizes &sizes) {
+    return std::accumulate(sizes.begin(), sizes.end(), Size(1), std::multiplies());
   };
-  int64_t whole = fixedCount(from);
-  int64_t known = fixedCount(shape);
-  int64_t extents = llvm::count(from, kExtent) - llvm::count(shape, kExtent);
-  if (extents == 1 && whole == known)
-    return kExtent;
-  if (extents != 0)
-    requireFixed(kExtent, text("reshaping ", toString(from), " to ", toString(shape)));
-  if (known == 0 || whole % known != 0)
-    refuse("the shapes ", toString(from), " and ", toString(shape),
-           " do not hold the same elements; check the shapes of the inputs");
-  return whole / known;
+  std::optional<Size> size = exactQuotient(count(from), -count(shape));
+  if (size && (size->isFixed() || size->asSymbol()))
+    return *size;
+  join({from, shape}).fixed(text("reshaping ", toString(from), " to ", toString(shape)));
+  refuse("the shapes ", toString(from), " and ", toString(shape),
+         " do not hold the same elements; check the shapes of the inputs");
 }
 
 static Tensor reshapeAsAsked(Node &n) {
   Tensor x = n.input(0);
-  Ints shape = n.opset() < 5 ? n.attr<Ints>("shape") : n.constantSizes(1);
+  Sizes shape = n.opset() < 5 ? Sizes(n.attr<Ints>("shape")) : n.constantSizes(1);
   if (llvm::count(shape, -1) > 1 ||
-      llvm::any_of(shape, [](int64_t size) { return size < -1 && size != kExtent; }))
+      llvm::any_of(shape, [](const Size &size) { return size.most() < -1; }))
     refuse("the shape ", toString(shape), " may have one -1, and no other negative size");
   if (!n.attr("allowzero", 0))
     for (int64_t axis : llvm::seq(std::ssize(shape)))
       shape[axis] = shape[axis] == 0 ? x.size(axis) : shape[axis];
-  if (auto *open = llvm::find(shape, -1); open != shape.end())
+  if (auto open = llvm::find(shape, -1); open != shape.end())
     *open = inferSize(x.shape(), shape);
   return reshape(x, shape);
 }
@@ -74,21 +70,21 @@ static Tensor squeezeAsAsked(Node &n) {
   Tensor x = n.input(0);
   if (std::optional<Ints> axes = n.intsFrom("axes", 1); axes && !axes->empty())
     return squeeze(x, *axes);
-  for (int64_t size : x.shape())
-    requireFixed(size, "squeezing every axis of size 1");
-  return reshape(x, llvm::filter_to_vector(x.shape(), [](int64_t size) { return size != 1; }));
+  Shape shape = x.shape().fixed("squeezing every axis of size 1");
+  std::erase(shape, 1);
+  return reshape(x, shape);
 }
 
 static Tensor tile(Node &n) {
   Tensor x = n.input(0);
-  Ints repeats = n.constantSizes(1);
+  Sizes repeats = n.constantSizes(1);
   if (std::ssize(repeats) != x.rank() ||
-      llvm::any_of(repeats, [](int64_t count) { return count < 0 && count != kExtent; }))
+      llvm::any_of(repeats, [](const Size &count) { return count.most() < 0; }))
     refuse("the repeats ", toString(repeats), " should be ", x.rank(), " counts, none negative");
-  Ints single, repeated, merged;
+  Sizes single, repeated, merged;
   for (auto [count, size] : llvm::zip(repeats, x.shape())) {
-    single.append({1, size});
-    repeated.append({count, size});
+    single = join({single, 1, size});
+    repeated = join({repeated, count, size});
     merged.push_back(product({count, size}));
   }
   return reshape(broadcast(reshape(x, single), repeated), merged);
@@ -98,12 +94,12 @@ static Tensor tile(Node &n) {
 static int64_t blockSize(Node &n, IntsRef divided, int power) {
   Tensor x = n.input(0);
   requireRank(x, 4, 4);
-  for (int64_t size : x.shape().drop_front())
-    requireFixed(size, "moving blocks of an image");
+  x.shape().drop_front().fixed("moving blocks of an image");
   auto block = n.attr<int64_t>("blocksize");
   if (block < 1 ||
       llvm::any_of(
-          divided, [&](int64_t axis) { return x.size(axis) % product(Ints(power, block)) != 0; }))
+          divided,
+          [&](int64_t axis) { return !exactQuotient(x.size(axis), product(Ints(power, block))); }))
     refuse("the shape ", toString(x.shape()), " does not divide into blocks of ", block);
   return block;
 }
@@ -111,7 +107,7 @@ static int64_t blockSize(Node &n, IntsRef divided, int power) {
 static Tensor depthToSpace(Node &n) {
   int64_t b = blockSize(n, {1}, 2);
   Tensor x = n.input(0);
-  int64_t batch = x.size(0), c = x.size(1) / (b * b), h = x.size(2), w = x.size(3);
+  Size batch = x.size(0), c = floorDiv(x.size(1), b * b), h = x.size(2), w = x.size(3);
   std::string mode = n.attr("mode", "DCR");
   if (mode != "DCR" && mode != "CRD")
     refuseChoice("mode", mode);
@@ -123,7 +119,7 @@ static Tensor depthToSpace(Node &n) {
 static Tensor spaceToDepth(Node &n) {
   int64_t b = blockSize(n, {2, 3}, 1);
   Tensor x = n.input(0);
-  int64_t batch = x.size(0), c = x.size(1), h = x.size(2) / b, w = x.size(3) / b;
+  Size batch = x.size(0), c = x.size(1), h = floorDiv(x.size(2), b), w = floorDiv(x.size(3), b);
   Tensor blocks = transpose(reshape(x, {batch, c, h, b, w, b}), {0, 3, 5, 1, 2, 4});
   return reshape(blocks, {batch, c * b * b, h, w});
 }

@@ -34,19 +34,21 @@ static Complex tableOfRoots(Builder &builder, int64_t rows, int64_t columns, int
 
 /// Cuts the last axis short, or fills it up with zeros.
 static Complex resized(const Complex &x, int64_t size) {
-  requireFixed(x.re.size(-1), "a Fourier transform");
-  return x.map([&](Tensor part) { return padLastAxes(part, 0, 0, size - part.size(-1)); });
+  int64_t growth = size - x.re.size(-1).fixed("a Fourier transform");
+  return x.map([&](Tensor part) { return padLastAxes(part, 0, 0, growth); });
 }
 
 static Complex fourier(const Complex &x);
 
 static Complex inverseFourier(const Complex &x) {
-  return fourier(x.conjugate()).conjugate().map([](Tensor part) { return part / part.size(-1); });
+  return fourier(x.conjugate()).conjugate().map([](Tensor part) {
+    return part / countAlong(part, -1);
+  });
 }
 
 /// Bluestein's way: a transform of any length is a convolution with a chirp.
 static Complex fourierByChirp(const Complex &x) {
-  int64_t size = x.re.size(-1);
+  int64_t size = x.re.size(-1).fixed();
   auto longer = static_cast<int64_t>(llvm::PowerOf2Ceil(2 * size - 1));
   Tensor place = iota(x.re.builder(), longer);
   Tensor distance = min(place, longer - place);
@@ -60,7 +62,7 @@ static Complex fourierByChirp(const Complex &x) {
 /// down to pieces that are matrix products.
 static Complex fourier(const Complex &x) {
   constexpr int64_t kLongestWhole = 32, kLongestPrime = 256;
-  int64_t size = x.re.size(-1);
+  int64_t size = x.re.size(-1).fixed();
   auto rows = static_cast<int64_t>(std::sqrt(size));
   while (size % rows != 0)
     --rows;
@@ -70,7 +72,7 @@ static Complex fourier(const Complex &x) {
     Complex w = tableOfRoots(x.re.builder(), size, size, size);
     return {matMul(x.re, w.re) - matMul(x.im, w.im), matMul(x.re, w.im) + matMul(x.im, w.re)};
   }
-  Ints grid = join({x.re.shape().drop_back(), {rows, size / rows}});
+  Sizes grid = join({x.re.shape().drop_back(), {rows, size / rows}});
   Complex y = fourier(x.map([&](Tensor part) { return transposeMatrices(reshape(part, grid)); }));
   y = y * tableOfRoots(x.re.builder(), size / rows, rows, size);
   return fourier(y.map(transposeMatrices)).map([&](Tensor part) {
@@ -109,8 +111,7 @@ static Tensor dft(Node &n) {
   if (axis == input.rank() - 1)
     refuse("the last axis holds the parts of a number, so it cannot be transformed");
   bool isInverse = n.attr("inverse", 0), isOneSided = n.attr("onesided", 0);
-  int64_t size = input.size(axis);
-  requireFixed(size, "a Fourier transform");
+  int64_t size = input.size(axis).fixed("a Fourier transform");
   bool givesReals = isInverse && isOneSided;
   int64_t length = positiveLength(n.hasInput(1) ? n.constantInt(1)
                                   : givesReals  ? 2 * (size - 1)
@@ -128,11 +129,11 @@ static Tensor stft(Node &n) {
   requireRank(n.input(0), 2, 3);
   // PyTorch leaves out the axis of parts.
   Complex x = complexOf(n.input(0).rank() == 2 ? unsqueeze(n.input(0), 2) : n.input(0));
-  requireFixed(x.re.size(1), "cutting a signal into frames");
+  int64_t samples = x.re.size(1).fixed("cutting a signal into frames");
   int64_t step = positiveLength(n.constantInt(1), "frame_step");
   int64_t length = positiveLength(n.hasInput(3)   ? n.constantInt(3)
-                                  : n.hasInput(2) ? n.input(2).size(0)
-                                                  : x.re.size(1),
+                                  : n.hasInput(2) ? n.input(2).size(0).fixed("a window")
+                                                  : samples,
                                   "frame_length");
   x = x.map([&](Tensor part) { return window(part, length, step, 1); });
   if (n.hasInput(2)) {

@@ -12,31 +12,35 @@ namespace {
 
 /// The elements that a Slice takes along one axis.
 struct Stretch {
-  int64_t start, step, size;
+  int64_t start, step;
+  Size size;
 };
 
 } // namespace
 
 /// Of the run-time extent we can take all, or the first or last element. ONNX would shorten any
 /// other stretch when the extent is small.
-static Stretch stretchOfExtent(int64_t start, int64_t end, int64_t step) {
+static Stretch stretchOfExtent(const Size &whole, const Size &start, const Size &end,
+                               int64_t step) {
   // Exporters write "to the end" as the limit of int32 or of int64.
-  bool isToEnd = end == kExtent ? step > 0 : (step > 0 ? end >= INT32_MAX : end <= -INT32_MAX);
+  auto isBeyond = [&](const Size &place) { return place == whole || place.least() >= INT32_MAX; };
+  bool isToEnd = step > 0 ? isBeyond(end) : end.most() <= -INT32_MAX;
   if (isToEnd && step == 1 && start == 0)
-    return {0, 1, kExtent};
-  if (isToEnd && step == -1 && (start == -1 || start == kExtent || start >= INT32_MAX))
-    return {-1, -1, kExtent};
+    return {0, 1, whole};
+  if (isToEnd && step == -1 && (start == -1 || isBeyond(start)))
+    return {-1, -1, whole};
   if (step < 0 || !((start == 0 && end == 1) || (start == -1 && isToEnd)))
-    requireFixed(kExtent, "slicing part of an axis");
-  return {start, 1, 1};
+    refuseRunTimeSize("slicing part of an axis");
+  return {start.fixed(), 1, 1};
 }
 
-static Stretch stretchOf(int64_t whole, int64_t start, int64_t end, int64_t step) {
+static Stretch stretchOf(const Size &length, const Size &from, const Size &to, int64_t step) {
   if (step == 0)
     refuse("a slice cannot have a step of 0");
-  if (whole == kExtent)
-    return stretchOfExtent(start, end, step);
-  requireFixed(std::min(start, end), "a bound of the slice");
+  if (!length.isFixed())
+    return stretchOfExtent(length, from, to, step);
+  int64_t whole = length.fixed(), start = from.fixed("a bound of the slice"),
+          end = to.fixed("a bound of the slice");
   if (whole == 0)
     return {0, 1, 0};
   auto place = [&](int64_t index, int64_t least) {
@@ -59,17 +63,18 @@ static Ints axesFor(Tensor x, const std::optional<Ints> &given, int64_t count) {
 static Tensor sliceAsAsked(Node &n) {
   std::optional<Overhang> surplus = n.acceptOverhang(Overhang::Kind::Unknown);
   Tensor x = n.input(0);
-  Ints starts = n.opset() < 10 ? n.attr<Ints>("starts") : n.constantSizes(1);
-  Ints ends = n.opset() < 10 ? n.attr<Ints>("ends") : n.constantSizes(2);
+  Sizes starts = n.opset() < 10 ? Sizes(n.attr<Ints>("starts")) : n.constantSizes(1);
+  Sizes ends = n.opset() < 10 ? Sizes(n.attr<Ints>("ends")) : n.constantSizes(2);
   Ints axes = axesFor(x, n.intsFrom("axes", 3), std::ssize(starts));
   Ints steps = n.hasInput(4) ? n.constantInts(4) : Ints(starts.size(), 1);
   if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
     refuse("the starts, ends, axes and steps should be equally long");
 
-  Ints firsts(x.rank(), 0), strides(x.rank(), 1), sizes(x.shape());
+  Ints firsts(x.rank(), 0), strides(x.rank(), 1);
+  Sizes sizes = x.shape();
   for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps)) {
     if (surplus && axis == surplus->axis && start == 0 && step == 1 &&
-        (end == -surplus->high || end == kExtent)) {
+        (end == -surplus->high || end == x.size(axis))) {
       surplus.reset();
       continue;
     }
@@ -79,12 +84,12 @@ static Tensor sliceAsAsked(Node &n) {
     sizes[axis] = stretch.size;
   }
   if (surplus)
-    requireFixed(kExtent, "slicing part of an axis");
+    refuseRunTimeSize("slicing part of an axis");
   return slice(x, firsts, strides, sizes);
 }
 
 Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes) {
-  int64_t whole = x.size(axis);
+  int64_t whole = x.size(axis).fixed();
   if (llvm::any_of(sizes, [&](int64_t size) { return size < 0 || size > whole; }) ||
       std::reduce(sizes.begin(), sizes.end()) != whole)
     refuse("the sizes ", toString(sizes), " do not split ", whole, " elements in ", sizes.size());
@@ -100,9 +105,8 @@ Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes) {
 static Tensors split(Node &n) {
   Tensor x = n.input(0);
   int64_t axis = n.attr("axis", 0);
-  int64_t whole = x.size(axis);
+  int64_t whole = x.size(axis).fixed("splitting an axis");
   int64_t parts = n.outputCount();
-  requireFixed(whole, "splitting an axis");
   if (n.attrOr("num_outputs", parts) != parts)
     refuse("num_outputs should be ", parts, ", the number of its outputs");
   Ints sizes = n.intsFrom("split", 1).value_or(Ints());
@@ -132,12 +136,12 @@ static Tensor padFromItself(Node &n, llvm::StringRef mode, IntsRef low, IntsRef 
   };
   Tensor x = padLastAxes(n.input(0), 0, limited(low, -INT32_MAX, 0), limited(high, -INT32_MAX, 0));
   Ints before = limited(low, 0, INT64_MAX);
-  Ints shape = padShape(x.shape(), before, limited(high, 0, INT64_MAX), Ints(x.rank(), 0));
+  Sizes shape = padShape(x.shape(), before, limited(high, 0, INT64_MAX), Ints(x.rank(), 0));
   requireBoundedTensor(x.dtype(), shape);
   for (int64_t axis : llvm::seq(x.rank())) {
-    int64_t size = x.size(axis);
-    if (shape[axis] == size)
+    if (shape[axis] == x.size(axis))
       continue;
+    int64_t size = x.size(axis).fixed();
     if (size == 0)
       refuse("axis ", axis, " is empty, so only the mode \"constant\" can pad it");
     auto margin = [&](int64_t first, int64_t end) {
@@ -145,7 +149,8 @@ static Tensor padFromItself(Node &n, llvm::StringRef mode, IntsRef low, IntsRef 
       auto source = [&](int64_t index) { return sourceIndex(mode, index, size); };
       return takeKnown(n, x, llvm::map_to_vector(llvm::seq(first, end), source), axis);
     };
-    x = concat({margin(-before[axis], 0), x, margin(size, shape[axis] - before[axis])}, axis);
+    x = concat({margin(-before[axis], 0), x, margin(size, shape[axis].fixed() - before[axis])},
+               axis);
   }
   return x;
 }
@@ -165,7 +170,7 @@ static Tensor padAsAsked(Node &n) {
   std::string mode = n.attr("mode", "constant");
   if (mode == "constant") {
     // Zeros along the run-time extent are left to the convolution that follows.
-    int64_t axis = llvm::find(x.shape(), kExtent) - x.shape().begin();
+    int64_t axis = firstRunTimeAxis(x.shape());
     mlir::TypedAttr splat = splatOf(value.resolve(n.builder(), x.dtype()).value());
     if (axis >= 2 && axis < x.rank() && (low[axis] != 0 || high[axis] != 0) &&
         std::min(low[axis], high[axis]) >= 0 && std::max(low[axis], high[axis]) <= INT32_MAX &&
@@ -189,9 +194,9 @@ static Tensor centerCropPad(Node &n) {
     refuse("the shape ", toString(sizes), " should have ", axes.size(), " entries");
   Ints low(x.rank(), 0), high(x.rank(), 0);
   for (auto [axis, size] : llvm::zip(axes, sizes)) {
-    requireFixed(x.size(axis), "centring an axis");
-    low[axis] = (size - x.size(axis)) / 2;
-    high[axis] = size - x.size(axis) - low[axis];
+    int64_t growth = (size - x.size(axis)).fixed("centring an axis");
+    low[axis] = growth / 2;
+    high[axis] = growth - low[axis];
   }
   return padLastAxes(x, 0, low, high);
 }

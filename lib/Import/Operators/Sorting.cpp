@@ -19,7 +19,7 @@ Tensor sortKeys(Tensor x) {
 /// This is a bitonic network, in the form in which every exchange puts the lesser element first.
 /// An element whose partner lies beyond the end just stays, so any length will do.
 static Tensor sortByKeys(Tensor keys, Tensor indices) {
-  int64_t size = keys.size(-1);
+  int64_t size = keys.size(-1).fixed();
   Ints masks;
   for (int64_t run = 1; run < size; run *= 2) {
     masks.push_back(2 * run - 1);
@@ -54,14 +54,14 @@ static Tensor sortByKeys(Tensor keys, Tensor indices) {
 static Tensor indicesOfLeastKeys(Tensor keys, int64_t k) {
   if (k == 1)
     return indexOfExtreme(Combiner::Min, keys, -1);
-  int64_t size = keys.size(-1);
+  int64_t size = keys.size(-1).fixed();
   auto width = static_cast<int64_t>(std::sqrt(size / k));
   constexpr int64_t kLeastWidth = 4;
   if (width < kLeastWidth)
     return narrow(sortByKeys(keys, indexAlong(keys, -1)), -1, 0, k);
 
   int64_t chunks = llvm::divideCeilSigned(size, width);
-  IntsRef rows = keys.shape().drop_back();
+  Sizes rows = keys.shape().drop_back();
   keys = padLastAxes(keys, identity(keys.builder(), keys.dtype(), Combiner::Min), 0,
                      chunks * width - size);
   Tensor leaders = reduce(Combiner::Min, reshape(keys, join({rows, {chunks, width}})), -1);
@@ -72,8 +72,7 @@ static Tensor indicesOfLeastKeys(Tensor keys, int64_t k) {
 
 Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k) {
   axis = normalizeAxis(axis, x.rank());
-  requireFixed(x.size(axis), "ranking an axis");
-  if (k < 0 || k > x.size(axis))
+  if (k > x.size(axis).fixed("ranking an axis") || k < 0)
     refuse("k is ", k, ", but axis ", axis, " has ", x.size(axis), " elements");
   if (k == 0)
     return full(x.builder(), DType::Int64, setAxes(x.shape(), axis, 0), 0);

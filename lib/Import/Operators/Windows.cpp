@@ -58,22 +58,19 @@ static ConvGeometry slidingGeometry(Node &n, IntsRef sizes) {
     return geometry;
   for (auto [axis, whole, stride] :
        llvm::enumerate(n.input(0).shape().drop_front(2), geometry.strides)) {
-    if (stride > 1)
-      requireFixed(whole, "padding an axis");
-    int64_t lastStep = stride == 1 ? 1 : llvm::mod(whole - 1, stride) + 1;
+    int64_t lastStep = stride == 1 ? 1 : llvm::mod(whole.fixed("padding an axis") - 1, stride) + 1;
     sharePadding(geometry, axis, std::max<int64_t>(reachOf(geometry, sizes, axis) - lastStep, 0),
                  mode);
   }
   return geometry;
 }
 
-IntsRef kernelSizes(Node &n, Tensor weights) {
+Shape kernelSizes(Node &n, Tensor weights) {
   requireRank(n.input(0), 3);
   requireRank(weights, n.input(0).rank(), n.input(0).rank());
-  IntsRef sizes = weights.shape().drop_front(2);
-  for (int64_t size : weights.shape())
-    requireFixed(size, "a convolution's weights");
-  if (n.attr("kernel_shape", Ints(sizes)) != Ints(sizes))
+  Shape sizes = weights.shape().fixed("a convolution's weights");
+  sizes.erase(sizes.begin(), sizes.begin() + 2);
+  if (n.has("kernel_shape") && IntsRef(n.attr<Ints>("kernel_shape")) != IntsRef(sizes))
     refuse("kernel_shape contradicts the weights, which have the shape ",
            toString(weights.shape()));
   return sizes;
@@ -97,14 +94,13 @@ Tensor convolve(Node &n, Tensor x, Tensor weights) {
 /// ways.
 static Tensor convolveWithOverhang(Node &n) {
   std::optional<Overhang> zeros = n.acceptOverhang(Overhang::Kind::Zeros);
-  IntsRef sizes = kernelSizes(n, n.input(1));
+  Shape sizes = kernelSizes(n, n.input(1));
   ConvGeometry geometry = slidingGeometry(n, sizes);
   if (zeros) {
     geometry.low[zeros->axis - 2] += zeros->low;
     geometry.high[zeros->axis - 2] += zeros->high;
   }
-  IntsRef places = n.input(0).shape().drop_front(2);
-  if (size_t axis = llvm::find(places, kExtent) - places.begin(); axis < places.size()) {
+  if (size_t axis = firstRunTimeAxis(n.input(0).shape().drop_front(2)); axis < sizes.size()) {
     int64_t surplus = geometry.low[axis] + geometry.high[axis] + 1 - reachOf(geometry, sizes, axis);
     if (surplus > 0 && surplus <= geometry.high[axis]) {
       geometry.high[axis] -= surplus;
@@ -123,7 +119,7 @@ Tensor addChannelBias(Tensor y, Tensor bias) {
 
 static Tensor convTranspose(Node &n) {
   Tensor x = n.input(0);
-  IntsRef sizes = kernelSizes(n, n.input(1));
+  Shape sizes = kernelSizes(n, n.input(1));
   ConvGeometry geometry = readGeometry(n);
   AutoPad mode = readAutoPad(n);
   Ints extra = readPerAxis(n, "output_padding", sizes.size(), 0);
@@ -133,9 +129,9 @@ static Tensor convTranspose(Node &n) {
   if (!wanted.empty() && wanted.size() != sizes.size())
     refuse("the output_shape ", toString(wanted), " should have ", sizes.size(), " entries");
 
-  for (auto [axis, size, stride] : llvm::enumerate(x.shape().drop_front(2), geometry.strides)) {
+  for (auto [axis, length, stride] : llvm::enumerate(x.shape().drop_front(2), geometry.strides)) {
     if (!wanted.empty() || mode == AutoPad::SameUpper || mode == AutoPad::SameLower) {
-      requireFixed(size, "a transposed convolution");
+      int64_t size = length.fixed("a transposed convolution");
       int64_t whole = (size - 1) * stride + reachOf(geometry, sizes, axis) + extra[axis];
       int64_t excess = whole - (wanted.empty() ? size * stride : wanted[axis]);
       sharePadding(geometry, axis, std::max<int64_t>(excess, 0), mode);
@@ -177,9 +173,9 @@ static Tensors multiConv(Node &n) {
       gaps.push_back(dilation - 1);
     if (Ints none(x.rank(), 0); gaps != none)
       x = pad(x, 0, none, none, gaps);
-    requireFixed(x.size(1), "grouping channels");
+    int64_t channels = x.size(1).fixed("grouping channels");
     ConvGeometry geometry{next("strides", rank, 1), next("dilations", rank, 1), Ints(rank, 0),
-                          Ints(rank, 0), x.size(1) / std::max<int64_t>(weights.size(1), 1)};
+                          Ints(rank, 0), channels / std::max<int64_t>(weights.size(1).fixed(), 1)};
     Tensor y = conv(padded(x, next("pads", 2 * rank, 0)), weights, geometry);
     results.push_back(
         addChannelBias(padded(y, next("outPads", 2 * rank, 0)), n.optionalInput(first + 2)));
@@ -209,16 +205,16 @@ struct PoolWindow {
 
 PoolWindow::PoolWindow(Node &n) : sizes(n.attr<Ints>("kernel_shape")) {
   requireRank(n.input(0), 3);
-  IntsRef image = n.input(0).shape().drop_front(2);
+  Sizes image = n.input(0).shape().drop_front(2);
   sizes = readPerAxis(n, "kernel_shape", image.size(), 1);
   geometry = slidingGeometry(n, sizes);
   highWithOverhang = geometry.high;
   if (!n.attr("ceil_mode", 0) || readAutoPad(n) != AutoPad::NotSet)
     return;
-  for (auto [axis, whole, stride] : llvm::enumerate(image, geometry.strides)) {
+  for (auto [axis, length, stride] : llvm::enumerate(image, geometry.strides)) {
     if (stride == 1)
       continue;
-    requireFixed(whole, "sliding a window along an axis");
+    int64_t whole = length.fixed("sliding a window along an axis");
     int64_t room =
         geometry.low[axis] + whole + geometry.high[axis] - reachOf(geometry, sizes, axis);
     int64_t lastStart = llvm::divideCeilSigned(room, stride) * stride;
@@ -240,14 +236,14 @@ static Tensor averagePool(Node &n) {
   const Ints &low = countsPads ? window.geometry.low : none;
   const Ints &high = countsPads ? window.geometry.high : none;
   if (low == window.geometry.low && high == window.highWithOverhang)
-    return total / product(window.sizes);
+    return total / elementCount(window.sizes);
 
   Ints lowRest, highRest;
   for (size_t axis = 0; axis < none.size(); ++axis) {
     lowRest.push_back(window.geometry.low[axis] - low[axis]);
     highRest.push_back(window.highWithOverhang[axis] - high[axis]);
   }
-  Ints counted = padShape(x.shape().drop_front(2), low, high, none);
+  Sizes counted = padShape(x.shape().drop_front(2), low, high, none);
   Tensor ones = full(n.builder(), x.dtype(), join({{1, 1}, counted}), 1);
   return total / window.combine(Combiner::Sum, padLastAxes(ones, 0, lowRest, highRest));
 }
@@ -261,7 +257,7 @@ static Tensors maxPool(Node &n) {
   if (!n.hasOutput(1))
     return {y};
 
-  int64_t count = product(x.shape());
+  int64_t count = product(x.shape()).fixed("numbering the elements");
   Tensor places = reshape(iota(n.builder(), count), x.shape());
   Tensor elements = window.spread(padded);
   Ints within = axisRange(y.rank(), elements.rank());
@@ -279,15 +275,15 @@ static Tensor maxUnpool(Node &n) {
   Tensor x = n.input(0);
   ConvGeometry geometry = readGeometry(n);
   Ints sizes = readPerAxis(n, "kernel_shape", geometry.low.size(), 1);
-  int64_t count = product(x.shape());
+  Size count = product(x.shape());
   requireShape(n.input(1), x.shape(), "the input of indices");
-  Ints shape(x.shape().take_front(2));
+  Sizes shape = x.shape().take_front(2);
   for (auto [axis, size] : llvm::enumerate(x.shape().drop_front(2))) {
-    requireFixed(size, "unpooling an axis");
+    size.fixed("unpooling an axis");
     shape.push_back((size - 1) * geometry.strides[axis] + sizes[axis] - geometry.low[axis] -
                     geometry.high[axis]);
   }
-  Ints wanted = shape;
+  Sizes wanted = shape;
   if (n.hasInput(2)) {
     requireShape(n.input(2), x.rank(), "the input \"output_shape\"");
     wanted = n.constantInts(2);
@@ -300,9 +296,9 @@ static Tensor maxUnpool(Node &n) {
   Tensor zeros = full(n.builder(), x.dtype(), product(shape), 0);
   Tensor indices = checkedIndices(reshape(n.input(1), count), zeros.size(0));
   Tensor y = reshape(scatter(Combiner::Last, zeros, indices, reshape(x, count), 0), shape);
-  Ints growth = wanted;
-  for (auto [more, size] : llvm::zip(growth, shape))
-    more -= size;
+  Ints growth;
+  for (auto [longer, size] : llvm::zip(wanted, shape))
+    growth.push_back((longer - size).fixed("unpooling an axis"));
   return padLastAxes(y, 0, Ints(x.rank(), 0), growth);
 }
 
@@ -316,16 +312,15 @@ static Tensor columnsToImage(Node &n) {
            " should be positive, and equally long");
   int64_t rank = std::ssize(image);
   ConvGeometry geometry = readGeometry(n, rank);
-  Ints padded = padShape(image, geometry.low, geometry.high, Ints(rank, 0));
+  Sizes padded = padShape(image, geometry.low, geometry.high, Ints(rank, 0));
   Tensor places = window(reshape(iota(n.builder(), product(padded)), padded), block,
                          geometry.strides, geometry.dilations);
-  int64_t blocks = product(places.shape().take_front(rank));
+  Size blocks = product(places.shape().take_front(rank));
   places = transposeMatrices(reshape(places, {blocks, product(block)}));
 
-  requireFixed(x.size(1), "grouping channels");
-  Ints outer{x.size(0), x.size(1) / product(block)};
+  Sizes outer{x.size(0), x.size(1).fixed("grouping channels") / elementCount(block)};
   requireShape(x, {outer[0], outer[1] * product(block), blocks}, "the input");
-  int64_t count = product(places.shape());
+  Size count = product(places.shape());
   Tensor y = scatter(Combiner::Sum, full(n.builder(), x.dtype(), join({outer, product(padded)}), 0),
                      reshape(places, count), reshape(x, join({outer, count})), 2);
   return slice(reshape(y, join({outer, padded})), join({{0, 0}, geometry.low}), Ints(rank + 2, 1),

@@ -36,14 +36,14 @@ static Hint hintOfName(llvm::StringRef name, const std::string &input) {
 
 SmallVector<SmallVector<InputAxis>> inputAxesOf(const ModelFile &declared, const ModelFile &shaped,
                                                 const ImportOptions &options) {
-  llvm::StringMap<Shape> shapes;
+  llvm::StringMap<Sizes> shapes;
   for (const TensorInfo &input : declared.inputs())
     shapes[input.name] = input.shape;
   SmallVector<SmallVector<InputAxis>> inputs;
   for (const TensorInfo &input : resolveInputs(shaped, options)) {
     SmallVector<InputAxis> &axes = inputs.emplace_back();
     std::vector<std::string> names = declared.axisNames(input.name);
-    Shape &fileShape = shapes[input.name];
+    Sizes &fileShape = shapes[input.name];
     names.resize(input.shape.size());
     fileShape.resize(input.shape.size(), kOpen);
     std::vector<std::string> given;

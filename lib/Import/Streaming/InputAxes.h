@@ -26,7 +26,7 @@ struct InputAxis {
   Hint hint = Hint::Fixed;
   bool isOpen = false;
   /// In a call. The graph that is analysed may have been imported for another.
-  int64_t size = 0;
+  Size size;
 
   /// Axes of one name have one size.
   bool isNamedLike(const InputAxis &other) const;

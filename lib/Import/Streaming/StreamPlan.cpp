@@ -104,8 +104,7 @@ private:
       return margins;
     if (sliding.low > 0)
       requireBare(op->getOperand(0));
-    int64_t size = shapeOf(op->getOperand(0))[axis];
-    int64_t chunk = size - margins.before - margins.after;
+    Size chunk = shapeOf(op->getOperand(0))[axis] - margins.before - margins.after;
     // To crop the end of a padded chunk is to delay it.
     int64_t after = margins.after + (sliding.stride == 1 ? sliding.high : 0);
     int64_t before = margins.before + sliding.low + std::min<int64_t>(after, 0) - sliding.reach + 1;
@@ -113,10 +112,10 @@ private:
       refuseStreaming(op, sliding.reach > 1 ? "slides a window that is not causal"
                                             : "drops time steps");
     if (sliding.stride > 1) {
-      if (int64_t given = stepsInCall(chunk); given % sliding.stride != 0)
+      if (int64_t given = stepsInCall(chunk.fixed()); given % sliding.stride != 0)
         refuse(describeNode(op->getLoc()), ": it moves by ", sliding.stride,
                " steps at a time, but gets ", given, "; give chunks that are a multiple of that");
-      if (before > 0 || shapeOf(op->getResult(0))[axis] != chunk / sliding.stride)
+      if (before > 0 || shapeOf(op->getResult(0))[axis] != floorDiv(chunk, sliding.stride))
         refuseStreaming(op, "adds time steps");
       before = after = 0;
     }
@@ -134,8 +133,8 @@ private:
   int64_t stepsInCall(int64_t steps) const {
     for (auto [argument, axes] : llvm::zip(graph.block.getArguments(), graph.inputs))
       if (std::optional<int64_t> axis = time.axisOf(argument))
-        if (int64_t here = shapeOf(argument)[*axis]; here != axes[*axis].size)
-          return steps * axes[*axis].size / here;
+        if (Size here = shapeOf(argument)[*axis]; here != axes[*axis].size)
+          return steps * axes[*axis].size.fixed() / here.fixed();
     return steps;
   }
 

@@ -5,7 +5,7 @@
 
 namespace benday::importing {
 
-using Shapes = std::map<std::string, Shape>;
+using Shapes = std::map<std::string, Sizes>;
 
 /// A multiple of the real size, so that it suits the same strides. Any would suit an empty chunk.
 static int64_t trialSize(int64_t size) {
@@ -22,8 +22,8 @@ static SmallVector<Shapes> trialShapes(ArrayRef<SmallVector<InputAxis>> inputs) 
     bool differs = false;
     for (const auto &axes : inputs)
       for (const InputAxis &axis : axes) {
-        bool grows = axis.isOpen && axis.size != kExtent && isChosen(axis);
-        shapes[axis.input].push_back(grows ? trialSize(axis.size) : axis.size);
+        bool grows = axis.isOpen && axis.size.isFixed() && isChosen(axis);
+        shapes[axis.input].push_back(grows ? trialSize(axis.size.fixed()) : axis.size);
         differs |= grows;
       }
     if (differs && !llvm::is_contained(trials, shapes))

@@ -6,33 +6,34 @@ namespace benday::importing {
 
 void unrollAlongExtent(Builder &builder, ConvOp op, Tensor history) {
   Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
-  int64_t axis = llvm::find(x.shape(), kExtent) - x.shape().begin();
+  int64_t axis = firstRunTimeAxis(x.shape());
   if (axis < 2 || axis == x.rank() || weights.size(axis) == 1)
     return;
   mlir::OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPoint(op);
   builder.setLoc(op.getLoc());
   ConvGeometry geometry = ConvGeometry::of(op);
-  int64_t taps = weights.size(axis), low = geometry.low[axis - 2], channels = weights.size(1);
+  Size taps = weights.size(axis), channels = weights.size(1);
+  int64_t low = geometry.low[axis - 2];
 
   // The axes are batch, places, group, tap and channel.
-  Ints places(x.shape().drop_front(2));
-  Ints shape = join({x.size(0), places, {geometry.groups, taps, channels}});
+  Sizes places = x.shape().drop_front(2);
+  Sizes shape = join({x.size(0), places, {geometry.groups, taps, channels}});
   int64_t time = axis - 1, rank = std::ssize(shape);
   auto read = [&](Tensor data, Tensor steps) {
     data = moveAxis(data, 1, -1);
     data = reshape(data, join({data.shape().drop_back(), {geometry.groups, 1, channels}}));
     return gather(data, broadcast(steps, shape), time);
   };
-  Tensor steps = alongAxis(iota(builder, kExtent), time, rank) +
+  Tensor steps = alongAxis(iota(builder, x.size(axis)), time, rank) +
                  alongAxis(iota(builder, taps) * geometry.dilations[axis - 2], rank - 2, rank);
   Tensor unrolled =
       select(steps < low, history ? Operand(read(history, steps)) : 0, read(x, steps - low));
   if (geometry.high[axis - 2] > 0)
-    unrolled = select(steps - low < sizesTensor(builder, kExtent), unrolled, 0);
+    unrolled = select(steps - low < sizesTensor(builder, x.size(axis)), unrolled, 0);
   unrolled = reshape(unrolled, join({x.size(0), places, geometry.groups * taps * channels}));
 
-  Ints folded = setAxes(setAxes(weights.shape(), axis, 1), 1, taps * channels);
+  Sizes folded = setAxes(setAxes(weights.shape(), axis, 1), 1, taps * channels);
   op.getInputMutable().assign(moveAxis(unrolled, -1, 1).value());
   op.getWeightsMutable().assign(reshape(moveAxis(weights, axis, 1), folded).value());
   op.setLow(setAxes(geometry.low, axis - 2, 0));
@@ -41,11 +42,12 @@ void unrollAlongExtent(Builder &builder, ConvOp op, Tensor history) {
 
 /// The last steps of `history` followed by `x`, where the length of `x` is left to run time.
 static Tensor shiftIn(Tensor history, Tensor x, int64_t axis) {
-  Tensor extent = reshape(sizesTensor(x.builder(), kExtent), {});
+  Tensor extent = reshape(sizesTensor(x.builder(), x.size(axis)), {});
   Tensor older =
       gather(history, broadcast(indexAlong(history, axis) + extent, history.shape()), axis);
   // The steps that are too early all go to the first place, where the right one comes last.
-  return scatter(Combiner::Last, older, indexAlong(x, axis) - extent + history.size(axis), x, axis);
+  return scatter(Combiner::Last, older, indexAlong(x, axis) - extent + history.size(axis).fixed(),
+                 x, axis);
 }
 
 /// The type of float that `x` came to its node in, which may have widened it since.
@@ -69,14 +71,14 @@ static void keepHistory(GraphImporter &importer, Operation *op, int64_t axis, in
   auto [state, kept] =
       importer.carry("history", broadcast(cast(filler, stored), setAxes(x.shape(), axis, count)));
   Tensor history = cast(kept, x.dtype());
-  if (x.size(axis) == kExtent) {
+  if (!x.size(axis).isFixed()) {
     unrollAlongExtent(builder, mlir::cast<ConvOp>(op), history);
     // With the channels last, each step moves as vectors.
     Tensor next = shiftIn(moveAxis(history, 1, -1), moveAxis(x, 1, -1), axis - 1);
     return importer.state.store(state, cast(moveAxis(next, -1, 1), stored));
   }
   Tensor longer = concat({history, x}, axis);
-  importer.state.store(state, cast(narrow(longer, axis, x.size(axis), count), stored));
+  importer.state.store(state, cast(narrow(longer, axis, x.size(axis).fixed(), count), stored));
   op->setOperand(0, longer.value());
   if (padding)
     padding.setLow(setAxes(padding.getLow(), axis, 0));

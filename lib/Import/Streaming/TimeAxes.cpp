@@ -19,8 +19,6 @@ void refuseStreaming(Operation *op, const std::string &cause) {
   refuseStreaming(op->getLoc(), cause);
 }
 
-static int64_t rankOf(Value value) { return std::ssize(shapeOf(value)); }
-
 Sliding Sliding::of(Operation *op, int64_t axis) {
   auto windowed = [&](auto windowOp, IntsRef sizes, IntsRef low, IntsRef high) {
     int64_t at = axis - rankOf(op->getOperand(0)) + std::ssize(sizes);
@@ -31,17 +29,18 @@ Sliding Sliding::of(Operation *op, int64_t axis) {
   };
   return llvm::TypeSwitch<Operation *, Sliding>(op)
       .Case([&](ConvOp conv) {
-        return windowed(conv, shapeOf(conv.getWeights()).drop_front(2), conv.getLow(),
+        return windowed(conv, shapeOf(conv.getWeights()).drop_front(2).fixed(), conv.getLow(),
                         conv.getHigh());
       })
       .Case<PoolOp, WindowOp>([&](auto pool) { return windowed(pool, pool.getSizes(), {}, {}); })
       .Case([&](PadOp pad) { return Sliding{pad.getLow()[axis], pad.getHigh()[axis]}; })
       .Case([&](SubsampleOp every) { return Sliding{.stride = every.getStrides()[axis]}; })
       .Case([&](SliceOp slice) {
-        int64_t whole = shapeOf(slice.getInput())[axis], size = shapeOf(slice)[axis];
-        int64_t start = slice.getStarts()[axis], step = slice.getSteps()[axis];
-        if (whole == kExtent)
+        if (!shapeOf(slice.getInput())[axis].isFixed())
           return Sliding();
+        int64_t whole = shapeOf(slice.getInput())[axis].fixed(),
+                size = shapeOf(slice)[axis].fixed();
+        int64_t start = slice.getStarts()[axis], step = slice.getSteps()[axis];
         return Sliding{-start, start + (size - 1) * step + 1 - whole, 1, size == 1 ? 1 : step};
       })
       .Default(Sliding());
@@ -73,8 +72,8 @@ static SmallVector<Ints> labelAxes(Operation *op, bool isRecurrent) {
       })
       .Case([&](SliceOp slice) {
         mixWhere([&](int64_t axis) {
-          return shapeOf(slice.getInput())[axis] == kExtent
-                     ? slice.getStarts()[axis] != 0 || shapeOf(slice)[axis] != kExtent
+          return !shapeOf(slice.getInput())[axis].isFixed()
+                     ? slice.getStarts()[axis] != 0 || shapeOf(slice)[axis].isFixed()
                      : Sliding::of(slice, axis).stride < 0;
         });
       })
@@ -164,16 +163,16 @@ void TimeAxes::mixes(Operation *op, const char *cause) {
 }
 
 /// Whether `value` is a constant that is the same at every step, as a folded broadcast is.
-static bool isSteady(Value value, int64_t axis, int64_t steps, int64_t inner) {
+static bool isSteady(Value value, int64_t axis, const Size &steps, int64_t inner) {
   if (splatOf(value))
     return true;
   auto constant = value.getDefiningOp<ConstantOp>();
   if (!constant)
     return false;
   auto elements = constant.getValue().getValues<mlir::Attribute>();
-  int64_t stride = inner * product(shapeOf(value).drop_front(axis + 1));
+  int64_t stride = inner * product(shapeOf(value).drop_front(axis + 1)).fixed();
   return llvm::all_of(llvm::seq(constant.getValue().size()), [&](int64_t index) {
-    return elements[index] == elements[index - index / stride % steps * stride];
+    return elements[index] == elements[index - index / stride % steps.fixed() * stride];
   });
 }
 
@@ -193,22 +192,23 @@ void TimeAxes::mark(Value value, Place place, Operation *reason) {
 }
 
 void TimeAxes::spreadThroughReshape(ReshapeOp op, Value from, Value to, Place place) {
-  if (place.steps == kExtent)
-    return mark(to, {llvm::find(shapeOf(to), kExtent) - shapeOf(to).begin(), kExtent}, op);
-  if (place.steps <= 1) {
+  if (!place.steps.isFixed())
+    return mark(to, {firstRunTimeAxis(shapeOf(to)), place.steps}, op);
+  int64_t steps = place.steps.fixed();
+  if (steps <= 1) {
     hasLost = true;
     return;
   }
   // The extent stays an axis of its own, so any size can stand in for it.
   auto fixedShapeOf = [](Value value) {
     return llvm::map_to_vector(shapeOf(value),
-                               [](int64_t size) { return size == kExtent ? 2 : size; });
+                               [](const Size &size) { return size.isFixed() ? size.fixed() : 2; });
   };
   Ints before = fixedShapeOf(from), shape = fixedShapeOf(to);
-  int64_t within = place.inner * product(IntsRef(before).drop_front(place.axis + 1));
+  int64_t within = place.inner * elementCount(IntsRef(before).drop_front(place.axis + 1));
   for (auto [axis, size] : llvm::enumerate(shape)) {
-    int64_t after = product(IntsRef(shape).drop_front(axis + 1));
-    if (within * after > 0 && within % after == 0 && size % (within / after * place.steps) == 0)
+    int64_t after = elementCount(IntsRef(shape).drop_front(axis + 1));
+    if (within * after > 0 && within % after == 0 && size % (within / after * steps) == 0)
       return mark(to, {static_cast<int64_t>(axis), place.steps, within / after}, op);
   }
   mixes(op);
@@ -218,8 +218,8 @@ static bool takesLastStep(Operation *op, int64_t axis) {
   auto slice = mlir::dyn_cast<SliceOp>(op);
   if (!slice || shapeOf(slice)[axis] != 1)
     return false;
-  int64_t whole = shapeOf(slice.getInput())[axis];
-  return whole != 1 && slice.getStarts()[axis] == (whole == kExtent ? -1 : whole - 1);
+  Size whole = shapeOf(slice.getInput())[axis];
+  return whole != 1 && slice.getStarts()[axis] == (whole.isFixed() ? whole - 1 : -1);
 }
 
 void TimeAxes::spread(Operation *op, size_t index, Place place) {
@@ -233,7 +233,7 @@ void TimeAxes::spread(Operation *op, size_t index, Place place) {
 
   SmallVector<Ints> labels = labelAxes(op, llvm::is_contained(graph->loops, op));
   int64_t label = labels[index][place.axis];
-  int64_t size = shapeOf(values[index])[place.axis];
+  Size size = shapeOf(values[index])[place.axis];
   // A single step that is broadcast becomes something other than time.
   if (label == kMixed)
     return size == 1 && mlir::isa<BroadcastOp, GatherOp>(op) ? void() : mixes(op);

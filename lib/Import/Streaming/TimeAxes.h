@@ -54,7 +54,7 @@ private:
   /// An axis may hold others beside time, merged by a reshape. `inner` is the size of those within.
   struct Place {
     int64_t axis;
-    int64_t steps;
+    Size steps;
     int64_t inner = 1;
 
     bool operator==(const Place &) const = default;

@@ -220,7 +220,8 @@ private:
       return;
     // If the inputs have a single step too, a window that is not causal is taken as it stands.
     bool hasShrunk = llvm::any_of(chosen(), [](const Candidate &each) {
-      return llvm::any_of(each.inputAxes, [](const InputAxis *axis) { return axis->size > 1; });
+      return llvm::any_of(each.inputAxes,
+                          [](const InputAxis *axis) { return axis->size.least() > 1; });
     });
     llvm::DenseSet<Value> timed;
     for (bool wantsCausal : {true, false})

@@ -6,12 +6,12 @@
 
 #include <algorithm>
 
-namespace benday::formats::keras {
+namespace benday::formats {
 
 Tensor transpose(const Tensor &x, const Ints &permutation) {
   if (x.axes(permutation) != axisRange(0, x.rank()))
     refuse("the permutation leaves out an axis of the shape ", toString(x.shape),
-           "; save the model again");
+           "; check the shapes of the inputs");
   Tensor result{x.graph, x.stored, x.dtype};
   for (std::int64_t axis : permutation) {
     result.shape.push_back(x.size(axis));
@@ -29,21 +29,26 @@ Tensor moveAxis(const Tensor &x, std::int64_t from, std::int64_t to) {
   return transpose(x, permutation);
 }
 
-Tensor reshape(const Tensor &x, std::int64_t kept, Shape sizes) {
+Tensor reshape(const Tensor &x, std::int64_t kept, Sizes sizes) {
   requireRank(x, kept, x.rank());
-  Shape old(x.shape.begin() + kept, x.shape.end());
-  Shape known = sizes;
-  std::size_t openCount = std::erase(known, kOpen);
-  bool fits = openCount <= 1 && std::ranges::all_of(known, [](auto size) { return size > 0; });
-  if (fits && std::ranges::count(old, kOpen) == 0) {
-    std::ranges::replace(sizes, kOpen, elementCount(old) / elementCount(known));
-    fits = elementCount(sizes) == elementCount(old);
-  }
-  if (!fits)
-    refuse("the sizes ", toString(old), " cannot be reshaped to ", toString(sizes),
-           "; save the model again");
+  Sizes old = x.shape.drop_front(kept);
+  if (old == sizes && !countOf(old).isOpen())
+    return x.withMask({});
+  // ONNX works out the one size that is not a number.
   Ints target(kept, 0);
-  target.insert(target.end(), sizes.begin(), sizes.end());
+  for (const Size &size : sizes)
+    target.push_back(size.isFixed() ? size.fixed() : -1);
+  if (auto rest = std::ranges::find(sizes, -1); rest != sizes.end())
+    *rest = exactQuotient(countOf(old), -countOf(sizes)).value_or(0);
+  if (std::ranges::count(target, -1) > 1 ||
+      std::any_of(target.begin() + kept, target.end(),
+                  [](auto size) { return size < 1 && size != -1; }) ||
+      (countOf(sizes) != countOf(old) && !countOf(old).isOpen())) {
+    if (!countOf(old).isOpen())
+      (countOf(old) * countOf(sizes)).fixed("reshaping");
+    refuse("the sizes ", toString(old), " cannot be reshaped to ",
+           toString(Sizes(target).drop_front(kept)), "; check the shapes of the inputs");
+  }
   sizes.insert(sizes.begin(), x.shape.begin(), x.shape.begin() + kept);
   return node("Reshape", {x, constantInts(*x.graph, target)}, sizes);
 }
@@ -51,8 +56,8 @@ Tensor reshape(const Tensor &x, std::int64_t kept, Shape sizes) {
 Tensor unsqueeze(const Tensor &x, const Ints &axes) {
   if (axes.empty())
     return x.withMask({});
-  Ints places = Tensor{.shape = Shape(x.rank() + axes.size(), kOpen)}.axes(axes);
-  Shape shape = x.shape;
+  Ints places = Tensor{.shape = Sizes(x.rank() + axes.size(), kOpen)}.axes(axes);
+  Sizes shape = x.shape;
   for (std::int64_t axis : places)
     shape.insert(shape.begin() + axis, 1);
   return node("Unsqueeze", {x, constantInts(*x.graph, places)}, shape);
@@ -89,9 +94,10 @@ Tensor alongAxes(const Tensor &x, const Ints &axes, std::int64_t rank) {
 }
 
 Tensor pick(const Tensor &x, std::int64_t axis, std::int64_t index) {
-  if (std::int64_t size = x.size(axis); size != kOpen && (index < -size || index >= size))
-    refuse("the index ", index, " lies outside an axis of ", size, "; save the model again");
-  Shape shape = x.shape;
+  if (Size size = x.size(axis); size.isFixed() && (index < -size.fixed() || index >= size.fixed()))
+    refuse("the index ", index, " lies outside an axis of ", size,
+           "; check the shapes of the inputs");
+  Sizes shape = x.shape;
   shape.erase(shape.begin() + x.axis(axis));
   return node("Gather", {x, constant(*x.graph, Array::copyOf(DType::Int64, {}, &index))}, shape,
               {{"axis", axis}});
@@ -107,4 +113,4 @@ Tensor fullLike(const Tensor &x, double value, DType dtype) {
   return node("Expand", {scalar(*x.graph, value, dtype), sizesOf(x, 0, x.rank())}, x.shape);
 }
 
-} // namespace benday::formats::keras
+} // namespace benday::formats

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace benday::formats::keras {
+namespace benday::formats {
 
 Ints axisRange(std::int64_t begin, std::int64_t end) {
   Ints axes(std::max<std::int64_t>(end - begin, 0));
@@ -22,13 +22,13 @@ void requireRank(const Tensor &x, std::int64_t least, std::int64_t most) {
            least == most      ? ""
            : x.rank() < least ? "at least "
                               : "at most ",
-           x.rank() < least ? least : most, " axes; save the model again");
+           x.rank() < least ? least : most, " axes; check the shapes of the inputs");
 }
 
 std::int64_t Tensor::axis(std::int64_t index) const {
   if (index < -rank() || index >= rank())
     refuse("a tensor of the shape ", toString(shape), " has no axis ", index,
-           "; save the model again");
+           "; check the shapes of the inputs");
   return index < 0 ? index + rank() : index;
 }
 
@@ -37,7 +37,7 @@ Ints Tensor::axes(Ints indices) const {
     index = axis(index);
   std::ranges::sort(indices);
   if (std::ranges::adjacent_find(indices) != indices.end())
-    refuse("an axis is listed twice; save the model again");
+    refuse("an axis is listed twice; check the shapes of the inputs");
   return indices;
 }
 
@@ -66,31 +66,48 @@ Tensor scalar(GraphWriter &graph, double value, DType dtype) {
   return cast(constant(graph, Array::copyOf(DType::Float64, {}, &value)), dtype);
 }
 
-Tensor node(std::string_view type, const Tensors &inputs, Shape shape,
-            const Attributes &attributes) {
+Tensors nodes(std::string_view type, const Tensors &inputs, const std::vector<Sizes> &shapes,
+              const Attributes &attributes) {
   std::vector<std::string> names;
   for (const Tensor &input : inputs)
     names.push_back(input.name());
   while (names.back().empty())
     names.pop_back();
   GraphWriter *graph = inputs.front().graph;
-  return {graph, graph->node(type, names, attributes), inputs.front().dtype, std::move(shape)};
+  Tensors results;
+  for (const std::string &name :
+       graph->nodeWithOutputs(static_cast<int>(shapes.size()), type, names, attributes))
+    results.push_back({graph, name, inputs.front().dtype, shapes[results.size()]});
+  return results;
 }
 
-static Shape broadcastShapes(Shape a, Shape b) {
+Tensor node(std::string_view type, const Tensors &inputs, Sizes shape,
+            const Attributes &attributes) {
+  return nodes(type, inputs, {std::move(shape)}, attributes).front();
+}
+
+/// The size of an axis that is `size` in `a` and `other` in `b`.
+static Size agreed(const Size &size, const Size &other, const Sizes &a, const Sizes &b) {
+  if (!size.isOpen() && !other.isOpen() && size != other && size.fixed() != other.fixed())
+    refuse("the shapes ", toString(a), " and ", toString(b),
+           " do not match; check the shapes of the inputs");
+  return size.isOpen() ? other : size;
+}
+
+Sizes jointShape(Sizes a, Sizes b) {
   if (a.size() < b.size())
     std::swap(a, b);
-  Shape result = a;
+  Sizes result = a;
   for (std::size_t back = 1; back <= b.size(); ++back) {
-    std::int64_t &size = result[a.size() - back];
-    std::int64_t other = b[b.size() - back];
-    if (size == 1 || (size == kOpen && other != 1))
-      size = other;
-    else if (other != size && other != 1 && other != kOpen)
-      refuse("the shapes ", toString(a), " and ", toString(b), " do not match; ",
-             "save the model again");
+    Size &size = result[a.size() - back];
+    if (const Size &other = b[b.size() - back]; other != 1)
+      size = size == 1 ? other : agreed(size, other, a, b);
   }
   return result;
+}
+
+Size countOf(const Sizes &shape) {
+  return std::accumulate(shape.begin(), shape.end(), Size(1), std::multiplies());
 }
 
 /// The ONNX tensor that holds `x` with its axes in the given order.
@@ -112,7 +129,9 @@ Tensor map(std::string_view type, const std::vector<Operand> &operands,
   Tensor result;
   for (const Operand &operand : operands)
     if (const Tensor &x = operand.tensor)
-      result = {x.graph, "", x.dtype, broadcastShapes(result.shape, x.shape)};
+      result = {x.graph, "", x.dtype, jointShape(result.shape, x.shape)};
+  if (type == "Where" && !operands[1].tensor && !operands[2].tensor)
+    result.dtype = DType::Float32;
   for (const Operand &operand : operands)
     if (result.order.empty() && operand.tensor.rank() == result.rank())
       result.order = operand.tensor.order;
@@ -121,12 +140,8 @@ Tensor map(std::string_view type, const std::vector<Operand> &operands,
     names.push_back(operand.tensor ? storedIn(result.order, operand.tensor)
                                    : scalar(*result.graph, operand.number, result.dtype).stored);
   result.stored = result.graph->node(type, names, attributes);
-  return result;
-}
-
-Tensor compare(std::string_view type, const Operand &a, const Operand &b) {
-  Tensor result = map(type, {a, b});
-  result.dtype = DType::Bool;
+  if (type == "Equal" || type.starts_with("Less") || type.starts_with("Greater"))
+    result.dtype = DType::Bool;
   return result;
 }
 
@@ -161,7 +176,7 @@ Tensor reduce(std::string_view type, const Tensor &x, const Ints &axes, bool kee
 }
 
 Tensor matMul(const Tensor &a, const Tensor &b) {
-  Shape shape = a.shape;
+  Sizes shape = a.shape;
   shape[a.axis(-1)] = b.size(1);
   if (storedAxis(a, -1) != a.rank() - 1)
     return node("MatMul", {a, b}, shape);
@@ -172,7 +187,7 @@ Tensor matMul(const Tensor &a, const Tensor &b) {
 
 Tensor einsum(const Tensor &a, const std::string &aAxes, const Tensor &b, const std::string &bAxes,
               const std::string &resultAxes) {
-  Shape shape;
+  Sizes shape;
   for (char letter : resultAxes)
     shape.push_back(aAxes.find(letter) != std::string::npos ? a.shape[aAxes.find(letter)]
                                                             : b.shape[bAxes.find(letter)]);
@@ -188,11 +203,9 @@ Tensor concat(const Tensors &parts, std::int64_t axis) {
   for (const Tensor &part : parts) {
     requireRank(part, first.rank(), first.rank());
     for (std::int64_t index = 0; index < first.rank(); ++index) {
-      std::int64_t &size = result.shape[index];
-      if (index == axis)
-        size = size == kOpen || part.shape[index] == kOpen ? kOpen : size + part.shape[index];
-      else if (size == kOpen)
-        size = part.shape[index];
+      Size &size = result.shape[index];
+      size = index == axis ? size + part.shape[index]
+                           : agreed(size, part.shape[index], first.shape, part.shape);
     }
     names.push_back(storedIn(first.order, part));
   }
@@ -203,7 +216,7 @@ Tensor concat(const Tensors &parts, std::int64_t axis) {
 Tensor slice(const Tensor &x, std::int64_t axis, std::optional<std::int64_t> start,
              std::optional<std::int64_t> stop, std::int64_t step) {
   if (step == 0)
-    refuse("a slice has the step 0; save the model again");
+    refuse("a slice has the step 0; check the shapes of the inputs");
   if (start.value_or(0) == 0 && !stop && step == 1)
     return x.withMask({});
   constexpr std::int64_t kFar = std::numeric_limits<std::int64_t>::max();
@@ -213,30 +226,32 @@ Tensor slice(const Tensor &x, std::int64_t axis, std::optional<std::int64_t> sta
   Tensor result = inStoredOrder("Slice", x,
                                 {graph.ints({first}), graph.ints({last}),
                                  graph.ints({storedAxis(x, axis)}), graph.ints({step})});
-  if (std::int64_t &size = result.shape[x.axis(axis)]; size != kOpen) {
+  if (!x.size(axis).isOpen()) {
+    std::int64_t size = x.size(axis).fixed();
     auto place = [&](std::int64_t index) {
       std::int64_t shift = step > 0 ? 0 : -1;
       return std::clamp(index < 0 ? index + size : index, shift, size + shift);
     };
-    size =
+    result.shape[x.axis(axis)] =
         std::max<std::int64_t>((place(last) - place(first) + step + (step > 0 ? -1 : 1)) / step, 0);
   }
   return result;
 }
 
-Tensor pad(const Tensor &x, const Ints &axes, const Ints &margins) {
+Tensor pad(const Tensor &x, const Ints &axes, const Ints &margins, double value,
+           const std::string &mode) {
   Ints pads(2 * x.rank());
-  Shape shape = x.shape;
+  Sizes shape = x.shape;
   for (std::size_t index = 0; index < axes.size(); ++index) {
     std::int64_t axis = storedAxis(x, axes[index]);
     pads[axis] = margins[2 * index];
     pads[x.rank() + axis] = margins[2 * index + 1];
-    if (std::int64_t &size = shape[axes[index]]; size != kOpen)
-      size += pads[axis] + pads[x.rank() + axis];
+    shape[axes[index]] += Size(pads[axis]) + pads[x.rank() + axis];
   }
-  Tensor result = inStoredOrder("Pad", x, {x.graph->ints(pads)});
+  Tensor result = inStoredOrder(
+      "Pad", x, {x.graph->ints(pads), scalar(*x.graph, value, x.dtype).stored}, {{"mode", mode}});
   result.shape = shape;
   return result;
 }
 
-} // namespace benday::formats::keras
+} // namespace benday::formats

@@ -1,4 +1,5 @@
-// The tensors of a Keras model, and the ONNX nodes that compute them.
+// The vocabulary in which every reader translates its layers into ONNX nodes. It follows shapes,
+// and keeps ONNX's headers out of the layers' files.
 #pragma once
 
 #include "benday/Formats/Operators.h"
@@ -10,13 +11,9 @@
 namespace benday::formats {
 class GraphWriter;
 using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
-} // namespace benday::formats
-
-namespace benday::formats::keras {
-
 using Ints = std::vector<std::int64_t>;
 
-/// A tensor as Keras sees it. ONNX wants channels and time in front, so a transposition is only
+/// A tensor as its file sees it. ONNX wants channels and time in front, so a transposition is only
 /// noted here, and written when a node needs it. A chain of convolutions then has none inside.
 struct Tensor {
   GraphWriter *graph = nullptr;
@@ -24,12 +21,13 @@ struct Tensor {
   std::string stored;
   DType dtype = DType::Float32;
   /// With `kOpen` for sizes that the file does not tell.
-  Shape shape;
+  Sizes shape;
   /// For each axis, the axis of `stored`. Empty if they are the same.
   Ints order;
   /// Copies share it, as they would be one object in Keras, where a layer can remove its mask.
   std::shared_ptr<Tensor> attachedMask;
-  /// Of a number or list of Python: its text. It has no type of its own, and follows its partners.
+  /// Of a number or list in a file's JSON: its text. It has no type of its own, and follows its
+  /// partners.
   const nlohmann::json *literal = nullptr;
 
   explicit operator bool() const { return graph; }
@@ -38,8 +36,8 @@ struct Tensor {
   std::int64_t axis(std::int64_t index) const;
   /// The same for several, in rising order.
   Ints axes(Ints indices) const;
-  std::int64_t size(std::int64_t index) const { return shape[axis(index)]; }
-  /// The ONNX tensor with the axes in Keras's order; "" for an absent tensor.
+  Size size(std::int64_t index) const { return shape[axis(index)]; }
+  /// The ONNX tensor with the axes in the file's order; "" for an absent tensor.
   std::string name() const;
   Tensor withMask(const Tensor &steps) const;
   /// Which steps count. Absent if they all do.
@@ -63,15 +61,24 @@ void requireRank(const Tensor &x, std::int64_t least, std::int64_t most);
 Tensor constant(GraphWriter &graph, const Array &array);
 Tensor constantInts(GraphWriter &graph, const Ints &values);
 Tensor scalar(GraphWriter &graph, double value, DType dtype = DType::Float32);
-/// Any node. Its result has the type of its first input.
-Tensor node(std::string_view type, const Tensors &inputs, Shape shape,
+/// NumPy's broadcasting. An open size is taken to fit.
+Sizes jointShape(Sizes a, Sizes b);
+/// The count of elements.
+Size countOf(const Sizes &shape);
+
+/// Any node. Its results have the type of its first input.
+Tensors nodes(std::string_view type, const Tensors &inputs, const std::vector<Sizes> &shapes,
+              const Attributes &attributes = {});
+Tensor node(std::string_view type, const Tensors &inputs, Sizes shape,
             const Attributes &attributes = {});
 
-/// An elementwise node, with NumPy's broadcasting. Its result has the type of its last operand.
+/// An elementwise node, with NumPy's broadcasting. Its result has the type of its last tensor,
+/// except that a comparison gives bools.
 Tensor map(std::string_view type, const std::vector<Operand> &operands,
            const Attributes &attributes = {});
-/// The same with a boolean result.
-Tensor compare(std::string_view type, const Operand &a, const Operand &b);
+inline Tensor compare(std::string_view type, const Operand &a, const Operand &b) {
+  return map(type, {a, b});
+}
 Tensor cast(const Tensor &x, DType dtype);
 inline Tensor operator+(const Operand &a, const Operand &b) { return map("Add", {a, b}); }
 inline Tensor operator-(const Operand &a, const Operand &b) { return map("Sub", {a, b}); }
@@ -94,8 +101,8 @@ Tensor einsum(const Tensor &a, const std::string &aAxes, const Tensor &b, const 
 
 Tensor transpose(const Tensor &x, const Ints &permutation);
 Tensor moveAxis(const Tensor &x, std::int64_t from, std::int64_t to);
-/// Keeps the first `kept` axes, and gives the others the `sizes`, of which one may be `kOpen`.
-Tensor reshape(const Tensor &x, std::int64_t kept, Shape sizes);
+/// Keeps the first `kept` axes, and gives the others the `sizes`, of which one may be -1.
+Tensor reshape(const Tensor &x, std::int64_t kept, Sizes sizes);
 Tensor unsqueeze(const Tensor &x, const Ints &axes);
 Tensor squeeze(const Tensor &x, const Ints &axes);
 /// Shapes `x`, which has the sizes of those `axes` of a tensor of `rank`, to broadcast against it.
@@ -111,7 +118,8 @@ Tensor slice(const Tensor &x, std::int64_t axis, std::optional<std::int64_t> sta
 inline Tensor flip(const Tensor &x, std::int64_t axis) { return slice(x, axis, {}, {}, -1); }
 /// One position of an axis, which is dropped.
 Tensor pick(const Tensor &x, std::int64_t axis, std::int64_t index);
-/// Adds zeros. `margins` has the counts before and after each of the `axes`.
-Tensor pad(const Tensor &x, const Ints &axes, const Ints &margins);
+/// `margins` has the counts before and after each of the `axes`.
+Tensor pad(const Tensor &x, const Ints &axes, const Ints &margins, double value = 0,
+           const std::string &mode = "constant");
 
-} // namespace benday::formats::keras
+} // namespace benday::formats

@@ -1,6 +1,7 @@
-"""Prints docs/ir.md, from the TableGen files of the dialect and the passes."""
+"""Prints docs/ir.md, from the TableGen files of the dialects and the passes."""
 
 import json
+import re
 import subprocess
 import sys
 import textwrap
@@ -17,7 +18,7 @@ OP_FAMILIES = {
     "NetworkOps.td": "Layers",
     "ProgramOps.td": "Constants, state and control",
 }
-STATIONS = ["Patterns", "Autodiff", "Fusion", "Planning", "Codegen"]
+STATIONS = ["Edges", "Patterns", "Autodiff", "Fusion", "Planning", "Codegen"]
 INTRODUCTION = """\
 # Ops and passes
 
@@ -49,11 +50,27 @@ def describe_ops(records: Record, file: str) -> Iterator[str]:
     rows = ["| Op | Operands and attributes | Meaning |", "|---|---|---|"]
     for op in ops:
         arguments = ", ".join(name for _, name in op["arguments"]["args"])
-        rows.append(f"| `benday.{op['opName']}` | {arguments} | {op['summary']} |")
+        dialect = records[op["opDialect"]["def"]]["name"]
+        rows.append(f"| `{dialect}.{op['opName']}` | {arguments} | {op['summary']} |")
     yield "\n".join(rows)
     for op in ops:
         if prose(op["description"]):
             yield f"**`{op['opName']}`.** {prose(op['description'])}"
+
+
+def describe_dialect(records: Record, name: str) -> Iterator[str]:
+    """With its attributes."""
+    yield prose(records[f"{name}_Dialect"]["description"])
+    for each in instances(records, "AttrDef"):
+        if each["!name"].startswith(name):
+            title = f"#{name.lower()}.{each['mnemonic']}"
+            yield f"**`{title}`.** {each['summary']}. {prose(each['description'])}"
+            fields = [(field, records[kind["def"]]) for kind, field in each["parameters"]["args"]]
+            rows = [
+                f"| `{field}` | {kind['summary']} |" for field, kind in fields if kind["summary"]
+            ]
+            if rows:
+                yield "\n".join(["| Field | Meaning |", "|---|---|", *rows])
 
 
 def describe_passes(records: Record) -> Iterator[str]:
@@ -68,13 +85,27 @@ def describe_passes(records: Record) -> Iterator[str]:
             yield "\n".join(["| Option | Default | Meaning |", "|---|---|---|", *rows])
 
 
+def describe_pipelines() -> Iterator[str]:
+    """These are not in TableGen, so `benday-opt` tells."""
+    usage = subprocess.check_output(["benday-opt", "--help"], text=True)
+    pipelines = usage.partition("Pass Pipelines:")[2]
+    for flag, summary, rest in re.findall(r"(--benday-\S+) +- +(.*)\n((?: {8}--.*\n)*)", pipelines):
+        options = ", ".join(
+            f"`{name}`" for name in re.findall(r"^ +--([\w-]+)", rest, re.MULTILINE)
+        )
+        yield f"### `{flag}`"
+        yield f"{summary}. Its options are {options}."
+
+
 def page() -> str:
-    dialect = load("Dialect/Ops.td")
-    parts = [INTRODUCTION, prose(dialect["Benday_Dialect"]["description"])]
+    dialect, plan = load("Dialect/Ops.td"), load("Planning/PlanOps.td")
+    parts = [INTRODUCTION, *describe_dialect(dialect, "Benday")]
     for file, title in OP_FAMILIES.items():
         parts += [f"## {title}", *describe_ops(dialect, file)]
+    parts += ["## Planned kernels", *describe_dialect(plan, "Plan"), *describe_ops(plan, "PlanOps")]
     for station in STATIONS:
         parts += [f"## Passes of {station}", *describe_passes(load(f"{station}/Passes.td"))]
+    parts += ["## Pipelines", *describe_pipelines()]
     return "\n\n".join(parts) + "\n"
 
 

@@ -155,12 +155,11 @@ void Network::compile() {
   auto model = std::make_shared<const Model>(file, options);
   if (!model->onlyVariant()) {
     // A model leaves it to a call to bring the values that decide a shape. Find out which they are.
-    try {
-      outline(file, options);
-    } catch (const NeedsValues &need) {
+    Outcome known = attempt([&] { return outline(file, options); });
+    if (known.needs(Need::Values))
       refuse(file.label(), ": a shape depends on the values of input \"",
-             llvm::join(need.inputs, "\", \""), "\"; fix them with setConstant");
-    }
+             llvm::join(known.refusal().need.names, "\", \""), "\"; fix them with setConstant");
+    known.value();
     refuse(file.label(),
            ": its shapes do not follow from those of its inputs; call it from Python");
   }

@@ -111,12 +111,9 @@ struct Autodiff : impl::AutodiffPassBase<Autodiff> {
   void transform() override {
     for (GradOp grad : llvm::to_vector(getOperation().getOps<GradOp>())) {
       Builder builder(grad.getLoc(), grad);
-      try {
-        expandGradient(grad, builder);
-      } catch (const Error &error) {
-        mlir::emitError(builder.getLoc(), error.what());
+      if (mlir::failed(reportRefusals([&] { expandGradient(grad, builder); },
+                                      [&] { return builder.getLoc(); })))
         return signalPassFailure();
-      }
     }
   }
 };

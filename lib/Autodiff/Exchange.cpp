@@ -1,8 +1,6 @@
 #include "Exchange.h"
 
 #include "benday/Autodiff/Training.h"
-#include "benday/Support/Error.h"
-#include "benday/Support/Signature.h"
 
 namespace benday {
 
@@ -32,9 +30,9 @@ void autodiff::exchangeGradients(mlir::func::FuncOp function, Builder &preamble,
   Tensors values = tensorsOf(builder, valuesOf(gradients));
   for (UpdateOp update : llvm::to_vector(function.getOps<UpdateOp>())) {
     auto state = update.getState().getDefiningOp<StateOp>();
-    if (state.getName() == kRandomState) {
+    if (state.getRole() == Role::Random) {
       reseed(update, ranks.rank);
-    } else if (!state.getCarried() && Tensor(builder, state).isFloat()) {
+    } else if (state.getRole() == Role::Kept && Tensor(builder, state).isFloat()) {
       statistics.push_back(update);
       values.emplace_back(builder, update.getValue());
     }
@@ -44,8 +42,9 @@ void autodiff::exchangeGradients(mlir::func::FuncOp function, Builder &preamble,
   DType dtype = isWide ? DType::Float64 : DType::Float32;
   auto newState = [&](const std::string &name, const Sizes &shape) -> Value {
     return preamble.create<StateOp>(tensorType(shape, typeOf(dtype, builder.getContext())),
-                                    kExchangedPrefix.str() + name, mlir::StringAttr());
+                                    "Exchanged___" + name, Role::Exchanged);
   };
+  // The first is left to the caller.
   newState("", {});
   for (auto [index, value] : llvm::enumerate(values)) {
     Value total = newState(std::to_string(index), value.shape());

@@ -5,7 +5,6 @@
 #include "Updates.h"
 
 #include "benday/Dialect/Composites.h"
-#include "benday/Support/Error.h"
 
 #include "llvm/ADT/StringSet.h"
 
@@ -88,9 +87,8 @@ llvm::DenseSet<Value> differentiableSources(Value loss) {
 }
 
 Value promoteToState(WeightOp weight) {
-  Value state = mlir::OpBuilder(weight).create<StateOp>(weight.getLoc(), weight.getType(),
-                                                        weight.getNameAttr(), weight.getNameAttr(),
-                                                        mlir::UnitAttr());
+  Value state = mlir::OpBuilder(weight).create<StateOp>(
+      weight.getLoc(), weight.getType(), weight.getName(), Role::Kept, weight.getNameAttr());
   weight.replaceAllUsesWith(state);
   return state;
 }
@@ -104,11 +102,11 @@ static Value skipUnlessFinite(mlir::func::FuncOp function, const BackwardPass &p
   // All ranks must decide alike, so they go by the mean, which is not finite if any share is not.
   Tensor areAllFinite = pass.ranks ? areFinite(tensorsOf(builder, meansOfRanks)) : Tensor();
   for (UpdateOp update : llvm::to_vector(function.getOps<UpdateOp>()))
-    if (!update.getState().getDefiningOp<StateOp>().getName().starts_with(kExchangedPrefix))
+    if (update.getState().getDefiningOp<StateOp>().getRole() != Role::Exchanged)
       updateOnlyIf(waitsForExchange(update) ? areAllFinite : isFinite, update);
   if (pass.reportsSkips) {
     Value skipped =
-        builder.create<StateOp>(isFinite.value().getType(), kSkippedState, mlir::StringAttr());
+        builder.create<StateOp>(isFinite.value().getType(), "Skipped___", Role::Skipped);
     builder.create<UpdateOp>(skipped, (~isFinite).value());
   }
   return isFinite.value();

@@ -1,7 +1,5 @@
 #include "Updates.h"
 
-#include "benday/Support/Error.h"
-
 namespace benday::autodiff {
 
 using Rule = Optimizer::Rule;
@@ -143,8 +141,9 @@ Tensor UpdateBuilder::setting(const std::string &key, const std::string &weight)
 Tensor UpdateBuilder::newState(const std::string &name, DType dtype, const Sizes &shape,
                                bool isInitialized) {
   auto type = tensorType(shape, typeOf(dtype, preamble.getContext()));
-  return {preamble, preamble.create<StateOp>(
-                        type, name, isInitialized ? preamble.getStringAttr(name) : nullptr)};
+  return {preamble,
+          preamble.create<StateOp>(type, name, Role::Kept,
+                                   isInitialized ? preamble.getStringAttr(name) : nullptr)};
 }
 
 void UpdateBuilder::commit(Tensor state, Tensor next) {

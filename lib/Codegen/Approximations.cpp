@@ -3,9 +3,7 @@
 
 #include "Approximations.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -14,8 +12,6 @@
 
 namespace benday::codegen {
 
-namespace arith = mlir::arith;
-namespace math = mlir::math;
 using llvm::ArrayRef;
 using mlir::Value;
 

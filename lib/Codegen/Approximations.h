@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mlir/IR/Operation.h"
+#include "benday/Dialect/Upstream.h"
 
 namespace benday::codegen {
 

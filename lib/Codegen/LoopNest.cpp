@@ -1,13 +1,6 @@
 #include "LoopNest.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-
 namespace benday::codegen {
-
-namespace linalg = mlir::linalg;
-namespace memref = mlir::memref;
 
 static bool isFlatMemory(Value memory) {
   auto type = mlir::dyn_cast<mlir::MemRefType>(memory.getType());
@@ -24,9 +17,8 @@ static bool isScalarCode(linalg::GenericOp generic, bool mayStore) {
       return isFlatMemory(load.getMemref());
     if (auto store = mlir::dyn_cast<memref::StoreOp>(op))
       return mayStore && isFlatMemory(store.getMemref());
-    bool isKnown =
-        mlir::isa<linalg::IndexOp>(op) ||
-        mlir::isa_and_present<mlir::arith::ArithDialect, mlir::math::MathDialect>(op.getDialect());
+    bool isKnown = mlir::isa<linalg::IndexOp>(op) ||
+                   mlir::isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect());
     return isKnown && op.getNumResults() == 1 && isScalar(op.getResultTypes().front()) &&
            llvm::all_of(op.getOperandTypes(), isScalar);
   });
@@ -65,10 +57,10 @@ static bool readStream(LoopNest &nest, linalg::GenericOp op, mlir::OpOperand &op
 }
 
 /// Finds the fills and the generics, which must be all the linalg that `function` has.
-static bool readOps(LoopNest &nest, mlir::func::FuncOp function, SmallVector<Value> &buffers) {
+static bool readOps(LoopNest &nest, func::FuncOp function, SmallVector<Value> &buffers) {
   auto generics = llvm::to_vector(function.getOps<linalg::GenericOp>());
   for (auto fill : function.getOps<linalg::FillOp>()) {
-    auto kind = fill->getAttrOfType<mlir::vector::CombiningKindAttr>(kCombineAttr);
+    auto kind = fill->getAttrOfType<vector::CombiningKindAttr>(kCombineAttr);
     if (!kind || !fill.output().getDefiningOp<memref::AllocaOp>() ||
         fill.value().getType() != elementTypeOf(fill.output()))
       return false;
@@ -109,7 +101,7 @@ static bool readStreams(LoopNest &nest, ArrayRef<Value> accumulators) {
   return llvm::none_of(nest.sizes, [](mlir::OpFoldResult size) { return size.isNull(); });
 }
 
-std::optional<LoopNest> LoopNest::read(mlir::func::FuncOp function) {
+std::optional<LoopNest> LoopNest::read(func::FuncOp function) {
   auto refuse = [&] {
     function.emitError("is not a kernel as --benday-lower-to-linalg writes them");
     return std::nullopt;
@@ -118,13 +110,20 @@ std::optional<LoopNest> LoopNest::read(mlir::func::FuncOp function) {
   SmallVector<Value> accumulators;
   if (!readOps(nest, function, accumulators))
     return refuse();
-  std::optional<Schedule> schedule = Schedule::of(nest.reduction ? nest.reduction : nest.results,
-                                                  nest.outerCount(), nest.axisCount());
-  if (!schedule)
+  Operation *first = nest.reduction ? nest.reduction : nest.results;
+  nest.schedule = Schedule::of(first->getAttrOfType<ScheduleAttr>(kScheduleAttr));
+  if (nest.schedule.tile.empty())
+    nest.schedule.tile.assign(nest.axisCount(), 1);
+  if (mlir::failed(nest.schedule.verify(first, nest.outerCount(), nest.axisCount())))
     return std::nullopt;
-  nest.schedule = *schedule;
-  bool takesStep = llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<mlir::IndexType>);
-  if (!readStreams(nest, accumulators) || (schedule->alternates != 0 && !takesStep))
+  for (mlir::BlockArgument argument : function.getArguments())
+    if (function.getArgAttr(argument.getArgNumber(), kStepAttr) && argument.getType().isIndex())
+      nest.step = argument;
+  bool hasStray = llvm::any_of(first->getDiscardableAttrs(), [](mlir::NamedAttribute each) {
+    return each.getName().strref().starts_with("benday.") &&
+           (each.getName() != kScheduleAttr || !mlir::isa<ScheduleAttr>(each.getValue()));
+  });
+  if (hasStray || !readStreams(nest, accumulators) || (nest.schedule.alternates != 0 && !nest.step))
     return refuse();
   return nest;
 }

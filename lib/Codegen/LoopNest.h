@@ -3,10 +3,6 @@
 #include "benday/Dialect/Shapes.h"
 #include "benday/Planning/Plan.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
-
 namespace benday::codegen {
 
 /// An operand of a linalg.generic, as arithmetic on the indices of a flat memref.
@@ -25,25 +21,27 @@ struct MemoryStream {
 struct LoopNest {
   struct Accumulator {
     Value start;
-    mlir::vector::CombiningKind kind;
+    vector::CombiningKind kind;
   };
 
   /// Null if the kernel does not reduce.
-  mlir::linalg::GenericOp reduction;
+  linalg::GenericOp reduction;
   SmallVector<Accumulator> accumulators;
   /// Takes the accumulators as its first inputs, and stores the results.
-  mlir::linalg::GenericOp results;
+  linalg::GenericOp results;
   /// The axes of `results` come first, then those that are reduced.
   SmallVector<mlir::OpFoldResult> sizes;
   Schedule schedule;
+  /// Of a kernel that alternates.
+  Value step;
   /// By the argument of a generic's body that reads or writes it.
   llvm::DenseMap<Value, MemoryStream> streams;
 
   int64_t axisCount() const { return std::ssize(sizes); }
-  int64_t outerCount() const { return mlir::linalg::GenericOp(results).getNumLoops(); }
+  int64_t outerCount() const { return linalg::GenericOp(results).getNumLoops(); }
 
   /// Reports an error, and returns nothing, if `function` is not in the form of a kernel.
-  static std::optional<LoopNest> read(mlir::func::FuncOp function);
+  static std::optional<LoopNest> read(func::FuncOp function);
 };
 
 } // namespace benday::codegen

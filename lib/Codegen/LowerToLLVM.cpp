@@ -3,7 +3,6 @@
 
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Contract.h"
-#include "benday/Dialect/Ops.h"
 #include "benday/Dialect/Room.h"
 #include "benday/Planning/Plan.h"
 
@@ -18,15 +17,8 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -42,38 +34,42 @@ using namespace codegen;
 #define GEN_PASS_DEF_LOWERTOLLVMPASS
 #include "benday/Codegen/Passes.h.inc"
 
-namespace cf = mlir::cf;
-namespace func = mlir::func;
-namespace math = mlir::math;
-
 void registerTranslation(mlir::MLIRContext &context) {
   mlir::registerBuiltinDialectTranslation(context);
   mlir::registerLLVMDialectTranslation(context);
 }
 
+/// On the module.
+constexpr llvm::StringLiteral kEarlierChecksAttr = "benday.earlier_checks",
+                              kChecksAttr = "benday.checks";
+
+void numberChecksFrom(mlir::ModuleOp module, int64_t count) {
+  module->setAttr(kEarlierChecksAttr, mlir::Builder(module).getI64IntegerAttr(count));
+}
+
 std::vector<std::string> checkMessages(mlir::ModuleOp module) {
-  std::vector<std::string> messages;
-  module.walk([&](cf::AssertOp check) { messages.push_back(check.getMsg().str()); });
-  return messages;
+  auto messages =
+      module->getAttrOfType<mlir::ArrayAttr>(kChecksAttr).getAsValueRange<mlir::StringAttr>();
+  return {messages.begin(), messages.end()};
 }
 
 /// What is wrong with `op` in a module that this pass is to lower, or null.
 static const char *faultOf(Operation *op) {
   if (mlir::isa_and_present<BendayDialect>(op->getDialect()))
     return "needs --benday-lower-to-linalg first";
-  if (mlir::isa<mlir::memref::GetGlobalOp, mlir::memref::AllocOp>(op))
+  if (mlir::isa<memref::GetGlobalOp, memref::AllocOp>(op))
     return "needs --benday-plan-memory first";
-  if (mlir::isa<mlir::linalg::LinalgOp>(op))
+  if (mlir::isa<linalg::LinalgOp>(op))
     return "needs --benday-vectorize first";
   if (auto run = mlir::dyn_cast<func::FuncOp>(op);
       run && run.getName() == kRunFunction && (run.isExternal() || run.getNumResults() > 0))
     return "should have a body and no results, since it is @run";
   auto function = op->getParentOfType<func::FuncOp>();
-  bool isInRun = function && function.getName() == kRunFunction &&
-                 !op->getParentOfType<mlir::scf::ParallelOp>();
-  if (mlir::isa<cf::AssertOp, mlir::scf::ParallelOp>(op) && !isInRun)
+  bool isInRun =
+      function && function.getName() == kRunFunction && !op->getParentOfType<scf::ParallelOp>();
+  if (mlir::isa<cf::AssertOp, scf::ParallelOp>(op) && !isInRun)
     return "should be in @run, and outside its parallel loops";
-  if (auto loop = mlir::dyn_cast<mlir::scf::ParallelOp>(op);
+  if (auto loop = mlir::dyn_cast<scf::ParallelOp>(op);
       loop && (loop.getNumLoops() != 1 || loop.getNumResults() > 0 ||
                mlir::getConstantIntValue(loop.getLowerBound().front()) != 0 ||
                mlir::getConstantIntValue(loop.getStep().front()) != 1))
@@ -92,7 +88,7 @@ static mlir::LogicalResult verifyVectorCode(mlir::ModuleOp module) {
 /// Leaves one call in place of each parallel loop; see `kParallelAttr`.
 static void outlineParallelLoops(mlir::ModuleOp module) {
   mlir::SymbolTable symbols(module);
-  module.walk([&](mlir::scf::ParallelOp loop) {
+  module.walk([&](scf::ParallelOp loop) {
     llvm::SetVector<mlir::Value> captures;
     mlir::getUsedValuesDefinedAbove(loop.getRegion(), captures);
     mlir::Block *body = loop.getBody();
@@ -100,7 +96,7 @@ static void outlineParallelLoops(mlir::ModuleOp module) {
     llvm::SmallVector<mlir::Value> arguments;
     for (mlir::Value outer : captures) {
       mlir::Value inner;
-      if (auto constant = outer.getDefiningOp<mlir::arith::ConstantOp>()) {
+      if (auto constant = outer.getDefiningOp<arith::ConstantOp>()) {
         inner = builder.clone(*constant)->getResult(0);
       } else {
         inner = body->insertArgument(arguments.size(), outer.getType(), loop.getLoc());
@@ -147,7 +143,7 @@ static mlir::LogicalResult lowerLoopsAndCalls(mlir::ModuleOp module) {
   mlir::populateSCFToControlFlowConversionPatterns(patterns);
   mlir::populateMathToLibmConversionPatterns(patterns);
   mlir::ConversionTarget target(*module.getContext());
-  target.addIllegalDialect<mlir::scf::SCFDialect>();
+  target.addIllegalDialect<scf::SCFDialect>();
   target.addIllegalOp<math::ErfOp, math::ExpM1Op, math::Log1pOp>();
   target.markUnknownOpDynamicallyLegal([](mlir::Operation *) { return true; });
   return mlir::applyPartialConversion(module, target, std::move(patterns));
@@ -156,22 +152,27 @@ static mlir::LogicalResult lowerLoopsAndCalls(mlir::ModuleOp module) {
 static void returnStatus(func::FuncOp run) {
   mlir::ImplicitLocOpBuilder builder(run.getLoc(), run.getContext());
   run.setType(builder.getFunctionType(run.getArgumentTypes(), builder.getI32Type()));
-  auto status = [&](int64_t code) -> mlir::Value {
-    return builder.create<mlir::arith::ConstantIntOp>(code, 32);
+  auto status = [&](int64_t number) -> mlir::Value {
+    return builder.create<arith::ConstantIntOp>(number, 32);
   };
   run.walk([&](func::ReturnOp op) {
     builder.setInsertionPoint(op);
     op.getOperandsMutable().append(status(Status::Success));
   });
-  for (auto [index, check] : llvm::enumerate(llvm::to_vector(run.getOps<cf::AssertOp>()))) {
+  auto earlier = run->getParentOp()->getAttrOfType<mlir::IntegerAttr>(kEarlierChecksAttr);
+  int64_t code = Status::FirstCheck + (earlier ? earlier.getInt() : 0);
+  SmallVector<mlir::Attribute> messages;
+  for (cf::AssertOp check : llvm::to_vector(run.getOps<cf::AssertOp>())) {
+    messages.push_back(check.getMsgAttr());
     mlir::Block *before = check->getBlock();
     mlir::Block *after = before->splitBlock(check);
     mlir::Block *failed = builder.createBlock(&run.getBody(), run.getBody().end());
-    builder.create<func::ReturnOp>(status(Status::FirstCheck + static_cast<int64_t>(index)));
+    builder.create<func::ReturnOp>(status(code++));
     builder.setInsertionPointToEnd(before);
     builder.create<cf::CondBranchOp>(check.getArg(), after, failed);
     check.erase();
   }
+  run->getParentOp()->setAttr(kChecksAttr, builder.getArrayAttr(messages));
 }
 
 static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
@@ -182,8 +183,8 @@ static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
   options.useBarePtrCallConv = true;
   mlir::LLVMTypeConverter converter(context, options);
   mlir::RewritePatternSet patterns(context);
-  mlir::arith::populateArithToLLVMConversionPatterns(converter, patterns);
-  mlir::cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
   mlir::populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
   mlir::SymbolTableCollection symbols;
   mlir::populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
@@ -191,7 +192,7 @@ static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
   mlir::populateVectorToLLVMConversionPatterns(converter, patterns,
                                                /*reassociateFPReductions=*/true);
   mlir::ub::populateUBToLLVMConversionPatterns(converter, patterns);
-  mlir::vector::populateVectorBroadcastLoweringPatterns(patterns);
+  vector::populateVectorBroadcastLoweringPatterns(patterns);
   mlir::LLVMConversionTarget target(*context);
   target.addLegalOp<mlir::ModuleOp>();
   return mlir::applyFullConversion(module, target, std::move(patterns));
@@ -205,7 +206,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     if (mlir::failed(verifyVectorCode(module)))
       return signalPassFailure();
     // Planning has given the globals their places; nothing refers to them any more.
-    for (auto global : llvm::make_early_inc_range(module.getOps<mlir::memref::GlobalOp>()))
+    for (auto global : llvm::make_early_inc_range(module.getOps<memref::GlobalOp>()))
       global.erase();
     outlineParallelLoops(module);
     // Each step makes more ops of those that it finds.

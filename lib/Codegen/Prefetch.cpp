@@ -1,13 +1,9 @@
 #include "Prefetch.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-
 #include <numeric>
 
 namespace benday::codegen {
 
-namespace arith = mlir::arith;
 using llvm::divideCeilSigned;
 
 constexpr int64_t kLineBytes = 64;
@@ -106,8 +102,8 @@ private:
     for (int64_t element = 0; element < count; element += line) {
       Value address =
           builder.createOrFold<arith::AddIOp>(origin, index(stream.offset + distance + element));
-      builder.create<mlir::memref::PrefetchOp>(stream.memory, address, /*isWrite=*/false, locality,
-                                               /*isDataCache=*/true);
+      builder.create<memref::PrefetchOp>(stream.memory, address, /*isWrite=*/false, locality,
+                                         /*isDataCache=*/true);
     }
   }
 
@@ -127,7 +123,7 @@ void prefetchTerms(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, co
     return;
   // Interleaved terms share their panels.
   llvm::SmallDenseSet<Value> panelled;
-  for (Value term : mlir::linalg::GenericOp(nest.reduction).getRegionInputArgs()) {
+  for (Value term : linalg::GenericOp(nest.reduction).getRegionInputArgs()) {
     const MemoryStream &stream = nest.streams.at(term);
     Prefetcher prefetcher(builder, nest, tile, stream);
     if (!stream.isPadded)
@@ -140,7 +136,7 @@ void prefetchTerms(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, co
 void prefetchResults(mlir::ImplicitLocOpBuilder &builder, const LoopNest &nest, const Tile &tile) {
   if (nest.schedule.tilesAhead == 0 || nest.schedule.lanes >= nest.outerCount())
     return;
-  for (Value operand : mlir::linalg::GenericOp(nest.results).getBody()->getArguments())
+  for (Value operand : linalg::GenericOp(nest.results).getBody()->getArguments())
     if (auto stream = nest.streams.find(operand); stream != nest.streams.end())
       Prefetcher(builder, nest, tile, stream->second).laterTile();
 }

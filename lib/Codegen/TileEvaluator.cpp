@@ -2,19 +2,11 @@
 
 #include "benday/Support/Error.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 #include <numeric>
 
 namespace benday::codegen {
-
-namespace arith = mlir::arith;
-namespace linalg = mlir::linalg;
-namespace memref = mlir::memref;
-namespace vector = mlir::vector;
 
 static bool isInBody(Value value) {
   return mlir::isa<linalg::GenericOp>(value.getParentBlock()->getParentOp());
@@ -119,7 +111,7 @@ Value TileEvaluator::compute(Value value, const TileCell &cell) {
   SmallVector<Value> operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
     return isVector ? evaluateWide(operand, cell) : evaluate(operand, cell);
   });
-  if (isVector && mlir::isa<mlir::math::FmaOp>(op))
+  if (isVector && mlir::isa<math::FmaOp>(op))
     return builder.create<vector::FMAOp>(operands[0], operands[1], operands[2]);
   mlir::Type type = isVector ? mlir::VectorType::get(width, value.getType()) : value.getType();
   return mlir::clone(builder, op, type, operands)->getResult(0);

@@ -1,14 +1,10 @@
 #include "Prefetch.h"
-#include "TileEvaluator.h"
 
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Contract.h"
 #include "benday/Support/Resources.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Iterators.h"
 
 namespace benday {
@@ -17,11 +13,6 @@ using namespace codegen;
 
 #define GEN_PASS_DEF_VECTORIZEPASS
 #include "benday/Codegen/Passes.h.inc"
-
-namespace arith = mlir::arith;
-namespace func = mlir::func;
-namespace scf = mlir::scf;
-namespace vector = mlir::vector;
 
 namespace {
 
@@ -32,12 +23,9 @@ public:
       : nest(nest), schedule(nest.schedule),
         builder(function.getLoc(), function.front().getTerminator()),
         tile{.origin = SmallVector<Value>(nest.axisCount()), .counts = Ints(nest.axisCount(), 1)} {
-    if (schedule.alternates != 0) {
-      Value step = *llvm::find_if(function.getArguments(),
-                                  [](Value each) { return each.getType().isIndex(); });
+    if (schedule.alternates != 0)
       tile.direction = apply<arith::SubIOp>(
-          index(1), apply<arith::MulIOp>(apply<arith::AndIOp>(step, index(1)), index(2)));
-    }
+          index(1), apply<arith::MulIOp>(apply<arith::AndIOp>(nest.step, index(1)), index(2)));
     if (schedule.parts > 1) {
       (void)function.insertArgument(function.getNumArguments(), builder.getIndexType(), {},
                                     function.getLoc());
@@ -233,7 +221,7 @@ private:
   }
 
   Values accumulate(ArrayRef<TileCell> cells, Values sums) {
-    mlir::Block *body = mlir::linalg::GenericOp(nest.reduction).getBody();
+    mlir::Block *body = linalg::GenericOp(nest.reduction).getBody();
     size_t count = nest.accumulators.size();
     prefetchTerms(builder, nest, tile);
     TileEvaluator evaluator(builder, nest, tile);
@@ -258,7 +246,7 @@ private:
   }
 
   void storeResults(ArrayRef<Value> totals) {
-    mlir::Block *body = mlir::linalg::GenericOp(nest.results).getBody();
+    mlir::Block *body = linalg::GenericOp(nest.results).getBody();
     auto yielded = body->getTerminator()->getOperands();
     TileEvaluator evaluator(builder, nest, tile);
     for (const TileCell &cell : resultCells()) {
@@ -270,7 +258,7 @@ private:
       for (auto [argument, result] :
            llvm::zip(body->getArguments().take_back(results.size()), results))
         evaluator.store(nest.streams.at(argument), cell, result);
-      for (auto store : body->getOps<mlir::memref::StoreOp>())
+      for (auto store : body->getOps<memref::StoreOp>())
         evaluator.store(store, cell);
     }
   }
@@ -286,7 +274,7 @@ struct VectorizePass : impl::VectorizePassBase<VectorizePass> {
   void runOnOperation() override {
     llvm::StringMap<int64_t> partsOf;
     for (auto function : getOperation().getOps<func::FuncOp>()) {
-      if (function.getOps<mlir::linalg::GenericOp>().empty())
+      if (function.getOps<linalg::GenericOp>().empty())
         continue;
       std::optional<LoopNest> nest = LoopNest::read(function);
       auto emit = [&] {
@@ -298,15 +286,16 @@ struct VectorizePass : impl::VectorizePassBase<VectorizePass> {
       eraseLinalg(function);
       partsOf[function.getName()] = nest->schedule.parts;
     }
-    getOperation().walk([&](func::CallOp call) {
-      if (int64_t parts = partsOf.lookup(call.getCallee()); parts > 1)
-        callInParallel(call, parts);
-    });
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      function.walk([&](func::CallOp call) {
+        if (int64_t parts = partsOf.lookup(call.getCallee()); parts > 1)
+          callInParallel(call, parts);
+      });
   }
 
   static void eraseLinalg(func::FuncOp function) {
     function.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
-      if (mlir::isa<mlir::linalg::LinalgOp>(op) ||
+      if (mlir::isa<linalg::LinalgOp>(op) ||
           (op->getNumResults() > 0 && mlir::isOpTriviallyDead(op)))
         op->erase();
     });

@@ -12,6 +12,7 @@ benday_station(Dialect USES_MLIR SOURCES
   Contract.cpp
   FloatCodes.cpp
   Folding.cpp
+  Machine.cpp
   Ops.cpp
   Scalar.cpp
   Shapes.cpp

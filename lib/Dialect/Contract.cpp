@@ -138,7 +138,9 @@ LogicalResult reportRefusals(llvm::function_ref<void()> work,
     work();
     return mlir::success();
   } catch (const Error &error) {
-    return mlir::emitError(place(), error.what());
+    mlir::InFlightDiagnostic report = mlir::emitError(place(), error.what());
+    report.getUnderlyingDiagnostic()->getMetadata().emplace_back(int64_t{error.need.kind});
+    return report;
   } catch (const OutOfMemory &error) {
     return mlir::emitError(place(), error.what());
   } catch (const std::bad_alloc &) {

@@ -2,12 +2,8 @@
 
 #include "benday/Dialect/Scalar.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-
 namespace benday::dialect {
 
-namespace arith = mlir::arith;
 using llvm::APFloat;
 
 namespace {
@@ -73,9 +69,8 @@ private:
     uint32_t leastNormal = static_cast<uint32_t>(minExponent + kBias) << kFractionBits;
     Value steps = make<arith::MulFOp>(floatOf(make<arith::MinUIOp>(magnitude, word(leastNormal))),
                                       powerOfTwo(fractionBits - minExponent));
-    code =
-        select(exceeds(magnitude, leastNormal), make<arith::SubIOp>(code, word(rebias())),
-               make<arith::FPToSIOp>(builder.getI32Type(), make<mlir::math::RoundEvenOp>(steps)));
+    code = select(exceeds(magnitude, leastNormal), make<arith::SubIOp>(code, word(rebias())),
+                  make<arith::FPToSIOp>(builder.getI32Type(), make<math::RoundEvenOp>(steps)));
     // The code after the largest is infinity or NaN, if there is one.
     bool hasNaN = APFloat::semanticsHasNaN(semantics);
     code = make<arith::MinUIOp>(code, word(hasNaN ? largest + 1 : largest));

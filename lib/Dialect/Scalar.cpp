@@ -2,16 +2,12 @@
 
 #include "FloatCodes.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace benday {
 
 using namespace dialect;
 
-namespace arith = mlir::arith;
-namespace math = mlir::math;
 using mlir::ImplicitLocOpBuilder;
 using mlir::Type;
 

@@ -44,7 +44,7 @@ int64_t firstRunTimeAxis(const Sizes &shape) {
 [[noreturn]] static void refuseShapes(const Sizes &a, const Sizes &b, const char *problem) {
   std::string message = text("the shapes ", toString(a), " and ", toString(b), " ", problem);
   if (!a.isFixed() || !b.isFixed())
-    throw NeedsFixedExtent(message + " for every run-time size; give that axis a fixed size");
+    refuseFor(Need::FixedSizes, message + " for every run-time size; give that axis a fixed size");
   refuse(message, "; check the shapes of the inputs");
 }
 

@@ -15,6 +15,11 @@ std::string describeNode(mlir::Location location) {
   return named ? named.getName().str() : "";
 }
 
+std::string nodeNameOf(mlir::Location location) {
+  auto named = location->findInstanceOf<mlir::NameLoc>();
+  return named ? describeNode(named.getChildLoc()) : "";
+}
+
 void check(Tensor condition, const std::string &message) {
   // A constant that fails still waits for run time: it may sit in a branch that is never taken.
   std::optional<Sizes> known = traceSizes(condition.value());
@@ -84,8 +89,8 @@ Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, 
     refuse("the loop's body gives ", yields.size(), " results for ", states.size(), " states");
   for (auto [state, type, next] : llvm::zip(states, types, yields))
     if (type != next.value().getType())
-      throw NeedsUnrolling(text("a state of the loop changes from ", describeType(state), " to ",
-                                describeType(next), "; keep its type and shape fixed"));
+      refuseFor(Need::Unrolling, "a state of the loop changes from ", describeType(state), " to ",
+                describeType(next), "; keep its type and shape fixed");
   ScanOp op = draft.rebuild(draft.getStates(), draft.getSequences());
   return tensorsOf(builder, op.getResults());
 }

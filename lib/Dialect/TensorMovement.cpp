@@ -43,6 +43,11 @@ Tensor squeeze(Tensor x, IntsRef axes) {
   return reshape(x, dropAxes(x.shape(), normalizeAxes(axes, x.rank())));
 }
 
+Tensor alongAxis(Tensor values, int64_t axis, int64_t rank) {
+  return reshape(values,
+                 setAxes(Sizes(rank, 1), normalizeAxis(axis, rank), product(values.shape())));
+}
+
 Tensor broadcast(Tensor x, const Sizes &shape) {
   checkBroadcast(x.shape(), shape);
   return x.shape() == shape ? x : createLike<BroadcastOp>(x, shape, x.value());

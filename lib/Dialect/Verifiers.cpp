@@ -142,6 +142,14 @@ LogicalResult SoftmaxOp::verify() { return verifyAxes(*this); }
 LogicalResult LogSoftmaxOp::verify() { return verifyAxes(*this); }
 LogicalResult NormalizeOp::verify() { return verifyAxes(*this); }
 
+LogicalResult StateOp::verify() {
+  if (getFiller() && (getInitial() || getFiller()->getType() != elementTypeOf(getResult()) ||
+                      !mlir::isa<mlir::IntegerAttr, mlir::FloatAttr>(*getFiller())))
+    return emitOpError(
+        "should be filled with a number of its element type, or start from a weight");
+  return mlir::success();
+}
+
 LogicalResult UpdateOp::verify() {
   if (!getState().getDefiningOp<StateOp>())
     return emitOpError("can only update the result of a benday.state");

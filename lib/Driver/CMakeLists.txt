@@ -1,8 +1,9 @@
 benday_station(Driver USES_MLIR SOURCES
   ChosenResults.cpp
-  Companion.cpp
   Compiler.cpp
   Graph.cpp
   Options.cpp
   Pipeline.cpp
-  Progress.cpp)
+  Programs.cpp
+  Progress.cpp
+  StreamTrials.cpp)

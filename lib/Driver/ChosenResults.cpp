@@ -1,7 +1,5 @@
 #include "ChosenResults.h"
 
-#include "benday/Support/Error.h"
-
 #include "mlir/IR/Builders.h"
 
 namespace benday::driver {
@@ -47,7 +45,8 @@ void returnOnly(ImportedGraph &graph, ArrayRef<std::string> results) {
   SmallVector<mlir::DictionaryAttr> names;
   for (const std::string &name : results) {
     if (!values.contains(name))
-      throw UnknownTensor(name);
+      refuseFor({Need::Tensor, {name}}, "there is no tensor, gradient or state \"", name,
+                "\"; check the name");
     returned.push_back(values[name]);
     names.push_back(
         builder.getDictionaryAttr(builder.getNamedAttr(kNameAttr, builder.getStringAttr(name))));

@@ -1,13 +1,11 @@
-#include "Companion.h"
-#include "benday/Driver/Pipeline.h"
+#include "benday/Driver/Compiler.h"
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Graph.h"
+#include "benday/Driver/Programs.h"
 #include "benday/Formats/Fingerprint.h"
 
 namespace benday {
-
-using namespace driver;
 
 void checkStreaming(const ModelFile &model, const CompileOptions &options) {
   // An axis of one step would hide what mixes the steps. This size has many divisors, for strides.
@@ -27,28 +25,28 @@ void checkStreaming(const ModelFile &model, const CompileOptions &options) {
   }
   if (!options.carryAll || !differs)
     return;
-  try {
-    outline(model, trial);
-  } catch (const CannotStream &) {
-    throw;
-  } catch (const Error &) { // NOLINT(bugprone-empty-catch): the real sizes may fare better.
-  }
+  // Of any other refusal, the real sizes may fare better.
+  if (Outcome known = attempt([&] { return outline(model, trial); });
+      known.needs(Need::WholeSequences))
+    known.value();
 }
 
 static CompiledObject lower(const ModelFile &model, const CompileOptions &options,
                             std::optional<Stage> stage) {
   CompiledObject object;
   withGraph(model, options, [&](ImportedGraph &graph) {
-    std::optional<CompanionGraph> companion;
+    SmallVector<ProgramGraph> programs{{"run", *graph.module, &graph.weights}};
+    mlir::OwningOpRef<mlir::ModuleOp> update;
+    ImportedGraph forward;
     if (options.ranks) {
-      companion = {"update", splitOffUpdate(*graph.module), graph.weights};
+      update = splitOffUpdate(*graph.module);
+      programs.push_back({"update", *update, &graph.weights});
     } else if (options.trainingInterface) {
-      ImportedGraph forward = buildPrediction(model, options, *graph.module->getContext());
-      companion = predictionBeside(graph, std::move(forward), options);
-      companion->fingerprint = fingerprintOf(model);
+      forward = buildPrediction(model, options, *graph.module->getContext(), &graph);
+      programs.push_back({"predict", *forward.module, &forward.weights});
     }
-    object = runPipeline(*graph.module, graph.weights, options, stage,
-                         companion ? &*companion : nullptr);
+    object = lowerPrograms(programs, options, stage,
+                           options.trainingInterface ? fingerprintOf(model) : "");
   });
   return object;
 }
@@ -82,8 +80,8 @@ static int64_t flopsOf(Operation *op) {
 Outline outline(const ModelFile &model, const CompileOptions &options) {
   Outline result;
   withGraph(model, options, [&](ImportedGraph &graph) {
-    Signature signature = signatureOf(*graph.module, options);
-    result = {signature.inputs, signature.outputs, flopsOf(graph.function)};
+    Entry entry = entryOf(*graph.module);
+    result = {entry.inputs, entry.outputs, flopsOf(graph.function)};
   });
   return result;
 }

@@ -2,10 +2,11 @@
 
 #include "ChosenResults.h"
 #include "Progress.h"
-#include "benday/Autodiff/Training.h"
-#include "benday/Dialect/Tensor.h"
+#include "StreamTrials.h"
 #include "benday/Driver/Options.h"
 #include "benday/Driver/Pipeline.h"
+#include "benday/Driver/Programs.h"
+#include "benday/Edges/Passes.h"
 #include "benday/Formats/InferenceMode.h"
 #include "benday/Support/ForkGuard.h"
 #include "benday/Support/Resources.h"
@@ -16,85 +17,27 @@ namespace benday {
 
 using namespace driver;
 
-/// Makes `input` a state that `output` updates, and takes both out of the function's signature.
-/// With a `condition`, the state keeps its value unless that holds.
-static void carryState(ImportedGraph &graph, const std::string &output, const std::string &input,
-                       Value condition) {
-  mlir::func::FuncOp function = graph.function;
-  Signature signature = signatureOf(*graph.module, {});
-  auto from = std::ranges::find(signature.inputs, input, &TensorInfo::name);
-  if (from == signature.inputs.end())
-    refuse("\"", input, "\" cannot take the carried \"", output,
-           "\": it is no input, or takes another; carry maps each output to an input of its own");
-  Value argument = function.getArgument(from - signature.inputs.begin());
-  Value next = graph.tensors.lookup(output);
-  if (!from->shape.isFixed())
-    throw NeedsFixedExtent(text("the carried input \"", input,
-                                "\" has a size that is left to run "
-                                "time; give that axis a fixed size"));
-  if (argument.getType() != next.getType())
-    refuse("\"", output, "\" is ", infoOf(dtypeOf(elementTypeOf(next))).name, " ",
-           toString(shapeOf(next)), ", so it cannot be carried into \"", input, "\", which is ",
-           infoOf(from->dtype).name, " ", toString(from->shape), "; carry a pair that agrees");
-
-  auto builder = Builder::atBlockBegin(function.getLoc(), &function.front());
-  Value state =
-      builder.create<StateOp>(argument.getType(), input, mlir::StringAttr(), /*carried=*/true);
-  Operation *exit = function.front().getTerminator();
-  builder.setInsertionPoint(exit);
-  if (condition)
-    next = select({builder, condition}, Tensor(builder, next), Tensor(builder, state)).value();
-  builder.create<UpdateOp>(state, next);
-  argument.replaceAllUsesWith(state);
-  if (graph.tensors.lookup(input) == argument)
-    graph.tensors[input] = state;
-  (void)function.eraseArgument(from - signature.inputs.begin());
-  auto to = std::ranges::find(signature.outputs, output, &TensorInfo::name);
-  if (to != signature.outputs.end()) {
-    exit->eraseOperand(to - signature.outputs.begin());
-    (void)function.eraseResult(to - signature.outputs.begin());
-  }
-}
-
-/// Makes `input` arrive as bytes, and converts it at once. Fusion moves that into its readers.
-static void takeAsBytes(ImportedGraph &graph, const std::string &input) {
-  mlir::func::FuncOp function = graph.function;
-  std::vector<TensorInfo> inputs = signatureOf(*graph.module, {}).inputs;
-  auto found = std::ranges::find(inputs, input, &TensorInfo::name);
-  if (found == inputs.end())
-    refuse("there is no input \"", input, "\" to take as uint8; a call passes ",
-           quotedNames(inputs));
-  if (found->dtype == DType::UInt8)
-    return;
-  Value argument = function.getArgument(found - inputs.begin());
-  auto builder = Builder::atBlockBegin(function.getLoc(), &function.front());
-  argument.setType(tensorType(found->shape, typeOf(DType::UInt8, builder.getContext())));
-  function.setType(
-      builder.getFunctionType(function.front().getArgumentTypes(), function.getResultTypes()));
-  Value converted = cast(Tensor(builder, argument), found->dtype).value();
-  argument.replaceAllUsesExcept(converted, converted.getDefiningOp());
+static llvm::StringSet<> stateNamesOf(const ImportedGraph &graph) {
+  llvm::StringSet<> names;
+  for (StateOp state : mlir::func::FuncOp(graph.function).getOps<StateOp>())
+    names.insert(state.getName());
+  return names;
 }
 
 static void promoteRemainingWeights(ImportedGraph &graph) {
-  llvm::StringSet<> states;
-  for (StateOp state : graph.function.getOps<StateOp>())
-    states.insert(state.getName());
+  llvm::StringSet<> states = stateNamesOf(graph);
   for (WeightOp weight : graph.initializers)
     if (!states.contains(weight.getName()))
       promoteToState(weight);
 }
 
-/// `declared` is the model before it was given its shapes.
-static ImportOptions importOptionsFor(const ModelFile &declared, const CompileOptions &options,
-                                      const WeightChoice &choice) {
+static ImportOptions importOptionsFor(const CompileOptions &options, const WeightChoice &choice) {
   ImportOptions import{.shapes = options.shapes,
                        .constants = options.constants,
-                       .axisNames = options.axisNames,
                        .outputs = options.outputs,
                        .keepWeights = options.optimizer || options.variableWeights,
                        .seed = options.seed,
                        .carryAll = options.carryAll,
-                       .declared = &declared,
                        .hasLoss = !options.loss.empty(),
                        .evaluate = evaluateOnHost};
   llvm::append_range(import.alsoNeeded, llvm::make_first_range(options.carry));
@@ -103,31 +46,49 @@ static ImportOptions importOptionsFor(const ModelFile &declared, const CompileOp
   return import;
 }
 
-/// Makes the edges of the function what the options ask for. Carried inputs change on `condition`.
+/// Runs `Phase::Edges`, after which `graph` has only its module, its function and its weights.
+/// Carried inputs change on `condition`.
 static void adaptEdges(ImportedGraph &graph, const CompileOptions &options, Value condition = {}) {
-  for (const auto &[output, input] : options.carry)
-    carryState(graph, output, input, condition);
-  for (const std::string &input : options.uint8)
-    takeAsBytes(graph, input);
+  std::vector<TensorInfo> outputs = entryOf(*graph.module).outputs;
+  for (const std::string &name : llvm::make_first_range(options.carry))
+    if (std::ranges::count(outputs, name, &TensorInfo::name) == 0)
+      appendResult(graph.function, name, graph.tensors.lookup(name));
+  if (condition) {
+    appendResult(graph.function, "", condition);
+    graph.function.setResultAttr(graph.function.getNumResults() - 1, kCommitsAttr,
+                                 mlir::UnitAttr::get(condition.getContext()));
+  }
+  graph.tensors.clear();
+  graph.initializers.clear();
+  runPhase(*graph.module, Phase::Edges, options);
 }
 
 ImportedGraph buildPrediction(const ModelFile &declared, const CompileOptions &options,
-                              mlir::MLIRContext &context) {
+                              mlir::MLIRContext &context, const ImportedGraph *step) {
   ModelFile shaped = shapedFor(declared, options);
   WeightChoice choice = weightChoiceFor(shaped, options);
   ModelFile model = inInferenceMode(shaped);
-  ImportOptions import =
-      importOptionsFor(declared.awaitsShapes() ? declared : model, options, choice);
+  ImportOptions import = importOptionsFor(options, choice);
   import.outputs = outputsBesideLoss(model, options);
   import.idle = inputsOfLossAlone(declared, options);
-  ImportedGraph graph = importModel(model, import, context);
-  // Beside a step in one object, `predictionBeside` takes just those that the step has.
-  if (options.onlyPredicts)
-    for (WeightOp weight : graph.initializers)
-      if (import.weights.contains(weight.getName().str()) ||
-          llvm::is_contained(choice.held, weight.getName()))
-        promoteToState(weight);
+  ImportedGraph graph =
+      importAsAsked(declared.awaitsShapes() ? declared : model, model, import, options, context);
+  llvm::StringSet<> changing;
+  if (step) {
+    changing = stateNamesOf(*step);
+  } else {
+    changing.insert_range(import.weights);
+    changing.insert_range(choice.held);
+  }
+  for (WeightOp weight : graph.initializers)
+    if (changing.contains(weight.getName()))
+      promoteToState(weight);
   adaptEdges(graph, options);
+
+  llvm::BitVector unused;
+  for (Value argument : graph.function.getArguments())
+    unused.push_back(step && argument.use_empty() && !isBuiltInLoss(options.loss));
+  (void)graph.function.eraseArguments(unused);
   return graph;
 }
 
@@ -138,14 +99,14 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
   if (options.loss.empty() && (options.optimizer || !options.wrt.empty()))
     refuse(R"(gradients need a loss; name a scalar tensor, "mse" or "cross-entropy")");
   WeightChoice choice = options.optimizer ? weightChoiceFor(model, options) : WeightChoice();
-  ImportOptions import = importOptionsFor(declared, options, choice);
+  ImportOptions import = importOptionsFor(options, choice);
   import.watched = options.wrt;
   import.training = options.optimizer.has_value();
   if (!options.loss.empty() && !isBuiltInLoss(options.loss))
     import.alsoNeeded.push_back(options.loss);
   if (options.results)
     requestResults(model, *options.results, import);
-  ImportedGraph graph = importModel(model, import, context);
+  ImportedGraph graph = importAsAsked(declared, model, import, options, context);
 
   BackwardResult backward;
   if (!options.loss.empty()) {

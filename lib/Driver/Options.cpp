@@ -1,7 +1,6 @@
 #include "benday/Driver/Options.h"
 
 #include "benday/Autodiff/Training.h"
-#include "benday/Support/Error.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
@@ -77,12 +76,8 @@ WeightChoice weightChoiceFor(const ModelFile &model, const CompileOptions &optio
 }
 
 std::vector<std::string> trainingWarnings(const ModelFile &model, const CompileOptions &options) {
-  try {
-    return warningsAbout(model, weightChoiceFor(model, options));
-  } catch (Error &error) {
-    error.prepend(model.label());
-    throw;
-  }
+  return atPlace(model.label(),
+                 [&] { return warningsAbout(model, weightChoiceFor(model, options)); });
 }
 
 std::vector<std::string> outputsBesideLoss(const ModelFile &model, const CompileOptions &options) {

@@ -1,31 +1,70 @@
 #include "benday/Driver/Pipeline.h"
 
-#include "Companion.h"
-#include "Progress.h"
 #include "benday/Autodiff/Passes.h"
 #include "benday/Codegen/Passes.h"
-#include "benday/Dialect/Folding.h"
 #include "benday/Dialect/Room.h"
 #include "benday/Dialect/Tensor.h"
-#include "benday/Driver/Options.h"
+#include "benday/Edges/Passes.h"
 #include "benday/Fusion/Passes.h"
-#include "benday/Object/Link.h"
-#include "benday/Object/Object.h"
 #include "benday/Patterns/Passes.h"
 #include "benday/Planning/Passes.h"
-#include "benday/Runtime/Executable.h"
-#include "benday/Support/Error.h"
 #include "benday/Support/Interruption.h"
 
-#include "mlir/Pass/Pass.h"
-#include "mlir/Pass/PassManager.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Transforms/Passes.h"
 
 namespace benday {
 
-using namespace driver;
-
-namespace func = mlir::func;
+static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOptions &options) {
+  auto addToFunction = [&](std::unique_ptr<mlir::Pass> pass) {
+    passes.addNestedPass<mlir::func::FuncOp>(std::move(pass));
+  };
+  switch (phase) {
+  case Phase::Edges:
+    addToFunction(createUnrollWindowsPass());
+    addToFunction(
+        createCarryPass({llvm::to_vector_of<std::string>(llvm::make_first_range(options.carry)),
+                         llvm::to_vector_of<std::string>(llvm::make_second_range(options.carry))}));
+    addToFunction(createTakeBytesPass({llvm::to_vector(options.uint8)}));
+    break;
+  case Phase::Rewrite:
+    addPatternPasses(passes, options.patterns);
+    // Before fusion, while layers are whole and have rules of their own.
+    addToFunction(createAutodiffPass());
+    addPatternPasses(passes, options.patterns);
+    break;
+  case Phase::Fuse:
+    passes.addPass(createSetTargetPass(
+        {.target = options.target,
+         .cpu = options.cpu.empty() && options.target.empty() ? "native" : options.cpu,
+         .threads = options.threads}));
+    addToFunction(createWinogradPass());
+    // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
+    // dropped before it.
+    for (auto create :
+         {createDecomposePass, createSplitSumsPass, createSinkViewsPass, createFusePass}) {
+      addToFunction(mlir::createCSEPass());
+      addToFunction(createPrunePass());
+      addToFunction(create());
+    }
+    break;
+  case Phase::Plan:
+    addLowerToLinalgPasses(passes, options.marksKernels);
+    passes.addPass(createPlanMemoryPass());
+    passes.addPass(mlir::createCSEPass());
+    break;
+  case Phase::Vectorize:
+    passes.addPass(createVectorizePass());
+    break;
+  case Phase::Lower:
+    // `@prepare` runs on the host, whatever the target.
+    passes.addPass(createSplitOffPreparePass());
+    passes.addNestedPass<mlir::ModuleOp>(createLowerToLLVMPass());
+    passes.addPass(createLowerToLLVMPass());
+    break;
+  }
+}
 
 std::unique_ptr<mlir::MLIRContext> createContext() {
   requireRoom("compiling");
@@ -41,231 +80,102 @@ std::unique_ptr<mlir::MLIRContext> createContext() {
   return context;
 }
 
-/// Runs the passes that `add` adds, and turns the first error of theirs into a refusal.
-static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::PassManager &)> add) {
+namespace {
+
+/// Replaces the IR after each pass with what its own text parses to.
+struct ThroughText : mlir::PassInstrumentation {
+  void runAfterPass(mlir::Pass *pass, Operation *op) override {
+    // What has no flag only runs others on the function, which the driver still holds.
+    if (pass->getArgument().empty())
+      return;
+    std::string printed;
+    llvm::raw_string_ostream stream(printed);
+    op->print(stream, mlir::OpPrintingFlags().useLocalScope());
+    mlir::Block parsed;
+    if (mlir::failed(mlir::parseSourceString(printed, &parsed, op->getContext())))
+      llvm::reportFatalInternalError("printed IR does not parse");
+    op->getRegion(0).takeBody(parsed.front().getRegion(0));
+    op->setAttrs(parsed.front().getAttrDictionary());
+  }
+};
+
+struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("An LLVM triple (default: this host's)")};
+  Option<std::string> cpu{*this, "cpu", llvm::cl::desc("An LLVM CPU name")};
+  Option<int> threads{*this, "threads", llvm::cl::init(1)};
+  ListOption<std::string> carry{*this, "carry", llvm::cl::desc("Pairs of OUTPUT=INPUT")};
+  ListOption<std::string> uint8{*this, "uint8", llvm::cl::desc("Inputs to take as bytes")};
+};
+
+} // namespace
+
+static void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::OpPassManager &)> add,
+                      bool mayRebuild) {
   requireRoomToRewrite(module, "compiling");
   mlir::PassManager passes(module.getContext(), "builtin.module",
                            mlir::PassManager::Nesting::Implicit);
-  const char *verifies = std::getenv("BENDAY_VERIFY");
-  passes.enableVerifier(verifies && !llvm::is_contained<llvm::StringRef>({"", "0"}, verifies));
+  llvm::StringRef verifies = std::getenv("BENDAY_VERIFY");
+  passes.enableVerifier(!verifies.empty() && verifies != "0");
+  if (verifies == "text" && mayRebuild)
+    passes.addInstrumentation(std::make_unique<ThroughText>());
   add(passes);
-  std::string message;
+  std::optional<Error> refusal;
   bool isShortOfMemory = false;
   mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic &diagnostic) {
-    std::string node = describeNode(diagnostic.getLocation());
-    if (!message.empty() || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
+    if (refusal || diagnostic.getSeverity() != mlir::DiagnosticSeverity::Error)
       return;
     isShortOfMemory = diagnostic.str().starts_with("out of memory");
-    message = node.empty() ? diagnostic.str() : node + ": " + diagnostic.str();
+    auto &facts = diagnostic.getMetadata();
+    refusal.emplace(diagnostic.str(),
+                    static_cast<Need::Kind>(facts.empty() ? 0 : facts[0].getAsInteger()));
+    if (std::string node = describeNode(diagnostic.getLocation()); !node.empty())
+      refusal->prepend(node);
   });
   mlir::LogicalResult result = passes.run(module);
   throwIfInterrupted();
   if (mlir::succeeded(result))
     return;
   if (isShortOfMemory)
-    throw OutOfMemory(message);
-  refuse(message);
+    throw OutOfMemory(refusal->what());
+  throw refusal.value_or(Error("a pass failed; please report this as a bug"));
 }
 
-/// ONNX's operator Gradient does so without a loss.
-static bool asksForGradients(mlir::ModuleOp module) {
-  return module.walk([](GradOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::OpPassManager &)> add) {
+  // Its callers hold on to values of the module.
+  runPasses(module, add, /*mayRebuild=*/false);
 }
 
-void rewrite(mlir::ModuleOp module, const CompileOptions &options) {
-  runPasses(module, [&](mlir::PassManager &passes) {
-    addPatternPasses(passes, options.patterns);
-    if (!options.loss.empty() || asksForGradients(module)) {
-      // Before planning, while layers are whole and have rules of their own.
-      passes.addPass(createAutodiffPass());
-      addPatternPasses(passes, options.patterns);
-    }
-  });
+void runPhase(mlir::ModuleOp module, Phase phase, const CompileOptions &options) {
+  runPasses(
+      module, [&](mlir::OpPassManager &passes) { addPhase(passes, phase, options); },
+      /*mayRebuild=*/true);
 }
 
-static void addFusionPasses(mlir::PassManager &passes, const CompileOptions &options) {
-  passes.addPass(createWinogradPass({Target::named(options.target, options.cpu).unit.vectorBytes}));
-  // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
-  // dropped before it.
-  for (auto create :
-       {createDecomposePass, createSplitSumsPass, createSinkViewsPass, createFusePass}) {
-    passes.addPass(mlir::createCSEPass());
-    passes.addPass(createPrunePass());
-    passes.addPass(create());
-  }
-}
-
-void fuse(mlir::ModuleOp module, const CompileOptions &options) {
-  runPasses(module, [&](mlir::PassManager &passes) { addFusionPasses(passes, options); });
-}
-
-static void addPlanningPasses(mlir::PassManager &passes, const VectorUnit &unit,
-                              const CompileOptions &options) {
-  passes.addPass(
-      createLowerToLinalgPass({unit.vectorBytes, unit.registers, unit.cacheBytes,
-                               unit.unrolledSteps, options.threads, options.marksKernels}));
-  passes.addPass(createPlanMemoryPass());
-  passes.addPass(mlir::createCSEPass());
-}
-
-static std::string textOf(mlir::ModuleOp module) {
-  requireRoomToRewrite(module, "printing");
-  std::string result;
-  llvm::raw_string_ostream stream(result);
-  module.print(stream);
-  return result + "\n";
-}
-
-Signature signatureOf(mlir::ModuleOp module, const CompileOptions &options) {
-  func::FuncOp function = *module.getOps<func::FuncOp>().begin();
-  auto describe = [](Value value, mlir::StringAttr name) {
-    return TensorInfo{name ? name.str() : "", dtypeOf(elementTypeOf(value)), shapeOf(value)};
-  };
-  Signature signature{
-      .name = options.name, .symbols = symbolsOf(options), .threads = options.threads};
-  for (auto [index, input] : llvm::enumerate(function.getArguments()))
-    signature.inputs.push_back(
-        describe(input, function.getArgAttrOfType<mlir::StringAttr>(index, kNameAttr)));
-  for (auto [index, output] : llvm::enumerate(function.front().getTerminator()->getOperands()))
-    signature.outputs.push_back(
-        describe(output, function.getResultAttrOfType<mlir::StringAttr>(index, kNameAttr)));
-  return signature;
-}
-
-static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
-  std::vector<KernelSite> sites;
-  module.walk([&](func::CallOp call) {
-    if (auto loops = call->getAttrOfType<mlir::StringAttr>(kLoopsAttr))
-      sites.push_back({describeNode(call.getLoc()), loops.str(),
-                       call->getAttrOfType<mlir::IntegerAttr>(kFlopsAttr).getInt()});
-  });
-  return sites;
-}
-
-static void runOnce(const CompiledObject &object, void *output) {
-  Executable executable(linkSharedLibrary(object.bytes), object.signature);
-  Context(executable).run({}, &output);
-}
-
-/// Moves `@prepare` and its kernels into a module of their own. There it takes the place of
-/// `@run`, with the constants as its one tensor.
-static mlir::OwningOpRef<mlir::ModuleOp> splitOffPrepare(mlir::ModuleOp module) {
-  mlir::OwningOpRef result = mlir::ModuleOp::create(module.getLoc());
-  mlir::SymbolTable symbols(module);
-  auto prepare = symbols.lookup<func::FuncOp>(kPrepareFunction);
-  auto run = symbols.lookup<func::FuncOp>(kRunFunction);
-  auto move = [&](Operation *op) { op->moveBefore(result->getBody(), result->getBody()->end()); };
-  prepare.walk([&](func::CallOp call) { move(symbols.lookup(call.getCallee())); });
-  move(prepare);
-  prepare.setName(kRunFunction);
-  for (auto [index, type] : llvm::enumerate(run.getArgumentTypes().take_front(3)))
-    (void)prepare.insertArgument(index, type, {}, prepare.getLoc());
-  return result;
-}
-
-/// The read-only data of `@run`: weights, and what `prepare` makes of them on this host.
-static Array prepareConstants(mlir::ModuleOp prepare, const MemoryPlan &plan,
-                              const WeightStore &weights) {
-  // Unlike a vector's, this memory shrinks in place.
-  std::unique_ptr<std::byte, decltype(&std::free)> memory(
-      static_cast<std::byte *>(std::calloc(plan.prepareBytes + 1, 1)), std::free);
-  if (!memory)
-    refuse("cannot allocate the ", plan.prepareBytes,
-           " bytes that preparing the weights takes; compile on a machine with more memory");
-  for (const MemoryPlan::Source &source : plan.sources) {
-    Array data = source.bytes ? arrayOf(source.bytes) : weights.at(source.weight);
-    llvm::copy(data.bytes, memory.get() + source.offsetBytes);
-  }
-  if (!llvm::hasSingleElement(prepare.getOps())) {
-    runPasses(prepare, [](mlir::PassManager &passes) {
-      passes.addPass(createVectorizePass());
-      passes.addPass(createLowerToLLVMPass());
-    });
-    Signature signature{.name = "prepare", .outputs = {{}}, .contextBytes = kContextHeaderBytes};
-    runOnce({signature,
-             buildObject(prepare,
-                         {.signature = signature, .target = Target::named(), .optimize = false})},
-            memory.get());
-  }
-  std::shared_ptr<void> kept(llvm::safe_realloc(memory.release(), plan.constantBytes), std::free);
-  std::span bytes(static_cast<const std::byte *>(kept.get()), plan.constantBytes);
-  return {DType::UInt8, {plan.constantBytes}, bytes, kept};
-}
-
-namespace {
-
-struct Lowered {
-  Signature signature;
-  std::vector<MemoryPlan::State> states = {};
-  Array constants = {};
-  std::vector<KernelSite> sites = {};
-};
-
-} // namespace
-
-/// Takes `module` as far as `stage`, or else to the LLVM dialect.
-static Lowered lowerModule(mlir::ModuleOp module, const WeightStore &weights,
-                           const CompileOptions &options, const Target &target,
-                           std::optional<Stage> stage) {
-  Signature signature = signatureOf(module, options);
-  if (stage == Stage::Benday)
-    return {signature};
-
-  Progress::reach("planning");
-  rewrite(module, options);
-  fuse(module, options);
-  runPasses(module,
-            [&](mlir::PassManager &passes) { addPlanningPasses(passes, target.unit, options); });
-  if (stage == Stage::Linalg)
-    return {signature};
-  MemoryPlan plan = MemoryPlan::of(module);
-  signature.contextBytes = plan.contextBytes;
-  signature.constantBytes = plan.constantBytes;
-  signature.checks = checkMessages(module);
-  for (const MemoryPlan::State &state : plan.states)
-    signature.states.push_back(state.slot);
-  std::vector<KernelSite> sites = markedSites(module);
-  mlir::OwningOpRef prepare = splitOffPrepare(module);
-
-  Progress::reach("vectorizing");
-  runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createVectorizePass()); });
-  if (stage == Stage::Vector)
-    return {signature};
-  runPasses(module, [](mlir::PassManager &passes) { passes.addPass(createLowerToLLVMPass()); });
-  Progress::reach("packing weights");
-  return {signature, plan.states, prepareConstants(*prepare, plan, weights), sites};
-}
-
-CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
-                           const CompileOptions &options, std::optional<Stage> stage,
-                           const CompanionGraph *companion) {
-  Target target = Target::named(options.target, options.cpu);
-  Lowered lowered = lowerModule(module, weights, options, target, stage);
-  if (stage && stage < Stage::Llvm)
-    return {lowered.signature, textOf(module)};
-
-  ObjectForm form = !stage                 ? ObjectForm::Binary
-                    : stage == Stage::Llvm ? ObjectForm::LlvmText
-                                           : ObjectForm::Assembly;
-  ObjectRequest request{lowered.signature, lowered.states, lowered.constants.bytes, target, form};
-  Lowered second;
-  if (companion) {
-    declareStates(*companion->module, lowered.signature.states);
-    second = lowerModule(*companion->module, companion->weights, options, target, stage);
-    joinSignatures(lowered.signature, second.signature, *companion, options);
-    request.companion = *companion->module;
-    request.companionConstants = second.constants.bytes;
-  }
-  Progress::reach("generating code");
-  return {lowered.signature, buildObject(module, request), lowered.sites};
-}
-
-Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {
-  CompiledObject object = runPipeline(module, weights, {});
-  const TensorInfo &output = object.signature.outputs.front();
-  std::vector<std::byte> bytes(output.mostBytes());
-  runOnce(object, bytes.data());
-  return Array::copyOf(output.dtype, output.shape.fixed(), bytes.data());
+void registerPasses() {
+  mlir::registerCanonicalizerPass();
+  mlir::registerCSEPass();
+  registerEdgesPasses();
+  registerPatternsPasses();
+  registerAutodiffPasses();
+  registerFusionPasses();
+  registerPlanningPasses();
+  registerCodegenPasses();
+  registerLowerToLinalgPipeline();
+  mlir::PassPipelineRegistration<PipelineOptions>(
+      "benday-pipeline",
+      "All that `benday compile` runs, from an imported graph to the LLVM dialect",
+      [](mlir::OpPassManager &passes, const PipelineOptions &given) {
+        CompileOptions options{.uint8 = {given.uint8.begin(), given.uint8.end()},
+                               .threads = given.threads,
+                               .target = given.target,
+                               .cpu = given.cpu};
+        for (llvm::StringRef pair : given.carry)
+          options.carry[pair.rsplit('=').first.str()] = pair.rsplit('=').second;
+        for (Phase phase : {Phase::Edges, Phase::Rewrite, Phase::Fuse, Phase::Plan,
+                            Phase::Vectorize, Phase::Lower})
+          addPhase(passes, phase, options);
+      });
 }
 
 } // namespace benday

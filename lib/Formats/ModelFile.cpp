@@ -8,7 +8,6 @@
 #include "TensorData.h"
 #include "benday/Formats/Opsets.h"
 #include "benday/Formats/StoredTensors.h"
-#include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 #include "benday/Support/ForkGuard.h"
 #include "benday/Support/Resources.h"
@@ -23,7 +22,6 @@
 #include "llvm/Support/SHA256.h"
 
 #include <filesystem>
-#include <set>
 
 namespace benday {
 
@@ -193,15 +191,13 @@ std::vector<TensorInfo> ModelFile::inputs() const {
   for (const auto &input : model->graph().input()) {
     if (initialized.contains(input.name()))
       continue;
-    try {
+    atPlace(text(fileLabel, ": input \"", input.name(), "\""), [&] {
       const onnx::TypeProto &tensor = innerTensorType(input.type());
       if (!tensor.has_tensor_type())
         refuse("it is not a tensor, nor a sequence of them; export the model with such inputs");
       result.push_back({input.name(), dtypeFromOnnx(tensor.tensor_type().elem_type()),
                         declaredShape(input.type())});
-    } catch (const Error &error) {
-      refuse(fileLabel, ": input \"", input.name(), "\": ", error.what());
-    }
+    });
   }
   return result;
 }
@@ -247,11 +243,8 @@ std::vector<TensorInfo> ModelFile::outputs() const {
 Array ModelFile::arrayOf(const onnx::TensorProto &tensor) const {
   if (weights && tensor.data_location() == onnx::TensorProto::EXTERNAL)
     return weights->at(tensor.name());
-  try {
-    return readTensor(tensor, model, absolutePath);
-  } catch (const Error &error) {
-    refuse("tensor \"", tensor.name(), "\": ", error.what());
-  }
+  return atPlace(text("tensor \"", tensor.name(), "\""),
+                 [&] { return readTensor(tensor, model, absolutePath); });
 }
 
 std::set<std::string> ModelFile::tensorNames() const {

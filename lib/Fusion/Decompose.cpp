@@ -30,35 +30,15 @@ static Tensor peelFactor(Tensor x, Tensors &factors) {
   return {x.builder(), mul.getLhs()};
 }
 
-/// A product of narrow floats converts an element each time that it reads it. Where many `rows`
-/// read the same weights, converting first is faster. With few, the weights' bytes take the time.
-static DType typeToRead(Tensor x, const Sizes &rows) {
-  constexpr int64_t kManyRows = 8;
-  bool areMany = !rows.isFixed() || product(rows).fixed() >= kManyRows;
-  return areMany ? widened(x.dtype()) : x.dtype();
-}
-
-/// Converts beneath the views of `x`, since a converted broadcast would be stored in full.
-static Tensor converted(Tensor x, DType type) {
-  Operation *view = x.value().getDefiningOp();
-  if (x.dtype() == type || !isWholeView(view))
-    return cast(x, type);
-  Value input = converted({x.builder(), view->getOperand(0)}, type).value();
-  auto result = tensorType(x.shape(), elementTypeOf(input));
-  return {x.builder(), mlir::clone(x.builder(), view, result, input)->getResult(0)};
-}
-
 /// [..., M, 1, K] times [..., 1, N, K], summed over K.
 static Tensor decomposeMatMul(Tensor a, Tensor b) {
   Tensors factors;
   a = peelFactor(a, factors);
   b = peelFactor(b, factors);
-  DType type = typeToRead(a, a.size(-2));
-  Tensor result = contract(unsqueeze(converted(a, type), -2),
-                           unsqueeze(moveAxis(converted(b, type), -1, -2), -3), -1, /*lanes=*/-2);
+  Tensor result = contract(unsqueeze(a, -2), unsqueeze(moveAxis(b, -1, -2), -3), -1, /*lanes=*/-2);
   for (Tensor factor : factors)
-    result = result * cast(factor, type);
-  return cast(result, a.dtype());
+    result = result * factor;
+  return result;
 }
 
 static Tensor splitAxis(Tensor x, int64_t axis, int64_t groups) {
@@ -172,9 +152,7 @@ static Tensor decompose(Builder &builder, Operation *op) {
       .Case([&](ConvOp conv) {
         if (llvm::is_contained(shapeOf(conv), 0))
           return full(builder, x.dtype(), shapeOf(conv), 0);
-        DType type = typeToRead(x, dropAxes(shapeOf(conv), 1));
-        Tensor weights = converted(operands[1], type);
-        return cast(decomposeConv(converted(x, type), weights, ConvGeometry::of(conv)), x.dtype());
+        return decomposeConv(x, operands[1], ConvGeometry::of(conv));
       })
       .Case([&](PoolOp pool) {
         Tensor windows = window(x, pool.getSizes(), pool.getStrides(), pool.getDilations());
@@ -211,13 +189,9 @@ struct DecomposePass : impl::DecomposePassBase<DecomposePass> {
   mlir::LogicalResult sweep() {
     SmallVector<Operation *> ops;
     getOperation().walk([&](Operation *op) { ops.push_back(op); });
-    for (Operation *op : ops) {
-      try {
-        rewrite(op);
-      } catch (const Error &error) {
-        return op->emitError(error.what());
-      }
-    }
+    for (Operation *op : ops)
+      if (mlir::failed(reportRefusals([&] { rewrite(op); }, [&] { return op->getLoc(); })))
+        return mlir::failure();
     return mlir::success();
   }
 

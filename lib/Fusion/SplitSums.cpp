@@ -1,5 +1,6 @@
 #include "benday/Fusion/Constness.h"
 
+#include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Fusion/Passes.h"
 #include "benday/Support/Resources.h"
@@ -23,9 +24,7 @@ static int64_t readersOf(Value factor, ReduceOp reduce) {
   return readers;
 }
 
-static void splitSum(ReduceOp op) {
-  // With a tile four vectors wide, a panel this long takes a sixth of the cache.
-  constexpr int64_t kTerms = 640;
+static void splitSum(ReduceOp op, int64_t mostTerms) {
   constexpr int64_t kMostParts = 64;
   /// Fewer than this make one tile, which reads everything once.
   constexpr int64_t kManyReaders = 8;
@@ -38,7 +37,7 @@ static void splitSum(ReduceOp op) {
       readersOf(products.getRhs(), op) < kManyReaders)
     return;
   Shape sizes = terms.fixed();
-  int64_t parts = std::min(llvm::divideCeilSigned(elementCount(sizes), kTerms), kMostParts);
+  int64_t parts = std::min(llvm::divideCeilSigned(elementCount(sizes), mostTerms), kMostParts);
   auto size = llvm::find_if(sizes, [&](int64_t each) { return each >= parts; });
   if (parts < 2 || size == sizes.end())
     return;
@@ -71,7 +70,9 @@ struct SplitSumsPass : impl::SplitSumsPassBase<SplitSumsPass> {
       if (!isConstant(op.getResult()))
         sums.push_back(op);
     });
-    llvm::for_each(sums, splitSum);
+    int64_t mostTerms = machineOf(getOperation()).panelTerms;
+    for (ReduceOp sum : sums)
+      splitSum(sum, mostTerms);
   }
 };
 

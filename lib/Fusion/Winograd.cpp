@@ -4,9 +4,9 @@
 #include "benday/Fusion/Constness.h"
 
 #include "benday/Dialect/Composites.h"
+#include "benday/Dialect/Machine.h"
 #include "benday/Fusion/Passes.h"
 #include "benday/Support/Resources.h"
-#include "benday/Target/Target.h"
 
 #include <numbers>
 
@@ -168,10 +168,8 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
 }
 
 /// An estimate for tiles of `tile` results. Those of one result stand for the plain convolution.
-static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
-  constexpr double kMemoryBytesPerCycle = 4;
-  /// For one vector at one point.
-  constexpr double kTransformCycles = 10;
+static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine) {
+  int64_t width = machine.vectorBytes / 4;
   IntsRef weights = op.getWeights().getType().getShape();
   double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0].least(), 1));
   for (auto [results, taps, size] :
@@ -182,16 +180,16 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, int64_t width) {
   auto outputVectors = static_cast<double>(divideCeilSigned(weights[0], width));
   auto inputVectors = static_cast<double>(divideCeilSigned(weights[1], width));
   double weightVectors = points * outputVectors * static_cast<double>(weights[1]);
-  double products =
-      weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) / kMemoryBytesPerCycle);
+  double products = weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) /
+                                                            machine.memoryBytesPerCycle);
   if (elementCount(tile) == 1)
     return products;
-  // Short sums and few rows make for less efficient products.
-  return 1.2 * products + points * tiles * (inputVectors + outputVectors) * kTransformCycles;
+  return machine.shortProductFactor * products +
+         points * tiles * (inputVectors + outputVectors) * machine.transformCycles;
 }
 
 /// The cheapest tile, which may be that of one result.
-static Ints chooseTile(ConvOp op, int64_t width) {
+static Ints chooseTile(ConvOp op, const Machine &machine) {
   /// More points along an axis would round too much, and more in all would not fit a kernel.
   constexpr int64_t kMostAxes = 2;
   IntsRef weights = op.getWeights().getType().getShape();
@@ -208,10 +206,10 @@ static Ints chooseTile(ConvOp op, int64_t width) {
   if (!elementTypeOf(op).isF32() || op.getGroups() != 1 || std::ssize(taps) > kMostAxes ||
       !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
       llvm::is_contained(shapeOf(op), 0) || !shapeOf(op).drop_front().isFixed() ||
-      weights[1] < width)
+      weights[1] < machine.vectorBytes / 4)
     return best;
   for (const Ints &tile : tiles)
-    if (cyclesInTiles(op, tile, width) < cyclesInTiles(op, best, width))
+    if (cyclesInTiles(op, tile, machine) < cyclesInTiles(op, best, machine))
       best = tile;
   return best;
 }
@@ -222,12 +220,14 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
   using Base::Base;
 
   void transform() override {
-    requireVectorBytes(vectorBytes);
+    Machine machine = machineOf(getOperation());
+    if (vectorBytes != -1)
+      requireVectorBytes(machine.vectorBytes = vectorBytes);
     Constness isConstant(getOperation());
     SmallVector<std::pair<ConvOp, Ints>> chosen;
     getOperation().walk([&](ConvOp op) {
       // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
-      if (Ints tile = chooseTile(op, vectorBytes / 4);
+      if (Ints tile = chooseTile(op, machine);
           elementCount(tile) > 1 && isConstant(op.getWeights()))
         chosen.emplace_back(op, tile);
     });

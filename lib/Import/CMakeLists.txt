@@ -37,10 +37,4 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Signals.cpp
   Operators/Slicing.cpp
   Operators/Sorting.cpp
-  Operators/Windows.cpp
-  Streaming/InputAxes.cpp
-  Streaming/StreamPlan.cpp
-  Streaming/StreamTrials.cpp
-  Streaming/Streaming.cpp
-  Streaming/TimeAxes.cpp
-  Streaming/TimeChoice.cpp)
+  Operators/Windows.cpp)

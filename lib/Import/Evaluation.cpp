@@ -1,7 +1,6 @@
 #include "Evaluation.h"
 
 #include "benday/Dialect/Folding.h"
-#include "benday/Support/Error.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -75,14 +74,16 @@ Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
     return options.evaluate(*extractModule(ops, {}, root), weights);
 
   if (readsStep)
-    throw NeedsUnrolling(what + " changes from one step of a loop to the next, but it decides a "
-                                "shape; export the model with shapes that stay the same");
+    refuseFor(Need::Unrolling, what +
+                                   " changes from one step of a loop to the next, but it decides a "
+                                   "shape; export the model with shapes that stay the same");
   if (readsState)
     refuse(what, " changes from one call to the next, but it decides a shape; "
                  "export the model with shapes that stay the same");
   if (inputs.empty())
-    throw NeedsFixedExtent(what + " depends on a size that is left to run time, but it decides "
-                                  "a shape; give that axis a fixed size");
+    refuseFor(Need::FixedSizes, what +
+                                    " depends on a size that is left to run time, but it decides "
+                                    "a shape; give that axis a fixed size");
   std::vector<std::string> names;
   bool areSmall = true;
   for (mlir::BlockArgument input : inputs) {
@@ -96,8 +97,8 @@ Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
                              llvm::join(names, "\" and \""), "\"");
   // Compiling a variant for each value of a whole image or signal would never pay.
   if (!areSmall)
-    throw NeedsParts(text(message, "; ", kPartsRemedy.str()));
-  throw NeedsValues(message + "; fix it with --const or constants=", names);
+    refuseFor(Need::Parts, message, "; ", kPartsRemedy.str());
+  refuseFor({Need::Values, names}, message, "; fix it with --const or constants=");
 }
 
 } // namespace benday

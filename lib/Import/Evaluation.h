@@ -5,7 +5,7 @@
 
 namespace benday::importing {
 
-/// How a `NeedsParts` ends.
+/// How a refusal for `Need::Parts` ends.
 inline constexpr llvm::StringLiteral kPartsRemedy =
     "that works only in a plain call from Python or `benday run`, which compile the graph in "
     "parts, so use one of those or export the model with fixed shapes and tensors alone";

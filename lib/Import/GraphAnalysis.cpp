@@ -152,8 +152,7 @@ static void requireFit(const TensorInfo &declared, const Sizes &given, const Mod
            " does not fit; give a shape that does, or export the model with that axis open");
 }
 
-std::vector<TensorInfo> importing::resolveInputs(const ModelFile &model,
-                                                 const ImportOptions &options) {
+std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options) {
   std::vector<TensorInfo> inputs = model.inputs();
   auto named = [&](const std::string &name) -> TensorInfo & {
     auto found = std::ranges::find(inputs, name, &TensorInfo::name);

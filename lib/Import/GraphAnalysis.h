@@ -33,7 +33,4 @@ std::string nodeName(const onnx::NodeProto &node);
 /// As `findUnsupportedOperators`, for `nodes` and the graphs within them.
 std::vector<std::string> unsupportedAmong(const NodeList &nodes, const ModelFile &model);
 
-/// The model's inputs less the constant ones, with no size open.
-std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options);
-
 } // namespace benday::importing

@@ -4,7 +4,6 @@
 #include "FunctionBodies.h"
 #include "GraphAnalysis.h"
 #include "OperatorTable.h"
-#include "Streaming/Streaming.h"
 
 #include "benday/Dialect/Folding.h"
 #include "benday/Formats/StoredTensors.h"
@@ -80,7 +79,7 @@ Array GraphImporter::valueOf(Value value, const std::string &what, ArrayRef<Tens
   if (ancestry.isConstant() || ancestry.variesInLoop() || (!options.runUpTo && !isData))
     return ancestry.evaluate(what, options, weights());
   if (!options.runUpTo)
-    throw NeedsParts(text("the data decides a shape of its results; ", kPartsRemedy.str()));
+    refuseFor(Need::Parts, "the data decides a shape of its results; ", kPartsRemedy.str());
 
   Cut cut{value, valuesOf(kept),
           result.function.front().findAncestorOpInBlock(*builder.getBlock()->getParentOp())};
@@ -107,13 +106,13 @@ Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, 
 
 std::pair<Tensor, Tensor> GraphImporter::carry(llvm::StringRef role, Tensor initial) {
   initial.shape().fixed("carrying state between calls");
-  auto node = mlir::cast<mlir::NameLoc>(mlir::cast<mlir::NameLoc>(builder.getLoc()).getChildLoc());
-  std::string name = text(node.getName().str(), "/", role.str());
+  std::string name = text(nodeNameOf(builder.getLoc()), "/", role.str());
   mlir::Type type = initial.value().getType();
   Ancestry ancestry(initial.value());
   if (!ancestry.isConstant())
-    throw CannotStream("its initial state comes from an input of the graph; name that input with "
-                       "carry={output: input} or --carry");
+    refuseFor(Need::WholeSequences,
+              "its initial state comes from an input of the graph; name that input with "
+              "carry={output: input} or --carry");
 
   mlir::TypedAttr splat = splatOf(initial.value());
   if (options.keepWeights && !splat) {
@@ -181,13 +180,10 @@ Item GraphImporter::lookupAny(const std::string &name) {
 }
 
 Tensor GraphImporter::addArgument(const std::string &name, DType dtype, const Sizes &shape) {
-  try {
+  atPlace(text("input \"", name, "\""), [&] {
     requireBoundedTensor(dtype, shape);
     checkBroadcast({}, shape);
-  } catch (Error &error) {
-    error.prepend(text("input \"", name, "\""));
-    throw;
-  }
+  });
   auto type = tensorType(shape, typeOf(dtype, builder.getContext()));
   unsigned index = result.function.getNumArguments();
   auto attributes =
@@ -213,7 +209,7 @@ void GraphImporter::importInputs() {
   for (const onnx::ValueInfoProto &input : model.proto().graph().input())
     if (!options.arguments &&
         (input.type().has_sequence_type() || input.type().has_optional_type()))
-      throw NeedsParts(text("input \"", input.name(), "\" is not a tensor; ", kPartsRemedy.str()));
+      refuseFor(Need::Parts, "input \"", input.name(), "\" is not a tensor; ", kPartsRemedy.str());
   for (const TensorInfo &input : resolveInputs(model, options))
     define(scopes.front(), input.name, importArgument(input));
   for (const auto &[name, array] : options.constants)
@@ -312,12 +308,7 @@ void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes,
                                    opsetOf(*node, model), ")");
     builder.setLoc(mlir::NameLoc::get(builder.getStringAttr(description),
                                       mlir::NameLoc::get(builder.getStringAttr(nodeName(*node)))));
-    try {
-      importNode(*node);
-    } catch (Error &error) {
-      error.prepend(description);
-      throw;
-    }
+    atPlace(description, [&] { importNode(*node); });
   }
 }
 
@@ -344,7 +335,7 @@ SmallVector<Value> GraphImporter::importOutputs(ArrayRef<std::string> names) {
   for (const std::string &name : names) {
     Item item = lookupItem(name);
     if (!areTensors(item) && !options.arguments)
-      throw NeedsParts(text("output \"", name, "\" is not a tensor; ", kPartsRemedy.str()));
+      refuseFor(Need::Parts, "output \"", name, "\" is not a tensor; ", kPartsRemedy.str());
     Tensors tensors = tensorsIn(item);
     result.outputs.push_back({static_cast<OutputLayout::Kind>(item.index()), tensors.size()});
     llvm::append_range(values, valuesOf(tensors));
@@ -352,7 +343,7 @@ SmallVector<Value> GraphImporter::importOutputs(ArrayRef<std::string> names) {
   return values;
 }
 
-ImportedGraph GraphImporter::run(Finish finish) && {
+ImportedGraph GraphImporter::run() && {
   const onnx::GraphProto &graph = model.proto().graph();
   std::vector<std::string> outputs = options.outputs.empty() ? outputNames(graph) : options.outputs;
   if (!options.wantsOutputs)
@@ -372,15 +363,8 @@ ImportedGraph GraphImporter::run(Finish finish) && {
   importNamedWeights();
   importNodes(nodes, needed);
   SmallVector<Value> values = importOutputs(outputs);
-  size_t resultCount = values.size();
   for (const std::string &name : llvm::drop_begin(needed, outputs.size()))
-    values.push_back(lookup(name).value());
-  mlir::Location location = builder.getLoc();
-  if (finish)
-    finish(*this, values);
-  result.function.walk([&](ConvOp op) { unrollAlongExtent(builder, op); });
-  builder.setLoc(location);
-  values.truncate(resultCount);
+    lookup(name);
   state.commit();
   builder.create<mlir::func::ReturnOp>(values);
   result.function.setType(builder.getFunctionType(result.function.getArgumentTypes(),
@@ -400,10 +384,18 @@ ImportedGraph GraphImporter::run(Finish finish) && {
   return std::move(result);
 }
 
+void appendResult(mlir::func::FuncOp function, const std::string &name, Value value) {
+  mlir::Builder builder(function);
+  unsigned index = function.getNumResults();
+  function.front().getTerminator()->insertOperands(index, value);
+  (void)function.insertResult(
+      index, value.getType(),
+      builder.getDictionaryAttr({{kNameAttr, builder.getStringAttr(name)}}));
+}
+
 ImportedGraph importModel(const ModelFile &model, const ImportOptions &options,
                           mlir::MLIRContext &context) {
-  return options.carryAll ? importStream(model, options, context)
-                          : GraphImporter(model, options, context).run();
+  return GraphImporter(model, options, context).run();
 }
 
 } // namespace benday

@@ -3,7 +3,6 @@
 #include "LastingState.h"
 #include "Node.h"
 
-#include "benday/Dialect/Tensor.h"
 #include "benday/Import/Import.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -23,9 +22,7 @@ class GraphImporter {
 public:
   GraphImporter(const ModelFile &model, const ImportOptions &options, mlir::MLIRContext &context);
 
-  /// Sees the graph once its nodes are there, with the tensors that are wanted of it.
-  using Finish = llvm::function_ref<void(GraphImporter &, ArrayRef<Value> outputs)>;
-  ImportedGraph run(Finish finish = {}) &&;
+  ImportedGraph run() &&;
 
   /// The tensor of that name in the graph being imported, or in one around it.
   Tensor lookup(const std::string &name, bool withOverhang = false);

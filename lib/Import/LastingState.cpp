@@ -12,8 +12,7 @@ static Value unwatched(Tensor tensor) {
 
 Tensor LastingState::promote(Tensor weight) {
   auto op = weight.value().getDefiningOp<WeightOp>();
-  Value state =
-      builder.create<StateOp>(op.getType(), op.getNameAttr(), op.getNameAttr(), mlir::UnitAttr());
+  Value state = builder.create<StateOp>(op.getType(), op.getName(), Role::Kept, op.getNameAttr());
   op.erase();
   nextValues[state] = state;
   return {builder, state};
@@ -21,14 +20,14 @@ Tensor LastingState::promote(Tensor weight) {
 
 Tensor LastingState::addCarried(const std::string &name, mlir::Type type, Tensor initial) {
   if (!mlir::isa<mlir::func::FuncOp>(builder.getInsertionBlock()->getParentOp()))
-    throw CannotStream("its state cannot be carried from inside a loop or a branch; name the "
-                       "state with carry={output: input} or --carry");
+    refuseFor(Need::WholeSequences,
+              "its state cannot be carried from inside a loop or a branch; name the "
+              "state with carry={output: input} or --carry");
   // ONNX does not ask that the names of nodes differ.
   int64_t count = ++namesakes[name];
   Value state = builder.create<StateOp>(
-      type, count == 1 ? name : text(name, count),
-      initial ? initial.value().getDefiningOp<WeightOp>().getNameAttr() : mlir::StringAttr(),
-      /*carried=*/true);
+      type, count == 1 ? name : text(name, count), Role::Carried,
+      initial ? initial.value().getDefiningOp<WeightOp>().getNameAttr() : mlir::StringAttr());
   nextValues[state] = state;
   return {builder, state};
 }
@@ -54,9 +53,9 @@ Tensor LastingState::generator(mlir::func::FuncOp function) {
   builder.setInsertionPointToStart(&function.front());
   auto type = mlir::RankedTensorType::get(2, typeOf(DType::UInt64, builder.getContext()));
   Draw first{.seed = seed};
-  weights[kRandomState] = Array::copyOf(DType::UInt64, {2}, &first);
-  mlir::StringAttr name = builder.getStringAttr(kRandomState);
-  generatorState = {builder, builder.create<StateOp>(type, name, name, mlir::UnitAttr())};
+  mlir::StringAttr name = builder.getStringAttr("Random___state");
+  weights[name] = Array::copyOf(DType::UInt64, {2}, &first);
+  generatorState = {builder, builder.create<StateOp>(type, name, Role::Random, name)};
   return generatorState;
 }
 

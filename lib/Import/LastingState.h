@@ -31,9 +31,6 @@ public:
   /// Builds the one update of each state.
   void commit();
 
-  /// The loops of the recurrent layers, if all state is carried.
-  SmallVector<ScanOp> loops;
-
 private:
   Builder &builder;
   llvm::StringMap<Array> &weights;

@@ -29,6 +29,7 @@ Author Node::author() const {
 Builder &Node::builder() const { return importer.builder; }
 bool Node::isTraining() const { return importer.options.training; }
 bool Node::hasLoss() const { return importer.options.hasLoss; }
+bool Node::keepsWeights() const { return importer.options.keepWeights; }
 bool Node::streams() const { return importer.options.carryAll; }
 LastingState &Node::lastingState() const { return importer.state; }
 int64_t Node::inputCount() const { return proto.input_size(); }
@@ -139,15 +140,17 @@ Tensor Node::makeVector(ArrayRef<double> values, DType dtype) const {
 }
 
 Array Node::constantInput(int64_t index) const {
-  try {
+  Outcome array = attempt([&] {
     return importer.valueOf(givenInput(index).value(),
                             text("its input \"", inputName(index), "\""));
-  } catch (NeedsValues &need) {
-    need.operatorId = text(proto.domain().empty() ? "ai.onnx" : proto.domain(), ".",
-                           proto.op_type(), ":", version);
+  });
+  if (array.needs(Need::Values)) {
+    Need &need = array.refusal().need;
+    need.asker = text(proto.domain().empty() ? "ai.onnx" : proto.domain(), ".", proto.op_type(),
+                      ":", version);
     need.operand = static_cast<int>(index);
-    throw;
   }
+  return array.value();
 }
 
 Sizes Node::constantSizes(int64_t index) const {
@@ -268,8 +271,8 @@ Items Node::importItems(llvm::StringRef attribute, ArrayRef<Item> arguments) {
 Tensors Node::importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments) {
   Items results = importItems(attribute, itemsOf(arguments));
   if (!areTensors(results))
-    throw NeedsUnrolling(
-        text("its graph \"", attribute.str(), "\" gives a sequence or an empty optional"));
+    refuseFor(Need::Unrolling, "its graph \"", attribute.str(),
+              "\" gives a sequence or an empty optional");
   return tensorsIn(results);
 }
 

@@ -54,6 +54,8 @@ public:
   bool isTraining() const;
   /// Whether gradients may be taken, in training or not.
   bool hasLoss() const;
+  /// Whether even the smallest constants stay weights, so that they can be trained.
+  bool keepsWeights() const;
   /// Whether the state of every layer is to be carried.
   bool streams() const;
 

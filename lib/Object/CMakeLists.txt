@@ -4,8 +4,19 @@ benday_station(Object USES_MLIR LINKS lldCommon lldELF SOURCES
   FloatMode.cpp
   Header.cpp
   Link.cpp
+  LinkRoutines.cpp
   MissingInstructions.cpp
   Object.cpp
   SavedLayout.cpp
   TrainingInterface.cpp
   Weights.cpp)
+
+# WebAssembly's front end stands for any 64-bit target: it adds nothing of its own to the bitcode.
+add_custom_command(
+  OUTPUT Routines.bc.inc
+  COMMAND ${CMAKE_C_COMPILER} --target=wasm64 -std=c23 -ffreestanding -Os -Wall -Wextra -emit-llvm -c
+          -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/Routines.c -o Routines.bc
+  COMMAND ${CMAKE_COMMAND} -DFILE=Routines.bc -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS Routines.c ${PROJECT_SOURCE_DIR}/include/benday/Support/Status.h)
+target_sources(BendayObject PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/Routines.bc.inc)
+target_include_directories(BendayObject SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

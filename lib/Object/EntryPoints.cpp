@@ -1,14 +1,13 @@
 #include "EntryPoints.h"
 
 #include "FloatMode.h"
-#include "FunctionWriter.h"
 #include "benday/Codegen/Parallel.h"
 
 #include "llvm/IR/InstIterator.h"
 
 namespace benday::object {
 
-/// The words of a context's header.
+/// The fields of `Header` in Routines.c, counted in pointers.
 constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2;
 
 namespace {
@@ -16,37 +15,35 @@ namespace {
 class EntryBuilder : FunctionWriter {
 public:
   EntryBuilder(llvm::Module &module, const ObjectRequest &request)
-      : FunctionWriter(module), request(request), signature(request.signature) {}
+      : FunctionWriter(module, request.target.abi), request(request), signature(request.signature) {
+  }
 
   void build() {
-    llvm::Function *body = module.getFunction(kRunFunction);
-    llvm::Function *companionBody = module.getFunction((kCompanionPrefix + kRunFunction).str());
-    // Local names cannot clash with the C interface, whatever its prefix. Inlining would undo the
-    // sharing of kernels, and move arithmetic across changes of the floating-point mode.
+    // Inlining would undo the sharing of kernels, and move arithmetic across changes of the
+    // floating-point mode.
     for (llvm::Function &function : module) {
       if (function.isDeclaration())
         continue;
-      function.setName("benday." + function.getName());
       function.setLinkage(llvm::Function::InternalLinkage);
       function.addFnAttr(llvm::Attribute::NoInline);
     }
-    constants = addWeights(*this, request, kConstantsName, request.constants);
+    for (size_t program : llvm::seq(request.programs.size()))
+      constants.push_back(addWeights(*this, request, program));
     buildInit(buildRestart());
     buildReset();
     buildSetParallelFor();
-    buildRunArray(buildCall({"run", signature.inputs, signature.outputs}, body, constants));
-    if (signature.companion)
-      buildCall(*signature.companion, companionBody,
-                addWeights(*this, request, kCompanionConstantsName, request.companionConstants));
+    for (size_t program : llvm::seq(request.programs.size()))
+      buildArrayCall(buildCall(program));
     if (signature.training)
-      addTrainingInterface(module, signature);
+      addTrainingInterface(*this, signature);
+    linkRoutines(*this);
     for (llvm::Function &function : module) {
       function.addFnAttr(llvm::Attribute::NoUnwind);
       if (!function.isDeclaration())
         allowBacktraces(function);
       // Otherwise LLVM splits 512-bit vectors on CPUs that would rather have 256.
       function.addFnAttr("min-legal-vector-width",
-                         std::to_string(8 * request.target.unit.vectorBytes));
+                         std::to_string(8 * request.target.machine.vectorBytes));
     }
   }
 
@@ -58,58 +55,27 @@ private:
   }
 
   /// Nothing is thrown here, but debuggers, profilers and crash reporters walk the stack. They go
-  /// by tables, or on Apple's systems and on AArch64 often by frame pointers.
+  /// by tables, or on some systems by frame pointers.
   void allowBacktraces(llvm::Function &function) {
     function.setUWTableKind(llvm::UWTableKind::Async);
-    if (module.getTargetTriple().isOSDarwin() || module.getTargetTriple().isAArch64())
+    if (abi.keepsFramePointers)
       function.addFnAttr("frame-pointer", "non-leaf");
   }
 
-  /// `dispatch(context, task, data, count)` calls the hook, or without one each task in turn.
-  llvm::Function *buildDispatch() {
-    llvm::Function *function = begin("benday.dispatch", none, {pointer, pointer, pointer, size},
-                                     llvm::Function::InternalLinkage);
-    llvm::Value *context = function->getArg(0);
-    llvm::Value *task = function->getArg(1);
-    llvm::Value *data = function->getArg(2);
-    llvm::Value *count = function->getArg(3);
-    llvm::BasicBlock *entry = GetInsertBlock();
-    llvm::BasicBlock *hooked = newBlock();
-    llvm::BasicBlock *serial = newBlock();
-    llvm::BasicBlock *done = newBlock();
-    llvm::Value *hook = CreateLoad(pointer, slot(context, kHookSlot));
-    CreateCondBr(CreateIsNull(hook), serial, hooked);
-
-    SetInsertPoint(hooked);
-    // The hook is the caller's code, and threads that it starts inherit its mode.
-    llvm::Value *ours = readFloatMode(*this);
-    writeFloatMode(*this, CreateLoad(ours->getType(), slot(context, kCallerModeSlot)));
-    CreateCall(function->getFunctionType(), hook,
-               {CreateLoad(pointer, slot(context, kPoolSlot)), task, data, count});
-    writeFloatMode(*this, ours);
-    CreateBr(done);
-
-    SetInsertPoint(serial);
-    llvm::PHINode *part = CreatePHI(size, 2);
-    CreateCall(llvm::FunctionType::get(none, {pointer, size}, false), task, {data, part});
-    llvm::Value *next = CreateAdd(part, getInt64(1));
-    part->addIncoming(getInt64(0), entry);
-    part->addIncoming(next, serial);
-    CreateCondBr(CreateICmpSLT(next, count), serial, done);
-
-    SetInsertPoint(done);
-    CreateRetVoid();
-    return function;
+  /// The arguments of `kernel` before its part.
+  llvm::StructType *dataOf(llvm::Function *kernel) {
+    return llvm::StructType::get(getContext(), kernel->getFunctionType()->params().drop_back());
   }
 
-  /// `task(data, part)` runs a part of `kernel`, whose other arguments are the array `data`.
+  /// `task(data, part)` runs a part of `kernel`.
   llvm::Function *buildTask(llvm::Function *kernel) {
     llvm::Function *task =
         begin(kernel->getName() + ".task", none, {pointer, size}, llvm::Function::InternalLinkage);
     Values arguments;
     for (llvm::Argument &argument : llvm::drop_end(kernel->args()))
       arguments.push_back(
-          CreateLoad(argument.getType(), slot(task->getArg(0), argument.getArgNo())));
+          CreateLoad(argument.getType(),
+                     CreateStructGEP(dataOf(kernel), task->getArg(0), argument.getArgNo())));
     arguments.push_back(task->getArg(1));
     llvm::Value *theirs = enterFloatMode(*this);
     CreateCall(kernel, arguments);
@@ -118,7 +84,8 @@ private:
     return task;
   }
 
-  void distributeParallelCalls(llvm::Function *body) {
+  /// Gives whether `body` has any.
+  bool distributeParallelCalls(llvm::Function *body) {
     llvm::SmallVector<llvm::CallInst *> calls;
     unsigned mostArguments = 0;
     for (llvm::Instruction &instruction : llvm::instructions(body)) {
@@ -129,31 +96,31 @@ private:
       }
     }
     if (calls.empty())
-      return;
+      return false;
 
-    if (!dispatch)
-      dispatch = buildDispatch();
     SetInsertPointPastAllocas(body);
-    llvm::Value *data = CreateAlloca(llvm::ArrayType::get(pointer, mostArguments));
+    llvm::Value *data = CreateAlloca(llvm::ArrayType::get(size, mostArguments));
     llvm::DenseMap<llvm::Function *, llvm::Function *> tasks;
     for (llvm::CallInst *call : calls) {
-      llvm::Function *&task = tasks[call->getCalledFunction()];
+      llvm::Function *kernel = call->getCalledFunction();
+      llvm::Function *&task = tasks[kernel];
       if (!task)
-        task = buildTask(call->getCalledFunction());
+        task = buildTask(kernel);
       SetInsertPoint(call);
       for (llvm::Use &argument : llvm::drop_end(call->args()))
-        CreateStore(argument, slot(data, argument.getOperandNo()));
-      CreateCall(dispatch,
-                 {body->getArg(0), task, data, call->getArgOperand(call->arg_size() - 1)});
+        CreateStore(argument, CreateStructGEP(dataOf(kernel), data, argument.getOperandNo()));
+      callRoutine("dispatch", none,
+                  {body->getArg(0), task, data, call->getArgOperand(call->arg_size() - 1)});
       call->eraseFromParent();
     }
+    return true;
   }
 
   void restoreState(llvm::Value *context, const MemoryPlan::State &state) {
     uint64_t bytes = state.slot.tensor.mostBytes();
     llvm::Value *place = byte(context, state.slot.offsetBytes);
     if (state.initialOffsetBytes)
-      CreateMemCpy(place, {}, byte(constants, *state.initialOffsetBytes), {}, bytes);
+      CreateMemCpy(place, {}, byte(constants.front(), *state.initialOffsetBytes), {}, bytes);
     else
       CreateMemSet(place, getInt8(0), bytes, {});
   }
@@ -182,7 +149,7 @@ private:
   void buildReset() {
     llvm::Value *context = begin(signature.name + "_reset", none, pointer)->getArg(0);
     for (const MemoryPlan::State &state : request.states)
-      if (state.slot.carried)
+      if (state.slot.isCarried())
         restoreState(context, state);
     CreateRetVoid();
   }
@@ -195,34 +162,34 @@ private:
     CreateRetVoid();
   }
 
-  /// The function of the header that calls `body`.
-  llvm::Function *buildCall(const Companion &entry, llvm::Function *body, llvm::Value *data) {
-    distributeParallelCalls(body);
+  /// The function of the header that calls a program.
+  llvm::Function *buildCall(size_t program) {
+    const Entry &entry = signature.entries[program];
+    llvm::Function *body = module.getFunction(prefixOf(request, program) + kRunFunction.str());
+    bool usesThreads = distributeParallelCalls(body);
     llvm::SmallVector<llvm::Type *> types{pointer};
-    if (!signature.symbols.empty())
-      types.push_back(size);
+    types.append(signature.symbols.size(), size);
     size_t firstTensor = types.size();
     types.append(entry.inputs.size() + entry.outputs.size(), pointer);
     llvm::Function *function = begin(signature.name + "_" + entry.name, status, types);
     llvm::Value *context = function->getArg(0);
     requireAligned(context);
-    llvm::Value *extent = getInt64(0);
-    if (!signature.symbols.empty()) {
-      extent = function->getArg(1);
-      returnIf(CreateICmpUGT(extent, getInt64(signature.symbols.front().bound)), Status::BadExtent);
+    std::map<Symbol, llvm::Value *> sizes;
+    for (auto [symbol, given] : llvm::zip(signature.symbols, llvm::drop_begin(function->args()))) {
+      sizes[symbol] = &given;
+      returnIf(CreateICmpUGT(&given, getInt64(symbol.bound)), Status::BadExtent);
     }
-    Values arguments{context, data, extent};
+    Values arguments{context, constants[program]};
+    for (const Symbol &symbol : request.programs[program].symbols)
+      arguments.push_back(sizes.at(symbol));
     for (llvm::Argument &tensor : llvm::drop_begin(function->args(), firstTensor))
       arguments.push_back(&tensor);
     llvm::Value *theirs = enterFloatMode(*this);
-    if (dispatch)
-      CreateStore(theirs, slot(context, kCallerModeSlot));
+    if (usesThreads)
+      CreateStore(CreateZExt(theirs, size), slot(context, kCallerModeSlot));
     llvm::Value *code = CreateCall(body, arguments);
     writeFloatMode(*this, theirs);
-    // Each body numbers its own checks from the start.
-    if (entry.firstCheck != 0)
-      code = CreateSelect(CreateIsNull(code), code, CreateAdd(code, getInt32(entry.firstCheck)));
-    if (signature.training && signature.training->skippedOffsetBytes && entry.name == "run") {
+    if (signature.training && signature.training->skippedOffsetBytes && program == 0) {
       llvm::Value *skipped =
           CreateLoad(getInt8Ty(), byte(context, *signature.training->skippedOffsetBytes));
       returnIf(CreateLogicalAnd(CreateIsNull(code), CreateIsNotNull(skipped)), Status::NonFinite);
@@ -231,21 +198,21 @@ private:
     return function;
   }
 
-  void buildRunArray(llvm::Function *run) {
+  void buildArrayCall(llvm::Function *call) {
     llvm::Function *function =
-        begin(signature.name + "_run_array", status, {pointer, size, pointer});
+        begin(call->getName() + "_array", status, {pointer, pointer, pointer});
     Values arguments{function->getArg(0)};
-    if (!signature.symbols.empty())
-      arguments.push_back(function->getArg(1));
-    for (size_t index : llvm::seq(signature.inputs.size() + signature.outputs.size()))
+    for (size_t index : llvm::seq(signature.symbols.size()))
+      arguments.push_back(CreateLoad(size, CreateConstGEP1_64(size, function->getArg(1), index)));
+    for (size_t index : llvm::seq(call->arg_size() - arguments.size()))
       arguments.push_back(CreateLoad(pointer, slot(function->getArg(2), index)));
-    CreateRet(CreateCall(run, arguments));
+    CreateRet(CreateCall(call, arguments));
   }
 
   const ObjectRequest &request;
   const Signature &signature;
-  llvm::GlobalVariable *constants = nullptr;
-  llvm::Function *dispatch = nullptr;
+  /// Of each program.
+  llvm::SmallVector<llvm::GlobalVariable *> constants;
 };
 
 } // namespace

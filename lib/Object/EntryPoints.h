@@ -11,18 +11,16 @@ namespace benday::object {
 
 class FunctionWriter;
 
-/// Comes before the name of each function of the companion, `@run` included.
-inline constexpr llvm::StringLiteral kCompanionPrefix = "companion.";
+/// What the names of a program's functions and constants begin with: "benday.", and for all but the
+/// first program its entry's name too.
+std::string prefixOf(const ObjectRequest &request, size_t program);
 
-inline constexpr llvm::StringLiteral kConstantsName = "benday.constants";
-inline constexpr llvm::StringLiteral kCompanionConstantsName = "benday.companion.constants";
-
-/// Adds one of the request's blocks of constants. A large one stays zeros until `fillInWeights`.
+/// Adds a program's constants. A large block stays zeros until `fillInWeights`.
 llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,
-                                 llvm::StringRef name, std::span<const std::byte> bytes);
+                                 size_t program);
 void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request);
 
-/// Adds the constants and the functions of the C interface, and makes everything else local.
+/// Adds the constants and the functions of the C interface.
 void addEntryPoints(llvm::Module &module, const ObjectRequest &request);
 
 /// Makes the function that is being written return `UnsupportedCpu` on an x86 CPU that lacks
@@ -30,7 +28,10 @@ void addEntryPoints(llvm::Module &module, const ObjectRequest &request);
 void requireCpu(FunctionWriter &writer, const Target &target);
 
 /// Adds `set_learning_rate`, `save` and `load`.
-void addTrainingInterface(llvm::Module &module, const Signature &signature);
+void addTrainingInterface(FunctionWriter &writer, const Signature &signature);
+
+/// Adds those functions of Routines.c that the module calls.
+void linkRoutines(FunctionWriter &writer);
 
 /// Writes out what LLVM would otherwise call a helper for on `target`, where that helper is slow
 /// or in no C library.

@@ -5,8 +5,8 @@
 
 namespace benday::object {
 
-static bool isAArch64(const FunctionWriter &writer) {
-  return writer.module.getTargetTriple().isAArch64();
+static bool hasFpcr(const FunctionWriter &writer) {
+  return writer.abi.floatMode == Abi::FloatMode::Fpcr;
 }
 
 /// x86 moves its MXCSR only through memory.
@@ -16,7 +16,7 @@ static llvm::Value *addStackWord(FunctionWriter &writer) {
 }
 
 llvm::Value *readFloatMode(FunctionWriter &writer) {
-  if (isAArch64(writer))
+  if (hasFpcr(writer))
     return writer.CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpcr, {});
   llvm::Value *word = addStackWord(writer);
   writer.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, word);
@@ -24,12 +24,12 @@ llvm::Value *readFloatMode(FunctionWriter &writer) {
 }
 
 void writeFloatMode(FunctionWriter &writer, llvm::Value *mode) {
-  if (isAArch64(writer)) {
+  if (hasFpcr(writer)) {
     writer.CreateIntrinsic(llvm::Intrinsic::aarch64_set_fpcr, mode);
     return;
   }
   llvm::Value *word = addStackWord(writer);
-  writer.CreateStore(mode, word);
+  writer.CreateStore(writer.CreateTrunc(mode, writer.getInt32Ty()), word);
   writer.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, word);
 }
 
@@ -38,9 +38,9 @@ llvm::Value *enterFloatMode(FunctionWriter &writer) {
   // The flags stay as they are, because some CPUs are slow to raise one that has been cleared.
   constexpr uint64_t kMxcsrFlags = 0x003f, kMxcsrNoTraps = 0x1f80, kMxcsrFlush = 0x8040;
   llvm::Value *before = readFloatMode(writer);
-  writeFloatMode(writer, isAArch64(writer) ? writer.getInt64(kFpcrFlush)
-                                           : writer.CreateOr(writer.CreateAnd(before, kMxcsrFlags),
-                                                             kMxcsrNoTraps | kMxcsrFlush));
+  writeFloatMode(writer, hasFpcr(writer) ? writer.getInt64(kFpcrFlush)
+                                         : writer.CreateOr(writer.CreateAnd(before, kMxcsrFlags),
+                                                           kMxcsrNoTraps | kMxcsrFlush));
   return before;
 }
 

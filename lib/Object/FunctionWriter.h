@@ -1,7 +1,9 @@
 #pragma once
 
 #include "benday/Support/Signature.h"
+#include "benday/Target/Target.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
 
@@ -10,9 +12,9 @@ namespace benday::object {
 /// Writes the small functions around the kernels, in LLVM IR.
 class FunctionWriter : public llvm::IRBuilder<> {
 public:
-  explicit FunctionWriter(llvm::Module &module)
-      : IRBuilder(module.getContext()), module(module), pointer(getPtrTy()), size(getInt64Ty()),
-        status(getInt32Ty()), none(getVoidTy()) {}
+  FunctionWriter(llvm::Module &module, const Abi &abi)
+      : IRBuilder(module.getContext()), module(module), abi(abi), pointer(getPtrTy()),
+        size(getInt64Ty()), status(getInt32Ty()), none(getVoidTy()) {}
 
   llvm::Function *begin(const llvm::Twine &name, llvm::Type *result,
                         llvm::ArrayRef<llvm::Type *> arguments,
@@ -41,9 +43,18 @@ public:
   }
 
   void requireAligned(llvm::Value *context) {
-    llvm::Value *low = CreateAnd(CreatePtrToInt(context, size), kContextAlignment - 1);
+    llvm::Value *low =
+        CreateAnd(CreatePtrToInt(context, getIntNTy(8 * abi.pointerBytes)), kContextAlignment - 1);
     llvm::Value *isNull = CreateIsNull(context);
     returnIf(CreateOr(isNull, CreateIsNotNull(low)), Status::BadContext);
+  }
+
+  /// Calls a function of Routines.c.
+  llvm::Value *callRoutine(llvm::StringRef name, llvm::Type *result,
+                           llvm::ArrayRef<llvm::Value *> arguments) {
+    auto types = llvm::map_to_vector(arguments, [](llvm::Value *each) { return each->getType(); });
+    return CreateCall(
+        module.getOrInsertFunction(name, llvm::FunctionType::get(result, types, false)), arguments);
   }
 
   llvm::Value *byte(llvm::Value *base, int64_t offset) {
@@ -63,6 +74,7 @@ public:
   }
 
   llvm::Module &module;
+  const Abi &abi;
   llvm::Type *pointer;
   llvm::Type *size;
   llvm::Type *status;

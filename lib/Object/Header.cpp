@@ -78,7 +78,7 @@ private:
 
 } // namespace
 
-static std::string declareCall(const Signature &signature, const Companion &function,
+static std::string declareCall(const Signature &signature, const Entry &function,
                                const char *summary) {
   ParameterList parameters;
   parameters.add("void *", "context", text("prepared by ", signature.name, "_init"));
@@ -97,7 +97,7 @@ static std::string declareCall(const Signature &signature, const Companion &func
 
 static std::string declareRun(const Signature &signature) {
   return declareCall(
-      signature, {"run", signature.inputs, signature.outputs},
+      signature, signature.entries.front(),
       signature.training
           ? "Takes one training step. The outputs are from before the update. Tensors are dense "
             "and\n * row-major, and need only their natural alignment."
@@ -125,7 +125,7 @@ int {0}_save(const void *context, void *saved);
 /* After {0}_init: takes over what {0}_save wrote, or else says why not and changes nothing. */
 int {0}_load(void *context, const void *saved, int64_t bytes);)",
       signature.name, prefix,
-      declareCall(signature, *signature.companion,
+      declareCall(signature, signature.entries.back(),
                   "Runs the network with its current weights, and does not change them."),
       SavedLayout(signature).totalBytes);
 }
@@ -137,14 +137,14 @@ static std::string describeState(const Signature &signature, const std::string &
   std::string tensors;
   llvm::StringSet<> taken;
   std::int64_t first = signature.contextBytes, end = 0;
-  for (const auto &[tensor, offset, carried] : signature.states) {
+  for (const auto &[tensor, offset, role] : signature.states) {
     first = std::min(first, offset);
     end = std::max(end, offset + tensor.mostBytes());
     std::string stem = llvm::StringRef(toIdentifier(tensor.name)).upper(), name = stem;
     for (int i = 1; !taken.insert(name).second; ++i)
       name = text(stem, "_", i);
     tensors += text("#define ", prefix, "_OFFSET_", name, " ", offset, " /* ",
-                    carried ? "carried \"" : "\"", toCommentText(tensor.name),
+                    role == StateRole::Carried ? "carried \"" : "\"", toCommentText(tensor.name),
                     "\": ", describeType(tensor), " */\n");
   }
   return text("/* All that lasts from call to call lies in these bytes of the context. Between "
@@ -154,7 +154,8 @@ static std::string describeState(const Signature &signature, const std::string &
 }
 
 static std::string declareReset(const Signature &signature) {
-  bool carries = llvm::any_of(signature.states, [](const StateSlot &slot) { return slot.carried; });
+  bool carries =
+      llvm::any_of(signature.states, [](const StateSlot &slot) { return slot.isCarried(); });
   return text("/* Restores the state that is carried from call to call.",
               carries ? "" : " This network has none.", " */\nvoid ", signature.name,
               "_reset(void *context);");

@@ -3,6 +3,7 @@
 #include "benday/Runtime/MemoryFile.h"
 #include "benday/Support/ForkGuard.h"
 #include "benday/Support/Resources.h"
+#include "benday/Target/Target.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -98,7 +99,7 @@ std::string linkSharedLibrary(std::string object, const std::string &triple,
   std::deque<MemoryFile> stubs;
   if (!triple.empty()) {
     // The target's libraries are not here. An empty one of the same name makes the result need it.
-    const char *machine = target.isX86() ? "elf_x86_64" : "aarch64linux";
+    const char *machine = Target::named(triple).abi.linkerMachine;
     for (const std::string &name : systemLibraries(target))
       arguments.push_back(
           stubs.emplace_back(runLld({"-m", machine, "-soname", name.c_str(), "/dev/null"})).path());

@@ -102,11 +102,9 @@ void expandMissingInstructions(llvm::Module &module, const Target &target) {
           op.eraseFromParent();
         }
   };
-  if (!module.getTargetTriple().isX86())
-    return;
-  if (!target.has("+fma"))
+  if (!target.abi.hasFma)
     expandAll(expandFma);
-  if (!target.has("+f16c"))
+  if (!target.abi.convertsHalves)
     expandAll(expandConversion);
 }
 

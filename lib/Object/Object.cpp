@@ -97,31 +97,36 @@ static int64_t bytesToGenerate(const llvm::Module &module) {
   return all * kBytesPerInstruction + most * kBytesPerInstructionInWork;
 }
 
-std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request) {
+std::string object::prefixOf(const ObjectRequest &request, size_t program) {
+  return program == 0 ? "benday." : text("benday.", request.signature.entries[program].name, ".");
+}
+
+std::string buildObject(const ObjectRequest &request) {
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::TargetMachine> machine = request.target.createMachine(request.optimize);
-  auto translate = [&](mlir::ModuleOp source) {
-    requireRoomToRewrite(source, kTask);
-    std::unique_ptr<llvm::Module> result = mlir::translateModuleToLLVMIR(
-        source, context, request.signature.name, /*disableVerification=*/true);
-    if (!result)
+  std::unique_ptr<llvm::TargetMachine> machine = request.target.createBackend(request.optimize);
+  std::unique_ptr<llvm::Module> code;
+  int64_t weightBytes = 0;
+  for (auto [index, program] : llvm::enumerate(request.programs)) {
+    requireRoomToRewrite(program.module, kTask);
+    std::unique_ptr<llvm::Module> own = mlir::translateModuleToLLVMIR(
+        program.module, context, request.signature.name, /*disableVerification=*/true);
+    if (!own)
       refuse("the program cannot be translated to LLVM IR; please report this as a bug");
-    result->setTargetTriple(machine->getTargetTriple());
-    result->setDataLayout(machine->createDataLayout());
-    return result;
-  };
-  std::unique_ptr<llvm::Module> code = translate(module);
-  if (request.companion) {
-    std::unique_ptr<llvm::Module> companion = translate(request.companion);
-    for (llvm::Function &function : *companion)
+    own->setTargetTriple(machine->getTargetTriple());
+    own->setDataLayout(machine->createDataLayout());
+    // These names cannot clash with the C interface, whatever its prefix.
+    for (llvm::Function &function : *own)
       if (!function.isDeclaration())
-        function.setName(kCompanionPrefix + function.getName().str());
-    if (llvm::Linker::linkModules(*code, std::move(companion)))
-      refuse("the functions of the program cannot be joined; please report this as a bug");
+        function.setName(prefixOf(request, index) + function.getName().str());
+    if (!code)
+      code = std::move(own);
+    else if (llvm::Linker::linkModules(*code, std::move(own)))
+      refuse("the programs cannot be joined; please report this as a bug");
+    weightBytes += std::ssize(program.constants.bytes);
   }
   expandMissingInstructions(*code, request.target);
-  code->setPICLevel(llvm::PICLevel::BigPIC);
-  int64_t weightBytes = std::ssize(request.constants) + std::ssize(request.companionConstants);
+  if (request.target.abi.isPositionIndependent)
+    code->setPICLevel(llvm::PICLevel::BigPIC);
   requireRoom(kTask, bytesToGenerate(*code) + copiesOfWeights(request) * weightBytes);
   addEntryPoints(*code, request);
   tidy(*code, *machine, request.optimize);

@@ -8,7 +8,7 @@ namespace benday {
 SavedLayout::SavedLayout(const Signature &signature) {
   // Carried tensors belong to a stream of calls, and have the size of its batch.
   llvm::copy_if(signature.states, std::back_inserter(slots),
-                [](const StateSlot &slot) { return !slot.carried; });
+                [](const StateSlot &slot) { return !slot.isCarried(); });
   std::ranges::sort(slots, {}, [](const StateSlot &slot) { return slot.tensor.name; });
 
   llvm::raw_string_ostream stream(preamble);

@@ -18,10 +18,12 @@ constexpr llvm::StringLiteral kSectionPrefix = ".rodata.";
 constexpr std::size_t kFilledInBytes = std::size_t{1} << 20;
 
 llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,
-                                 llvm::StringRef name, std::span<const std::byte> bytes) {
-  const llvm::Triple &triple = writer.module.getTargetTriple();
-  bool isElf = request.form == ObjectForm::Binary && triple.isOSBinFormatELF();
-  bool hasLargeSections = isElf && triple.getArch() == llvm::Triple::x86_64;
+                                 size_t program) {
+  std::string name = prefixOf(request, program) + "constants";
+  std::span<const std::byte> bytes = request.programs[program].constants.bytes;
+  bool isElf =
+      request.form == ObjectForm::Binary && writer.module.getTargetTriple().isOSBinFormatELF();
+  bool hasLargeSections = isElf && writer.abi.hasLargeSections;
   if (!hasLargeSections && bytes.size() > INT32_MAX)
     refuse("the weights take ", bytes.size(),
            " bytes, and more than 2 GB fit only an object or a "
@@ -41,7 +43,9 @@ llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &re
 
 void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request) {
   if (request.form != ObjectForm::Binary ||
-      std::max(request.constants.size(), request.companionConstants.size()) < kFilledInBytes)
+      llvm::none_of(request.programs, [](const ObjectProgram &program) {
+        return program.constants.bytes.size() >= kFilledInBytes;
+      }))
     return;
   auto file = llvm::cantFail(
       llvm::object::ObjectFile::createObjectFile({{object.data(), object.size()}, "object"}));
@@ -49,11 +53,12 @@ void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &requ
     llvm::StringRef name = llvm::cantFail(section.getName());
     if (!name.consume_front(kLargeSectionPrefix) && !name.consume_front(kSectionPrefix))
       continue;
-    if (name != kConstantsName && name != kCompanionConstantsName)
-      continue;
-    std::span bytes = name == kConstantsName ? request.constants : request.companionConstants;
-    std::ptrdiff_t offset = llvm::cantFail(section.getContents()).data() - object.data();
-    std::memcpy(&object[offset], bytes.data(), bytes.size());
+    for (auto [index, program] : llvm::enumerate(request.programs))
+      if (name == prefixOf(request, index) + "constants") {
+        std::ptrdiff_t offset = llvm::cantFail(section.getContents()).data() - object.data();
+        std::memcpy(&object[offset], program.constants.bytes.data(),
+                    program.constants.bytes.size());
+      }
   }
 }
 

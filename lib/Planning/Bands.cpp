@@ -69,8 +69,7 @@ public:
   }
 
   /// The fewest bands that fit the cache, and the cycles that they save.
-  std::pair<Banding, double> cut(IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit) const {
-    constexpr double kBytesPerCycle = 8;
+  std::pair<Banding, double> cut(IsUsedOnlyBy isUsedOnlyBy, const Machine &machine) const {
     Banding banding{.axes = axes};
     int64_t moving = 0, still = 0, handedOn = 0;
     for (const Use &use : uses) {
@@ -83,9 +82,9 @@ public:
       if (isTransient)
         banding.transient.push_back(use.buffer.memory);
     }
-    int64_t room = unit.cacheBytes - std::min(still, unit.cacheBytes / 2);
+    int64_t room = machine.cacheBytes - std::min(still, machine.cacheBytes / 2);
     // Half of that is only read at first or written at last, and need not stay.
-    if (moving <= 2 * unit.cacheBytes)
+    if (moving <= 2 * machine.cacheBytes)
       return {};
     // Threads share the bands if they divide evenly. Their own number must not decide, since other
     // bands have other tiles, which round differently.
@@ -98,13 +97,13 @@ public:
         break;
     }
 
-    int64_t reread = still > unit.cacheBytes / 4 ? still * (banding.count - 1) : 0;
-    double saved = static_cast<double>(handedOn - reread) / kBytesPerCycle;
+    int64_t reread = still > machine.cacheBytes / 4 ? still * (banding.count - 1) : 0;
+    double saved = static_cast<double>(handedOn - reread) / machine.sharedBytesPerCycle;
     for (auto [kernel, axis] : llvm::zip(kernels, axes)) {
       Kernel band = kernel;
       band.axes[axis] = {kernel.axes[axis].size / banding.count, /*reduces=*/false};
-      saved += chooseTiling(kernel, unit).cycles -
-               chooseTiling(band, unit).cycles * static_cast<double>(banding.count);
+      saved += chooseTiling(kernel, machine).cycles -
+               chooseTiling(band, machine).cycles * static_cast<double>(banding.count);
     }
     return {banding, saved};
   }
@@ -177,14 +176,14 @@ private:
 
 } // namespace
 
-Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit) {
+Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const Machine &machine) {
   Banding best;
   double most = 0;
   for (int64_t axis : axisRange(0, kernels.front().axisCount())) {
     if (!canCut(kernels.front(), axis))
       continue;
     for (Chain chain(kernels, axis); chain.grow();)
-      if (auto [banding, saved] = chain.cut(isUsedOnlyBy, unit); saved > most)
+      if (auto [banding, saved] = chain.cut(isUsedOnlyBy, machine); saved > most)
         std::tie(best, most) = std::tie(banding, saved);
   }
   return best;

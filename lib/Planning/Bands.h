@@ -4,8 +4,6 @@
 
 #include "Kernel.h"
 
-#include "benday/Target/Target.h"
-
 namespace benday::planning {
 
 /// How consecutive kernels are cut into bands. No band touches memory that another one writes.
@@ -21,7 +19,7 @@ struct Banding {
 using IsUsedOnlyBy = llvm::function_ref<bool(Value memory, size_t kernels)>;
 
 /// The banding of the first of `kernels` that saves most cycles.
-Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const VectorUnit &unit);
+Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const Machine &machine);
 
 /// Makes `access` one of a buffer that holds a single band, of the `count` along `axis`.
 void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count);

@@ -1,17 +1,28 @@
+benday_tablegen(Planning/PlanOps.td Planning/PlanDialect.h.inc -gen-dialect-decls -dialect=plan)
+benday_tablegen(Planning/PlanOps.td Planning/PlanDialect.cpp.inc -gen-dialect-defs -dialect=plan)
+benday_tablegen(Planning/PlanOps.td Planning/PlanAttributes.h.inc -gen-attrdef-decls -attrdefs-dialect=plan)
+benday_tablegen(Planning/PlanOps.td Planning/PlanAttributes.cpp.inc -gen-attrdef-defs -attrdefs-dialect=plan)
+benday_tablegen(Planning/PlanOps.td Planning/PlanOps.h.inc -gen-op-decls)
+benday_tablegen(Planning/PlanOps.td Planning/PlanOps.cpp.inc -gen-op-defs)
+
 benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Arena.cpp
+  BandLoops.cpp
   Bands.cpp
   Kernel.cpp
-  KernelPlanner.cpp
-  KernelQueue.cpp
   Loops.cpp
-  LowerToLinalg.cpp
+  NestWriter.cpp
   Outline.cpp
+  Pack.cpp
+  Passes.cpp
+  Place.cpp
   Placement.cpp
   Plan.cpp
   PlanMemory.cpp
+  PlanOps.cpp
   Program.cpp
   ScanLoops.cpp
-  Scheduler.cpp
+  SplitOffPrepare.cpp
+  Tile.cpp
   Tiling.cpp
   View.cpp)

@@ -2,18 +2,28 @@
 // A global with none of them, and no value, is computed by `@prepare`.
 #pragma once
 
-#include "llvm/ADT/StringRef.h"
+#include "benday/Dialect/Ops.h"
 
 namespace benday::planning {
 
 /// The name of a weight, whose data the driver supplies.
 inline constexpr llvm::StringLiteral kWeightAttr = "benday.weight";
 
-/// The name of a state, its tensor type, the global that it starts from, and whether it is carried.
+/// The name of a state, its tensor type, the global that it starts from, and its role.
 inline constexpr llvm::StringLiteral kStateAttr = "benday.state";
 inline constexpr llvm::StringLiteral kTypeAttr = "benday.type";
 inline constexpr llvm::StringLiteral kInitialAttr = "benday.initial";
-inline constexpr llvm::StringLiteral kCarriedAttr = "benday.carried";
+inline constexpr llvm::StringLiteral kRoleAttr = "benday.role";
+
+inline Role roleOf(Operation *global) {
+  auto name = global->getAttrOfType<mlir::StringAttr>(kRoleAttr);
+  return symbolizeRole(name ? name.strref() : "").value_or(Role::Kept);
+}
+
+/// On a module that shares another's context: the offset of each state by its name, and where they
+/// end.
+inline constexpr llvm::StringLiteral kSharedStatesAttr = "benday.shared_states";
+inline constexpr llvm::StringLiteral kSharedBytesAttr = "benday.shared_bytes";
 
 /// In bytes: within the context for a state, and within the constants for any other global.
 inline constexpr llvm::StringLiteral kOffsetAttr = "benday.offset";

@@ -1,17 +1,150 @@
 #include "Kernel.h"
 
+#include "Globals.h"
+
+#include "benday/Dialect/Scalar.h"
 #include "benday/Support/Error.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace benday::planning {
 
-Kernel Kernel::copying(const View &from, const View &to) {
-  Kernel kernel;
-  kernel.addAxes(to.shape, /*reduce=*/false);
-  kernel.accesses = {{.role = Access::Role::Input, .view = from, .strides = from.strides},
-                     {.role = Access::Role::Output, .view = to, .strides = to.strides}};
-  kernel.elementBytes = std::max<int64_t>(bytesOf(to.element), 4);
-  kernel.isConstant = to.buffer.isConstant;
+Operation *loopToLeave(Operation *op, const View &view) {
+  // Memory from outside a loop is written within it only at places that depend on the step.
+  Operation *outermost = nullptr;
+  for (Operation *loop = op->getParentOp(); mlir::isa<scf::ForOp, scf::ParallelOp>(loop);
+       loop = loop->getParentOp()) {
+    for (Value value : {view.shift, view.buffer.memory})
+      if (value && loop->isAncestor(value.getParentBlock()->getParentOp()))
+        return outermost;
+    outermost = loop;
+  }
+  return outermost;
+}
+
+template <typename Op>
+static void readPlace(Op op, Access &access, const mlir::SymbolTable &globals) {
+  Buffer &buffer = access.view.buffer;
+  buffer.memory = op.getMemory();
+  if (std::optional<llvm::StringRef> name = op.getGlobal()) {
+    buffer.global = globals.lookup<memref::GlobalOp>(*name);
+    if (!buffer.global)
+      refuse("there is no memref.global @", name->str());
+    buffer.isConstant = !buffer.global->hasAttr(kStateAttr);
+  }
+  access.view.shift = op.getShift();
+  access.view.offset = static_cast<int64_t>(op.getOffset());
+  access.strides = Ints(op.getStrides());
+  if constexpr (llvm::is_one_of<Op, ReadAtOp, WriteAtOp>::value) {
+    access.role = Access::Role::Table;
+    access.tableSize = op.getLength().getSizes().front();
+    access.tableStride = static_cast<int64_t>(op.getSpacing());
+  } else if constexpr (std::is_same_v<Op, ReadOp>) {
+    access.isToPack = op.getToPack();
+    access.panelStride = static_cast<int64_t>(op.getPanelStride());
+  } else {
+    access.role = Access::Role::Output;
+  }
+}
+
+/// Nothing for an op that only computes.
+static std::optional<Access> accessOf(Operation *op, bool isTerm, int64_t axisCount,
+                                      const mlir::SymbolTable &globals) {
+  Access access{.role = isTerm ? Access::Role::Term : Access::Role::Input,
+                .op = op,
+                .strides = Ints(axisCount, 0)};
+  View &view = access.view;
+  view.element = elementTypeOf(op->getNumResults() > 0 ? op->getResult(0) : op->getOperand(0));
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<ReadOp, WriteOp, ReadAtOp, WriteAtOp>(
+          [&](auto each) { readPlace(each, access, globals); })
+      .Case([&](PositionOp position) {
+        view.source = View::Source::Position;
+        view.offset = static_cast<int64_t>(position.getOffset());
+        access.strides = Ints(position.getStrides());
+      })
+      .Case([&](ConstantOp constant) {
+        view.source = View::Source::Splat;
+        view.splat = splatOf(constant);
+      })
+      .Case([&](ExtentOp number) {
+        view.source = View::Source::Extent;
+        view.number = number.getSize();
+      })
+      .Default([&](Operation *) { access.op = nullptr; });
+  access.isInvariant =
+      (view.buffer.isConstant && !view.shift) || loopToLeave(op->getParentOp(), view);
+  return access.op ? std::optional(access) : std::nullopt;
+}
+
+/// About how many vector instructions `op` takes.
+static int64_t instructionsOf(Operation *op, bool isTerm, const Machine &machine) {
+  if (mlir::isa<ExpOp, Expm1Op, LogOp, Log1pOp, TanhOp, SigmoidOp, ErfOp, SinOp, CosOp, PowOp,
+                Atan2Op>(op))
+    return machine.polynomialOps;
+  if (mlir::isa<DivOp, RemOp, SqrtOp, ReadAtOp>(op))
+    return machine.divisionOps;
+  if (auto sum = mlir::dyn_cast<AccumulateOp>(op))
+    return isSumOfProducts(sum) ? 0 : 1;
+  // A term that is converted as it is loaded takes no registers beyond those of the load.
+  bool isLoad =
+      isTerm && mlir::isa<CastOp>(op) &&
+      mlir::isa<ReadOp, PositionOp, ConstantOp, ExtentOp>(op->getOperand(0).getDefiningOp());
+  return isElementwise(op) && !isLoad ? 1 : 0;
+}
+
+Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &machine) {
+  Kernel kernel{.op = op,
+                .reductions = llvm::to_vector(op.getBody()->getOps<AccumulateOp>()),
+                .isConstant = op->getParentOfType<func::FuncOp>().getName() == kPrepareFunction,
+                .schedule = Schedule::of(op.getScheduleAttr())};
+  for (auto [sizes, reduces] : {std::pair(op.getParallel(), false), {op.getReducingAttr(), true}})
+    for (const Size &size : sizes ? sizes.getSizes() : Sizes())
+      kernel.axes.emplace_back(size, reduces);
+  // Vectors are as long as suits the widest float, or without one the widest integer.
+  int64_t floats = 0, integers = 4;
+  llvm::DenseSet<Operation *> terms = op.findTerms();
+  for (Operation &inner : *op.getBody()) {
+    bool isTerm = terms.contains(&inner);
+    (isTerm ? kernel.termOps : kernel.resultOps) += instructionsOf(&inner, isTerm, machine);
+    if (std::optional<Access> access = accessOf(&inner, isTerm, kernel.axisCount(), globals))
+      kernel.accesses.push_back(*access);
+    for (Value result : inner.getResults()) {
+      mlir::Type type = computeTypeOf(elementTypeOf(result));
+      int64_t &widest = type.isInteger() ? integers : floats;
+      widest = std::max(widest, bytesOf(type));
+    }
+    kernel.scatter = mlir::dyn_cast<WriteAtOp>(inner);
+  }
+  kernel.elementBytes = floats != 0 ? floats : integers;
   return kernel;
+}
+
+void Kernel::store() const {
+  NestOp nest = op;
+  Sizes parallel, reducing;
+  for (const Axis &axis : axes)
+    (axis.reduces ? reducing : parallel).push_back(axis.length);
+  nest.setParallelAttr(SizesAttr::get(nest.getContext(), parallel));
+  nest.setReducingAttr(reducing.empty() ? nullptr : SizesAttr::get(nest.getContext(), reducing));
+  nest.setScheduleAttr(schedule.toAttribute(nest.getContext()));
+  for (const Access &access : accesses) {
+    llvm::TypeSwitch<Operation *>(access.op)
+        .Case<ReadOp, WriteOp, ReadAtOp, WriteAtOp>(
+            [&](auto each) { setPlace(each, access.view, access.strides); })
+        .Case([&](PositionOp position) { position.setStrides(access.strides); });
+    if (auto read = mlir::dyn_cast<ReadOp>(access.op)) {
+      read.setToPack(access.isToPack);
+      read.setPanelStride(access.panelStride);
+    }
+  }
+}
+
+void requireReady(const Kernel &kernel) {
+  if (!kernel.isTiled())
+    refuse("this nest has no tile; run --benday-tile first");
+  if (std::ranges::any_of(kernel.accesses, &Access::isToPack))
+    refuse("this nest has terms to pack; run --benday-pack first");
 }
 
 bool Kernel::isEmpty() const {
@@ -35,10 +168,7 @@ std::string Kernel::describe() const {
 }
 
 int64_t Kernel::flops() const {
-  int64_t total =
-      2 * llvm::count_if(reductions, [](ReduceOp reduce) {
-        return reduce.getCombiner() == Combiner::Sum && reduce.getInput().getDefiningOp<MulOp>();
-      });
+  int64_t total = 2 * llvm::count_if(reductions, isSumOfProducts);
   for (const Axis &axis : axes)
     total *= axis.size;
   return total;
@@ -59,11 +189,6 @@ int64_t Kernel::bytesTouchedIn(const Buffer &buffer) const {
   for (const Access &access : accesses)
     total += access.view.buffer == buffer ? bytesTouched(access) : 0;
   return buffer.memory ? std::min(total, buffer.bytes()) : total;
-}
-
-void Kernel::addAxes(const Sizes &shape, bool reduce) {
-  for (const Size &size : shape)
-    axes.emplace_back(size, reduce);
 }
 
 void Kernel::reorder(IntsRef order) {

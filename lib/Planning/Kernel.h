@@ -3,6 +3,7 @@
 #include "View.h"
 
 #include "benday/Planning/Plan.h"
+#include "benday/Target/Target.h"
 
 namespace benday::planning {
 
@@ -27,8 +28,8 @@ struct Access {
   };
 
   Role role = Role::Input;
-  /// The tensor, or for a table the result of its op. A plain copy has none.
-  Value value;
+  /// Within the nest's body.
+  Operation *op = nullptr;
   View view;
   /// One for each axis of the kernel. The view's own shape and strides no longer count.
   Ints strides;
@@ -37,30 +38,34 @@ struct Access {
   int64_t tableStride = 0;
   /// Of a packed operand: along the lanes it is cut into panels one tile wide, this far apart.
   int64_t panelStride = 0;
+  bool isToPack = false;
   /// Of a term: whether it could be packed just once, in `@prepare` or before a loop.
   bool isInvariant = false;
 };
 
-/// A loop nest. Every layer is one of these: the layers differ only in their strides, and in the
-/// scalar code that their ops give.
+/// A `plan.nest` in the form in which the passes work on it. Every layer is one of these: the
+/// layers differ only in their strides, and in their scalar code.
 struct Kernel {
+  NestOp op;
   SmallVector<Axis> axes;
   std::vector<Access> accesses;
-  SmallVector<ReduceOp> reductions;
-  ScatterOp scatter;
+  SmallVector<AccumulateOp> reductions;
+  WriteAtOp scatter;
   /// The axis that vectors would best run along, by the word of the op's author.
   int64_t preferredLanes = Schedule::kNone;
   /// Roughly how many vector instructions one step of the reductions takes, and one result.
   int64_t termOps = 0;
   int64_t resultOps = 0;
   int64_t elementBytes = 4;
+  /// Whether it is in `@prepare`.
   bool isConstant = false;
-  /// The count of the steps, if the kernel is in the loop of a scan.
-  Value step;
   Schedule schedule;
 
-  static Kernel copying(const View &from, const View &to);
+  static Kernel read(NestOp op, const mlir::SymbolTable &globals, const Machine &machine);
+  /// Gives the op the axes, the accesses and the schedule as they are now.
+  void store() const;
 
+  bool isTiled() const { return schedule.tile.size() == axes.size(); }
   bool isEmpty() const;
   int64_t axisCount() const { return std::ssize(axes); }
   Ints axesThat(bool reduce) const;
@@ -78,7 +83,6 @@ struct Kernel {
   int64_t bytesTouched(const Access &access, IntsRef fixed = {}) const;
   int64_t bytesTouchedIn(const Buffer &buffer) const;
 
-  void addAxes(const Sizes &shape, bool reduce);
   /// Keeps the axes of `order`, in that order. Those left out must have size 1.
   void reorder(IntsRef order);
   /// Drops unit axes, and makes one loop of neighbours that every access runs through evenly.
@@ -88,5 +92,26 @@ struct Kernel {
   /// Nests the parallel loops as the first output lies, and merges them.
   void followOutput();
 };
+
+inline bool isSumOfProducts(AccumulateOp op) {
+  return op.getCombiner() == Combiner::Sum && op.getTerm().getDefiningOp<MulOp>();
+}
+
+/// Refuses a kernel that lacks its tile, or a packed operand.
+void requireReady(const Kernel &kernel);
+
+/// Makes a read or a write go through `view` with these strides.
+template <typename Op>
+void setPlace(Op op, const View &view, IntsRef strides) {
+  auto listOf = [](const Value &value) { return ArrayRef(&value, value ? 1 : 0); };
+  op.getMemoryMutable().assign(listOf(view.buffer.memory));
+  op.setGlobalAttr(view.buffer.global ? mlir::FlatSymbolRefAttr::get(view.buffer.global) : nullptr);
+  op.getShiftMutable().assign(listOf(view.shift));
+  op.setOffset(view.offset);
+  op.setStrides(strides);
+}
+
+/// The outermost loop around `op` in which `view` does not change, if any.
+Operation *loopToLeave(Operation *op, const View &view);
 
 } // namespace benday::planning

@@ -1,90 +1,34 @@
-#include "Loops.h"
+// The loops around a nest's tile: how they unroll, restart, alternate and divide among threads.
 
-namespace benday::planning {
+#include "Program.h"
+#include "Tiling.h"
+
+#include "benday/Planning/Passes.h"
+
+namespace benday {
+
+using namespace planning;
+
+#define GEN_PASS_DEF_SCHEDULELOOPSPASS
+#include "benday/Planning/Passes.h.inc"
 
 using llvm::divideCeilSigned;
-using Role = Access::Role;
 
-/// Whether all the rows of a tile read the same vectors of `access`, as they do of weights.
-static bool isSharedByRows(const Access &access, const Tiling &tiling) {
-  return access.role == Role::Term && access.strides[tiling.lanes] != 0 &&
-         (tiling.rows == Schedule::kNone || access.strides[tiling.rows] == 0);
-}
-
-/// The parallel axes that choose among several sets of shared operands, as heads and groups do.
-static Ints selectorsOf(const Kernel &kernel, const Tiling &tiling) {
-  return llvm::filter_to_vector<6>(kernel.axesThat(/*reduce=*/false), [&](int64_t axis) {
-    return axis != tiling.lanes && tiling.rows != Schedule::kNone &&
-           llvm::any_of(kernel.accesses, [&](const Access &access) {
-             return isSharedByRows(access, tiling) && access.strides[axis] != 0;
-           });
-  });
-}
-
-/// Whether each panel of the shared operands serves all the rows before the next one, so that it
-/// passes through the cache just once. Everything else is then read again for each panel.
-static bool runsPanelsFirst(const Kernel &kernel, const Tiling &tiling, const VectorUnit &unit) {
-  constexpr int64_t kNegligible = 8;
-  Ints selectors = selectorsOf(kernel, tiling);
-  int64_t shared = 0, others = 0;
-  for (const Access &access : kernel.accesses)
-    (isSharedByRows(access, tiling) ? shared : others) += kernel.bytesTouched(access, selectors);
-  return tiling.rows != Schedule::kNone &&
-         (shared > unit.cacheBytes / 2 ||
-          (shared * kNegligible > others && others < unit.cacheBytes * 3 / 4));
-}
-
-/// Whether a result, or what is read beside it, lies in more memory than the cache holds.
-static bool hasDistantResults(const Kernel &kernel, const VectorUnit &unit) {
-  return llvm::any_of(kernel.accesses, [&](const Access &access) {
-    Value memory = access.view.buffer.memory;
-    int64_t bytes = memory ? access.view.buffer.bytes() : kernel.bytesTouched(access);
-    return access.role != Role::Term && bytes > unit.cacheBytes * 3 / 2;
-  });
-}
-
-void applyTiling(Kernel &kernel, const Tiling &tiling, const VectorUnit &unit) {
-  Schedule &schedule = kernel.schedule;
-  schedule.tile.assign(kernel.axisCount(), 1);
-  schedule.lanes = tiling.lanes;
-  schedule.width = tiling.width;
-  if (tiling.lanes == Schedule::kNone)
-    return;
-  schedule.tile[tiling.lanes] = tiling.vectors * tiling.width;
-  if (tiling.rows != Schedule::kNone)
-    schedule.tile[tiling.rows] = tiling.rowCount;
-  for (int64_t axis : tiling.wholeRows)
-    schedule.tile[axis] = kernel.axes[axis].size;
-
-  bool panelsFirst = runsPanelsFirst(kernel, tiling, unit);
-  schedule.panelsAhead = panelsFirst;
-  schedule.tilesAhead = !kernel.reductions.empty() && hasDistantResults(kernel, unit);
-
-  Ints selectors = selectorsOf(kernel, tiling);
-  Ints order = axisRange(0, kernel.axisCount());
-  std::ranges::stable_sort(order, {}, [&](int64_t axis) {
-    if (kernel.axes[axis].reduces)
-      return 5;
-    if (axis == tiling.lanes)
-      return panelsFirst ? 1 : 4;
-    if (axis == tiling.rows)
-      return 3;
-    return llvm::is_contained(selectors, axis) ? 0 : 2;
-  });
-  kernel.reorder(order);
-}
-
-void alternatePanels(Kernel &kernel, const VectorUnit &unit) {
+/// Has every other step of a recurrence read its weights last panel first. That panel is the one
+/// which the step before has left in the cache.
+static void alternatePanels(Kernel &kernel, const Machine &machine) {
   Schedule &schedule = kernel.schedule;
   int64_t bytes = 0;
-  for (const Access &access : kernel.withRole(Role::Term))
+  for (const Access &access : kernel.withRole(Access::Role::Term))
     bytes += access.isInvariant && access.panelStride != 0 ? kernel.bytesTouched(access) : 0;
-  if (bytes > unit.cacheBytes / 2 && schedule.lanes == 0 && kernel.axes[0].isFixed() &&
+  if (bytes > machine.cacheBytes / 2 && schedule.lanes == 0 && kernel.axes[0].isFixed() &&
       kernel.axes[0].size >= 2 * schedule.tile[0])
     schedule.alternates = 1;
 }
 
-void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
+/// Unrolls the innermost reduction where it is short, or where a small tile would wait on itself
+/// or on the counting of the loop.
+static void unrollReduction(Kernel &kernel, const Machine &machine) {
   Schedule &schedule = kernel.schedule;
   if (kernel.axesThat(/*reduce=*/true).empty() || schedule.lanes == Schedule::kNone)
     return;
@@ -96,26 +40,29 @@ void unrollReduction(Kernel &kernel, const VectorUnit &unit) {
   int64_t axis = lanesReduce ? schedule.lanes : kernel.axisCount() - 1;
   int64_t step = lanesReduce ? schedule.width : 1;
   int64_t steps = divideCeilSigned(kernel.axes[axis].size, step);
-  int64_t room = kernel.termOps > std::ssize(kernel.reductions) ? kLatency : kBusyAccumulators;
-  schedule.chains = std::clamp<int64_t>(std::min(room, unit.registers / 2) / sums, 1,
+  int64_t room =
+      kernel.termOps > std::ssize(kernel.reductions) ? machine.latency : machine.busyAccumulators();
+  schedule.chains = std::clamp<int64_t>(std::min(room, machine.registers / 2) / sums, 1,
                                         std::max<int64_t>(steps / 2, 1));
   // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
   // large tile has none to spare for that.
-  bool unrollsWhole = steps <= kShortSum && sums <= unit.registers / 2;
+  bool unrollsWhole = steps <= kShortSum && sums <= machine.registers / 2;
   // LLVM overlaps unrolled steps, and spills unless some registers are free for that.
-  bool hasSpareRegisters = sums <= unit.registers * 3 / 4;
+  bool hasSpareRegisters = sums <= machine.registers * 3 / 4;
   int64_t count = schedule.chains;
   if (unrollsWhole)
     count = std::max<int64_t>(steps, 1);
-  else if (count == 1 && hasSpareRegisters && steps >= 4 * unit.unrolledSteps)
-    count = unit.unrolledSteps;
+  else if (count == 1 && hasSpareRegisters && steps >= 4 * machine.unrolledSteps)
+    count = machine.unrolledSteps;
   schedule.tile[axis] = step * count;
 }
 
-void restartLongSums(Kernel &kernel) {
+/// Has a long sum in float32 start from zero now and then, and add up those shorter sums. Equal
+/// terms all round the same way, so the error of one accumulator grows with their number.
+static void restartLongSums(Kernel &kernel) {
   // So many equal terms drift by at most 3e-5.
   constexpr int64_t kSafeTerms = 1024;
-  if (llvm::none_of(kernel.reductions, [](ReduceOp op) {
+  if (llvm::none_of(kernel.reductions, [](AccumulateOp op) {
         return op.getCombiner() == Combiner::Sum && elementTypeOf(op).isF32();
       }))
     return;
@@ -139,11 +86,11 @@ void restartLongSums(Kernel &kernel) {
   }
 }
 
-void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
-  // In a recurrence the other threads are awake already, and have their weights in their caches.
-  constexpr double kCyclesPerPart = 12000, kCyclesPerPartOfStep = 6000;
-  double least = kernel.step ? kCyclesPerPartOfStep : kCyclesPerPart;
-  int64_t parts = std::min(threads, static_cast<int64_t>(cycles / least));
+/// Divides an axis among threads, if each gets enough work to pay for waking it.
+static void splitAmongThreads(Kernel &kernel, const Machine &machine) {
+  double least = kernel.op.getStep() ? machine.cyclesPerPartOfStep : machine.cyclesPerPart;
+  auto cycles = static_cast<double>(kernel.op.getCycles().value_or(0));
+  int64_t parts = std::min(machine.threads, static_cast<int64_t>(cycles / least));
   if (parts < 2)
     return;
   // The outermost axis that divides about evenly, so that each thread keeps to its own data.
@@ -163,4 +110,24 @@ void splitAmongThreads(Kernel &kernel, double cycles, int64_t threads) {
   }
 }
 
-} // namespace benday::planning
+namespace {
+
+struct ScheduleLoopsPass : impl::ScheduleLoopsPassBase<ScheduleLoopsPass> {
+  void transform(Program &program) override {
+    program.forEachNest([&](Kernel &kernel) {
+      requireReady(kernel);
+      if (kernel.scatter)
+        return;
+      kernel.mergeAxes(/*reducing=*/true);
+      unrollReduction(kernel, program.machine());
+      restartLongSums(kernel);
+      if (kernel.op.getStep())
+        alternatePanels(kernel, program.machine());
+      if (!program.isWithinThread())
+        splitAmongThreads(kernel, program.machine());
+    });
+  }
+};
+
+} // namespace
+} // namespace benday

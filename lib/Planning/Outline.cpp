@@ -1,23 +1,20 @@
-#include "Outline.h"
+#include "Program.h"
 
 #include "benday/Dialect/Scalar.h"
+#include "benday/Planning/Passes.h"
 #include "benday/Support/Resources.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+namespace benday {
 
-namespace benday::planning {
+using namespace planning;
 
-namespace arith = mlir::arith;
-namespace func = mlir::func;
-namespace linalg = mlir::linalg;
-namespace memref = mlir::memref;
+#define GEN_PASS_DEF_OUTLINEPASS
+#include "benday/Planning/Passes.h.inc"
+
 using mlir::OpFoldResult;
 
-static mlir::vector::CombiningKind combiningKindOf(ReduceOp op) {
-  using Kind = mlir::vector::CombiningKind;
+static vector::CombiningKind combiningKindOf(AccumulateOp op) {
+  using Kind = vector::CombiningKind;
   mlir::Type element = elementTypeOf(op);
   if (op.getCombiner() == Combiner::Sum || op.getCombiner() == Combiner::Product)
     return op.getCombiner() == Combiner::Sum ? Kind::ADD : Kind::MUL;
@@ -34,10 +31,10 @@ namespace {
 class Outliner {
 public:
   Outliner(const Kernel &kernel, Program &program)
-      : kernel(kernel), program(program), caller(program.builder(kernel.isConstant)),
-        builder(caller.getLoc(), caller.getContext()) {}
+      : kernel(kernel), program(program), builder(kernel.op->getLoc(), kernel.op->getContext()) {}
 
-  void run() {
+  /// The function, which is in no module yet, and the arguments to call it with.
+  std::pair<func::FuncOp, SmallVector<Value>> run() {
     SmallVector<Value> arguments = collectArguments();
     const char *name = kernel.isConstant ? "once" : "kernel";
     function = func::FuncOp::create(builder.getLoc(), name,
@@ -48,10 +45,11 @@ public:
       sizes.push_back(sizeOf(axis));
     buildBody();
     builder.create<func::ReturnOp>();
-    kernel.schedule.attachTo(*function.getOps<linalg::GenericOp>().begin());
-    auto call = caller.create<func::CallOp>(program.addKernel(function), arguments);
-    if (!kernel.isConstant)
-      program.mark(call, text(call.getCallee().str(), " ", kernel.describe()), kernel.flops());
+    if (ScheduleAttr schedule = kernel.schedule.toAttribute(builder.getContext()))
+      (*function.getOps<linalg::GenericOp>().begin())->setAttr(kScheduleAttr, schedule);
+    if (kernel.schedule.alternates != 0)
+      function.setArgAttr(spans.size(), kStepAttr, builder.getUnitAttr());
+    return {function, arguments};
   }
 
 private:
@@ -119,10 +117,9 @@ private:
     }
     SmallVector<Value> arguments;
     for (const Span &span : spans)
-      arguments.push_back(
-          program.memrefOf(caller, span.view, span.first, span.last - span.first + 1));
+      arguments.push_back(program.memrefOf(span.view, span.first, span.last - span.first + 1));
     if (kernel.schedule.alternates != 0)
-      arguments.push_back(kernel.step);
+      arguments.push_back(NestOp(kernel.op).getStep());
     for (const Symbol &symbol : symbols)
       arguments.push_back(program.sizeValue(Size(symbol)));
     return arguments;
@@ -220,8 +217,9 @@ private:
           scalars.clear();
           size_t next = given;
           for (const Access &access : kernel.withRole(role))
-            scalars[access.value] =
-                read(access, access.view.inMemory() ? arguments[next++] : Value());
+            if (access.view.inMemory())
+              scalars[access.op->getResult(0)] =
+                  toComputeType(builder, arguments[next++], access.view.element);
           builder.create<linalg::YieldOp>(
               body(arguments.take_front(given), arguments.take_back(loops.outputs.size())));
         });
@@ -238,26 +236,12 @@ private:
     return total;
   }
 
-  Value read(const Access &access, Value element) {
-    switch (access.view.source) {
-    case View::Source::Memory:
-      return toComputeType(builder, element, access.view.element);
-    case View::Source::Splat:
-      return buildScalarConstant(builder, access.view.splat);
-    case View::Source::Position:
-      return builder.create<arith::IndexCastOp>(builder.getI64Type(),
-                                                position(access, access.view.offset));
-    case View::Source::Extent:
-      return builder.create<arith::IndexCastOp>(builder.getI64Type(), valueOf(access.view.number));
-    }
-    llvm_unreachable("covered switch");
+  const Access &accessOf(Operation *op) const {
+    return *std::ranges::find(kernel.accesses, op, &Access::op);
   }
 
   /// The memref and the index within it that a gather or a scatter means by `indices`.
-  std::pair<Value, Value> tableEntry(Value result, Value indices) {
-    const Access &table =
-        *llvm::find_if(kernel.withRole(Access::Role::Table),
-                       [&](const Access &access) { return access.value == result; });
+  std::pair<Value, Value> tableEntry(const Access &table, Value indices) {
     Value entry = builder.create<arith::IndexCastOp>(builder.getIndexType(), scalarOf(indices));
     entry = builder.create<arith::MaxSIOp>(entry, index(0));
     Value size = valueOf(table.tableSize);
@@ -278,37 +262,47 @@ private:
   Value scalarOf(Value tensor) {
     if (Value known = scalars.lookup(tensor))
       return known;
-    Value scalar;
-    if (auto gather = tensor.getDefiningOp<GatherOp>())
-      scalar = load(tableEntry(tensor, gather.getIndices()), elementTypeOf(tensor));
-    else
-      scalar = buildScalar(builder, tensor.getDefiningOp(),
-                           llvm::map_to_vector(tensor.getDefiningOp()->getOperands(),
-                                               [&](Value operand) { return scalarOf(operand); }));
+    auto asNumber = [&](Value index) -> Value {
+      return builder.create<arith::IndexCastOp>(builder.getI64Type(), index);
+    };
+    Value scalar =
+        llvm::TypeSwitch<Operation *, Value>(tensor.getDefiningOp())
+            .Case([&](ConstantOp op) { return buildScalarConstant(builder, splatOf(op)); })
+            .Case([&](ExtentOp op) { return asNumber(valueOf(op.getSize())); })
+            .Case([&](PositionOp op) {
+              return asNumber(position(accessOf(op), accessOf(op).view.offset));
+            })
+            .Case([&](ReadAtOp op) {
+              return load(tableEntry(accessOf(op), op.getIndex()), elementTypeOf(op));
+            })
+            .Default([&](Operation *op) {
+              return buildScalar(builder, op,
+                                 llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+                                   return scalarOf(operand);
+                                 }));
+            });
     return scalars[tensor] = scalar;
   }
 
-  Value accumulate(ReduceOp reduce, Value sofar) {
-    auto mul = reduce.getInput().getDefiningOp<MulOp>();
-    if (mul && reduce.getCombiner() == Combiner::Sum && !sofar.getType().isInteger() &&
-        mul->getBlock() == reduce->getBlock())
-      return builder.create<mlir::math::FmaOp>(scalarOf(mul.getLhs()), scalarOf(mul.getRhs()),
-                                               sofar);
+  Value accumulate(AccumulateOp reduce, Value sofar) {
+    auto mul = reduce.getTerm().getDefiningOp<MulOp>();
+    if (isSumOfProducts(reduce) && !sofar.getType().isInteger())
+      return builder.create<math::FmaOp>(scalarOf(mul.getLhs()), scalarOf(mul.getRhs()), sofar);
     return buildCombiner(builder, reduce.getCombiner(), elementTypeOf(reduce), sofar,
-                         scalarOf(reduce.getInput()));
+                         scalarOf(reduce.getTerm()));
   }
 
   /// Returns the accumulators, each with an element for every result.
   SmallVector<Value> buildReductions(int64_t parallelCount) {
     Loops loops{.axisCount = kernel.axisCount()};
-    for (ReduceOp reduce : kernel.reductions) {
+    for (AccumulateOp reduce : kernel.reductions) {
       mlir::Type element = elementTypeOf(reduce);
       Value accumulator = builder.create<memref::AllocaOp>(
           ArrayRef(sizes).take_front(parallelCount), computeTypeOf(element));
       Value start = buildScalarConstant(builder, identityOf(reduce.getCombiner(), element));
       builder.create<linalg::FillOp>(start, accumulator)
-          ->setAttr(kCombineAttr, mlir::vector::CombiningKindAttr::get(builder.getContext(),
-                                                                       combiningKindOf(reduce)));
+          ->setAttr(kCombineAttr,
+                    vector::CombiningKindAttr::get(builder.getContext(), combiningKindOf(reduce)));
       loops.outputs.push_back(accumulator);
       loops.outputMaps.push_back(
           builder.getMultiDimIdentityMap(loops.axisCount).getSliceMap(0, parallelCount));
@@ -322,12 +316,12 @@ private:
     return loops.outputs;
   }
 
-  void buildScatter(ScatterOp scatter) {
+  void buildScatter(WriteAtOp scatter) {
     buildGeneric({.axisCount = kernel.axisCount()}, Access::Role::Input, [&](auto, auto) {
-      mlir::Type element = elementTypeOf(scatter);
-      auto entry = tableEntry(scatter, scatter.getIndices());
+      mlir::Type element = elementTypeOf(scatter.getValue());
+      auto entry = tableEntry(accessOf(scatter), scatter.getIndex());
       Value next = buildCombiner(builder, scatter.getCombiner(), element, load(entry, element),
-                                 scalarOf(scatter.getUpdates()));
+                                 scalarOf(scatter.getValue()));
       builder.create<memref::StoreOp>(toStorageType(builder, next, element), entry.first,
                                       entry.second);
       return SmallVector<Value>();
@@ -349,14 +343,14 @@ private:
         scalars[reduce->getResult(0)] = total;
       SmallVector<Value> results;
       for (const Access &access : kernel.withRole(Access::Role::Output))
-        results.push_back(toStorageType(builder, scalarOf(access.value), access.view.element));
+        results.push_back(
+            toStorageType(builder, scalarOf(access.op->getOperand(0)), access.view.element));
       return results;
     });
   }
 
   const Kernel &kernel;
   Program &program;
-  Builder &caller;
   Builder builder;
   func::FuncOp function;
   SmallVector<Span> spans;
@@ -365,11 +359,62 @@ private:
   llvm::DenseMap<Value, Value> scalars;
 };
 
-} // namespace
-
-void outlineAndCall(const Kernel &kernel, Program &program) {
-  requireRoom("planning");
-  Outliner(kernel, program).run();
+/// How often a call of `@run` reaches `op` with its sizes at their bounds; 0 if data decides that.
+int64_t timesRun(Operation *op) {
+  auto symbols = op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<SizesAttr>(kSymbolsAttr);
+  int64_t times = 1;
+  while ((op = op->getParentOp())) {
+    if (auto threads = mlir::dyn_cast<scf::ParallelOp>(op))
+      times *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
+    if (auto loop = mlir::dyn_cast<scf::ForOp>(op)) {
+      auto size = mlir::dyn_cast<mlir::BlockArgument>(loop.getUpperBound());
+      bool isSymbol = size && symbols && size.getArgNumber() < symbols.getSizes().size();
+      times *= isSymbol ? symbols.getSizes()[size.getArgNumber()].most()
+                        : mlir::getConstantIntValue(loop.getUpperBound()).value_or(0);
+    }
+  }
+  return times;
 }
 
-} // namespace benday::planning
+struct OutlinePass : impl::OutlinePassBase<OutlinePass> {
+  using Base::Base;
+
+  void transform(Program &program) override {
+    Builder &builder = program.builder();
+    std::optional<View> marker;
+    if (marksCalls)
+      marker =
+          program.addState("Profile___kernel", tensorType(1, builder.getI64Type()), Role::Marker);
+    llvm::StringMap<func::FuncOp> byText;
+    int64_t sites = 0;
+    program.forEachNest([&](Kernel &kernel) {
+      requireRoom("planning");
+      requireReady(kernel);
+      auto [function, arguments] = Outliner(kernel, program).run();
+      std::string key;
+      llvm::raw_string_ostream stream(key);
+      function->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
+      auto [entry, isNew] = byText.try_emplace(key, function);
+      if (isNew) {
+        function.setName(text(function.getName().str(), "_", byText.size() - 1));
+        program.addSymbol(function);
+      } else {
+        function.erase();
+      }
+
+      bool isMarked = marker && !kernel.isConstant;
+      if (isMarked)
+        program.storeIndex(program.sizeValue(sites++), *marker, program.sizeValue(0));
+      auto call = builder.create<func::CallOp>(entry->second, arguments);
+      if (isMarked) {
+        call->setAttr(kLoopsAttr,
+                      builder.getStringAttr(call.getCallee() + " " + kernel.describe()));
+        call->setAttr(kFlopsAttr, builder.getI64IntegerAttr(kernel.flops() * timesRun(call)));
+      }
+      std::exchange(kernel.op, {}).erase();
+    });
+  }
+};
+
+} // namespace
+} // namespace benday

@@ -53,11 +53,18 @@ std::optional<View> Placement::claimThrough(mlir::OpOperand &use, const View &la
 }
 
 std::optional<View> Placement::claim(Value value, const View &layout) {
+  SmallVector<mlir::OpOperand *> uses;
   for (mlir::OpOperand &use : value.getUses())
     if (use.getOwner()->getBlock() == value.getParentBlock() &&
         isConstant(use.getOwner()) == isConstant(value))
-      if (std::optional<View> place = claimThrough(use, layout))
-        return place;
+      uses.push_back(&use);
+  // MLIR's own order of uses depends on the IR's history, which its text does not show.
+  llvm::sort(uses, [](mlir::OpOperand *a, mlir::OpOperand *b) {
+    return a->getOwner() == b->getOwner() ? a < b : a->getOwner()->isBeforeInBlock(b->getOwner());
+  });
+  for (mlir::OpOperand *use : uses)
+    if (std::optional<View> place = claimThrough(*use, layout))
+      return place;
   return std::nullopt;
 }
 

@@ -1,14 +1,9 @@
 #include "Arena.h"
 #include "Globals.h"
 
-#include "benday/Dialect/Ops.h"
 #include "benday/Planning/Passes.h"
 #include "benday/Planning/Plan.h"
 #include "benday/Support/Limits.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace benday {
 
@@ -16,9 +11,6 @@ using namespace planning;
 
 #define GEN_PASS_DEF_PLANMEMORYPASS
 #include "benday/Planning/Passes.h.inc"
-
-namespace func = mlir::func;
-namespace memref = mlir::memref;
 
 static int64_t alignedBytes(mlir::MemRefType type) {
   return static_cast<int64_t>(llvm::alignTo(type.getNumElements(), kContextAlignment));
@@ -40,7 +32,7 @@ static SmallVector<Lifetime> findLifetimes(func::FuncOp function,
   for (memref::AllocOp buffer : buffers) {
     Lifetime &lifetime = lifetimes.emplace_back(alignedBytes(buffer.getType()));
     // Each thread has a copy, and goes at its own pace.
-    if (auto threads = buffer->getParentOfType<mlir::scf::ParallelOp>()) {
+    if (auto threads = buffer->getParentOfType<scf::ParallelOp>()) {
       lifetime.bytes *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
       std::tie(lifetime.first, lifetime.last) = spans[threads];
     }
@@ -66,15 +58,15 @@ static void relocate(Operation *buffer, Value memory, int64_t offset) {
   for (Operation *user : llvm::make_early_inc_range(buffer->getUsers())) {
     auto view = mlir::cast<memref::ViewOp>(user);
     mlir::ImplicitLocOpBuilder builder(view.getLoc(), view);
-    Value start = builder.create<mlir::arith::ConstantIndexOp>(offset);
-    auto threads = buffer->getParentOfType<mlir::scf::ParallelOp>();
+    Value start = builder.create<arith::ConstantIndexOp>(offset);
+    auto threads = buffer->getParentOfType<scf::ParallelOp>();
     if (auto alloc = mlir::dyn_cast<memref::AllocOp>(buffer); alloc && threads) {
-      Value bytes = builder.create<mlir::arith::ConstantIndexOp>(alignedBytes(alloc.getType()));
-      start = builder.create<mlir::arith::AddIOp>(
-          start, builder.create<mlir::arith::MulIOp>(threads.getInductionVars().front(), bytes));
+      Value bytes = builder.create<arith::ConstantIndexOp>(alignedBytes(alloc.getType()));
+      start = builder.create<arith::AddIOp>(
+          start, builder.create<arith::MulIOp>(threads.getInductionVars().front(), bytes));
     }
     view.getByteShiftMutable().assign(
-        builder.createOrFold<mlir::arith::AddIOp>(view.getByteShift(), start));
+        builder.createOrFold<arith::AddIOp>(view.getByteShift(), start));
     view.getSourceMutable().assign(memory);
   }
   buffer->erase();
@@ -97,7 +89,7 @@ static bool isForeignMemory(Operation *op, const mlir::SymbolTable &symbols) {
   auto function = op->getParentOfType<func::FuncOp>();
   if (!function || function->getParentOp() != symbols.getOp())
     return true;
-  auto threads = op->getParentOfType<mlir::scf::ParallelOp>();
+  auto threads = op->getParentOfType<scf::ParallelOp>();
   bool isInPrepare = op->getParentOp() == function && function.getName() == kPrepareFunction;
   bool mayBeHere =
       function.getName() == kRunFunction || (isInPrepare && mlir::isa<memref::GetGlobalOp>(op));
@@ -123,6 +115,24 @@ static mlir::LogicalResult verifyUnplanned(mlir::ModuleOp module,
   return mlir::failure(result.wasInterrupted());
 }
 
+/// Places the states that another program has laid out, and gives the first byte after all of
+/// those.
+static int64_t adoptSharedStates(mlir::ModuleOp module) {
+  auto offsets = module->getAttrOfType<mlir::DictionaryAttr>(kSharedStatesAttr);
+  auto bytes = module->getAttrOfType<mlir::IntegerAttr>(kSharedBytesAttr);
+  if (!offsets || !bytes)
+    return kContextHeaderBytes;
+  for (auto global : module.getOps<memref::GlobalOp>()) {
+    auto name = global->getAttrOfType<mlir::StringAttr>(kStateAttr);
+    if (auto offset = name ? offsets.getAs<mlir::IntegerAttr>(name) : nullptr) {
+      global->setAttr(kOffsetAttr, offset);
+      // That program gives it its first value.
+      global->removeAttr(kInitialAttr);
+    }
+  }
+  return bytes.getInt();
+}
+
 namespace {
 
 struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
@@ -137,11 +147,11 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     llvm::SetVector<Operation *> kept;
     run.walk([&](memref::GetGlobalOp op) { kept.insert(symbols.lookup(op.getName())); });
     auto globals = getOperation().getOps<memref::GlobalOp>();
+    int64_t contextBytes = adoptSharedStates(getOperation());
     for (memref::GlobalOp global : globals)
       if (auto initial = global->getAttrOfType<mlir::FlatSymbolRefAttr>(kInitialAttr))
         kept.insert(symbols.lookup(initial.getAttr()));
 
-    int64_t contextBytes = kContextHeaderBytes;
     int64_t prepareBytes = 0;
     auto place = [&](Operation *global) {
       int64_t &end = global->hasAttr(kStateAttr) ? contextBytes : prepareBytes;
@@ -150,10 +160,10 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
       global->setAttr(kOffsetAttr, mlir::Builder(global).getI64IntegerAttr(end));
       end += alignedBytes(mlir::cast<memref::GlobalOp>(global).getType());
     };
-    // States lie as they are declared, so that two programs can share a context.
-    for (memref::GlobalOp global : globals)
-      if (global->hasAttr(kStateAttr))
-        place(global);
+    for (bool isExchanged : {false, true})
+      for (memref::GlobalOp global : globals)
+        if (global->hasAttr(kStateAttr) && (roleOf(global) == Role::Exchanged) == isExchanged)
+          place(global);
     llvm::for_each(kept, place);
     int64_t constantBytes = prepareBytes;
     llvm::for_each(globals, place);

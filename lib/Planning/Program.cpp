@@ -3,48 +3,70 @@
 #include "Globals.h"
 
 #include "benday/Dialect/Folding.h"
+#include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Scalar.h"
-#include "benday/Planning/Plan.h"
 #include "benday/Support/Error.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace benday::planning {
 
-namespace arith = mlir::arith;
-namespace func = mlir::func;
-namespace memref = mlir::memref;
-
-/// Gives `function` a body that only returns, and points `builder` into it.
-static void beginBody(func::FuncOp function, Builder &builder) {
-  builder.setInsertionPointToEnd(function.addEntryBlock());
-  builder.setInsertionPoint(builder.create<func::ReturnOp>());
+static mlir::MemRefType bytesType(mlir::Type element, const Sizes &shape) {
+  constexpr int64_t kMaxTensorBytes = int64_t{1} << 36;
+  int64_t bytes = elementCount(shape.most()) * bytesOf(element);
+  if (bytes > kMaxTensorBytes)
+    refuse("a tensor of shape ", toString(shape.most()),
+           " needs more than the 64 GiB that one tensor may have; give smaller shapes");
+  return mlir::MemRefType::get(bytes, mlir::IntegerType::get(element.getContext(), 8));
 }
 
-Program::Program(mlir::ModuleOp module, func::FuncOp source, bool marksCalls)
-    : module(module), prepareBuilder(source.getLoc(), source.getContext()),
-      runBuilder(prepareBuilder) {
-  SmallVector<mlir::Type> arguments{runBuilder.getIndexType()};
+void Program::declare(func::FuncOp source) {
+  auto builder = Builder::atBlockEnd(source.getLoc(), source->getBlock());
+  Sizes symbols;
+  for (const Symbol &symbol : symbolsOf(source))
+    symbols.emplace_back(symbol);
+  if (!symbols.empty())
+    source->getParentOp()->setAttr(kSymbolsAttr, SizesAttr::get(source.getContext(), symbols));
+  SmallVector<mlir::Type> arguments(symbols.size(), builder.getIndexType());
   for (mlir::Type type :
-       llvm::concat<const mlir::Type>(source.getArgumentTypes(), source.getResultTypes())) {
-    auto tensor = mlir::cast<mlir::ShapedType>(type);
-    arguments.push_back(bytesType(tensor.getElementType(), sizesIn(tensor)));
+       llvm::concat<const mlir::Type>(source.getArgumentTypes(), source.getResultTypes()))
+    arguments.push_back(bytesType(mlir::getElementTypeOrSelf(type), sizesIn(type)));
+  source.setName("source");
+  for (auto [name, types] :
+       {std::pair(kPrepareFunction, mlir::TypeRange()), {kRunFunction, arguments}}) {
+    auto function = builder.create<func::FuncOp>(name, builder.getFunctionType(types, {}));
+    Builder::atBlockEnd(source.getLoc(), function.addEntryBlock()).create<func::ReturnOp>();
   }
-  auto at = Builder::atBlockEnd(source.getLoc(), module.getBody());
-  prepare = at.create<func::FuncOp>(kPrepareFunction, at.getFunctionType({}, {}));
-  run = at.create<func::FuncOp>(kRunFunction, at.getFunctionType(arguments, {}));
-  beginBody(prepare, prepareBuilder);
-  beginBody(run, runBuilder);
-  std::vector<Symbol> symbols = symbolsOf(source);
-  if (symbols.size() > 1)
-    refuse("only one size can be left to run time");
-  for (const Symbol &symbol : symbols) {
-    bind(symbol, run.getArgument(0));
-    extentBound = symbol.bound;
+}
+
+Program::Program(mlir::ModuleOp module)
+    : globals(module), description(machineOf(module)),
+      prepare(globals.lookup<func::FuncOp>(kPrepareFunction)),
+      run(globals.lookup<func::FuncOp>(kRunFunction)),
+      prepareBuilder(module.getLoc(), module.getContext()), runBuilder(prepareBuilder),
+      globalCount(llvm::range_size(module.getOps<memref::GlobalOp>())) {
+  if (!run || !prepare || !run.getBody().hasOneBlock() || !prepare.getBody().hasOneBlock())
+    refuse("the module has no @run and @prepare; run --benday-place first");
+  prepareBuilder.setInsertionPoint(prepare.front().getTerminator());
+  runBuilder.setInsertionPoint(run.front().getTerminator());
+  if (auto symbols = module->getAttrOfType<SizesAttr>(kSymbolsAttr))
+    for (auto [symbol, value] : llvm::zip(symbols.getSizes().symbols(), run.getArguments()))
+      bind(symbol, value);
+}
+
+void Program::forEachNest(llvm::function_ref<void(Kernel &)> change) {
+  SmallVector<NestOp> nests;
+  for (func::FuncOp function : {prepare, run})
+    function.walk([&](NestOp nest) { nests.push_back(nest); });
+  for (NestOp nest : nests) {
+    setLocation(nest.getLoc());
+    runBuilder.setInsertionPoint(nest);
+    if (std::optional<SizesAttr> symbols = nest.getSymbols())
+      for (auto [symbol, value] : llvm::zip(symbols->getSizes(), nest.getValues()))
+        bind(*symbol.asSymbol(), value);
+    Kernel kernel = read(nest);
+    change(kernel);
+    if (kernel.op)
+      kernel.store();
   }
-  if (marksCalls)
-    runningKernel = addState(kRunningKernelState, mlir::RankedTensorType::get(1, at.getI64Type()));
 }
 
 void Program::setLocation(mlir::Location location) {
@@ -84,22 +106,15 @@ Value Program::sizeValue(const Size &size) {
   return buildSize(runBuilder, size, [&](const Symbol &symbol) { return symbolValues.at(symbol); });
 }
 
-mlir::MemRefType Program::bytesType(mlir::Type element, const Sizes &shape) const {
-  constexpr int64_t kMaxTensorBytes = int64_t{1} << 36;
-  int64_t bytes = elementCount(shape.most()) * bytesOf(element);
-  if (bytes > kMaxTensorBytes)
-    refuse("a tensor of shape ", toString(shape.most()),
-           " needs more than the 64 GiB that one tensor may have; give smaller shapes");
-  return mlir::MemRefType::get(bytes, mlir::IntegerType::get(element.getContext(), 8));
-}
-
 View Program::dense(Buffer buffer, mlir::Type element, const Sizes &shape, IntsRef order) const {
   return View{.buffer = buffer, .element = element}.with(shape, denseStrides(shape, order));
 }
 
 View Program::callerTensor(unsigned index, mlir::Type type) {
   auto tensor = mlir::cast<mlir::ShapedType>(type);
-  return dense({.memory = run.getArgument(index + 1)}, tensor.getElementType(), sizesIn(tensor));
+  auto symbolCount = llvm::count(run.getArgumentTypes(), runBuilder.getIndexType());
+  return dense({.memory = run.getArgument(symbolCount + index)}, tensor.getElementType(),
+               sizesIn(tensor));
 }
 
 View Program::addGlobal(llvm::StringRef stem, mlir::Type element, const Sizes &shape,
@@ -108,6 +123,7 @@ View Program::addGlobal(llvm::StringRef stem, mlir::Type element, const Sizes &s
   auto global = at.create<memref::GlobalOp>(text(stem.str(), "_", globalCount++),
                                             at.getStringAttr("private"), bytesType(element, shape),
                                             mlir::Attribute(), false, mlir::IntegerAttr());
+  addSymbol(global);
   return dense({.global = global, .isConstant = true}, element, shape, order);
 }
 
@@ -123,11 +139,15 @@ View Program::viewOf(ConstantOp op) {
   if (mlir::TypedAttr splat = splatOf(op))
     return View{.source = View::Source::Splat, .splat = splat, .element = element}.broadcastTo(
         shapeOf(op));
-  View view = addGlobal("constant", element, shapeOf(op));
-  Array bytes = arrayOf(mlir::cast<mlir::DenseElementsAttr>(op.getValue()));
+  return addConstant(mlir::cast<mlir::DenseElementsAttr>(op.getValue()));
+}
+
+View Program::addConstant(mlir::DenseElementsAttr value) {
+  View view = addGlobal("constant", value.getElementType(), value.getType().getShape());
+  Array bytes = arrayOf(value);
   bytes.dtype = DType::Int8;
   bytes.shape = {std::ssize(bytes.bytes)};
-  view.buffer.global.setInitialValueAttr(attributeOf(bytes, op.getContext()));
+  view.buffer.global.setInitialValueAttr(attributeOf(bytes, value.getContext()));
   return view;
 }
 
@@ -140,22 +160,25 @@ View Program::weight(llvm::StringRef name, mlir::RankedTensorType type) {
   return entry->second;
 }
 
-View Program::addState(llvm::StringRef name, mlir::RankedTensorType type) {
+View Program::addState(llvm::StringRef name, mlir::RankedTensorType type, Role role) {
   View view = addGlobal("state", type.getElementType(), type.getShape());
   view.buffer.isConstant = false;
   view.buffer.global->setAttr(kStateAttr, runBuilder.getStringAttr(name));
   view.buffer.global->setAttr(kTypeAttr, mlir::TypeAttr::get(type));
+  view.buffer.global->setAttr(kRoleAttr, runBuilder.getStringAttr(stringifyRole(role)));
   return view;
 }
 
 View Program::viewOf(StateOp op) {
-  View view = addState(op.getName(), op.getType());
-  memref::GlobalOp global = view.buffer.global;
-  if (op.getCarried())
-    global->setAttr(kCarriedAttr, runBuilder.getUnitAttr());
-  if (std::optional<llvm::StringRef> initial = op.getInitial())
-    global->setAttr(kInitialAttr,
-                    mlir::FlatSymbolRefAttr::get(weight(*initial, op.getType()).buffer.global));
+  View view = addState(op.getName(), op.getType(), op.getRole());
+  std::optional<View> initial;
+  if (op.getInitial())
+    initial = weight(*op.getInitial(), op.getType());
+  else if (op.getFiller())
+    initial =
+        addConstant(mlir::DenseElementsAttr::get(op.getType(), mlir::Attribute(*op.getFiller())));
+  if (initial)
+    view.buffer.global->setAttr(kInitialAttr, mlir::FlatSymbolRefAttr::get(initial->buffer.global));
   return view;
 }
 
@@ -172,7 +195,8 @@ View Program::row(const View &view, Value index) {
       .with(view.shape.drop_front(), IntsRef(view.strides).drop_front());
 }
 
-Value Program::memrefOf(Builder &at, const View &view, int64_t first, int64_t count) {
+Value Program::memrefOf(const View &view, int64_t first, int64_t count) {
+  Builder &at = runBuilder;
   Value memory = view.buffer.memory;
   if (memref::GlobalOp global = view.buffer.global)
     memory = at.create<memref::GetGlobalOp>(global.getType(), global.getSymName());
@@ -188,7 +212,7 @@ Value Program::memrefOf(Builder &at, const View &view, int64_t first, int64_t co
 }
 
 void Program::loop(Value count, llvm::function_ref<void(Value)> body) {
-  auto op = runBuilder.create<mlir::scf::ForOp>(sizeValue(0), count, sizeValue(1));
+  auto op = runBuilder.create<scf::ForOp>(sizeValue(0), count, sizeValue(1));
   mlir::OpBuilder::InsertionGuard guard(runBuilder);
   runBuilder.setInsertionPointToStart(op.getBody());
   body(op.getInductionVar());
@@ -198,8 +222,7 @@ void Program::independentLoop(int64_t count, int64_t threads,
                               llvm::function_ref<void(Value)> body) {
   if (threads == 1 || count % threads != 0)
     return loop(sizeValue(count), body);
-  auto op =
-      runBuilder.create<mlir::scf::ParallelOp>(sizeValue(0), sizeValue(threads), sizeValue(1));
+  auto op = runBuilder.create<scf::ParallelOp>(sizeValue(0), sizeValue(threads), sizeValue(1));
   mlir::OpBuilder::InsertionGuard guard(runBuilder);
   runBuilder.setInsertionPointToStart(op.getBody());
   Value share = sizeValue(count / threads);
@@ -208,70 +231,18 @@ void Program::independentLoop(int64_t count, int64_t threads,
 }
 
 bool Program::isWithinThread() const {
-  return runBuilder.getBlock()->getParentOp()->getParentOfType<mlir::scf::ParallelOp>() != nullptr;
-}
-
-Operation *Program::loopToLeave(const View &view) const {
-  // Memory from outside a loop is written within it only at places that depend on the step.
-  Operation *outermost = nullptr;
-  for (Operation *loop = runBuilder.getBlock()->getParentOp();
-       mlir::isa<mlir::scf::ForOp, mlir::scf::ParallelOp>(loop); loop = loop->getParentOp()) {
-    for (Value value : {view.shift, view.buffer.memory})
-      if (value && loop->isAncestor(value.getParentBlock()->getParentOp()))
-        return outermost;
-    outermost = loop;
-  }
-  return outermost;
+  return runBuilder.getBlock()->getParentOp()->getParentOfType<scf::ParallelOp>() != nullptr;
 }
 
 Value Program::loadIndex(const View &vector, Value at) {
-  Value element = memrefOf(runBuilder, row(vector, at), vector.offset, 1);
+  Value element = memrefOf(row(vector, at), vector.offset, 1);
   return runBuilder.create<arith::IndexCastOp>(
       runBuilder.getIndexType(), runBuilder.create<memref::LoadOp>(element, sizeValue(0)));
 }
 
 void Program::storeIndex(Value index, const View &vector, Value at) {
   runBuilder.create<memref::StoreOp>(runBuilder.create<arith::IndexCastOp>(vector.element, index),
-                                     memrefOf(runBuilder, row(vector, at), vector.offset, 1),
-                                     sizeValue(0));
-}
-
-func::FuncOp Program::addKernel(func::FuncOp kernel) {
-  std::string key;
-  llvm::raw_string_ostream stream(key);
-  kernel->print(stream, mlir::OpPrintingFlags().assumeVerified().useLocalScope());
-  auto [entry, isNew] = kernelsByText.try_emplace(key, kernel);
-  if (!isNew) {
-    kernel.erase();
-    return entry->second;
-  }
-  kernel.setName(text(kernel.getName().str(), "_", kernelsByText.size() - 1));
-  module.push_back(kernel);
-  return kernel;
-}
-
-void Program::mark(func::CallOp call, const std::string &loops, int64_t flops) {
-  if (!runningKernel)
-    return;
-  for (Operation *op = call; (op = op->getParentOfType<mlir::scf::ForOp>());) {
-    Value count = mlir::cast<mlir::scf::ForOp>(op).getUpperBound();
-    flops *=
-        mlir::getConstantIntValue(count).value_or(count == run.getArgument(0) ? extentBound : 0);
-  }
-  if (auto threads = call->getParentOfType<mlir::scf::ParallelOp>())
-    flops *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
-  call->setAttr(kLoopsAttr, runBuilder.getStringAttr(loops));
-  call->setAttr(kFlopsAttr, runBuilder.getI64IntegerAttr(flops));
-}
-
-void Program::numberMarkedCalls() {
-  int64_t count = 0;
-  mlir::OpBuilder::InsertionGuard guard(runBuilder);
-  if (runningKernel)
-    run.walk([&](func::CallOp call) {
-      runBuilder.setInsertionPoint(call);
-      storeIndex(sizeValue(count++), *runningKernel, sizeValue(0));
-    });
+                                     memrefOf(row(vector, at), vector.offset, 1), sizeValue(0));
 }
 
 } // namespace benday::planning

@@ -1,10 +1,8 @@
 #pragma once
 
-#include "View.h"
+#include "Kernel.h"
 
 #include "benday/Dialect/Tensor.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include <map>
 
@@ -14,10 +12,22 @@ namespace benday::planning {
 Value buildSize(Builder &builder, const Size &size,
                 llvm::function_ref<Value(const Symbol &)> valueOf);
 
-/// The module under construction: `@run`, `@prepare`, their buffers and their kernels.
+/// The module under construction: `@run`, `@prepare`, their buffers and their nests.
 class Program {
 public:
-  Program(mlir::ModuleOp module, mlir::func::FuncOp source, bool marksCalls);
+  /// Of a module that has the two functions. Both builders start at their ends.
+  explicit Program(mlir::ModuleOp module);
+  /// Adds the two functions for `source`, empty as yet.
+  static void declare(func::FuncOp source);
+
+  const Machine &machine() const { return description; }
+  func::FuncOp runFunction() const { return run; }
+  Kernel read(NestOp nest) const { return Kernel::read(nest, globals, description); }
+  /// Calls `change` on each nest, with the builder of `@run` just before it, and stores the result
+  /// unless it no longer has an op.
+  void forEachNest(llvm::function_ref<void(Kernel &)> change);
+  /// Adds a function or a global, under a name that nothing else has.
+  void addSymbol(Operation *op) { globals.insert(op); }
 
   /// The builder of `@prepare` for constant work, and of `@run` for the rest.
   Builder &builder(bool isConstant = false) { return isConstant ? prepareBuilder : runBuilder; }
@@ -35,13 +45,14 @@ public:
   View viewOf(ConstantOp op);
   View viewOf(WeightOp op) { return weight(op.getName(), op.getType()); }
   View viewOf(StateOp op);
+  View addState(llvm::StringRef name, mlir::RankedTensorType type, Role role);
 
   /// `view`, moved on by `index * stride` elements.
   View shifted(View view, Value index, int64_t stride);
   /// `view` at `index` along its first axis.
   View row(const View &view, Value index);
   /// `count` elements of the view's buffer, from `view.shift + first` on, as a memref.
-  Value memrefOf(Builder &at, const View &view, int64_t first, int64_t count);
+  Value memrefOf(const View &view, int64_t first, int64_t count);
 
   /// Builds a loop of `@run`, with `body` inside it.
   void loop(Value count, llvm::function_ref<void(Value)> body);
@@ -49,42 +60,26 @@ public:
   void independentLoop(int64_t count, int64_t threads, llvm::function_ref<void(Value)> body);
   /// Whether the current place is within such a share.
   bool isWithinThread() const;
-  /// The outermost loop around the current place in which `view` does not change, if any.
-  Operation *loopToLeave(const View &view) const;
-  /// Whether `view` could be packed just once, in `@prepare` or before a loop.
-  bool isInvariant(const View &view) const {
-    return (view.buffer.isConstant && !view.shift) || loopToLeave(view);
-  }
 
   /// An element of a vector of int64 in memory, as an index in `@run`.
   Value loadIndex(const View &vector, Value at);
   void storeIndex(Value index, const View &vector, Value at);
 
-  /// Adds `kernel` to the module, or destroys it and returns an equal one that is there already.
-  mlir::func::FuncOp addKernel(mlir::func::FuncOp kernel);
-  /// If calls are marked, does so for this one of `@run`, which does `flops` each time.
-  void mark(mlir::func::CallOp call, const std::string &loops, int64_t flops);
-  /// Comes last, since calls are not made in the order in which they run.
-  void numberMarkedCalls();
-
 private:
-  mlir::MemRefType bytesType(mlir::Type element, const Sizes &shape) const;
   View dense(Buffer buffer, mlir::Type element, const Sizes &shape, IntsRef order = {}) const;
   View addGlobal(llvm::StringRef stem, mlir::Type element, const Sizes &shape, IntsRef order = {});
-  View addState(llvm::StringRef name, mlir::RankedTensorType type);
+  View addConstant(mlir::DenseElementsAttr value);
   View weight(llvm::StringRef name, mlir::RankedTensorType type);
 
-  mlir::ModuleOp module;
+  mlir::SymbolTable globals;
+  Machine description;
   std::map<Symbol, Value> symbolValues;
-  int64_t extentBound = 1;
-  mlir::func::FuncOp prepare;
-  mlir::func::FuncOp run;
+  func::FuncOp prepare;
+  func::FuncOp run;
   Builder prepareBuilder;
   Builder runBuilder;
   int64_t globalCount = 0;
-  std::optional<View> runningKernel;
   llvm::StringMap<View> weights;
-  llvm::StringMap<mlir::func::FuncOp> kernelsByText;
 };
 
 } // namespace benday::planning

@@ -5,19 +5,15 @@
 
 #include "benday/Dialect/Composites.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-
 namespace benday::planning {
-
-namespace arith = mlir::arith;
 
 namespace {
 
 class ScanLowering {
 public:
-  ScanLowering(ScanOp op, const ScanViews &views, Program &program, KernelPlanner &planner,
+  ScanLowering(ScanOp op, const ScanViews &views, Program &program, NestWriter &nests,
                StepLowering lowerStep)
-      : op(op), views(views), program(program), planner(planner), lowerStep(lowerStep),
+      : op(op), views(views), program(program), nests(nests), lowerStep(lowerStep),
         zero(program.sizeValue(0)), one(program.sizeValue(1)) {
     for (const View &state : views.states)
       slots.push_back(scratch(state.element, join({2, state.shape})));
@@ -26,7 +22,7 @@ public:
   SmallVector<View> lowerPlain() {
     Value length = program.sizeValue(op.getLength());
     for (auto [state, pair] : llvm::zip(views.states, slots))
-      planner.copy(state, firstSlot(pair, length));
+      nests.copy(state, firstSlot(pair, length));
     forEachStep(length, [&](Value step, SmallVector<View> &arguments, SmallVector<View> &places) {
       for (const View &sequence : views.sequences)
         arguments.push_back(program.row(sequence, step));
@@ -42,7 +38,7 @@ public:
   /// which passes through the cache once, as reading them in place would.
   SmallVector<View> lowerRagged() {
     for (const View &output : views.outputs)
-      planner.copy(zeros(output), output);
+      nests.copy(zeros(output), output);
     if (views.lengths->shape.front() == 0)
       return views.states;
     Value longest = sortRows();
@@ -50,10 +46,10 @@ public:
     Value rowCount = program.sizeValue(views.lengths->shape.front());
     for (auto [index, state, pair] : llvm::enumerate(views.states, slots)) {
       if (!op.hasRows(index))
-        planner.copy(state, firstSlot(pair, longest));
+        nests.copy(state, firstSlot(pair, longest));
       else
         forEachRow(rowCount, [&](Value rank, Value row) {
-          planner.copy(program.row(state, row), program.row(firstSlot(pair, lengthOf(row)), rank));
+          nests.copy(program.row(state, row), program.row(firstSlot(pair, lengthOf(row)), rank));
         });
     }
     forEachStep(longest, [&](Value step, SmallVector<View> &arguments, SmallVector<View> &places) {
@@ -66,8 +62,8 @@ public:
                                           : lastSlot(pair, longest));
       if (op.hasRows(index))
         forEachRow(rowCount, [&](Value rank, Value row) {
-          planner.copy(program.row(lastSlot(pair, lengthOf(row)), rank),
-                       program.row(results.back(), row));
+          nests.copy(program.row(lastSlot(pair, lengthOf(row)), rank),
+                     program.row(results.back(), row));
         });
     }
     return results;
@@ -187,19 +183,19 @@ private:
 
     forEachRow(liveRows, [&](Value rank, Value row) {
       for (auto [all, buffer] : llvm::zip(views.sequences, llvm::drop_begin(arguments, stateCount)))
-        planner.copy(stepOf(all, row, step), program.row(buffer, rank));
+        nests.copy(stepOf(all, row, step), program.row(buffer, rank));
     });
     lowerStep(arguments, places);
     forEachRow(liveRows, [&](Value rank, Value row) {
       for (auto [all, buffer] : llvm::zip(views.outputs, llvm::drop_begin(places, stateCount)))
-        planner.copy(program.row(buffer, rank), stepOf(all, row, step));
+        nests.copy(program.row(buffer, rank), stepOf(all, row, step));
     });
   }
 
   ScanOp op;
   const ScanViews &views;
   Program &program;
-  KernelPlanner &planner;
+  NestWriter &nests;
   StepLowering lowerStep;
   Value zero, one;
   SmallVector<View> slots;
@@ -209,9 +205,9 @@ private:
 
 } // namespace
 
-SmallVector<View> lowerScan(ScanOp op, const ScanViews &views, Program &program,
-                            KernelPlanner &planner, StepLowering lowerStep) {
-  ScanLowering lowering(op, views, program, planner, lowerStep);
+SmallVector<View> lowerScan(ScanOp op, const ScanViews &views, Program &program, NestWriter &nests,
+                            StepLowering lowerStep) {
+  ScanLowering lowering(op, views, program, nests, lowerStep);
   return views.lengths ? lowering.lowerRagged() : lowering.lowerPlain();
 }
 

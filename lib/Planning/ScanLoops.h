@@ -1,7 +1,7 @@
 // The loops of `benday.scan`, plain and ragged.
 #pragma once
 
-#include "KernelPlanner.h"
+#include "NestWriter.h"
 
 namespace benday::planning {
 
@@ -18,7 +18,7 @@ struct ScanViews {
 using StepLowering = llvm::function_ref<void(ArrayRef<View> arguments, ArrayRef<View> places)>;
 
 /// Builds the loop at the program's place, and returns where the last states are.
-SmallVector<View> lowerScan(ScanOp op, const ScanViews &views, Program &program,
-                            KernelPlanner &planner, StepLowering lowerStep);
+SmallVector<View> lowerScan(ScanOp op, const ScanViews &views, Program &program, NestWriter &nests,
+                            StepLowering lowerStep);
 
 } // namespace benday::planning

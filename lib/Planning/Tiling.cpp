@@ -5,20 +5,15 @@ namespace benday::planning {
 using llvm::divideCeilSigned;
 using Role = Access::Role;
 
-/// What it costs to enter a tile's loops, and to merge the lanes of one vector.
-constexpr double kTileCycles = 12;
-constexpr double kHorizontalCycles = 6;
-constexpr int64_t kLineBytes = 64;
-
 namespace {
 
 /// Estimates the cycles of a kernel for one choice of the lanes and the rows.
 class CostModel {
 public:
-  CostModel(const Kernel &kernel, const VectorUnit &unit, int64_t lanes, int64_t rows,
+  CostModel(const Kernel &kernel, const Machine &machine, int64_t lanes, int64_t rows,
             IntsRef wholeRows)
-      : kernel(kernel), unit(unit), lanes(lanes), rows(rows), wholeRows(wholeRows),
-        width(unit.vectorBytes / kernel.elementBytes), lanesReduce(kernel.axes[lanes].reduces) {
+      : kernel(kernel), machine(machine), lanes(lanes), rows(rows), wholeRows(wholeRows),
+        width(machine.vectorBytes / kernel.elementBytes), lanesReduce(kernel.axes[lanes].reduces) {
     for (auto [axis, each] : llvm::enumerate(kernel.axes)) {
       auto index = static_cast<int64_t>(axis);
       if (each.reduces)
@@ -39,9 +34,9 @@ public:
                   1,     1,    packed,    std::numeric_limits<double>::infinity()};
     if (kernel.reductions.empty())
       return pointwise(result);
-    int64_t mostVectors = lanesReduce ? 1 : std::min(unit.registers, vectorCount());
+    int64_t mostVectors = lanesReduce ? 1 : std::min(machine.registers, vectorCount());
     // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
-    int64_t mostRows = lanesReduce ? std::min(rowSize(), kBusyAccumulators) : rowSize();
+    int64_t mostRows = lanesReduce ? std::min(rowSize(), machine.busyAccumulators()) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
       for (int64_t count = 1; count <= mostRows && fitsRegisters(count * block, vectors); ++count)
         if (double cost = cycles(count, vectors); cost < result.cycles)
@@ -76,13 +71,11 @@ private:
       return true;
     if (access.strides[lanes] != 1)
       return reuseOf(access) >= 2;
-    // Rows far apart fall into few sets of the cache, which matters once they are read often.
-    constexpr int64_t kFarBytes = 512;
-    constexpr double kOften = 48;
     Ints reductions = kernel.axesThat(/*reduce=*/true);
-    return reuseOf(access) >= kOften && llvm::all_of(reductions, [&](int64_t axis) {
+    return reuseOf(access) >= static_cast<double>(machine.manyReads) &&
+           llvm::all_of(reductions, [&](int64_t axis) {
              return kernel.axes[axis].size == 1 ||
-                    std::abs(access.strides[axis]) * kernel.elementBytes >= kFarBytes;
+                    std::abs(access.strides[axis]) * kernel.elementBytes >= machine.farBytes;
            });
   }
 
@@ -124,8 +117,8 @@ private:
     }
     int64_t held = sharedByVectors == 0 ? sharedByRows : std::min(sharedByRows, sharedByVectors);
     int64_t sums = std::ssize(kernel.reductions);
-    int64_t spare = kernel.termOps > sums ? unit.registers / 2 : 1;
-    return count * vectors == 1 || count * vectors * sums + held + spare <= unit.registers;
+    int64_t spare = kernel.termOps > sums ? machine.registers / 2 : 1;
+    return count * vectors == 1 || count * vectors * sums + held + spare <= machine.registers;
   }
 
   /// Whether a gather may read each lane from another place. Its index is among the inputs.
@@ -140,13 +133,13 @@ private:
         moves += lanesReduce            ? 1
                  : gathersLanes(access) ? 3 * static_cast<double>(width)
                                         : movesPerVector(access);
-    return (moves + static_cast<double>(kernel.resultOps)) / kPorts +
-           (lanesReduce ? kHorizontalCycles : 0);
+    return (moves + static_cast<double>(kernel.resultOps)) / ports +
+           (lanesReduce ? machine.horizontalCycles : 0);
   }
 
   /// Whether neighbouring rows read alike in the unrolled steps of a window.
   bool sharesWindow(const Access &access, int64_t cells) const {
-    return movesWithRows(access) && cells <= unit.registers / 2 &&
+    return movesWithRows(access) && cells <= machine.registers / 2 &&
            llvm::any_of(llvm::zip(kernel.axes, access.strides), [&](auto each) {
              auto [axis, stride] = each;
              return axis.reduces && axis.size > 2 && axis.size <= kShortSum &&
@@ -171,17 +164,19 @@ private:
       vectorLoads += copies * static_cast<double>(vectors) * movesPerVector(access);
       // Rows lie apart, so each takes cache lines of its own, however little of them it uses.
       if (movesWithRows(access) && !lanesReduce)
-        lines += copies *
-                 static_cast<double>(1 + divideCeilSigned(vectors * unit.vectorBytes, kLineBytes));
+        lines += copies * static_cast<double>(1 + divideCeilSigned(vectors * machine.vectorBytes,
+                                                                   machine.lineBytes));
     }
     auto cells = static_cast<double>(count * vectors);
     int64_t sums = count * vectors * std::ssize(kernel.reductions);
-    auto chains = static_cast<double>(std::max<int64_t>(kBusyAccumulators / sums, 1));
-    double step = std::max({cells * static_cast<double>(kernel.termOps) / kPorts,
-                            (loads + vectorLoads) / kPorts, kLatency / chains});
+    auto chains = static_cast<double>(std::max<int64_t>(machine.busyAccumulators() / sums, 1));
+    double step =
+        std::max({cells * static_cast<double>(kernel.termOps) / ports,
+                  (loads + vectorLoads) / ports, static_cast<double>(machine.latency) / chains});
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
-    step += 0.1 * vectorLoads + 0.06 * loads + 0.25 * lines + 0.1;
-    return steps * step + cells * resultCycles() + kTileCycles;
+    step += machine.vectorLoadCycles * vectorLoads + machine.scalarLoadCycles * loads +
+            machine.lineCycles * lines + machine.stepCycles;
+    return steps * step + cells * resultCycles() + machine.tileCycles;
   }
 
   double cycles(int64_t count, int64_t vectors) const {
@@ -204,7 +199,7 @@ private:
       double saved = 0;
       for (const Access &access : kernel.withRole(Role::Input))
         if (access.view.inMemory() && access.strides[rows] == 1 && movesPerVector(access) > 1)
-          saved += (movesPerVector(access) - 4) / kPorts;
+          saved += (movesPerVector(access) - 4) / ports;
       if (saved <= 0 || std::min(rowSize(), kernel.axes[lanes].size) < width)
         return result;
       perVector -= saved;
@@ -216,7 +211,8 @@ private:
   }
 
   const Kernel &kernel;
-  const VectorUnit &unit;
+  const Machine &machine;
+  double ports = static_cast<double>(machine.ports);
   int64_t lanes;
   int64_t rows;
   Ints wholeRows;
@@ -232,11 +228,11 @@ private:
 } // namespace
 
 /// The sets of short axes that could add to `rows`, because the same terms move along them.
-static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const VectorUnit &unit,
+static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const Machine &machine,
                                          int64_t lanes, int64_t rows) {
   SmallVector<Ints> choices{{}};
   if (rows == Schedule::kNone || kernel.reductions.empty() || kernel.axes[lanes].reduces ||
-      kernel.axes[rows].size >= unit.registers / 2)
+      kernel.axes[rows].size >= machine.registers / 2)
     return choices;
   for (int64_t axis : kernel.axesThat(/*reduce=*/false)) {
     bool isAlike = llvm::all_of(kernel.withRole(Role::Term), [&](const Access &access) {
@@ -251,16 +247,14 @@ static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const VectorUnit 
       int64_t count = 1;
       for (int64_t each : more)
         count *= kernel.axes[each].size;
-      if (count < unit.registers / 2)
+      if (count < machine.registers / 2)
         choices.push_back(more);
     }
   }
   return choices;
 }
 
-Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
-  // The preferred lanes keep neighbouring layers in one layout, which no single estimate sees.
-  constexpr double kPreference = 0.6;
+Tiling chooseTiling(const Kernel &kernel, const Machine &machine) {
   Ints candidates = llvm::filter_to_vector<6>(
       axisRange(0, kernel.axisCount()), [&](int64_t axis) { return kernel.axes[axis].size > 1; });
   Tiling best;
@@ -273,16 +267,16 @@ Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit) {
       if (rows != lanes && !kernel.axes[rows].reduces)
         rowChoices.push_back(rows);
     // Rows that lie further out in memory must earn their place.
-    double penalty = lanes == kernel.preferredLanes ? kPreference : 1;
+    double penalty = lanes == kernel.preferredLanes ? machine.preferredLanesFactor : 1;
     for (int64_t rows : rowChoices) {
-      for (const Ints &wholeRows : wholeRowChoices(kernel, unit, lanes, rows)) {
-        Tiling tiling = CostModel(kernel, unit, lanes, rows, wholeRows).best();
+      for (const Ints &wholeRows : wholeRowChoices(kernel, machine, lanes, rows)) {
+        Tiling tiling = CostModel(kernel, machine, lanes, rows, wholeRows).best();
         if (double cost = tiling.cycles * penalty; cost < lowest) {
           lowest = cost;
           best = tiling;
         }
       }
-      penalty *= rows == Schedule::kNone ? 1 : 1.02;
+      penalty *= rows == Schedule::kNone ? 1 : machine.outerRowsFactor;
     }
   }
   return best;

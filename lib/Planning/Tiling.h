@@ -1,18 +1,11 @@
-// The tiles of kernels. They follow from shapes, strides and the vector unit, through an
-// estimate of cycles, and never from what layer a kernel came from.
+// The tiles of kernels. They follow from shapes, strides and the machine, through an estimate of
+// cycles.
 #pragma once
 
 #include "Kernel.h"
 
-#include "benday/Target/Target.h"
-
 namespace benday::planning {
 
-// The cores that matter have two ports each for loads and for arithmetic, and an FMA takes four
-// cycles. So eight accumulators keep them busy.
-inline constexpr double kPorts = 2;
-inline constexpr int64_t kLatency = 4;
-inline constexpr int64_t kBusyAccumulators = 8;
 /// A sum of this many steps is unrolled.
 inline constexpr int64_t kShortSum = 4;
 
@@ -31,6 +24,6 @@ struct Tiling {
 };
 
 /// The cheapest tiling. It keeps `kernel.schedule.lanes` if that is set.
-Tiling chooseTiling(const Kernel &kernel, const VectorUnit &unit);
+Tiling chooseTiling(const Kernel &kernel, const Machine &machine);
 
 } // namespace benday::planning

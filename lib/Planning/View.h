@@ -1,15 +1,14 @@
 #pragma once
 
 #include "benday/Dialect/Shapes.h"
-
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "benday/Dialect/Upstream.h"
 
 namespace benday::planning {
 
 /// A run of bytes: an argument or a scratch allocation of `@run`, or else a global.
 struct Buffer {
   Value memory;
-  mlir::memref::GlobalOp global;
+  memref::GlobalOp global;
   /// Whether `@prepare` can read it.
   bool isConstant = false;
 

@@ -3,7 +3,6 @@
 #include "benday/Dialect/Tensor.h"
 #include "benday/Driver/Graph.h"
 #include "benday/Driver/Pipeline.h"
-#include "benday/Support/Error.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -132,9 +131,9 @@ std::string Drawing::finish() && { return "digraph {\n" + nodes + edges + "}\n";
 std::string draw(const ModelFile &model, const CompileOptions &options) {
   Drawing drawing;
   withGraph(model, options, [&](ImportedGraph &graph) {
-    rewrite(*graph.module, options);
+    runPhase(*graph.module, Phase::Rewrite, options);
     drawing.add("before fusion", *graph.module);
-    fuse(*graph.module, options);
+    runPhase(*graph.module, Phase::Fuse, options);
     drawing.add("after fusion", *graph.module);
   });
   return std::move(drawing).finish();

@@ -3,7 +3,6 @@
 #include "benday/Reports/Profile.h"
 
 #include "benday/Object/Link.h"
-#include "benday/Planning/Plan.h"
 #include "benday/Runtime/Executable.h"
 #include "benday/Support/Resources.h"
 
@@ -31,9 +30,9 @@ public:
       : executable(linkSharedLibrary(object.bytes), object.signature), context(executable) {
     for (const Symbol &symbol : object.signature.symbols)
       bounds.push_back(symbol.bound);
-    for (const TensorInfo &input : object.signature.inputs)
+    for (const TensorInfo &input : object.signature.inputs())
       fill(allocate(input), input, inputs);
-    for (const TensorInfo &output : object.signature.outputs)
+    for (const TensorInfo &output : object.signature.outputs())
       allocate(output);
   }
 
@@ -108,8 +107,7 @@ Profile profile(const ModelFile &model, CompileOptions options, const NamedArray
   Rehearsal rehearsal(object, inputs);
   rehearsal.run(0);
   const auto &states = object.signature.states;
-  auto marker = std::ranges::find(states, kRunningKernelState.str(),
-                                  [](const StateSlot &slot) { return slot.tensor.name; });
+  auto marker = std::ranges::find(states, StateRole::Marker, &StateSlot::role);
   std::atomic_ref running(*reinterpret_cast<int64_t *>(rehearsal.context.bytesOf(*marker).data()));
 
   // A busy neighbour can slow the core for a while, so the peak is taken before and after.

@@ -16,7 +16,7 @@ static std::shared_ptr<void> openLibrary(std::string_view bytes) {
 
 Executable::Executable(std::string_view sharedLibrary, Signature signature)
     : interface(std::move(signature)), library(openLibrary(sharedLibrary)) {
-  auto bind = [&]<typename Function>(Function *&function, const char *suffix) {
+  auto bind = [&]<typename Function>(Function *&function, const std::string &suffix) {
     function =
         reinterpret_cast<Function *>(dlsym(library.get(), (interface.name + suffix).c_str()));
     if (!function)
@@ -24,9 +24,8 @@ Executable::Executable(std::string_view sharedLibrary, Signature signature)
   };
   bind(init, "_init");
   bind(restart, "_restart");
-  if (interface.exchanged)
-    bind(update, "_update");
-  bind(run, "_run_array");
+  for (const Entry &entry : interface.entries)
+    bind(entries.emplace_back(), "_" + entry.name + "_array");
   bind(reset, "_reset");
   bind(setParallelFor, "_set_parallel_for");
 }
@@ -64,12 +63,13 @@ void Context::lendThreads() {
 }
 
 void Context::run(std::span<const std::int64_t> sizes, void *const *tensors) {
-  checkStatus(executable->run(memory.get(), sizes.empty() ? 0 : sizes[0], tensors),
+  checkStatus(executable->entries.front()(memory.get(), sizes.data(), tensors),
               executable->signature());
 }
 
 void Context::update() {
-  checkStatus(executable->update(memory.get(), 0), executable->signature());
+  std::vector<std::int64_t> unused(signature().symbols.size());
+  checkStatus(executable->entries.back()(memory.get(), unused.data(), nullptr), signature());
 }
 
 std::span<std::byte> Context::bytesOf(const StateSlot &slot) const {

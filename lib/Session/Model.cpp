@@ -4,13 +4,10 @@
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Options.h"
 #include "benday/Object/Header.h"
-#include "benday/Support/Error.h"
 #include "benday/Support/ForkGuard.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
-
-#include <set>
 
 namespace benday {
 
@@ -70,21 +67,18 @@ Model::Model(ModelFile file, CompileOptions chosen)
   bool isDecided = llvm::all_of(std::span(inputPorts).first(graphInputs), [](const Port &input) {
     return input.shape && !llvm::is_contained(*input.shape, kOpen);
   });
-  try {
-    if (isDecided) {
-      only = &addVariant(options);
-      const Signature &signature = only->signature();
-      outputPorts = toPorts(signature.outputs);
+  if (isDecided) {
+    Outcome variant = attempt([&] { return &addVariant(options); });
+    isInParts = isInParts || (parts && variant.needs(Need::Parts));
+    // A call will bring the values and the sizes.
+    if (!variant.needs(Need::Values) && !variant.needs(Need::FixedSizes) &&
+        !(parts && variant.needs(Need::Parts))) {
+      only = variant.value();
+      outputPorts = toPorts(only->signature().outputs());
       if (inputPorts.size() > graphInputs)
-        inputPorts.back() = toPorts(signature.inputs).back();
+        inputPorts.back() = toPorts(only->signature().inputs()).back();
       return;
     }
-  } catch (const NeedsValues &) {      // NOLINT(bugprone-empty-catch): a call will bring them.
-  } catch (const NeedsFixedExtent &) { // NOLINT(bugprone-empty-catch): likewise.
-  } catch (const NeedsParts &) {
-    if (!parts)
-      throw;
-    isInParts = true;
   }
   checkStreaming(source, options);
   // Chosen outputs may well stop short of the unsupported operators.
@@ -224,24 +218,24 @@ const Variant *Model::findVariant(Arguments arguments) const {
   return nullptr;
 }
 
-const Variant &Model::variantFor(Arguments arguments) const {
+const Variant *Model::variantFor(Arguments arguments) const {
   checkInputs(arguments.size());
   checkShapes(arguments);
   ForkGuard guard;
   std::scoped_lock lock(compileMutex);
   const Variant *variant = findVariant(arguments.first(graphInputs));
   if (!variant)
-    variant = &specialise(arguments.first(graphInputs));
+    variant = specialise(arguments.first(graphInputs));
   // All that can still differ is the target, whose shape follows from the other inputs.
-  if (!variant->accepts(arguments))
+  if (variant && !variant->accepts(arguments))
     refuse(source.label(), ": input \"", inputPorts.back().name, "\" has the shape ",
            toString(arguments.back().shape), ", but the other inputs call for ",
-           describeType(variant->signature().inputs.back()));
-  return *variant;
+           describeType(variant->signature().inputs().back()));
+  return variant;
 }
 
 /// Compiles for `arguments`, and fixes no more of them than the compiler asks for.
-const Variant &Model::specialise(Arguments arguments) const {
+const Variant *Model::specialise(Arguments arguments) const {
   CompileOptions chosen = options;
   std::map<Symbol, std::int64_t> values;
   for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
@@ -260,35 +254,32 @@ const Variant &Model::specialise(Arguments arguments) const {
   };
 
   for (;;) {
-    try {
-      return addVariant(chosen);
-    } catch (const NeedsFixedExtent &) {
-      if (symbolsOf(chosen).empty())
-        throw;
-      fixExtent();
-    } catch (const NeedsParts &) {
-      isInParts = parts != nullptr;
-      throw;
-    } catch (const NeedsValues &need) {
-      std::size_t constantsBefore = chosen.constants.size();
+    Outcome variant = attempt([&] { return &addVariant(chosen); });
+    if (variant.needs(Need::Parts) && parts) {
+      isInParts = true;
+      return nullptr;
+    }
+    std::size_t constantsBefore = chosen.constants.size();
+    if (variant.needs(Need::Values))
       for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
-        if (!llvm::is_contained(need.inputs, input.name))
+        if (!llvm::is_contained(variant.refusal().need.names, input.name))
           continue;
         if (!chosen.shapes[input.name].isFixed())
           fixExtent();
         chosen.constants[input.name] =
             Array::copyOf(*input.dtype, chosen.shapes[input.name].fixed(), argument.data);
       }
-      if (chosen.constants.size() == constantsBefore)
-        throw;
-    }
+    if (variant.needs(Need::FixedSizes) && !symbolsOf(chosen).empty())
+      fixExtent();
+    else if (chosen.constants.size() == constantsBefore)
+      return variant.value();
   }
 }
 
 const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
   std::unique_ptr<Node> node(
       new Node{Variant(source, variantOptions, inputNames()), variantOptions, newest});
-  for (const TensorInfo &input : node->variant.signature().inputs)
+  for (const TensorInfo &input : node->variant.signature().inputs())
     if (portNamed(inputPorts, input.name).dtype != input.dtype)
       refuse(source.label(), ": input \"", input.name, "\" must be ", infoOf(input.dtype).name,
              ", which the file does not declare; give all input shapes");
@@ -328,15 +319,8 @@ std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
   for (const Array &array : aligned)
     arguments.push_back({array.shape, array.bytes.data()});
 
-  try {
-    if (!isInParts) {
-      const Variant &variant = variantFor(arguments);
-      return variant.runToArrays(arguments, drawFor(variant));
-    }
-  } catch (const NeedsParts &) {
-    if (!isInParts)
-      throw;
-  }
+  if (const Variant *variant = isInParts ? nullptr : variantFor(arguments))
+    return variant->runToArrays(arguments, drawFor(*variant));
   std::vector<Array> results;
   for (const Datum &datum : runInParts({aligned.begin(), aligned.end()})) {
     if (!std::holds_alternative<Array>(datum))

@@ -2,6 +2,7 @@
 
 #include "benday/Driver/Options.h"
 #include "benday/Driver/Pipeline.h"
+#include "benday/Driver/Programs.h"
 #include "benday/Storage/Cache.h"
 #include "benday/Support/ForkGuard.h"
 
@@ -187,8 +188,8 @@ private:
     if (auto found = compiled.find(key); found != compiled.end())
       return found->second;
     CompileOptions options{.patterns = parts.options.patterns, .threads = parts.options.threads};
-    CompiledObject object =
-        compileThroughCache(key, options, [&] { return runPipeline(module, weights, options); });
+    CompiledObject object = compileThroughCache(
+        key, options, [&] { return lowerPrograms({{"run", module, &weights}}, options); });
     return compiled.try_emplace(key, object).first->second;
   }
 
@@ -239,7 +240,7 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments, Draw draw,
     }
   }
 
-  try {
+  return atPlace(file.label(), [&] {
     std::size_t given = slots.size();
     std::shared_ptr<Memory> known = currentMemory();
     for (const Step *step = find(*known, first); step;
@@ -256,10 +257,7 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments, Draw draw,
       return Trace(*this, std::move(slots), first, draw).run(arguments);
     };
     return runCompile ? runCompile(trace) : trace();
-  } catch (Error &error) {
-    error.prepend(file.label());
-    throw;
-  }
+  });
 }
 
 } // namespace benday::session

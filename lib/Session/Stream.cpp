@@ -7,7 +7,6 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringMap.h"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -55,7 +54,7 @@ void Stream::run(const Variant &variant, Arguments arguments, std::span<void *co
 
 Context &Stream::moveStateTo(const Variant &variant, bool onlyCarried) {
   auto slots = llvm::make_filter_range(variant.signature().states, [&](const StateSlot &slot) {
-    return slot.carried || !onlyCarried;
+    return slot.isCarried() || !onlyCarried;
   });
   for (const StateSlot &slot : slots) {
     auto home = homes.find(slot.tensor.name);
@@ -69,7 +68,7 @@ Context &Stream::moveStateTo(const Variant &variant, bool onlyCarried) {
   for (const StateSlot &slot : slots) {
     Home here{&slot, context.bytesOf(slot)};
     auto [home, isNew] = homes.try_emplace(slot.tensor.name, here);
-    if (isNew && seed && slot.tensor.name == kRandomState)
+    if (isNew && seed && slot.role == StateRole::Random)
       std::memcpy(here.bytes.data(), &*seed, sizeof *seed);
     if (home->second.slot != here.slot)
       std::ranges::copy(home->second.bytes, here.bytes.begin());
@@ -103,11 +102,11 @@ void Stream::lendStateTo(const Variant &predictor) {
   for (const StateSlot &slot : predictor.signature().states) {
     const std::string &name = slot.tensor.name;
     std::span<std::byte> bytes = context.bytesOf(slot);
-    if (name == kRandomState)
+    if (slot.role == StateRole::Random)
       continue;
-    if (!slot.carried && homes.contains(name)) {
+    if (!slot.isCarried() && homes.contains(name)) {
       std::ranges::copy(homes.at(name).bytes, bytes.begin());
-    } else if (!slot.carried && stored.contains(name)) {
+    } else if (!slot.isCarried() && stored.contains(name)) {
       Array initial = stored[name].read(model().file());
       std::ranges::copy(initial.bytes, bytes.begin());
     }
@@ -117,7 +116,7 @@ void Stream::lendStateTo(const Variant &predictor) {
         continue;
       requireSameType(model().file(), slot.tensor, given.mapped());
       std::ranges::copy(given.mapped().bytes, bytes.begin());
-      if (!slot.carried)
+      if (!slot.isCarried())
         request.arrays.insert(std::move(given));
     }
   }
@@ -132,10 +131,10 @@ void Stream::reset() {
   if (model().onlyVariant() && !guest)
     return;
   // The next call may then bring state of another shape.
-  std::erase_if(homes, [](const auto &entry) { return entry.second.slot->carried; });
+  std::erase_if(homes, [](const auto &entry) { return entry.second.slot->isCarried(); });
   current = nullptr;
   if (layout && !model().onlyVariant() &&
-      std::ranges::any_of(layout->signature().states, &StateSlot::carried))
+      std::ranges::any_of(layout->signature().states, &StateSlot::isCarried))
     layout = nullptr;
   if (waiting.empty())
     return;
@@ -178,12 +177,12 @@ void Stream::checkFit(const Request &request, const Variant &variant) const {
   std::map<std::string, TensorInfo> slots;
   // A stream that has just been reset may have no carried state at all. Nor has what C saves.
   auto isGiven = [&](const StateSlot &slot) {
-    return slot.carried && request.arrays.contains(slot.tensor.name);
+    return slot.isCarried() && request.arrays.contains(slot.tensor.name);
   };
   bool wasReset = (!model().onlyVariant() || model().optimizer()) &&
                   std::ranges::none_of(variant.signature().states, isGiven);
   for (const StateSlot &slot : variant.signature().states)
-    if (!slot.carried || !wasReset)
+    if (!slot.isCarried() || !wasReset)
       slots[slot.tensor.name] = slot.tensor;
   const ModelFile &file = model().file();
   for (const auto &[name, array] : request.arrays) {
@@ -246,12 +245,7 @@ void Stream::saveCheckpoint(const std::string &path) const {
 
 void Stream::loadCheckpoint(const std::string &path) {
   NamedArrays arrays = readCheckpoint(path, model().file());
-  try {
-    setState(arrays, /*isWhole=*/true);
-  } catch (Error &error) {
-    error.prepend(path);
-    throw;
-  }
+  atPlace(path, [&] { setState(arrays, /*isWhole=*/true); });
 }
 
 const StateSlot &Stream::exchangedSlot() const {

@@ -24,7 +24,7 @@ Variant::Variant(const ModelFile &file, const CompileOptions &options,
   for (auto [name, parameter] : llvm::zip(inputs, parameters))
     if (auto constant = options.constants.find(name); constant != options.constants.end())
       parameter = {constant->second.shape, constant->second};
-  for (const TensorInfo &input : signature().inputs) {
+  for (const TensorInfo &input : signature().inputs()) {
     positions.push_back(llvm::find(inputs, input.name) - inputs.begin());
     parameters.at(positions.back()).shape = input.shape;
   }
@@ -32,7 +32,7 @@ Variant::Variant(const ModelFile &file, const CompileOptions &options,
 
 Variant::Variant(const CompiledObject &object)
     : code(linkSharedLibrary(object.bytes), object.signature) {
-  for (const TensorInfo &input : signature().inputs) {
+  for (const TensorInfo &input : signature().inputs()) {
     positions.push_back(parameters.size());
     parameters.push_back({.shape = input.shape});
   }
@@ -40,7 +40,7 @@ Variant::Variant(const CompiledObject &object)
 
 const StateSlot *Variant::findRandomState() const {
   for (const StateSlot &slot : signature().states)
-    if (slot.tensor.name == kRandomState)
+    if (slot.role == StateRole::Random)
       return &slot;
   return nullptr;
 }
@@ -116,7 +116,7 @@ std::vector<Array> Variant::runToArrays(Arguments arguments, Draw draw) const {
   std::vector<Array> results;
   std::vector<void *> outputs;
   SymbolValues values = symbolValuesOf(arguments);
-  for (TensorInfo output : signature().outputs) {
+  for (TensorInfo output : signature().outputs()) {
     for (Size &size : output.shape)
       size = signature().valueOf(size, values);
     auto storage = std::make_shared<std::vector<std::byte>>(output.mostBytes());

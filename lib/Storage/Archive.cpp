@@ -100,8 +100,8 @@ public:
   }
 
   template <typename Triple>
-    requires llvm::is_one_of<Triple, Symbol, TensorInfo, StateSlot, KernelSite, CompiledObject,
-                             Recipe, TrainingInterface>::value
+    requires llvm::is_one_of<Triple, Symbol, Entry, TensorInfo, StateSlot, KernelSite,
+                             CompiledObject, Recipe, TrainingInterface>::value
   void visit(Triple &triple) {
     auto &[first, second, third] = triple;
     record(first, second, third);
@@ -121,21 +121,16 @@ public:
       size = isOpen ? kOpen : Size(constant, terms);
   }
 
-  void visit(Companion &companion) {
-    auto &[first, second, third, fourth] = companion;
-    record(first, second, third, fourth);
-  }
-
   void visit(ModelFile::Contents &contents) {
     auto &[onnx, layers, weights, sourceDigest, format] = contents;
     record(onnx, layers, weights, sourceDigest, format);
   }
 
   void visit(Signature &signature) {
-    auto &[name, inputs, outputs, symbols, states, checks, contextBytes, constantBytes, threads,
-           companion, training, exchanged] = signature;
-    record(name, inputs, outputs, symbols, states, checks, contextBytes, constantBytes, threads,
-           companion, training, exchanged);
+    auto &[name, entries, symbols, states, checks, contextBytes, constantBytes, threads, training,
+           exchanged] = signature;
+    record(name, entries, symbols, states, checks, contextBytes, constantBytes, threads, training,
+           exchanged);
   }
 
   void visit(CompileOptions &options) {

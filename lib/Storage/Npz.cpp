@@ -127,14 +127,12 @@ NamedArrays readNpz(const std::string &path) {
     name.consume_back(".npy");
     std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(zip_fopen_index(archive.get(), i, 0),
                                                               zip_fclose);
-    try {
+    atPlace(text(path, ": array \"", name.str(), "\""), [&] {
       if (!member)
         refuse(zip_strerror(archive.get()));
       arrays[name.str()] = parseNpy(
           drain([&](char *to, std::size_t size) { return zip_fread(member.get(), to, size); }));
-    } catch (const Error &error) {
-      refuse(path, ": array \"", name.str(), "\": ", error.what());
-    }
+    });
   }
   return arrays;
 }

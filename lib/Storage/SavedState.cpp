@@ -64,12 +64,7 @@ static NamedArrays parseSavedState(llvm::StringRef bytes, const ModelFile &model
 
 NamedArrays readSavedState(const std::string &path, const ModelFile &model) {
   std::string bytes = readFile(path);
-  try {
-    return parseSavedState(bytes, model);
-  } catch (Error &error) {
-    error.prepend(path);
-    throw;
-  }
+  return atPlace(path, [&] { return parseSavedState(bytes, model); });
 }
 
 } // namespace benday

@@ -15,14 +15,11 @@ std::string snapshotOf(const ModelFile &file, const CompileOptions &options) {
 
 std::pair<ModelFile, CompileOptions> readSnapshot(std::string_view snapshot) {
   Recipe recipe;
-  try {
+  atPlace("cannot restore the model", [&] {
     if (!snapshot.starts_with(kSnapshotHeading))
       refuse("it is not of format 1, which this benday reads; upgrade benday");
     recipe = unarchiveRecipe(snapshot.substr(kSnapshotHeading.size()));
-  } catch (Error &error) {
-    error.prepend("cannot restore the model");
-    throw;
-  }
+  });
   return {ModelFile::restore(recipe.contents, recipe.label), recipe.options};
 }
 

@@ -228,8 +228,8 @@ std::pair<int64_t, int64_t> Size::range() const {
 }
 
 void refuseRunTimeSize(std::string_view what) {
-  throw NeedsFixedExtent(
-      text(what, " needs a size that is left to run time; give that axis a fixed size"));
+  refuseFor(Need::FixedSizes, what,
+            " needs a size that is left to run time; give that axis a fixed size");
 }
 
 int64_t Size::fixed(std::string_view what) const {

@@ -14,25 +14,35 @@ namespace benday {
 
 namespace {
 
+constexpr Abi kX86{.floatMode = Abi::FloatMode::Mxcsr, .linkerMachine = "elf_x86_64"};
+constexpr Abi kAArch64{
+    .floatMode = Abi::FloatMode::Fpcr, .linkerMachine = "aarch64linux", .keepsFramePointers = true};
+
+constexpr Abi with(Abi abi, bool Abi::*property) {
+  abi.*property = true;
+  return abi;
+}
+
 struct Platform {
   /// A triple is this platform's if it has the same architecture and operating system.
   const char *triple;
   const char *baseline;
+  Abi abi;
 };
 
 constexpr auto kPlatforms = std::to_array<Platform>({
-    {"x86_64-linux-gnu", "x86-64-v2"},
-    {"x86_64-windows-msvc", "x86-64-v2"},
-    {"x86_64-apple-macos", "x86-64-v2"},
-    {"aarch64-linux-gnu", "generic"},
-    {"aarch64-linux-android", "generic"},
-    {"aarch64-apple-macos", "apple-m1"},
+    {"x86_64-linux-gnu", "x86-64-v2", with(kX86, &Abi::hasLargeSections)},
+    {"x86_64-windows-msvc", "x86-64-v2", kX86},
+    {"x86_64-apple-macos", "x86-64-v2", with(kX86, &Abi::keepsFramePointers)},
+    {"aarch64-linux-gnu", "generic", kAArch64},
+    {"aarch64-linux-android", "generic", kAArch64},
+    {"aarch64-apple-macos", "apple-m1", kAArch64},
 });
 
 struct Row {
   llvm::Triple::ArchType architecture;
   const char *feature;
-  VectorUnit unit;
+  Machine machine;
 };
 
 constexpr int64_t kKiB = 1024;
@@ -121,7 +131,8 @@ Target Target::named(const std::string &triple, const std::string &cpu) {
                                       [](const Platform &p) { return llvm::StringRef(p.triple); }),
                       ", "));
 
-  Target target{.triple = parsed.str(), .cpu = cpu.empty() ? platform->baseline : cpu};
+  Target target{
+      .triple = parsed.str(), .cpu = cpu.empty() ? platform->baseline : cpu, .abi = platform->abi};
   if (triple.empty() && (cpu.empty() || cpu == "native")) {
     target.cpu = llvm::sys::getHostCPUName();
     target.features = hostFeatures();
@@ -133,9 +144,13 @@ Target Target::named(const std::string &triple, const std::string &cpu) {
 
   if (parsed.isAArch64())
     target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
+  if (parsed.isX86()) {
+    target.abi.hasFma = target.has("+fma");
+    target.abi.convertsHalves = target.has("+f16c");
+  }
   for (const Row &row : kRows) {
     if (row.architecture == parsed.getArch() && target.has(row.feature)) {
-      target.unit = row.unit;
+      target.machine = row.machine;
       return target;
     }
   }
@@ -149,17 +164,13 @@ bool Target::has(const std::string &feature) const {
   return info->checkFeatures(feature);
 }
 
-std::unique_ptr<llvm::TargetMachine> Target::createMachine(bool optimize) const {
+std::unique_ptr<llvm::TargetMachine> Target::createBackend(bool optimize) const {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
   return std::unique_ptr<llvm::TargetMachine>(backendFor(triple).createTargetMachine(
-      llvm::Triple(triple), cpu, features, options, llvm::Reloc::PIC_, std::nullopt,
+      llvm::Triple(triple), cpu, features, options,
+      abi.isPositionIndependent ? llvm::Reloc::PIC_ : llvm::Reloc::Static, std::nullopt,
       optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
-}
-
-void requireVectorBytes(int64_t bytes) {
-  if (bytes < 8 || bytes > 256 || !llvm::isPowerOf2_64(bytes))
-    refuse("vector-bytes is ", bytes, "; give a power of two from 8 to 256");
 }
 
 } // namespace benday

@@ -2,10 +2,6 @@
 
 #include "Interruptible.h"
 
-#include "benday/Support/Error.h"
-
-#include "llvm/ADT/SmallVector.h"
-
 namespace benday {
 
 /// Holds the tensors of all but the largest signatures without the heap.
@@ -21,10 +17,10 @@ static bool isUsableAsIs(py::handle value, DType dtype) {
   return array->descr == toNumpy(dtype).ptr() && (array->flags & kDense) == kDense;
 }
 
-static const Variant &chooseVariant(const Model &model, Arguments arguments) {
+static const Variant *chooseVariant(const Model &model, Arguments arguments) {
   if (const Variant *variant = model.findVariant(arguments))
-    return *variant;
-  return *interruptibly([&] { return &model.variantFor(arguments); });
+    return variant;
+  return interruptibly([&] { return model.variantFor(arguments); });
 }
 
 static py::array arrayFor(const Model &model, const Port &input, py::handle value) {
@@ -76,11 +72,14 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
     arguments.push_back({{array.shape(), array.shape() + array.ndim()}, array.data()});
   }
 
-  const Variant &variant = chooseVariant(model, arguments);
+  const Variant *chosen = chooseVariant(model, arguments);
+  if (!chosen)
+    return callInParts(model, values);
+  const Variant &variant = *chosen;
   Variant::SymbolValues sizes = variant.symbolValuesOf(arguments);
-  py::list results(variant.signature().outputs.size());
+  py::list results(variant.signature().outputs().size());
   Few<void *> outputs;
-  for (const TensorInfo &output : variant.signature().outputs) {
+  for (const TensorInfo &output : variant.signature().outputs()) {
     Few<std::int64_t> shape;
     for (const Size &size : output.shape)
       shape.push_back(variant.signature().valueOf(size, sizes));
@@ -102,15 +101,8 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
 
 py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values) {
   model.checkInputs(values.size());
-  try {
-    if (!model.runsInParts())
-      return callWhole(model, stream, values);
-  } catch (const NeedsParts &) {
-    if (!model.runsInParts())
-      throw;
-  }
-  // Such a model carries nothing, so a stream's call is the model's.
-  return callInParts(model, values);
+  // A model in parts carries nothing, so a stream's call is the model's.
+  return model.runsInParts() ? callInParts(model, values) : callWhole(model, stream, values);
 }
 
 py::list callByName(const Model &model, Stream *stream, py::handle mapping) {

@@ -3,7 +3,6 @@
 #include "Interruptible.h"
 #include "benday/Session/Trainer.h"
 #include "benday/Storage/Snapshot.h"
-#include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
 #include <pybind11/stl/filesystem.h>

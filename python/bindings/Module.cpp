@@ -62,11 +62,12 @@ static py::str toText(const std::string &bytes) {
 
 /// For a front end that words these refusals in its own way.
 static void addFacts(const Error &error, py::handle raised) {
-  if (const auto *unknown = dynamic_cast<const UnknownTensor *>(&error))
-    raised.attr("_unknown_tensor") = toText(unknown->name);
-  if (const auto *need = dynamic_cast<const NeedsValues *>(&error))
+  const Need &need = error.need;
+  if (need.kind == Need::Tensor)
+    raised.attr("_unknown_tensor") = toText(need.names.front());
+  if (need.kind == Need::Values)
     raised.attr("_needed_value") =
-        py::make_tuple(toText(need->inputs.front()), toText(need->operatorId), need->operand);
+        py::make_tuple(toText(need.names.front()), toText(need.asker), need.operand);
 }
 
 static void bindError(py::module_ &module) {

@@ -30,7 +30,7 @@ def test_matches_the_reference(seed):
 
 def tile_sizes(model, shapes, threads):
     """Along any axis of any kernel. Unlike Python, the command never falls back to fixed sizes."""
-    tiles = re.findall(r"benday.tile = array<i64: (.*?)>", plan(model, threads, shapes))
+    tiles = re.findall(r"tile = \[(.*?)\]", plan(model, threads, shapes))
     return {int(size) for tile in tiles for size in tile.split(",")}
 
 

@@ -3,7 +3,7 @@
 #each = {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
 func.func @negative_sound(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.lanes = 0, benday.tile = array<i64: 16>, benday.width = 8} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<lanes = 0, tile = [16], width = 8>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -14,9 +14,9 @@ func.func @negative_sound(%memory: memref<64xf32>) {
 // -----
 
 #each = {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+// expected-error @+1 {{is not a kernel}}
 func.func @misspelt(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
-  // expected-error @+1 {{is no part of a schedule}}
   linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.lane = 0} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
@@ -31,7 +31,7 @@ func.func @misspelt(%memory: memref<64xf32>) {
 func.func @empty_tile(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{a small positive size}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.tile = array<i64: 0>} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<tile = [0]>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -45,7 +45,7 @@ func.func @empty_tile(%memory: memref<64xf32>) {
 func.func @lanes(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{the lanes should be one of the loops}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.lanes = 1} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<lanes = 1>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -59,7 +59,7 @@ func.func @lanes(%memory: memref<64xf32>) {
 func.func @width(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{divides the tile}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.lanes = 0, benday.tile = array<i64: 12>, benday.width = 8} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<lanes = 0, tile = [12], width = 8>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -73,7 +73,7 @@ func.func @width(%memory: memref<64xf32>) {
 func.func @chains(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{1 to 64 chains}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.chains = 0} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<tile = [1], chains = 0>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -87,7 +87,7 @@ func.func @chains(%memory: memref<64xf32>) {
 func.func @restart(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{restart along a reducing loop}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.restart_axis = 0, benday.restart_after = 8} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<tile = [1], restart_axis = 0, restart_after = 8>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -101,7 +101,7 @@ func.func @restart(%memory: memref<64xf32>) {
 func.func @parts(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{split a parallel loop}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.parts = 2} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<tile = [1], parts = 2>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -115,7 +115,7 @@ func.func @parts(%memory: memref<64xf32>) {
 func.func @ahead(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
   // expected-error @+1 {{only a nest with lanes}}
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.tiles_ahead = 1} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<tile = [1], tiles_ahead = 1>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32
@@ -129,7 +129,7 @@ func.func @ahead(%memory: memref<64xf32>) {
 // expected-error @+1 {{is not a kernel}}
 func.func @alternates_without_a_step(%memory: memref<64xf32>) {
   %all = memref.reinterpret_cast %memory to offset: [0], sizes: [64], strides: [1] : memref<64xf32> to memref<64xf32>
-  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.alternates = 1} {
+  linalg.generic #each ins(%all : memref<64xf32>) outs(%all : memref<64xf32>) attrs = {benday.schedule = #plan.schedule<tile = [1], alternates = 1>} {
   ^bb0(%x: f32, %old: f32):
     %y = arith.negf %x : f32
     linalg.yield %y : f32

@@ -388,3 +388,11 @@ func.func @slice_that_wraps_around(%a: tensor<8xf32>) {
   benday.slice %a starts [0] steps [4611686018427387904] : tensor<8xf32> -> tensor<5xf32>
   return
 }
+
+// -----
+
+func.func @filler_of_another_type() {
+  // expected-error @+1 {{a number of its element type}}
+  benday.state "s" filled(1 : i32) carried : tensor<2xf32>
+  return
+}

@@ -37,7 +37,8 @@ def spell(terms):
 def normal_forms(formulas):
     lines = [f"benday.extent of <{formula}> : tensor<i64>" for formula in formulas]
     Path("sizes.mlir").write_text("\n".join(["func.func @f() {", *lines, "return }"]))
-    forms = re.findall(r"extent of <(.*)> :", execute("benday-opt", "sizes.mlir"))
+    printed = execute("benday-opt", "sizes.mlir", "--mlir-print-local-scope")
+    forms = re.findall(r"extent of <(.*)> :", printed)
     assert len(forms) == len(formulas)
     return forms
 

@@ -122,21 +122,10 @@ func.func @few_inputs(%h: tensor<1x4xf32>, %xs: tensor<9x1x2xf32>, %w: tensor<2x
   return %last : tensor<1x4xf32>
 }
 
-// Many rows read widened weights, of which a batch still has only one copy.
-// CHECK-LABEL: @many_narrow_rows(
-// CHECK: benday.cast {{.*}} -> tensor<1x16x32xf32>
-// CHECK: benday.mul {{.*}} : tensor<4x8x32x16xf32>
-// CHECK: benday.cast {{.*}} -> tensor<4x8x32xf16>
-func.func @many_narrow_rows(%x: tensor<4x8x16xf16>, %w: tensor<1x16x32xf16>) -> tensor<4x8x32xf16> {
-  %each = benday.broadcast %w : tensor<1x16x32xf16> -> tensor<4x16x32xf16>
-  %y = benday.matmul %x, %each : (tensor<4x8x16xf16>, tensor<4x16x32xf16>) -> tensor<4x8x32xf16>
-  return %y : tensor<4x8x32xf16>
-}
-
-// CHECK-LABEL: @negative_one_narrow_row(
+// CHECK-LABEL: @narrow_stays_narrow(
 // CHECK-NOT: f32
 // CHECK: return
-func.func @negative_one_narrow_row(%x: tensor<1x16xf16>, %w: tensor<16x32xf16>) -> tensor<1x32xf16> {
+func.func @narrow_stays_narrow(%x: tensor<1x16xf16>, %w: tensor<16x32xf16>) -> tensor<1x32xf16> {
   %y = benday.matmul %x, %w : (tensor<1x16xf16>, tensor<16x32xf16>) -> tensor<1x32xf16>
   return %y : tensor<1x32xf16>
 }

@@ -11,7 +11,7 @@
 // THREADS-LABEL: func.func @run(
 // THREADS: scf.parallel
 // THREADS: scf.for
-// THREADS-NOT: benday.parts
+// THREADS-NOT: parts =
 func.func @attention(%q: tensor<32x256x16xf32>, %k: tensor<32x16x256xf32>, %v: tensor<32x256x16xf32>)
     -> tensor<32x256x16xf32> {
   %scores = benday.matmul %q, %k : (tensor<32x256x16xf32>, tensor<32x16x256xf32>) -> tensor<32x256x256xf32>

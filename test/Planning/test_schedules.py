@@ -28,11 +28,11 @@ def has_bands(text):
 
 
 def restarts_sums(text):
-    return "benday.restart_after" in text
+    return "restart_after" in text
 
 
 def alternates(text):
-    return "benday.alternates" in text
+    return "alternates = 1" in text
 
 
 def compile_with(is_chosen, model, threads=1, shapes=None):

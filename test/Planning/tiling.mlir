@@ -8,10 +8,10 @@
 // CHECK: (d0 floordiv 16, d2, d0 mod 16)
 // CHECK-LABEL: func.func @prepare(
 // CHECK: call @once
-// CHECK: benday.lanes = 0 : i64, benday.panels_ahead = 1 : i64, benday.tile = array<i64: 16, 6, 1>, benday.width = 8
+// CHECK: #plan.schedule<tile = [16, 6, 1], lanes = 0, width = 8, panels_ahead = 1>
 // WIDE-LABEL: func.func @prepare(
-// WIDE: benday.parts = 2{{.*}}benday.width = 16
-// UNROLLED: benday.tile = array<i64: 16, 6, 4>
+// WIDE: width = 16{{.*}}parts = 2
+// UNROLLED: tile = [16, 6, 4]
 func.func @many_rows(%x: tensor<120x256xf32>) -> tensor<120x128xf32> {
   %w = benday.weight "w" : tensor<256x128xf32>
   %y = benday.matmul %x, %w : (tensor<120x256xf32>, tensor<256x128xf32>) -> tensor<120x128xf32>
@@ -22,9 +22,9 @@ func.func @many_rows(%x: tensor<120x256xf32>) -> tensor<120x128xf32> {
 
 // Two vectors alone would wait on each other, so four sets of sums take turns.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.chains = 4 : i64, benday.lanes = 0 : i64, benday.tile = array<i64: 16, 4>
+// CHECK: tile = [16, 4], lanes = 0, width = 8, chains = 4
 // WIDE-LABEL: func.func @prepare(
-// WIDE-NOT: benday.parts
+// WIDE-NOT: parts =
 func.func @one_short_row(%x: tensor<1x256xf32>) -> tensor<1x16xf32> {
   %w = benday.weight "w" : tensor<256x16xf32>
   %y = benday.matmul %x, %w : (tensor<1x256xf32>, tensor<256x16xf32>) -> tensor<1x16xf32>
@@ -35,7 +35,7 @@ func.func @one_short_row(%x: tensor<1x256xf32>) -> tensor<1x16xf32> {
 
 // With one column, vectors run along the sum.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: iterator_types = ["parallel", "reduction"]{{.*}}benday.lanes = 1 : i64
+// CHECK: iterator_types = ["parallel", "reduction"]{{.*}}lanes = 1,
 // WIDE-LABEL: func.func @prepare(
 func.func @one_column(%x: tensor<100x256xf32>) -> tensor<100x1xf32> {
   %w = benday.weight "w" : tensor<256x1xf32>
@@ -47,7 +47,7 @@ func.func @one_column(%x: tensor<100x256xf32>) -> tensor<100x1xf32> {
 
 // Weights that outgrow half the cache are read a panel at a time: the lanes are the outer loop.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.lanes = 0 : i64, benday.panels_ahead = 1
+// CHECK: lanes = 0, width = 8, panels_ahead = 1
 // WIDE-LABEL: func.func @prepare(
 func.func @large_weights(%x: tensor<600x256xf32>) -> tensor<600x272xf32> {
   %w = benday.weight "w" : tensor<256x272xf32>
@@ -59,7 +59,7 @@ func.func @large_weights(%x: tensor<600x256xf32>) -> tensor<600x272xf32> {
 
 // With 16 columns less they fit half of it, and stay there while the rows pass once.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.lanes = 1 : i64, benday.tile
+// CHECK: lanes = 1,
 // WIDE-LABEL: func.func @prepare(
 func.func @negative_weights_that_fit(%x: tensor<600x256xf32>) -> tensor<600x256xf32> {
   %w = benday.weight "w" : tensor<256x256xf32>
@@ -70,7 +70,7 @@ func.func @negative_weights_that_fit(%x: tensor<600x256xf32>) -> tensor<600x256x
 // -----
 
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.tile = array<i64: 8, 8>
+// CHECK: tile = [8, 8]
 // WIDE-LABEL: func.func @prepare(
 func.func @transpose_in_squares(%x: tensor<64x32xf32>) -> tensor<32x64xf32> {
   %y = benday.transpose %x [1, 0] : tensor<64x32xf32> -> tensor<32x64xf32>
@@ -81,8 +81,8 @@ func.func @transpose_in_squares(%x: tensor<64x32xf32>) -> tensor<32x64xf32> {
 
 // A short sum is unrolled only where the tile leaves registers to spare.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.tile = array<i64: 6, 16, 1>
-// CHECK: benday.tile = array<i64: 16, 3>
+// CHECK: tile = [6, 16, 1]
+// CHECK: tile = [16, 3]
 // WIDE-LABEL: func.func @prepare(
 func.func @short_sum(%many: tensor<120x3xf32>, %one: tensor<1x3xf32>) -> (tensor<120x16xf32>, tensor<1x16xf32>) {
   %w = benday.weight "w" : tensor<3x16xf32>
@@ -95,7 +95,7 @@ func.func @short_sum(%many: tensor<120x3xf32>, %one: tensor<1x3xf32>) -> (tensor
 
 // Three rows would leave most registers idle, so the tile takes in a second short axis.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.tile = array<i64: {{.*}}3, 3
+// CHECK: tile = [{{.*}}3, 3
 // WIDE-LABEL: func.func @prepare(
 func.func @short_rows(%x: tensor<3x4x200xf32>) -> tensor<3x3x8xf32> {
   %w = benday.weight "w" : tensor<200x8xf32>
@@ -109,7 +109,7 @@ func.func @short_rows(%x: tensor<3x4x200xf32>) -> tensor<3x3x8xf32> {
 
 // A step's weights outgrow the cache, so every other step starts with those that were read last.
 // CHECK-LABEL: func.func @prepare(
-// CHECK: benday.alternates = 1
+// CHECK: alternates = 1
 // WIDE-LABEL: func.func @prepare(
 func.func @alternating(%h: tensor<6x512xf32>, %xs: tensor<9x6x512xf32>) -> tensor<6x512xf32> {
   %w = benday.weight "w" : tensor<512x512xf32>

@@ -8,10 +8,7 @@
 #include "benday/Object/Header.h"
 #include "benday/Object/Link.h"
 #include "benday/Reports/Drawing.h"
-#include "benday/Session/Model.h"
 #include "benday/Session/Trainer.h"
-#include "benday/Storage/Npz.h"
-#include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 #include "benday/Support/Resources.h"
 

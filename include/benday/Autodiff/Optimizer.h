@@ -50,7 +50,6 @@ public:
   /// What holds for `weight`: its own setting, or else the common one.
   Setting get(const std::string &key, const std::string &weight = "") const;
   const Settings &commonSettings() const { return common; }
-  const std::map<std::string, Settings> &specificSettings() const { return specific; }
 
   void limitNorm(NormLimit limit);
   const std::vector<NormLimit> &normLimits() const { return limits; }

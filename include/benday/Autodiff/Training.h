@@ -33,11 +33,9 @@ struct BackwardPass {
   std::optional<Ranks> ranks = std::nullopt;
   /// Makes every update that the graph has by now depend on a finite loss and finite gradients.
   bool skipsNonFinite = false;
-  /// Also keeps whether the call was skipped, as the bool state `kSkippedState`.
+  /// Also keeps whether the call was skipped, in a state of that role.
   bool reportsSkips = false;
 };
-
-inline constexpr llvm::StringLiteral kSkippedState = "Skipped___";
 
 struct BackwardResult {
   size_t trainedWeights = 0;
@@ -46,10 +44,6 @@ struct BackwardResult {
 };
 
 BackwardResult addBackwardPass(ImportedGraph &graph, const BackwardPass &pass);
-
-/// Before the names of the states that ranks add up. They follow each other and have one type. The
-/// first has no other name, and is left to the caller.
-inline constexpr llvm::StringLiteral kExchangedPrefix = "Exchanged___";
 
 /// Moves what a step with `Ranks` does after the exchange into a module of its own.
 mlir::OwningOpRef<mlir::ModuleOp> splitOffUpdate(mlir::ModuleOp step);

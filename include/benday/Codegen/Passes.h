@@ -12,7 +12,9 @@ namespace benday {
 /// Lets `context` translate the LLVM dialect. Call it before any pass runs.
 void registerTranslation(mlir::MLIRContext &context);
 
-/// The message of each check of a planned module, in the order of their status codes.
+/// Has the checks of `module` follow the `count` of other programs in their status codes.
+void numberChecksFrom(mlir::ModuleOp module, int64_t count);
+/// The message of each check of a module in the LLVM dialect, in the order of their codes.
 std::vector<std::string> checkMessages(mlir::ModuleOp module);
 
 } // namespace benday

@@ -18,7 +18,8 @@ void spellOutSizes(mlir::ModuleOp module);
 mlir::LogicalResult verifyProgram(mlir::func::FuncOp function);
 
 /// Runs `work`, and reports a refusal or a lack of memory as an error at `place()`. MLIR is built
-/// without exceptions, so none may leave a pass.
+/// without exceptions, so none may leave a pass. The kind of a refusal's `Need` is the error's
+/// metadata.
 mlir::LogicalResult reportRefusals(llvm::function_ref<void()> work,
                                    llvm::function_ref<mlir::Location()> place);
 

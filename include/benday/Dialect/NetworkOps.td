@@ -46,7 +46,7 @@ def Benday_ConvOp : Benday_LayerOp<"conv"> {
   let description = [{
     The input has `low` and `high` zeros around each spatial axis.
     (C1) `groups` divides C and M. (C2) The window fits the padded input at least once.
-    (C3) Along `?` the result is as long as the input. Only the importer deals with such a one.
+    (C3) Along `?` the result is as long as the input. `--benday-unroll-windows` removes such a one.
   }];
   let arguments = (ins Benday_Tensor:$input, Benday_Tensor:$weights, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$low, DenseI64ArrayAttr:$high,

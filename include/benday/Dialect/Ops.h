@@ -34,6 +34,9 @@ inline constexpr llvm::StringLiteral kExtentBoundAttr = "benday.extent_bound";
 /// On a function's arguments and results: the tensor's name in the model.
 inline constexpr llvm::StringLiteral kNameAttr = "benday.name";
 
+/// On the scan of a recurrent layer whose state is carried.
+inline constexpr llvm::StringLiteral kRecurrentAttr = "benday.recurrent";
+
 mlir::Type typeOf(DType dtype, mlir::MLIRContext *context);
 DType dtypeOf(mlir::Type elementType);
 

@@ -42,14 +42,39 @@ def Benday_IotaOp : Benday_Op<"iota", [Pure]> {
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
+// Numbered as `StateRole`, which says what each means.
+def Benday_Role : I32EnumAttr<"Role", "what a state is for", [
+    I32EnumAttrCase<"Kept", 0, "kept">,
+    I32EnumAttrCase<"Carried", 1, "carried">,
+    I32EnumAttrCase<"Random", 2, "random">,
+    I32EnumAttrCase<"Exchanged", 3, "exchanged">,
+    I32EnumAttrCase<"Skipped", 4, "skipped">,
+    I32EnumAttrCase<"Marker", 5, "marker">]> {
+  let cppNamespace = "::benday";
+}
+
 def Benday_StateOp : Benday_Op<"state"> {
   let summary = "What a tensor of the context holds when the call begins";
   let description = [{
-    It starts as the weight named `initial`, or as zeros. Only `carried` state is restored by a reset.
+    It starts as the weight named `initial`, or filled with one value, or as zeros. Its role is
+    `kept` for trained weights, `carried` for what a reset restores, `random` for the generator,
+    `exchanged` for what ranks add up, or `skipped` for the verdict of a step. Its name means nothing.
+
+    (C1) `filler` is of the element type, and stands in place of `initial`.
+
+    Example: `benday.state "gru/h" carried : tensor<1x8xf32>`
   }];
-  let arguments = (ins StrAttr:$name, OptionalAttr<StrAttr>:$initial, UnitAttr:$carried);
+  let arguments = (ins StrAttr:$name, DefaultValuedAttr<Benday_Role, "Role::Kept">:$role,
+                       OptionalAttr<StrAttr>:$initial, OptionalAttr<TypedAttrInterface>:$filler);
   let results = (outs Benday_FixedTensor:$result);
-  let assemblyFormat = "$name (`from` $initial^)? (`carried` $carried^)? attr-dict `:` type($result)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::StringRef":$name, "Role":$role,
+                                 CArg<"::mlir::StringAttr", "{}">:$initial), [{
+    build($_builder, $_state, type, name, role, initial, ::mlir::TypedAttr());
+  }]>];
+  let assemblyFormat = [{
+    $name (`from` $initial^)? (`filled` `(` $filler^ `)`)? ($role^)? attr-dict `:` type($result)
+  }];
+  let hasVerifier = 1;
 }
 
 def Benday_UpdateOp : Benday_Op<"update", [AllTypesMatch<["state", "value"]>]> {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "benday/Dialect/Ops.h"
+#include "benday/Dialect/Upstream.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 

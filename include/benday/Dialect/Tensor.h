@@ -130,6 +130,8 @@ Tensor moveAxis(Tensor x, int64_t from, int64_t to);
 /// Inserts axes of size 1, which are `axes` of the result.
 Tensor unsqueeze(Tensor x, IntsRef axes);
 Tensor squeeze(Tensor x, IntsRef axes);
+/// The vector `values`, shaped to broadcast along `axis` of a tensor of rank `rank`.
+Tensor alongAxis(Tensor values, int64_t axis, int64_t rank);
 Tensor broadcast(Tensor x, const Sizes &shape);
 Tensor slice(Tensor x, IntsRef starts, IntsRef steps, const Sizes &sizes);
 /// `size` elements along one axis. A negative `start` counts from the end.
@@ -190,5 +192,7 @@ Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
 
 /// As `node "fc1" (Gemm, opset 17)`, or empty if `location` names no node.
 std::string describeNode(mlir::Location location);
+/// The same as `fc1`.
+std::string nodeNameOf(mlir::Location location);
 
 } // namespace benday

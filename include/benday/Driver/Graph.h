@@ -11,8 +11,9 @@ namespace benday {
 void withGraph(const ModelFile &model, const CompileOptions &options,
                llvm::function_ref<void(ImportedGraph &)> work);
 
-/// The forward pass of a training step, as in inference.
+/// The forward pass of a training step, as in inference. Beside a `step` in one object, it reads
+/// the weights that the step trains, and drops the inputs that only a loss needs.
 ImportedGraph buildPrediction(const ModelFile &declared, const CompileOptions &options,
-                              mlir::MLIRContext &context);
+                              mlir::MLIRContext &context, const ImportedGraph *step = nullptr);
 
 } // namespace benday

@@ -1,32 +1,24 @@
-// From an imported graph to code: the order of the passes, and the running of `@prepare`.
+// The order of the passes.
 #pragma once
 
 #include "benday/Driver/Compiler.h"
-#include "benday/Import/Import.h"
-#include "benday/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace benday {
-
-namespace driver {
-struct CompanionGraph;
-} // namespace driver
 
 /// A context in which the pipeline can run.
 std::unique_ptr<mlir::MLIRContext> createContext();
 
-/// The inputs and outputs of a module in the benday dialect.
-Signature signatureOf(mlir::ModuleOp module, const CompileOptions &options);
+/// The stretches of the pipeline, in order. Between them the driver only reads the module.
+enum class Phase : std::uint8_t { Edges, Rewrite, Fuse, Plan, Vectorize, Lower };
 
-/// The first steps of `runPipeline`: the patterns and the gradients, and then fusion.
-void rewrite(mlir::ModuleOp module, const CompileOptions &options);
-void fuse(mlir::ModuleOp module, const CompileOptions &options);
+void runPhase(mlir::ModuleOp module, Phase phase, const CompileOptions &options);
+/// Runs the passes that `add` adds, and turns the first error of theirs into a refusal.
+void runPasses(mlir::ModuleOp module, llvm::function_ref<void(mlir::OpPassManager &)> add);
 
-/// Lowers `module` in place. Gives the text of `stage`, or without one an object file.
-CompiledObject runPipeline(mlir::ModuleOp module, const WeightStore &weights,
-                           const CompileOptions &options, std::optional<Stage> stage = {},
-                           const driver::CompanionGraph *companion = nullptr);
-
-/// The result of a module whose function has no arguments, by compiling and running it here.
-Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights);
+/// Makes each pass a flag of benday-opt, and all the phases the flag --benday-pipeline.
+void registerPasses();
 
 } // namespace benday

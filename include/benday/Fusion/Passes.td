@@ -16,7 +16,7 @@ def WinogradPass : TensorPass<"benday-winograd"> {
     weights grow by up to four times, so small images with many channels are left alone.
   }];
   let options = [
-    Option<"vectorBytes", "vector-bytes", "int64_t", "32", "The size of a vector register">
+    Option<"vectorBytes", "vector-bytes", "int64_t", "-1", "The size of a vector register, in place of the machine's">
   ];
   let dependentDialects = ["benday::BendayDialect"];
 }
@@ -30,7 +30,7 @@ def DecomposePass : TensorPass<"benday-decompose"> {
     of a matrix product to its result, which changes rounding. A product that is only read in a few
     blocks of columns, as the gates of a cell are, becomes a product for each block; in a step of a
     scan, so does elementwise work, and a product over up to four terms is written out. A very
-    long sum runs in float64, and a product of narrow floats with many rows in float32.
+    long sum runs in float64.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

@@ -13,12 +13,6 @@ namespace benday {
 /// The data of each `benday.weight`, by its name.
 using WeightStore = llvm::StringMap<Array>;
 
-/// A refusal of `carryAll` that no choice of shapes would lift.
-class CannotStream : public Error {
-public:
-  using Error::Error;
-};
-
 /// A place at which the import cannot go on without the value of a tensor.
 struct Cut {
   Value wanted;
@@ -31,8 +25,6 @@ struct Cut {
 struct ImportOptions {
   std::map<std::string, Sizes> shapes;
   std::map<std::string, Array> constants;
-  /// What the user calls axes of the inputs, by input. It counts for more than the file's names.
-  std::map<std::string, std::vector<std::string>> axisNames;
   /// Inputs that no wanted tensor depends on, and that the function shall not take.
   std::set<std::string> idle;
   /// The function's results. Empty means the graph's outputs.
@@ -51,11 +43,9 @@ struct ImportOptions {
   uint64_t seed = 0;
   /// Imports a training step: Dropout drops, and running statistics become state.
   bool training = false;
-  /// Carries the state of every recurrent layer, and the history of every causal convolution.
+  /// Carries the state of every recurrent layer, and marks its scan for --benday-plan-stream.
   bool carryAll = false;
-  /// With `carryAll`: the model before `withShapes`, which still shows the axes that are open.
-  const ModelFile *declared = nullptr;
-  /// A loss mixes the time steps of a chunk, which `carryAll` then allows.
+  /// Whether gradients may be taken.
   bool hasLoss = false;
   /// Compiles and runs a module whose function has no arguments and one result. This is how a
   /// constant that decides a shape is found when folding does not reach it.
@@ -88,9 +78,15 @@ struct ImportedGraph {
   SmallVector<WeightOp> initializers;
 };
 
+/// The model's inputs less the constant ones, with no size open.
+std::vector<TensorInfo> resolveInputs(const ModelFile &model, const ImportOptions &options);
+
 /// Imports the nodes that the requested tensors depend on.
 ImportedGraph importModel(const ModelFile &model, const ImportOptions &options,
                           mlir::MLIRContext &context);
+
+/// Makes `value` the last result of `function`.
+void appendResult(mlir::func::FuncOp function, const std::string &name, Value value);
 
 /// A module whose function takes `inputs`, holds copies of `ops`, and returns `outputs`.
 mlir::OwningOpRef<mlir::ModuleOp> extractModule(ArrayRef<Operation *> ops, mlir::ValueRange inputs,

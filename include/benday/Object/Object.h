@@ -8,20 +8,26 @@ namespace benday {
 
 enum class ObjectForm : std::uint8_t { LlvmText, Assembly, Binary };
 
+struct ObjectProgram {
+  /// In the LLVM dialect.
+  mlir::ModuleOp module;
+  /// The sizes and the read-only bytes that its `@run` takes.
+  std::vector<Symbol> symbols = {};
+  Array constants = {};
+};
+
 struct ObjectRequest {
   const Signature &signature;
-  llvm::ArrayRef<MemoryPlan::State> states;
-  /// The read-only data that `@run` takes.
-  std::span<const std::byte> constants;
+  /// One for each of the signature's entries.
+  ArrayRef<ObjectProgram> programs;
+  /// Their first values are among the first program's constants.
+  ArrayRef<MemoryPlan::State> states;
   const Target &target;
   ObjectForm form = ObjectForm::Binary;
   bool optimize = true;
-  /// The module and the read-only data of the signature's companion.
-  mlir::ModuleOp companion = nullptr;
-  std::span<const std::byte> companionConstants = {};
 };
 
-/// Wraps the `@run` of a module in the LLVM dialect in the functions of the signature.
-std::string buildObject(mlir::ModuleOp module, const ObjectRequest &request);
+/// Wraps the `@run` of each program in the functions of the signature.
+std::string buildObject(const ObjectRequest &request);
 
 } // namespace benday

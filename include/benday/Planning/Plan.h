@@ -6,21 +6,20 @@
 // after; code generation makes one loop nest of the three, with the accumulators in registers.
 #pragma once
 
+#include "benday/Planning/PlanOps.h"
 #include "benday/Support/Signature.h"
-
-#include "mlir/IR/BuiltinAttributes.h"
-#include "mlir/IR/BuiltinOps.h"
 
 namespace benday {
 
-/// `@run(context, constants, extent, inputs..., outputs...)`, all but the extent as bytes.
+/// `@run(context, constants, sizes..., inputs..., outputs...)`, all but the sizes as bytes.
 inline constexpr llvm::StringLiteral kRunFunction = "run";
+/// On the module: a `SizesAttr` of the symbols that are the sizes of `@run`.
+inline constexpr llvm::StringLiteral kSymbolsAttr = "benday.symbols";
 /// `@prepare(constants)`.
 inline constexpr llvm::StringLiteral kPrepareFunction = "prepare";
 
-/// With --mark-calls, each call of a kernel first stores its number in this state. It has as
+/// With --mark-calls, each call of a kernel first stores its number in a state. It has as
 /// attributes a description of its loops, and its FLOPs within one call of `@run`.
-inline constexpr llvm::StringLiteral kRunningKernelState = "Profile___kernel";
 inline constexpr llvm::StringLiteral kLoopsAttr = "benday.loops";
 inline constexpr llvm::StringLiteral kFlopsAttr = "benday.flops";
 
@@ -31,36 +30,10 @@ inline constexpr int64_t kContextHeaderBytes = 64;
 /// Up to this stride, a vector is read as a few whole ones and shuffled, and not lane by lane.
 inline constexpr int64_t kMostShuffledStride = 4;
 
-/// How a loop nest runs. The loops nest in the order of their axes.
-struct Schedule {
-  static constexpr int64_t kNone = -1;
-
-  /// How many indices of each axis one pass of the innermost loop covers.
-  llvm::SmallVector<int64_t> tile;
-  /// The axis that vectors run along, and the elements in one.
-  int64_t lanes = kNone;
-  int64_t width = 1;
-  /// Sets of accumulators that take turns, to hide the latency of a small tile.
-  int64_t chains = 1;
-  /// The reducing axis along which sums start afresh, and after how many indices.
-  int64_t restartAxis = kNone;
-  int64_t restartAfter = 0;
-  /// 1 if the next panel of the packed terms is fetched while this one is in use.
-  int64_t panelsAhead = 0;
-  /// How many tiles ahead the results, and the inputs beside them, are fetched.
-  int64_t tilesAhead = 0;
-  /// 1 if the outermost loop runs backwards when the kernel's first index argument is odd.
-  int64_t alternates = 0;
-  /// The axis that threads divide, and into how many parts.
-  int64_t split = kNone;
-  int64_t parts = 1;
-
-  /// It is kept as attributes of the kernel's first linalg.generic.
-  void attachTo(mlir::Operation *op) const;
-  /// Reports an error, and returns nothing, if the attributes are no schedule for such a nest.
-  static std::optional<Schedule> of(mlir::Operation *op, int64_t parallelAxes, int64_t axisCount);
-};
-
+/// On a kernel's first linalg.generic: its `ScheduleAttr`.
+inline constexpr llvm::StringLiteral kScheduleAttr = "benday.schedule";
+/// On an argument of a kernel that alternates: it counts the steps.
+inline constexpr llvm::StringLiteral kStepAttr = "benday.step";
 /// On an accumulator's linalg.fill: the vector::CombiningKind that merges partial results.
 inline constexpr llvm::StringLiteral kCombineAttr = "benday.combine";
 
@@ -78,6 +51,7 @@ struct MemoryPlan {
     std::optional<int64_t> initialOffsetBytes;
   };
 
+  std::vector<Symbol> symbols;
   int64_t contextBytes = 0;
   /// `@prepare` works on `prepareBytes`, of which `@run` reads only the first `constantBytes`.
   int64_t constantBytes = 0;
@@ -86,6 +60,8 @@ struct MemoryPlan {
   std::vector<State> states;
 
   static MemoryPlan of(mlir::ModuleOp module);
+  /// Tells the planning of another program to find its states here, and to leave them all alone.
+  void shareStatesWith(mlir::ModuleOp module) const;
 };
 
 } // namespace benday

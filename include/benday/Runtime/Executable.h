@@ -22,9 +22,8 @@ private:
   std::shared_ptr<void> library;
   int (*init)(void *context);
   void (*restart)(void *context);
-  int (*run)(void *context, std::int64_t extent, void *const *tensors);
-  /// Set where the signature has `exchanged`. It ignores the extent.
-  int (*update)(void *context, std::int64_t extent) = nullptr;
+  /// For each of the signature's entries.
+  std::vector<int (*)(void *context, const std::int64_t *sizes, void *const *tensors)> entries;
   void (*reset)(void *context);
   void (*setParallelFor)(void *context, decltype(&parallelFor) hook, void *pool);
 };

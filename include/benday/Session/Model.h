@@ -48,16 +48,17 @@ public:
   const Variant *onlyVariant() const { return only; }
   /// The variant for `arguments` if it has been compiled. Takes no lock and allocates nothing.
   const Variant *findVariant(Arguments arguments) const;
-  /// The same, compiled if need be. Refuses arguments that do not fit the inputs.
-  const Variant &variantFor(Arguments arguments) const;
+  /// The same, compiled if need be. Refuses arguments that do not fit the inputs. Null if it turns
+  /// out that the model `runsInParts`.
+  const Variant *variantFor(Arguments arguments) const;
 
   /// The random numbers of a new call of `variant`. No two calls get the same, on any threads.
   Draw drawFor(const Variant &variant) const {
     return variant.drawsRandomNumbers() ? nextDraw() : Draw();
   }
 
-  /// Whether data decides shapes, or an input or output is not a tensor. A `NeedsParts` from
-  /// `variantFor` may be what tells. Every call is then for `runInParts`.
+  /// Whether data decides shapes, or an input or output is not a tensor. Every call is then for
+  /// `runInParts`.
   bool runsInParts() const { return isInParts; }
   /// Takes aligned arrays of the inputs' types.
   std::vector<Datum> runInParts(const std::vector<Datum> &data,
@@ -73,7 +74,7 @@ private:
   void prepareParts();
   std::vector<std::string> inputNames() const;
   void checkShapes(Arguments arguments) const;
-  const Variant &specialise(Arguments arguments) const;
+  const Variant *specialise(Arguments arguments) const;
   const Variant &addVariant(const CompileOptions &variantOptions) const;
 
   ModelFile source;

@@ -65,6 +65,7 @@ struct TensorInfo {
   DType dtype = DType::Float32;
   Sizes shape;
 
+  bool operator==(const TensorInfo &) const = default;
   /// At the bounds of its symbols.
   std::int64_t mostBytes() const { return elementCount(shape.most()) * infoOf(dtype).bytes; }
 };

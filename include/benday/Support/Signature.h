@@ -2,49 +2,41 @@
 #pragma once
 
 #include "benday/Support/Array.h"
+#include "benday/Support/Status.h"
 
 #include <algorithm>
 
 namespace benday {
 
+enum class StateRole : std::uint8_t {
+  Kept,      ///< A trained weight, or the optimizer's state.
+  Carried,   ///< Part of a stream. Only this is restored by `reset`.
+  Random,    ///< The `Draw` from which a call's random numbers follow.
+  Exchanged, ///< What the ranks of a trainer add up. These lie together, and have one type.
+  Skipped,   ///< Whether the latest step changed nothing, since it met a value that is not finite.
+  Marker,    ///< The number of the kernel that is running, for the profiler.
+};
+
 /// A tensor that lives in the context from one call to the next, dense and row-major.
 struct StateSlot {
   TensorInfo tensor;
   std::int64_t offsetBytes = 0;
-  /// Whether `reset` restores it. Trained weights and optimizer state are not carried.
-  bool carried = false;
+  StateRole role = StateRole::Kept;
+
+  bool isCarried() const { return role == StateRole::Carried; }
 };
 
-/// The state from which a call's random numbers follow. It holds a `Draw`.
-inline constexpr const char *kRandomState = "Random___state";
 struct Draw {
   std::uint64_t seed = 0;
   /// Of the calls before this one.
   std::uint64_t count = 0;
 };
 
-/// What the functions return. Code `FirstCheck + i` reports `Signature::checks[i]`.
-enum Status : std::uint8_t {
-  Success = 0,
-  BadContext = 1,
-  BadExtent = 2,
-  UnsupportedCpu = 3,
-  BadLearningRate = 4,
-  DamagedState = 5,
-  UnknownStateVersion = 6,
-  ForeignState = 7,
-  NonFinite = 8,
-  FirstCheck = 16,
-};
-
-/// A second function on the context of `run`, with the same state and the same extent.
-struct Companion {
-  /// "predict" or "update".
+/// The function that runs one program: `NAME_run`, `NAME_predict` or `NAME_update`.
+struct Entry {
   std::string name;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  /// Where its own checks begin in `Signature::checks`.
-  std::int64_t firstCheck = 0;
 };
 
 /// Adds `set_learning_rate`, `save` and `load` to a training step.
@@ -58,14 +50,14 @@ struct TrainingInterface {
 };
 
 /// An object compiled under the name `net` defines the functions of its header, and for the
-/// runtime these two:
+/// runtime these, the first for each entry:
 ///
-///     int  net_run_array(void *context, int64_t extent, void *const *tensors);
+///     int  net_run_array(void *context, const int64_t *sizes, void *const *tensors);
 ///     void net_restart(void *context);  // `net_init` without its checks
 struct Signature {
   std::string name;
-  std::vector<TensorInfo> inputs;
-  std::vector<TensorInfo> outputs;
+  /// "run" comes first. They share one context.
+  std::vector<Entry> entries;
   /// The sizes that a call gives, in order.
   std::vector<Symbol> symbols;
   std::vector<StateSlot> states;
@@ -75,11 +67,12 @@ struct Signature {
   std::int64_t constantBytes = 0;
   /// The most tasks that one `parallel_for` is given.
   int threads = 1;
-  std::optional<Companion> companion;
   std::optional<TrainingInterface> training;
   /// The flat buffer that the ranks of a trainer add up between `run` and `update`.
   std::optional<StateSlot> exchanged;
 
+  const std::vector<TensorInfo> &inputs() const { return entries.front().inputs; }
+  const std::vector<TensorInfo> &outputs() const { return entries.front().outputs; }
   /// `size` in a call that gives `symbols` these values.
   std::int64_t valueOf(const Size &size, std::span<const std::int64_t> values) const {
     return size.isFixed() ? size.constant() : size.valueFor([&](const Symbol &symbol) {

@@ -6,8 +6,6 @@
 
 #include "onnx/defs/attr_proto_util.h"
 
-#include <ranges>
-
 namespace benday::popart {
 
 using namespace formats;

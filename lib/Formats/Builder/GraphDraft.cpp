@@ -248,20 +248,22 @@ std::optional<GraphDraft::Types> GraphDraft::inferWithImporter(const onnx::NodeP
     for (const std::string &id : node.output())
       if (!id.empty())
         part.add_output()->set_name(id);
-    try {
+    Outcome outputs = attempt([&] {
+      return findOutputs(ModelFile::parse(modelOf(std::move(part)).SerializeAsString(), "builder"));
+    });
+    if (!outputs.needs(Need::Values)) {
       Types types(node.output_size());
-      for (const TensorInfo &output :
-           findOutputs(ModelFile::parse(modelOf(std::move(part)).SerializeAsString(), "builder")))
+      for (const TensorInfo &output : outputs.value())
         types[std::ranges::find(node.output(), output.name) - node.output().begin()] =
             tensorType(static_cast<int>(output.dtype), output.shape);
       return types;
-    } catch (const NeedsValues &need) {
-      auto include = [&](const std::string &id) {
-        return sees(id) && find(id)->producer && computed.insert(id).second;
-      };
-      if (need.inputs.empty() || !std::ranges::all_of(need.inputs, include))
-        return std::nullopt;
     }
+    auto include = [&](const std::string &id) {
+      return sees(id) && find(id)->producer && computed.insert(id).second;
+    };
+    if (const Need &need = outputs.refusal().need;
+        need.names.empty() || !std::ranges::all_of(need.names, include))
+      return std::nullopt;
   }
 }
 

@@ -51,14 +51,12 @@ static void expandOwnOperators(onnx::ModelProto &model, const ModelFile &file) {
       writer.append(std::move(node));
       continue;
     }
-    try {
+    atPlace(text("node \"", node.name(), "\" (", type, ")"), [&] {
       if (isOpsetTooOld)
         refuse("it needs opset ", kLeastOpsetForExpansion, " or later; export the model with that");
       writer.beginLayer(node.name());
       writeStandardRecurrent(writer, node);
-    } catch (const Error &error) {
-      refuse("node \"", node.name(), "\" (", type, "): ", error.what());
-    }
+    });
   }
   onnx::ModelProto written = std::move(writer).finish().proto;
   graph.mutable_node()->Swap(written.mutable_graph()->mutable_node());

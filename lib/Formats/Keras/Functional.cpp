@@ -10,8 +10,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <ranges>
-
 namespace benday::formats::keras {
 
 constexpr const char *kConstantMark = "_CONSTANT_VALUE";

@@ -39,17 +39,14 @@ static Sizes hintedShape(Layer &input) {
 
 Network::Network(const std::string &path, std::string layerText, WeightFile weightFile)
     : path(path), layers(std::move(layerText)), file(std::move(weightFile)) {
-  try {
+  atPlace(path, [&] {
     for (LayerText &layer : parseParamFile(layers))
       steps.push_back({.source = std::move(layer)});
     defineLayers();
     connectBlobs();
     findIdBlobs();
     readWeights();
-  } catch (Error &error) {
-    error.prepend(path);
-    throw;
-  }
+  });
 }
 
 void Network::defineLayers() {
@@ -129,14 +126,11 @@ void Network::findIdBlobs() {
 void Network::readWeights() {
   for (Step &step : steps) {
     withWeights.beginLayer(step.source.name);
-    try {
+    atPlace(step.source.description(), [&] {
       for (const Record &record : step.records)
         step.weights[record.role] = {nullptr, withWeights.weight(record.role, file.read(record)),
                                      DType::Float32, record.shape};
-    } catch (Error &error) {
-      error.prepend(step.source.description());
-      throw;
-    }
+    });
   }
   file.requireEnd();
 }
@@ -214,7 +208,7 @@ TranslatedModel Network::translate(const std::map<std::string, Sizes> &shapes) c
       }
     } catch (Error &error) {
       error.prepend(text(path, ": ", layer.description()));
-      if (llvm::StringRef(error.what()).contains("a fixed size"))
+      if (error.need.kind == Need::FixedSizes)
         throw;
       refuse(llvm::StringRef(error.what()).split("; check the shapes").first.str(),
              "; check the shapes of the inputs, which have no batch axis");

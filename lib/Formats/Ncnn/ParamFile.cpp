@@ -87,7 +87,7 @@ static LayerText parseLayer(Words &words) {
   LayerText layer;
   layer.type = words.next("a layer's type");
   layer.name = words.next("a layer's name");
-  try {
+  atPlace(layer.description(), [&] {
     unsigned inputs = words.count("the count of inputs");
     unsigned outputs = words.count("the count of outputs");
     while (layer.inputs.size() < inputs)
@@ -96,10 +96,7 @@ static LayerText parseLayer(Words &words) {
       layer.outputs.emplace_back(words.next("an output's name"));
     while (words.peek().contains('='))
       parseParameter(words.next("a parameter"), layer);
-  } catch (Error &error) {
-    error.prepend(layer.description());
-    throw;
-  }
+  });
   return layer;
 }
 

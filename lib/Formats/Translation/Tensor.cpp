@@ -3,7 +3,6 @@
 #include "../GraphWriter.h"
 #include "benday/Support/Error.h"
 
-#include <algorithm>
 #include <numeric>
 
 namespace benday::formats {

@@ -15,23 +15,18 @@ static Items branch(Node &n) {
   // The branch not taken often makes no sense for these shapes.
   if (traceSizes(condition.value()) || n.isConstant(condition))
     return n.importItems(takenBranch());
-  const char *taken = nullptr;
-  try {
-    return itemsOf(ifElse(
+  Outcome both = attempt([&] {
+    return ifElse(
         condition, [&] { return n.importGraph("then_branch"); },
-        [&] { return n.importGraph("else_branch"); }));
-  } catch (const NeedsFixedExtent &) {
-    throw;
-  } catch (const Error &obstacle) {
-    // The branches do not make one piece of code, so the condition has to be known.
-    try {
-      taken = takenBranch();
-    } catch (Error &need) {
-      need.prepend(text(obstacle.what(), "\nso only one branch can be compiled"));
-      throw;
-    }
-  }
-  return n.importItems(taken);
+        [&] { return n.importGraph("else_branch"); });
+  });
+  if (both || both.needs(Need::FixedSizes))
+    return itemsOf(both.value());
+  // The branches do not make one piece of code, so the condition has to be known.
+  Outcome taken = attempt(takenBranch);
+  if (!taken)
+    taken.refusal().prepend(text(both.refusal().what(), "\nso only one branch can be compiled"));
+  return n.importItems(taken.value());
 }
 
 /// An attribute with one entry for each of `count` sequences, all 0 by default.

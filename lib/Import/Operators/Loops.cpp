@@ -39,7 +39,7 @@ static Tensors iterate(Node &n, Tensor iteration, ArrayRef<Tensor> states, bool 
   next.truncate(states.size());
   next[0] = heedsCondition ? reshape(next[0], {}) : states[0];
   if (mlir::ValueRange(valuesOf(next)).getTypes() != mlir::ValueRange(valuesOf(states)).getTypes())
-    throw NeedsUnrolling("a state of the loop changes its shape");
+    refuseFor(Need::Unrolling, "a state of the loop changes its shape");
   return next;
 }
 
@@ -176,7 +176,7 @@ static Tensors growingLoop(Node &n) {
   // The loop runs twice, and the first time only to count.
   Tensor trips = openLoop(n).back();
   if (n.usesState(trips))
-    throw NeedsUnrolling("its trips cannot be repeated, because they draw random numbers");
+    refuseFor(Need::Unrolling, "its trips cannot be repeated, because they draw random numbers");
   return countedLoop(n, n.valueFromData(trips, {}));
 }
 
@@ -245,12 +245,10 @@ static Items unrolledLoop(Node &n) {
 
 static Items anyLoop(Node &n) {
   n.ignore("body");
-  try {
-    if (areTensors(n.items(2)))
-      return itemsOf(rolledLoop(n));
-  } catch (const NeedsUnrolling &) { // NOLINT(bugprone-empty-catch): the remedy follows.
-  }
-  return unrolledLoop(n);
+  if (!areTensors(n.items(2)))
+    return unrolledLoop(n);
+  Outcome rolled = attempt([&] { return rolledLoop(n); });
+  return rolled.needs(Need::Unrolling) ? unrolledLoop(n) : itemsOf(rolled.value());
 }
 
 void addLoopOperators(OperatorTable &ops) { ops.add("Loop", 1, anyLoop); }

@@ -90,8 +90,6 @@ Tensor runningCount(Tensor flags);
 
 // Shaping.cpp.
 
-/// The vector `values`, shaped to broadcast along `axis` of a tensor of rank `rank`.
-Tensor alongAxis(Tensor values, int64_t axis, int64_t rank);
 /// Refuses a tensor that the operator cannot take. `what` names it.
 void requireShape(Tensor x, const Sizes &shape, llvm::StringRef what);
 void requireRank(Tensor x, int64_t least, int64_t most = INT64_MAX);

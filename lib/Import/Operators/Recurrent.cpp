@@ -5,7 +5,6 @@
 #include "RecurrentLoop.h"
 
 #include "benday/Dialect/Folding.h"
-#include "benday/Import/Import.h"
 
 namespace benday::importing {
 
@@ -138,6 +137,11 @@ static int64_t checkWeights(Node &n, const LayerKind &kind, int64_t directions, 
   return hidden;
 }
 
+static void markAsRecurrent(const CellRun &run) {
+  Tensor y = run.outputs[0];
+  y.value().getDefiningOp()->setAttr(kRecurrentAttr, y.builder().getUnitAttr());
+}
+
 /// ONNX's operators, and with `isOurs` those of the domain ai.benday, which add to them.
 static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
   n.ignore("output_sequence");
@@ -162,8 +166,9 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
   // The states are kept as the operator takes and gives them, with all directions in one tensor.
   bool isStateful = isOurs && n.attr("stateful", 0);
   if (n.streams() && !isStateful && directions == 2)
-    throw CannotStream("it is bidirectional, so each output needs both the earlier and the later "
-                       "chunks; run the whole sequence in one call");
+    refuseFor(Need::WholeSequences,
+              "it is bidirectional, so each output needs both the earlier and the later "
+              "chunks; run the whole sequence in one call");
   Tensors initial, carried;
   auto addState = [&](const char *name, const Size &width, Tensor given, bool lasts) {
     Sizes shape{directions, x.size(1), width};
@@ -193,7 +198,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
     steps.reverse = reversals[direction];
     runs.push_back(runCell(kind.describe(n, cell, direction, projection), x, states, steps));
     if (n.streams())
-      n.lastingState().loops.push_back(runs.back().outputs[0].value().getDefiningOp<ScanOp>());
+      markAsRecurrent(runs.back());
   }
 
   Tensor y = stack(llvm::map_to_vector(runs, [](CellRun &run) { return run.outputs[0]; }), 1);
@@ -217,7 +222,7 @@ static CellRun runLstm(Node &n, const Cell &cell, Tensor x, Tensors states, cons
   CellRun run = runCell(cell, x, {firstH, firstC}, steps);
   n.lastingState().store(h, castLazily(run.lastStates[0], h.dtype()));
   n.lastingState().store(c, castLazily(run.lastStates[1], c.dtype()));
-  n.lastingState().loops.push_back(run.outputs[0].value().getDefiningOp<ScanOp>());
+  markAsRecurrent(run);
   return run;
 }
 

@@ -6,11 +6,6 @@
 
 namespace benday::importing {
 
-Tensor alongAxis(Tensor values, int64_t axis, int64_t rank) {
-  return reshape(values,
-                 setAxes(Sizes(rank, 1), normalizeAxis(axis, rank), product(values.shape())));
-}
-
 void requireShape(Tensor x, const Sizes &shape, llvm::StringRef what) {
   if (x.shape() == shape)
     return;

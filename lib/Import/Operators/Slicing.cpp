@@ -167,6 +167,10 @@ static Tensor padAsAsked(Node &n) {
     high[axis] = pads[index + axes.size()];
   }
   Operand value = n.hasInput(2) ? Operand(n.input(2)) : n.attr("value", 0.0);
+  // A stream's history starts from it.
+  if (n.streams() && !n.keepsWeights() && x.isFloat() && n.hasInput(2) &&
+      n.isConstant(n.input(2)) && !splatOf(n.input(2).value()))
+    value = n.constantFloat(2);
   std::string mode = n.attr("mode", "constant");
   if (mode == "constant") {
     // Zeros along the run-time extent are left to the convolution that follows.

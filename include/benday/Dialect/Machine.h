@@ -1,0 +1,19 @@
+// The description of the CPU travels with the module, so that a pass gives alone what it gives in
+// the pipeline.
+#pragma once
+
+#include "benday/Target/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace benday {
+
+/// On a module: the fields of `Machine` that differ from their defaults, in snake case.
+inline constexpr llvm::StringLiteral kMachineAttr = "benday.machine";
+
+/// Of the module that `op` is or lies in. Refuses a description that no CPU has.
+Machine machineOf(mlir::Operation *op);
+void describeMachine(mlir::ModuleOp module, const Machine &machine);
+void requireVectorBytes(int64_t bytes);
+
+} // namespace benday

@@ -1,0 +1,28 @@
+// From graphs to an object. Each graph becomes a program, with a function of its own in the C
+// interface. They share one context, whose states lie where the first program has them.
+#pragma once
+
+#include "benday/Driver/Compiler.h"
+#include "benday/Import/Import.h"
+
+namespace benday {
+
+struct ProgramGraph {
+  /// "run" for the first; then "predict", or the "update" that follows the ranks' exchange.
+  std::string name;
+  mlir::ModuleOp module;
+  const WeightStore *weights;
+};
+
+/// The inputs and outputs of a module in the benday dialect.
+Entry entryOf(mlir::ModuleOp module);
+
+/// Lowers the modules in place. Gives the text of `stage`, which before LLVM is the first
+/// program's, or without one an object file. `fingerprint` is for a `TrainingInterface`.
+CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
+                             std::optional<Stage> stage = {}, const std::string &fingerprint = {});
+
+/// The result of a module whose function has no arguments, by compiling and running it here.
+Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights);
+
+} // namespace benday

@@ -1,0 +1,78 @@
+#include "benday/Dialect/Machine.h"
+
+#include "benday/Support/Error.h"
+
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace benday {
+
+/// The structured binding fails to compile when `Machine` gains a field that is not listed here.
+#define BENDAY_MACHINE_FIELDS                                                                      \
+  vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency,           \
+      polynomialOps, divisionOps, farBytes, manyReads, panelTerms, tileCycles, horizontalCycles,   \
+      vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles, preferredLanesFactor,            \
+      outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart,                    \
+      cyclesPerPartOfStep, transformCycles, shortProductFactor
+
+template <typename Visitor>
+static void forEachField(Machine &machine, Visitor visit) {
+  auto &[BENDAY_MACHINE_FIELDS] = machine;
+#define BENDAY_SPELL(...) #__VA_ARGS__
+#define BENDAY_NAMES(...) BENDAY_SPELL(__VA_ARGS__)
+  auto name = llvm::split(BENDAY_NAMES(BENDAY_MACHINE_FIELDS), ", ").begin();
+  [&](auto &...fields) {
+    ((visit(llvm::convertToSnakeFromCamelCase(*name), fields), ++name), ...);
+  }(BENDAY_MACHINE_FIELDS);
+}
+
+void requireVectorBytes(int64_t bytes) {
+  if (bytes < 8 || bytes > 256 || !llvm::isPowerOf2_64(bytes))
+    refuse("vector-bytes is ", bytes, "; give a power of two from 8 to 256");
+}
+
+Machine machineOf(mlir::Operation *op) {
+  while (op->getParentOp() && !op->hasAttr(kMachineAttr))
+    op = op->getParentOp();
+  Machine machine;
+  mlir::NamedAttrList unread(op->getAttrOfType<mlir::DictionaryAttr>(kMachineAttr));
+  forEachField(machine, [&]<typename Number>(const std::string &name, Number &field) {
+    mlir::Attribute given = unread.erase(name);
+    if (!given)
+      return;
+    auto real = mlir::dyn_cast<mlir::FloatAttr>(given);
+    auto integer = mlir::dyn_cast<mlir::IntegerAttr>(given);
+    double value = real      ? real.getValueAsDouble()
+                   : integer ? integer.getValue().signedRoundToDouble()
+                             : 0;
+    if (name == "vector_bytes")
+      requireVectorBytes(static_cast<int64_t>(value));
+    if (!(value > 0 && value <= INT32_MAX) || (real && std::is_integral_v<Number>))
+      refuse("the machine's ", name, " should be positive, and fit 31 bits");
+    field = static_cast<Number>(value);
+  });
+  if (!unread.empty())
+    refuse("a machine has no ", unread.begin()->getName().str(), "; see benday/Target/Target.h");
+  return machine;
+}
+
+void describeMachine(mlir::ModuleOp module, const Machine &machine) {
+  mlir::Builder builder(module);
+  auto attributesOf = [&](Machine described) {
+    mlir::NamedAttrList all;
+    forEachField(described, [&]<typename Number>(const std::string &name, Number field) {
+      if constexpr (std::is_integral_v<Number>)
+        all.set(name, builder.getI64IntegerAttr(field));
+      else
+        all.set(name, builder.getF64FloatAttr(field));
+    });
+    return all;
+  };
+  mlir::NamedAttrList fields = attributesOf(machine);
+  for (mlir::NamedAttribute usual : attributesOf({}))
+    if (fields.get(usual.getName()) == usual.getValue())
+      fields.erase(usual.getName());
+  module->setAttr(kMachineAttr, fields.getDictionary(module.getContext()));
+}
+
+} // namespace benday

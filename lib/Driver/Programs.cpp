@@ -1,0 +1,177 @@
+#include "benday/Driver/Programs.h"
+
+#include "Progress.h"
+#include "benday/Codegen/Passes.h"
+#include "benday/Dialect/Folding.h"
+#include "benday/Dialect/Room.h"
+#include "benday/Dialect/Tensor.h"
+#include "benday/Driver/Options.h"
+#include "benday/Driver/Pipeline.h"
+#include "benday/Object/Link.h"
+#include "benday/Object/Object.h"
+#include "benday/Runtime/Executable.h"
+
+namespace benday {
+
+using namespace driver;
+
+static std::string textOf(mlir::ModuleOp module) {
+  requireRoomToRewrite(module, "printing");
+  std::string result;
+  llvm::raw_string_ostream stream(result);
+  module.print(stream);
+  return result + "\n";
+}
+
+Entry entryOf(mlir::ModuleOp module) {
+  func::FuncOp function = *module.getOps<func::FuncOp>().begin();
+  auto describe = [](Value value, mlir::StringAttr name) {
+    return TensorInfo{name ? name.str() : "", dtypeOf(elementTypeOf(value)), shapeOf(value)};
+  };
+  Entry entry;
+  for (auto [index, input] : llvm::enumerate(function.getArguments()))
+    entry.inputs.push_back(
+        describe(input, function.getArgAttrOfType<mlir::StringAttr>(index, kNameAttr)));
+  for (auto [index, output] : llvm::enumerate(function.front().getTerminator()->getOperands()))
+    entry.outputs.push_back(
+        describe(output, function.getResultAttrOfType<mlir::StringAttr>(index, kNameAttr)));
+  return entry;
+}
+
+static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
+  std::vector<KernelSite> sites;
+  module.walk([&](func::CallOp call) {
+    if (auto loops = call->getAttrOfType<mlir::StringAttr>(kLoopsAttr))
+      sites.push_back({describeNode(call.getLoc()), loops.str(),
+                       call->getAttrOfType<mlir::IntegerAttr>(kFlopsAttr).getInt()});
+  });
+  return sites;
+}
+
+static void runOnce(const CompiledObject &object, void *output) {
+  Executable executable(linkSharedLibrary(object.bytes), object.signature);
+  Context(executable).run({}, &output);
+}
+
+/// The read-only data of `@run`: weights, and what `prepare` makes of them on this host.
+static Array prepareConstants(mlir::ModuleOp prepare, const MemoryPlan &plan,
+                              const WeightStore &weights) {
+  // Unlike a vector's, this memory shrinks in place.
+  std::unique_ptr<std::byte, decltype(&std::free)> memory(
+      static_cast<std::byte *>(std::calloc(plan.prepareBytes + 1, 1)), std::free);
+  if (!memory)
+    refuse("cannot allocate the ", plan.prepareBytes,
+           " bytes that preparing the weights takes; compile on a machine with more memory");
+  for (const MemoryPlan::Source &source : plan.sources) {
+    Array data = source.bytes ? arrayOf(source.bytes) : weights.at(source.weight);
+    llvm::copy(data.bytes, memory.get() + source.offsetBytes);
+  }
+  if (!llvm::hasSingleElement(prepare.getOps())) {
+    Signature signature{
+        .name = "prepare", .entries = {{"run", {}, {{}}}}, .contextBytes = kContextHeaderBytes};
+    runOnce({signature, buildObject({.signature = signature,
+                                     .programs = ObjectProgram{prepare},
+                                     .target = Target::named(),
+                                     .optimize = false})},
+            memory.get());
+  }
+  std::shared_ptr<void> kept(llvm::safe_realloc(memory.release(), plan.constantBytes), std::free);
+  std::span bytes(static_cast<const std::byte *>(kept.get()), plan.constantBytes);
+  return {DType::UInt8, {plan.constantBytes}, bytes, kept};
+}
+
+/// The first program lays the states out, and a later one must find each of its own among them.
+static void addStates(Signature &signature, const MemoryPlan &plan, const std::string &program) {
+  for (const MemoryPlan::State &state : plan.states) {
+    const TensorInfo &own = state.slot.tensor;
+    if (signature.entries.size() == 1)
+      signature.states.push_back(state.slot);
+    else if (llvm::none_of(signature.states,
+                           [&](const StateSlot &slot) { return slot.tensor == own; }))
+      refuse(program, " and the training step disagree on the state \"", own.name,
+             "\"; please report this as a bug");
+  }
+}
+
+/// Takes out of the states those that are no part of what a user reads or saves.
+static void describeTraining(Signature &signature, const CompileOptions &options,
+                             const std::string &fingerprint) {
+  if (options.trainingInterface && !options.ranks)
+    signature.training = {fingerprint};
+  for (const StateSlot &slot : signature.states) {
+    if (signature.training && slot.tensor.name == options.optimizer->stateName("learningRate", ""))
+      signature.training->learningRateOffsetBytes = slot.offsetBytes;
+    if (signature.training && slot.role == StateRole::Skipped)
+      signature.training->skippedOffsetBytes = slot.offsetBytes;
+    if (slot.role != StateRole::Exchanged)
+      continue;
+    // They lie together, so one buffer spans them all.
+    StateSlot &flat =
+        signature.exchanged ? *signature.exchanged : signature.exchanged.emplace(slot);
+    flat.tensor.shape = (slot.offsetBytes + slot.tensor.mostBytes() - flat.offsetBytes) /
+                        infoOf(flat.tensor.dtype).bytes;
+  }
+  std::erase_if(signature.states, [](const StateSlot &slot) {
+    return slot.role == StateRole::Skipped || slot.role == StateRole::Exchanged;
+  });
+}
+
+CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
+                             std::optional<Stage> stage, const std::string &fingerprint) {
+  Target target = Target::named(options.target, options.cpu);
+  CompiledObject object;
+  Signature &signature = object.signature;
+  signature = {.name = options.name, .symbols = symbolsOf(options), .threads = options.threads};
+  SmallVector<MemoryPlan, 2> plans;
+  SmallVector<ObjectProgram, 2> lowered;
+  for (auto [name, module, weights] : programs) {
+    signature.entries.emplace_back(entryOf(module)).name = name;
+    if (!plans.empty()) {
+      plans.front().shareStatesWith(module);
+      numberChecksFrom(module, std::ssize(signature.checks));
+    }
+    if (stage == Stage::Benday)
+      return {signature, textOf(module)};
+    Progress::reach("planning");
+    for (Phase phase : {Phase::Rewrite, Phase::Fuse, Phase::Plan})
+      runPhase(module, phase, options);
+    if (stage == Stage::Linalg)
+      return {signature, textOf(module)};
+    const MemoryPlan &plan = plans.emplace_back(MemoryPlan::of(module));
+    addStates(signature, plan, name);
+    // Two programs never run at once, so they share their scratch memory.
+    signature.contextBytes = std::max(signature.contextBytes, plan.contextBytes);
+    signature.constantBytes += plan.constantBytes;
+    if (plans.size() == 1)
+      object.sites = markedSites(module);
+
+    Progress::reach("vectorizing");
+    runPhase(module, Phase::Vectorize, options);
+    if (stage == Stage::Vector)
+      return {signature, textOf(module)};
+    runPhase(module, Phase::Lower, options);
+    llvm::append_range(signature.checks, checkMessages(module));
+    Progress::reach("packing weights");
+    mlir::OwningOpRef prepare = *module.getOps<mlir::ModuleOp>().begin();
+    prepare.get()->remove();
+    lowered.push_back({module, plan.symbols, prepareConstants(*prepare, plan, *weights)});
+  }
+  describeTraining(signature, options, fingerprint);
+
+  Progress::reach("generating code");
+  ObjectForm form = !stage                 ? ObjectForm::Binary
+                    : stage == Stage::Llvm ? ObjectForm::LlvmText
+                                           : ObjectForm::Assembly;
+  object.bytes = buildObject({signature, lowered, plans.front().states, target, form});
+  return object;
+}
+
+Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {
+  CompiledObject object = lowerPrograms({{"run", module, &weights}}, {});
+  const TensorInfo &output = object.signature.outputs().front();
+  std::vector<std::byte> bytes(output.mostBytes());
+  runOnce(object, bytes.data());
+  return Array::copyOf(output.dtype, output.shape.fixed(), bytes.data());
+}
+
+} // namespace benday

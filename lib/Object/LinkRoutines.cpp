@@ -1,0 +1,51 @@
+#include "EntryPoints.h"
+#include "FloatMode.h"
+
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Linker/Linker.h"
+
+namespace benday::object {
+
+void linkRoutines(FunctionWriter &writer) {
+  llvm::Module &module = writer.module;
+  constexpr std::array kOffered{"dispatch", "save", "load"};
+  if (llvm::none_of(kOffered, [&](const char *name) { return module.getFunction(name); }))
+    return;
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the build tells its length.
+  alignas(4) static constexpr unsigned char bitcode[] = {
+#include "Routines.bc.inc"
+  };
+  std::unique_ptr<llvm::Module> routines = llvm::cantFail(llvm::parseBitcodeFile(
+      {{reinterpret_cast<const char *>(bitcode), sizeof bitcode}, "routines"},
+      module.getContext()));
+  routines->setTargetTriple(module.getTargetTriple());
+  routines->setDataLayout(module.getDataLayout());
+  while (!routines->named_metadata_empty())
+    routines->named_metadata_begin()->eraseFromParent();
+  for (llvm::Function &function : *routines) {
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+  }
+  llvm::Linker::linkModules(module, std::move(routines), llvm::Linker::LinkOnlyNeeded);
+
+  auto define = [&](const char *name) {
+    llvm::Function *function = module.getFunction(name);
+    if (function)
+      writer.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
+    return function;
+  };
+  if (define("readFloatMode"))
+    writer.CreateRet(writer.CreateZExt(readFloatMode(writer), writer.size));
+  if (llvm::Function *write = define("writeFloatMode")) {
+    writeFloatMode(writer, write->getArg(0));
+    writer.CreateRetVoid();
+  }
+  for (const char *name :
+       {"dispatch", "save", "load", "checksum", "readFloatMode", "writeFloatMode"})
+    if (llvm::Function *function = module.getFunction(name)) {
+      function->setName("benday." + llvm::Twine(name));
+      function->setLinkage(llvm::Function::InternalLinkage);
+    }
+}
+
+} // namespace benday::object

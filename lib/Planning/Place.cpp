@@ -1,0 +1,373 @@
+#include "ScanLoops.h"
+
+#include "benday/Dialect/Scalar.h"
+#include "benday/Planning/Passes.h"
+#include "benday/Support/Error.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace benday {
+
+using namespace planning;
+
+#define GEN_PASS_DEF_PLACEPASS
+#include "benday/Planning/Passes.h.inc"
+
+/// The last axis with the run-time extent, unless only unit axes come before it. The strides of
+/// the caller's dense tensor then depend on the extent, which those of a view cannot.
+static std::optional<int64_t> innerExtentAxis(Sizes shape) {
+  while (!shape.empty() && shape.back().isFixed())
+    shape.pop_back();
+  if (shape.empty() || llvm::count(shape, 1) + 1 == std::ssize(shape))
+    return std::nullopt;
+  return std::ssize(shape) - 1;
+}
+
+namespace {
+
+/// Walks the function in order, and gives each value a view.
+class Lowering {
+public:
+  Lowering(mlir::ModuleOp module, func::FuncOp source)
+      : source(source), isConstant(source), program(module), builder(program.builder()),
+        placement(program, isConstant), nests(program) {}
+
+  mlir::Location location() { return builder.getLoc(); }
+
+  void run() {
+    mlir::Block &body = source.front();
+    for (mlir::BlockArgument input : body.getArguments()) {
+      View given = program.callerTensor(input.getArgNumber(), input.getType());
+      views[input] = given;
+      if (innerExtentAxis(given.shape)) {
+        views[input] = program.allocate(given.element, given.shape, {}, /*isConstant=*/false);
+        copyByRows(views[input], given, /*toCaller=*/false);
+      }
+    }
+    SmallVector<View> outputs;
+    for (Value output : body.getTerminator()->getOperands()) {
+      outputs.push_back(
+          program.callerTensor(body.getNumArguments() + outputs.size(), output.getType()));
+      if (!innerExtentAxis(shapeOf(output)))
+        placement.wish(output, outputs.back(), &body);
+    }
+    source.walk([&](CheckOp check) { lastCheck = body.findAncestorOpInBlock(*check); });
+    for (UpdateOp update : body.getOps<UpdateOp>()) {
+      Operation *producer = update.getValue().getDefiningOp();
+      while (mlir::isa_and_nonnull<ReshapeOp, TransposeOp>(producer))
+        producer = producer->getOperand(0).getDefiningOp();
+      updatesBy[producer].push_back(update);
+    }
+
+    lowerOps(body);
+
+    for (auto [output, place] : llvm::zip(body.getTerminator()->getOperands(), outputs)) {
+      if (innerExtentAxis(place.shape))
+        copyByRows(lookup(output, /*inMemory=*/true), place, /*toCaller=*/true);
+      else
+        store(output, place);
+    }
+    commitUpdates();
+  }
+
+private:
+  View lookup(Value value, bool inMemory = false) {
+    View view = views.at(value);
+    if (view.inMemory() || !inMemory)
+      return view;
+    View stored = program.allocate(view.element, view.shape, {}, isConstant(value));
+    nests.copy(view, stored);
+    return stored;
+  }
+
+  auto finder() {
+    return [this](Value value, bool inMemory) { return lookup(value, inMemory); };
+  }
+
+  /// Copies `value` to `place`, unless its kernel has written it there.
+  void store(Value value, const View &place) {
+    Value stored = value;
+    std::optional<View> wished = place;
+    while (wished && mlir::isa_and_nonnull<ReshapeOp, TransposeOp>(stored.getDefiningOp())) {
+      wished = wished->undo(stored.getDefiningOp());
+      stored = stored.getDefiningOp()->getOperand(0);
+    }
+    if (!wished || !stored.getDefiningOp<KernelOp>() ||
+        !llvm::is_contained(placement.wishesFor(stored), *wished))
+      nests.copy(lookup(value), place);
+  }
+
+  /// Copies between our memory and the caller's, one row of the axes before the extent at a time.
+  void copyByRows(const View &ours, const View &callers, bool toCaller) {
+    if (!innerExtentAxis(ours.shape))
+      return toCaller ? nests.copy(ours, callers) : nests.copy(callers, ours);
+    program.loop(program.sizeValue(ours.shape.front()), [&](Value index) {
+      Value start = index;
+      for (const Size &size : ours.shape.drop_front())
+        start = builder.createOrFold<arith::MulIOp>(start, program.sizeValue(size));
+      View dense = program.shifted(callers, start, 1);
+      dense = dense.with(dense.shape.drop_front(), IntsRef(dense.strides).drop_front());
+      copyByRows(program.row(ours, index), dense, toCaller);
+    });
+  }
+
+  void lowerOps(mlir::Block &block) {
+    for (Operation &op : block.without_terminator()) {
+      program.setLocation(op.getLoc());
+      llvm::TypeSwitch<Operation *>(&op)
+          .Case<KernelOp, ScanOp, IfOp, CheckOp>([&](auto each) { lower(each); })
+          .Case<ConstantOp, WeightOp, StateOp>(
+              [&](auto each) { views[each] = program.viewOf(each); })
+          .Case<IotaOp, ExtentOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SubsampleOp,
+                WindowOp, ConcatOp, PadOp, ScatterOp>([&](auto each) {
+            View view = viewOf(each);
+            views[each] = view;
+          })
+          .Case([](UpdateOp) {})
+          .Default([](Operation *other) {
+            refuse("'", other->getName().getStringRef().str(),
+                   "' cannot be lowered; run --benday-autodiff, --benday-decompose and "
+                   "--benday-fuse first");
+          });
+    }
+  }
+
+  /// Lowers a region whose results go to `places`.
+  void lowerRegion(mlir::Block &block, ArrayRef<View> places) {
+    auto yielded = block.getTerminator()->getOperands();
+    for (auto [value, place] : llvm::zip(yielded, places))
+      placement.wish(value, place, &block);
+    lowerOps(block);
+    for (auto [value, place] : llvm::zip(yielded, places))
+      store(value, place);
+  }
+
+  static View viewOf(IotaOp op) {
+    return View{.source = View::Source::Position, .element = elementTypeOf(op)}.with(shapeOf(op),
+                                                                                     1);
+  }
+  static View viewOf(ExtentOp op) {
+    return {.source = View::Source::Extent, .number = op.getSize(), .element = elementTypeOf(op)};
+  }
+  View viewOf(TransposeOp op) { return lookup(op.getInput()).transposed(op.getPerm()); }
+  View viewOf(BroadcastOp op) { return lookup(op.getInput()).broadcastTo(shapeOf(op)); }
+  View viewOf(WindowOp op) { return lookup(op.getInput()).windowed(op); }
+  View viewOf(SubsampleOp op) {
+    return lookup(op.getInput()).sliced(Ints(shapeOf(op).size(), 0), op.getStrides(), shapeOf(op));
+  }
+
+  View viewOf(SliceOp op) {
+    View view = lookup(op.getInput());
+    for (int64_t axis : axisRange(0, view.rank())) {
+      if (op.getStarts()[axis] >= 0 || shapeOf(op)[axis] == 0 || view.strides[axis] == 0)
+        continue;
+      // The start counts from the end of the run-time extent, which only memory can be moved by.
+      if (!view.inMemory())
+        view = lookup(op.getInput(), /*inMemory=*/true);
+      view = program.shifted(view, program.sizeValue(view.shape[axis]), view.strides[axis]);
+    }
+    return view.sliced(op.getStarts(), op.getSteps(), shapeOf(op));
+  }
+
+  View viewOf(ReshapeOp op) {
+    View input = lookup(op.getInput());
+    if (std::optional<View> view = input.reshaped(shapeOf(op)))
+      return *view;
+    View result = placement.homeOf(op);
+    std::optional<View> before = result.undo(op);
+    if (!before) {
+      before = program.allocate(input.element, input.shape, {}, isConstant(op.getResult()));
+      result = before->with(shapeOf(op), denseStrides(shapeOf(op)));
+    }
+    nests.copy(input, *before);
+    return result;
+  }
+
+  View viewOf(ConcatOp op) {
+    View result = placement.homeOf(op, lookup(op.getInputs().front()).order());
+    for (auto [index, input] : llvm::enumerate(op.getInputs()))
+      nests.copy(lookup(input), Placement::partOf(op, index, result));
+    return result;
+  }
+
+  View viewOf(PadOp op) {
+    View result = placement.homeOf(op, lookup(op.getInput()).order());
+    auto fill = [&](const View &place) {
+      nests.copy(lookup(op.getValue()).broadcastTo(place.shape), place);
+    };
+    if (Placement::hasGaps(op)) {
+      fill(result);
+    } else {
+      View rest = result;
+      for (int64_t axis : result.order()) {
+        int64_t low = op.getLow()[axis];
+        if (!shapeOf(op)[axis].isFixed())
+          continue;
+        int64_t size = shapeOf(op.getInput())[axis].fixed();
+        fill(rest.narrowed(axis, 0, low));
+        fill(rest.narrowed(axis, low + size, op.getHigh()[axis]));
+        rest = rest.narrowed(axis, low, size);
+      }
+    }
+    nests.copy(lookup(op.getInput()), Placement::insideOf(op, result));
+    return result;
+  }
+
+  View viewOf(ScatterOp op) {
+    View result = placement.homeOf(op);
+    nests.copy(lookup(op.getData()), result);
+    nests.scatter(op, result, finder());
+    return result;
+  }
+
+  void lower(KernelOp op) {
+    for (UpdateOp update : updatesBy.lookup(op))
+      if (canUpdateInPlace(update, op))
+        placement.wish(update.getValue(), lookup(update.getState()), op->getBlock());
+    SmallVector<View> homes = nests.compute(op, isConstant(op.getOperation()), placement, finder());
+    for (auto [result, home] : llvm::zip(op.getResults(), homes))
+      views[result] = home;
+  }
+
+  Value loadFlag(Value condition) {
+    View view = lookup(condition, /*inMemory=*/true);
+    Value byte = builder.create<memref::LoadOp>(program.memrefOf(view, view.offset, 1),
+                                                program.sizeValue(0));
+    return toComputeType(builder, byte, view.element);
+  }
+
+  void lower(CheckOp op) {
+    builder.create<cf::AssertOp>(loadFlag(op.getCondition()), op.getMessage());
+  }
+
+  void lower(IfOp op) {
+    SmallVector<View> homes;
+    for (Value result : op.getResults())
+      views[result] = homes.emplace_back(placement.homeOf(result));
+    auto branch = builder.create<scf::IfOp>(loadFlag(op.getCondition()), /*withElseRegion=*/true);
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions())) {
+      builder.setInsertionPointToStart(&to.front());
+      lowerRegion(from.front(), homes);
+    }
+  }
+
+  void lower(ScanOp op) {
+    ScanViews operands;
+    for (Value state : op.getStates())
+      operands.states.push_back(steppable(state));
+    for (Value sequence : op.getSequences())
+      operands.sequences.push_back(steppable(sequence));
+    for (Value output : op.getResults().drop_front(op.getStates().size()))
+      views[output] = operands.outputs.emplace_back(placement.homeOf(output));
+    if (op.getLengths())
+      operands.lengths = lookup(op.getLengths(), /*inMemory=*/true);
+    if (op.getStarts())
+      operands.starts = lookup(op.getStarts(), /*inMemory=*/true);
+
+    auto lowerStep = [&](ArrayRef<View> arguments, ArrayRef<View> places) {
+      for (auto [argument, view] : llvm::zip(op.getBody()->getArguments(), arguments))
+        views[argument] = view;
+      lowerRegion(*op.getBody(), places);
+    };
+    SmallVector<View> lastStates = lowerScan(op, operands, program, nests, lowerStep);
+    for (auto [result, view] : llvm::zip(op.getResults(), lastStates))
+      views[result] = view;
+  }
+
+  /// A view that a loop can move through, and that means the same within a ragged step.
+  View steppable(Value value) {
+    return lookup(value, /*inMemory=*/lookup(value).source != View::Source::Splat);
+  }
+
+  /// Whether `kernel` may overwrite the state with the new value that it computes.
+  bool canUpdateInPlace(UpdateOp update, KernelOp kernel) {
+    bool mayFailLater = lastCheck && kernel->isBeforeInBlock(lastCheck);
+    if (!views.contains(update.getState()) || mayFailLater)
+      return false;
+    // Where the kernel would write, once the views between it and the update are undone.
+    std::optional<View> place = lookup(update.getState());
+    for (Operation *view = update.getValue().getDefiningOp(); place && view != kernel;
+         view = view->getOperand(0).getDefiningOp())
+      place = place->undo(view);
+    if (!place)
+      return false;
+
+    for (SmallVector<Value> aliases{update.getState()}; !aliases.empty();) {
+      for (mlir::OpOperand &use : aliases.pop_back_val().getUses()) {
+        bool namesTheState = use.getOwner() == update && use.getOperandNumber() == 0;
+        if (isView(use.getOwner()))
+          aliases.push_back(use.getOwner()->getResult(0));
+        else if (!namesTheState && !isReadInTime(use, kernel, *place))
+          return false;
+      }
+    }
+    return true;
+  }
+
+  /// Whether `use` still gets the old value if `kernel` writes to `place`. In w - rate * g each
+  /// element of w is read just before it is replaced, but not in w - transpose(w).
+  bool isReadInTime(mlir::OpOperand &use, KernelOp kernel, const View &place) {
+    Operation *user = use.getOwner();
+    Operation *reader = kernel->getBlock()->findAncestorOpInBlock(*user);
+    if (reader == kernel)
+      return isElementwise(user) && lookup(use.get()) == place;
+    // An update reads at the end of the call, wherever it stands.
+    return !mlir::isa<UpdateOp>(user) && reader->isBeforeInBlock(kernel);
+  }
+
+  /// Writes the states that were not updated in place. A new value that still lies in some state
+  /// is set aside first, since that state may be overwritten before its turn.
+  void commitUpdates() {
+    auto updates = source.getOps<UpdateOp>();
+    llvm::DenseMap<Operation *, View> setAside;
+    for (UpdateOp update : updates) {
+      View value = lookup(update.getValue());
+      if (value.buffer.global && !value.buffer.isConstant && value != lookup(update.getState())) {
+        setAside[update] = program.allocate(value.element, value.shape, {}, /*isConstant=*/false);
+        nests.copy(value, setAside[update]);
+      }
+    }
+    for (UpdateOp update : updates) {
+      if (setAside.contains(update))
+        nests.copy(setAside[update], lookup(update.getState()));
+      else
+        store(update.getValue(), lookup(update.getState()));
+    }
+  }
+
+  func::FuncOp source;
+  Constness isConstant;
+  Program program;
+  Builder &builder;
+  Placement placement;
+  NestWriter nests;
+  llvm::DenseMap<Value, View> views;
+  llvm::DenseMap<Operation *, SmallVector<UpdateOp, 1>> updatesBy;
+  Operation *lastCheck = nullptr;
+};
+
+struct PlacePass : impl::PlacePassBase<PlacePass> {
+  void runOnOperation() override {
+    mlir::ModuleOp module = getOperation();
+    auto functions = module.getOps<func::FuncOp>();
+    if (!llvm::hasSingleElement(module.getOps()) || functions.empty()) {
+      module.emitError("should hold exactly one function");
+      return signalPassFailure();
+    }
+    spellOutSizes(module);
+    func::FuncOp source = *functions.begin();
+    std::optional<Lowering> lowering;
+    auto lower = [&] {
+      Program::declare(source);
+      lowering.emplace(module, source).run();
+    };
+    auto place = [&] { return lowering ? lowering->location() : source.getLoc(); };
+    if (mlir::failed(verifyProgram(source)) || mlir::failed(reportRefusals(lower, place)))
+      return signalPassFailure();
+    source.erase();
+  }
+};
+
+} // namespace
+} // namespace benday

@@ -1,0 +1,124 @@
+// Gives each nest the tile that Tiling.h chooses, and nests its loops to suit the cache.
+
+#include "Program.h"
+#include "Tiling.h"
+
+#include "benday/Planning/Passes.h"
+
+namespace benday {
+
+using namespace planning;
+
+#define GEN_PASS_DEF_TILEPASS
+#include "benday/Planning/Passes.h.inc"
+
+/// Whether all the rows of a tile read the same vectors of `access`, as they do of weights.
+static bool isSharedByRows(const Access &access, const Tiling &tiling) {
+  return access.role == Access::Role::Term && access.strides[tiling.lanes] != 0 &&
+         (tiling.rows == Schedule::kNone || access.strides[tiling.rows] == 0);
+}
+
+/// The parallel axes that choose among several sets of shared operands, as heads and groups do.
+static Ints selectorsOf(const Kernel &kernel, const Tiling &tiling) {
+  return llvm::filter_to_vector<6>(kernel.axesThat(/*reduce=*/false), [&](int64_t axis) {
+    return axis != tiling.lanes && tiling.rows != Schedule::kNone &&
+           llvm::any_of(kernel.accesses, [&](const Access &access) {
+             return isSharedByRows(access, tiling) && access.strides[axis] != 0;
+           });
+  });
+}
+
+/// Whether each panel of the shared operands serves all the rows before the next one, so that it
+/// passes through the cache just once. Everything else is then read again for each panel.
+static bool runsPanelsFirst(const Kernel &kernel, const Tiling &tiling, const Machine &machine) {
+  constexpr int64_t kNegligible = 8;
+  Ints selectors = selectorsOf(kernel, tiling);
+  int64_t shared = 0, others = 0;
+  for (const Access &access : kernel.accesses)
+    (isSharedByRows(access, tiling) ? shared : others) += kernel.bytesTouched(access, selectors);
+  return tiling.rows != Schedule::kNone &&
+         (shared > machine.cacheBytes / 2 ||
+          (shared * kNegligible > others && others < machine.cacheBytes * 3 / 4));
+}
+
+/// Whether a result, or what is read beside it, lies in more memory than the cache holds.
+static bool hasDistantResults(const Kernel &kernel, const Machine &machine) {
+  return llvm::any_of(kernel.accesses, [&](const Access &access) {
+    Value memory = access.view.buffer.memory;
+    int64_t bytes = memory ? access.view.buffer.bytes() : kernel.bytesTouched(access);
+    return access.role != Access::Role::Term && bytes > machine.cacheBytes * 3 / 2;
+  });
+}
+
+static void applyTiling(Kernel &kernel, const Tiling &tiling, const Machine &machine) {
+  Schedule &schedule = kernel.schedule;
+  schedule.tile.assign(kernel.axisCount(), 1);
+  schedule.lanes = tiling.lanes;
+  schedule.width = tiling.width;
+  if (tiling.lanes == Schedule::kNone)
+    return;
+  schedule.tile[tiling.lanes] = tiling.vectors * tiling.width;
+  if (tiling.rows != Schedule::kNone)
+    schedule.tile[tiling.rows] = tiling.rowCount;
+  for (int64_t axis : tiling.wholeRows)
+    schedule.tile[axis] = kernel.axes[axis].size;
+
+  bool panelsFirst = runsPanelsFirst(kernel, tiling, machine);
+  schedule.panelsAhead = panelsFirst;
+  schedule.tilesAhead = !kernel.reductions.empty() && hasDistantResults(kernel, machine);
+
+  Ints selectors = selectorsOf(kernel, tiling);
+  Ints order = axisRange(0, kernel.axisCount());
+  std::ranges::stable_sort(order, {}, [&](int64_t axis) {
+    if (kernel.axes[axis].reduces)
+      return 5;
+    if (axis == tiling.lanes)
+      return panelsFirst ? 1 : 4;
+    if (axis == tiling.rows)
+      return 3;
+    return llvm::is_contained(selectors, axis) ? 0 : 2;
+  });
+  kernel.reorder(order);
+}
+
+/// Updates of one index and neighbouring places cannot meet, so those may be a vector.
+static void tileScatter(Kernel &kernel, const Machine &machine) {
+  Schedule &schedule = kernel.schedule;
+  schedule.tile.assign(kernel.axisCount(), 1);
+  int64_t last = kernel.axisCount() - 1;
+  const Access &table = kernel.accesses.back();
+  auto index =
+      std::ranges::find(kernel.accesses, kernel.scatter.getIndex().getDefiningOp(), &Access::op);
+  if (kernel.isConstant || index == kernel.accesses.end() || index->role != Access::Role::Input ||
+      index->strides[last] != 0 || table.strides[last] != 1)
+    return;
+  schedule.lanes = last;
+  schedule.tile[last] = schedule.width =
+      machine.vectorBytes / std::max<int64_t>(bytesOf(table.view.element), 4);
+}
+
+static void tileKernel(Kernel &kernel, const Machine &machine) {
+  Tiling tiling = kernel.isConstant ? Tiling() : chooseTiling(kernel, machine);
+  kernel.op.setCycles(static_cast<uint64_t>(std::min(tiling.cycles, 0x1p62)));
+  for (int64_t index : tiling.packed)
+    kernel.accesses[index].isToPack = true;
+  applyTiling(kernel, tiling, machine);
+  // Packed terms will lie however the loops nest, so another term decides that.
+  for (const Access &access : kernel.withRole(Access::Role::Term))
+    if (access.view.inMemory() && !access.isToPack)
+      return kernel.followLayout(access, /*reducing=*/true);
+}
+
+namespace {
+
+struct TilePass : impl::TilePassBase<TilePass> {
+  void transform(Program &program) override {
+    program.forEachNest([&](Kernel &kernel) {
+      if (!kernel.isTiled())
+        (kernel.scatter ? tileScatter : tileKernel)(kernel, program.machine());
+    });
+  }
+};
+
+} // namespace
+} // namespace benday

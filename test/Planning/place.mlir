@@ -1,0 +1,46 @@
+// RUN: benday-opt %s --split-input-file --benday-decompose --cse --benday-fuse --benday-place \
+// RUN:   | FileCheck %s
+
+// The transposition becomes strides. The sum gets its lanes, and no tile yet.
+// CHECK-LABEL: func.func @run(
+// CHECK-SAME: %[[X:.*]]: memref<122880xi8>, %[[Y:.*]]: memref<61440xi8>)
+// CHECK-NEXT: plan.nest [120, 128] reducing [256] schedule<lanes = 1> {
+// CHECK-NEXT: plan.read %[[X]] : {{.*}} strides [1, 0, 120]
+// CHECK-NEXT: plan.read @weight_0 strides [0, 1, 128]
+// CHECK-NEXT: benday.mul
+// CHECK-NEXT: plan.accumulate sum
+// CHECK-NEXT: %[[RESULT:.*]] = benday.tanh
+// CHECK-NEXT: plan.write %[[RESULT]] to %[[Y]] : {{.*}} strides [128, 1, 0]
+func.func @layer(%x: tensor<256x120xf32>) -> tensor<120x128xf32> {
+  %w = benday.weight "w" : tensor<256x128xf32>
+  %rows = benday.transpose %x [1, 0] : tensor<256x120xf32> -> tensor<120x256xf32>
+  %sum = benday.matmul %rows, %w : (tensor<120x256xf32>, tensor<256x128xf32>) -> tensor<120x128xf32>
+  %y = benday.tanh %sum : tensor<120x128xf32>
+  return %y : tensor<120x128xf32>
+}
+
+// -----
+
+// Each symbol is an argument, and memory is laid out for the bounds.
+// CHECK-LABEL: func.func @run(
+// CHECK-SAME: %[[BATCH:.*]]: index, %[[STEPS:.*]]: index, %{{.*}}: memref<160xi8>,
+// CHECK: plan.nest [batch:4, steps:10] where [batch:4, steps:10] = [%[[BATCH]], %[[STEPS]]]
+// CHECK-NEXT: strides [10, 1]
+!both = tensor<?x?xf32, #benday.sizes<batch:4, steps:10>>
+func.func @symbols(%x: !both) -> !both {
+  %y = benday.exp %x : !both
+  return %y : !both
+}
+
+// -----
+
+// CHECK: memref.global {{.*}}benday.role = "carried", benday.state = "h"
+// CHECK-LABEL: func.func @run(
+// CHECK: plan.read @[[STATE:state_[0-9]+]]
+// CHECK: plan.write {{.*}} to @[[STATE]]
+func.func @state_in_place() {
+  %h = benday.state "h" carried : tensor<8xf32>
+  %next = benday.exp %h : tensor<8xf32>
+  benday.update %h, %next : tensor<8xf32>
+  return
+}

@@ -181,7 +181,7 @@ static bool isSteady(Value value, int64_t axis, const Size &steps, int64_t inner
   });
 }
 
-void TimeAxes::mark(Value value, Place place, Operation *reason) {
+void TimeAxes::mark(Value value, const Place &place, Operation *reason) {
   if (isSteady(value, place.axis, place.steps, place.inner))
     return;
   if (Operation *source = value.getDefiningOp(); source && source->getNumOperands() == 0) {
@@ -196,7 +196,7 @@ void TimeAxes::mark(Value value, Place place, Operation *reason) {
     mixes(reason);
 }
 
-void TimeAxes::spreadThroughReshape(ReshapeOp op, Value from, Value to, Place place) {
+void TimeAxes::spreadThroughReshape(ReshapeOp op, Value from, Value to, const Place &place) {
   if (!place.steps.isFixed())
     return mark(to, {firstRunTimeAxis(shapeOf(to)), place.steps}, op);
   int64_t steps = place.steps.fixed();
@@ -227,7 +227,7 @@ static bool takesLastStep(Operation *op, int64_t axis) {
   return whole != 1 && slice.getStarts()[axis] == (whole.isFixed() ? whole - 1 : -1);
 }
 
-void TimeAxes::spread(Operation *op, size_t index, Place place) {
+void TimeAxes::spread(Operation *op, size_t index, const Place &place) {
   auto values = llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults()));
   if (auto reshape = mlir::dyn_cast<ReshapeOp>(op))
     return spreadThroughReshape(reshape, values[index], values[1 - index], place);

@@ -64,10 +64,10 @@ private:
 
   /// To the axes of the other inputs that have the same name.
   void spreadByName(mlir::BlockArgument input, int64_t axis);
-  void mark(Value value, Place place, Operation *reason);
+  void mark(Value value, const Place &place, Operation *reason);
   /// From the operand or result at `index`, operands first, to the op's other tensors.
-  void spread(Operation *op, size_t index, Place place);
-  void spreadThroughReshape(ReshapeOp op, Value from, Value to, Place place);
+  void spread(Operation *op, size_t index, const Place &place);
+  void spreadThroughReshape(ReshapeOp op, Value from, Value to, const Place &place);
   void mixes(Operation *op, const char *cause = "mixes time steps");
 
   const StreamedGraph *graph;

@@ -44,7 +44,8 @@ constexpr ElementType elementType() {
 } // namespace detail
 
 /// An input or output of a network, which owns it. Its elements are dense, row-major and at first
-/// zero, and stay at one address until the network is compiled again or destroyed.
+/// zero, and stay at one address until the network is compiled again or destroyed. Where sizes are
+/// left to run time, an input's shape follows `setSize`, and an output's follows each `run`.
 class Tensor {
 public:
   Tensor(const Tensor &) = delete;
@@ -83,6 +84,8 @@ private:
 
   Tensor(std::string label, std::string name, std::vector<std::int64_t> shape,
          detail::ElementType element);
+  /// Within the memory that it has.
+  void resize(std::size_t axis, std::int64_t length);
   [[noreturn]] void refuseType(detail::ElementType wanted) const;
   [[noreturn]] void refuseIndex(std::size_t index) const;
 
@@ -112,6 +115,12 @@ public:
   /// For an input whose shape the file leaves open. An open batch axis is otherwise 1.
   void setInputShape(std::size_t index, const std::vector<std::int64_t> &shape);
   void setInputShape(const std::string &name, const std::vector<std::int64_t> &shape);
+  /// As `setInputShape`, but an axis such as "steps:512" is left to run time, up to that bound.
+  void setInputAxes(std::size_t index, const std::vector<std::string> &axes);
+  void setInputAxes(const std::string &name, const std::vector<std::string> &axes);
+  /// The most that a size can be: an axis that the file names, which is then left to run time, or
+  /// one that the data decides.
+  void setBound(const std::string &size, std::int64_t bound);
   /// Fixes an input, which then has no tensor. `T` must be its type.
   template <typename T>
   void setConstant(const std::string &input, const std::vector<T> &values) {
@@ -142,6 +151,9 @@ public:
   Tensor &output(std::size_t index) const;
   Tensor &output(const std::string &name) const;
 
+  /// Gives a size that is left to run time its value for the runs that follow. At first it is at
+  /// its bound. Fill the inputs afterwards, since they are dense at their new shapes.
+  void setSize(const std::string &size, std::int64_t value);
   /// Computes the outputs, and leaves the inputs as they are.
   void run();
   /// Returns the carried state to its start.

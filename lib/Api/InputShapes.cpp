@@ -1,5 +1,6 @@
 #include "InputShapes.h"
 
+#include "benday/Driver/Options.h"
 #include "benday/Support/Error.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -7,6 +8,7 @@
 namespace benday::api {
 
 void fixInputShapes(const ModelFile &file, CompileOptions &options) {
+  spreadSymbols(file, options);
   std::map<std::string, Size> named;
   auto learnNames = [&](const std::string &input, const Sizes &shape) {
     std::vector<std::string> names = file.axisNames(input);
@@ -18,8 +20,12 @@ void fixInputShapes(const ModelFile &file, CompileOptions &options) {
     learnNames(input, shape);
 
   std::vector<TensorInfo> open = file.inputs();
+  for (TensorInfo &input : open)
+    if (options.shapes.contains(input.name))
+      input.shape = options.shapes[input.name];
   std::erase_if(open, [&](const TensorInfo &input) {
-    return options.shapes.contains(input.name) || options.constants.contains(input.name);
+    return (options.shapes.contains(input.name) && !llvm::is_contained(input.shape, kOpen)) ||
+           options.constants.contains(input.name);
   });
   // ncnn's tensors have no batch axis.
   for (TensorInfo &input : open)
@@ -30,7 +36,7 @@ void fixInputShapes(const ModelFile &file, CompileOptions &options) {
   for (TensorInfo &input : open) {
     std::vector<std::string> names = file.axisNames(input.name);
     for (auto [name, size] : llvm::zip(names, input.shape))
-      if (named.contains(name))
+      if (size == kOpen && named.contains(name))
         size = named[name];
     if (file.lacksRank(input.name) || llvm::is_contained(input.shape, kOpen))
       refuse(file.label(), ": the file leaves the shape of input \"", input.name, "\" open",

@@ -51,7 +51,7 @@ struct Network::Running {
   Running(const std::shared_ptr<const Model> &model, std::uint64_t seed)
       : model(model), seed(seed), stream(model, seed) {
     auto allocate = [&](const Port &port) {
-      return new Tensor(model->file().label(), port.name, port.shape.value_or(Sizes()).fixed(),
+      return new Tensor(model->file().label(), port.name, port.shape.value_or(Sizes()).most(),
                         elementTypeFor(port.dtype.value_or(DType::Float32)));
     };
     for (const Port &port : model->inputs()) {
@@ -117,6 +117,25 @@ void Network::setInputShape(const std::string &name, const Shape &shape) {
   options.shapes[fileInput(file, name).name] = shape;
 }
 
+void Network::setInputAxes(std::size_t index, const std::vector<std::string> &axes) {
+  setInputAxes(fileInput(settings().file, index).name, axes);
+}
+
+void Network::setInputAxes(const std::string &name, const std::vector<std::string> &axes) {
+  auto &[file, options] = settings();
+  std::string input = fileInput(file, name).name;
+  CompileOptions changed = options;
+  atPlace(file.label(), [&] { setShape(changed, input, axes); });
+  options = changed;
+}
+
+void Network::setBound(const std::string &size, std::int64_t bound) {
+  auto &[file, options] = settings();
+  CompileOptions changed = options;
+  atPlace(file.label(), [&] { benday::setBound(changed, size, bound); });
+  options = changed;
+}
+
 void Network::setConstant(const std::string &input, detail::ElementType type, const void *values,
                           std::size_t count) {
   auto &[file, options] = settings();
@@ -163,6 +182,8 @@ void Network::compile() {
     refuse(file.label(),
            ": its shapes do not follow from those of its inputs; call it from Python");
   }
+  // The tensors have room for every size at its bound.
+  atPlace(file.label(), [&] { return model->onlyVariant()->signature().mostContextBytes(); });
   compiled = std::make_unique<Running>(model, options.seed);
 }
 
@@ -186,9 +207,30 @@ Tensor &Network::output(const std::string &name) const {
   return output(locate(settings().file, "output", running().model->outputs(), name));
 }
 
+void Network::setSize(const std::string &size, std::int64_t value) {
+  Running &state = running();
+  const Signature &signature = state.model->onlyVariant()->signature();
+  auto given = std::span(signature.symbols).first(signature.givenSymbols());
+  const Symbol &symbol = given[locate(settings().file, "size", given, size)];
+  if (value < 0 || value > symbol.bound)
+    refuse(settings().file.label(), ": the size \"", size, "\" cannot be ", value,
+           "; give one from 0 to ", symbol.bound, ", or compile with a higher bound");
+  for (auto [port, tensor] : llvm::zip(state.model->inputs(), state.inputs))
+    for (auto [axis, length] : llvm::enumerate(*port.shape))
+      if (length == Size(symbol))
+        tensor->resize(axis, value);
+}
+
 void Network::run() {
   Running &state = running();
-  state.stream.run(*state.model->onlyVariant(), state.arguments, state.results);
+  const SharedVariant &variant = state.model->onlyVariant();
+  state.stream.withContext(variant, [&](Context &context) {
+    variant->runIn(context, state.arguments, state.results);
+    if (!variant->signature().symbols.empty())
+      for (auto [output, tensor] : llvm::zip(variant->signature().outputs(), state.outputs))
+        for (auto [axis, size] : llvm::enumerate(output.shape))
+          tensor->resize(axis, context.valueOf(size));
+  });
 }
 
 void Network::reset() { running().stream.reset(); }

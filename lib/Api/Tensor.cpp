@@ -31,6 +31,11 @@ Tensor::Tensor(std::string label, std::string name, Shape shape, detail::Element
   std::memset(memory, 0, count * element.bytes);
 }
 
+void Tensor::resize(std::size_t axis, std::int64_t length) {
+  if (std::exchange(sizes[axis], length) != length)
+    count = elementCount(sizes);
+}
+
 Tensor::~Tensor() { operator delete(memory, kAlignment); }
 
 std::string Tensor::type() const { return nameOf(element); }

@@ -38,6 +38,7 @@ void Backward::add(Value value, Tensor share) {
   if (!share || !needs(value))
     return;
   Tensor sofar = gradientOf(value);
+  share = conform(share, shapeOf(value));
   gradients[value] = sofar ? sofar + share : share;
 }
 

@@ -56,13 +56,15 @@ static void matMulRule(MatMulOp op, Backward &back) {
 }
 
 static Tensor convInputGradient(Tensor dy, Tensor x, Tensor weights, ConvGeometry geometry) {
-  // What the last window does not reach gets zeros.
+  // What the last window does not reach gets zeros: as many as there may be, if only a call tells.
   for (auto [whole, size, stride, dilation, low, high] :
        llvm::zip(x.shape().drop_front(2), weights.shape().drop_front(2), geometry.strides,
                  geometry.dilations, geometry.low, geometry.high))
     if (stride > 1)
-      high -= (low + whole + high - (size - 1) * dilation - 1).fixed() % stride;
-  return transposedConv(dy, weights, geometry);
+      high -= whole.isFixed() ? (low + whole + high - (size - 1) * dilation - 1).fixed() % stride
+                              : stride - 1;
+  return slice(transposedConv(dy, weights, geometry), Sizes(x.rank(), 0), Ints(x.rank(), 1),
+               x.shape());
 }
 
 static Tensor convWeightsGradient(Tensor dy, Tensor x, Tensor weights,

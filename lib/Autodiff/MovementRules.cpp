@@ -16,25 +16,19 @@ static Tensor unbroadcast(BroadcastOp, Tensor dy, Tensor x) {
 }
 
 /// Zeros like `x`, with `dy` at the places that a slice takes.
-static Tensor unslice(Tensor dy, Tensor x, IntsRef starts, IntsRef steps) {
+static Tensor unslice(Tensor dy, Tensor x, const Sizes &starts, IntsRef steps) {
   if (llvm::is_contained(dy.shape(), 0))
     return fullLike(x, 0);
-  Ints low(x.rank(), 0), high(low), between(low);
+  Sizes low, high;
+  Ints between;
   for (auto [axis, whole, start, step] : llvm::enumerate(x.shape(), starts, steps)) {
     Size size = dy.shape()[axis];
     if (step < 0)
       dy = reverse(dy, axis);
-    if (whole.isFixed()) {
-      int64_t last = start + (size.fixed() - 1) * step;
-      low[axis] = std::min(start, last);
-      high[axis] = whole.fixed() - 1 - std::max(start, last);
-      between[axis] = std::abs(step) - 1;
-    } else if (size == 1) {
-      Operand place = start < 0 ? Operand(sizesTensor(x.builder(), whole) + start) : start;
-      dy = select(equal(indexAlong(x, static_cast<int64_t>(axis)), place), dy, 0);
-    } else if (size != whole) {
-      refuseRunTimeSize("the gradient of a slice");
-    }
+    between.push_back(std::abs(step) - 1);
+    Size span = size + larger(size - 1, 0) * between.back();
+    low.push_back(step > 0 ? start : start + 1 - span);
+    high.push_back(whole - span - low.back());
   }
   return dy.shape() == x.shape() ? dy : pad(dy, 0, low, high, between);
 }
@@ -59,7 +53,7 @@ static Tensor overlapAddLastAxis(Tensor windows, const Size &whole, int64_t stri
   }
   Size covered = total.size(-2) * stride;
   return padLastAxes(reshape(total, join({total.shape().drop_back(2), covered})), 0, 0,
-                     (whole - covered).fixed());
+                     whole - covered);
 }
 
 Tensor overlapAdd(Tensor windows, const Sizes &shape, IntsRef strides, IntsRef dilations) {
@@ -87,9 +81,9 @@ static void padRule(PadOp op, Backward &back) {
 
 static void concatRule(ConcatOp op, Backward &back) {
   auto axis = static_cast<int64_t>(op.getAxis());
-  int64_t start = 0;
+  Size start;
   for (Value part : op.getInputs()) {
-    int64_t size = shapeOf(part)[axis].fixed();
+    Size size = shapeOf(part)[axis];
     back.add(part, narrow(back.gradientOf(op), axis, start, size));
     start += size;
   }
@@ -141,7 +135,7 @@ void addMovementRules(RuleTable &rules) {
   });
   rules.add(unbroadcast);
   rules.add(+[](SliceOp op, Tensor dy, Tensor x) {
-    return unslice(dy, x, op.getStarts(), op.getSteps());
+    return unslice(dy, x, op.getFirsts(), op.getSteps());
   });
   rules.add(+[](SubsampleOp op, Tensor dy, Tensor x) {
     return unslice(dy, x, Ints(x.rank(), 0), op.getStrides());

@@ -25,6 +25,9 @@ static void insertOutput(ImportedGraph &graph, unsigned index, const std::string
 
 static Tensor appendTarget(ImportedGraph &graph, Builder &builder, DType dtype,
                            const Sizes &shape) {
+  if (llvm::any_of(shape.symbols(), std::mem_fn(&Symbol::isFromData)))
+    refuse("the data decides the shape ", toString(shape),
+           " of the first output, so no target can have it; compute the loss in the model");
   unsigned index = graph.function.getNumArguments();
   if (mlir::isa_and_present<mlir::BlockArgument>(graph.tensors.lookup("target")))
     refuse("the loss adds an input \"target\", and the model has one; rename the model's");

@@ -1,4 +1,5 @@
 #include "LoopNest.h"
+#include "benday/Dialect/Tensor.h"
 
 namespace benday::codegen {
 
@@ -27,15 +28,17 @@ static bool isScalarCode(linalg::GenericOp generic, bool mayStore) {
 /// Adds the stream of `operand` to `nest`, and the sizes of the axes that it moves along.
 static bool readStream(LoopNest &nest, linalg::GenericOp op, mlir::OpOperand &operand) {
   auto cast = operand.get().getDefiningOp<memref::ReinterpretCastOp>();
-  if (!cast || !isFlatMemory(cast.getSource()) || !cast.getStrides().empty() ||
-      cast.isDynamicOffset(0))
+  if (!cast || !isFlatMemory(cast.getSource()) || cast.isDynamicOffset(0))
     return false;
-  Ints zeros(nest.axisCount(), 0);
+  Builder builder(cast.getLoc(), cast);
+  SmallVector<mlir::OpFoldResult> zeros(nest.axisCount(), builder.getIndexAttr(0));
   MemoryStream stream{cast.getSource(), cast.getStaticOffset(0), zeros, zeros};
   for (auto [index, size, stride] : llvm::zip(op.getMatchingIndexingMap(&operand).getResults(),
-                                              cast.getMixedSizes(), cast.getStaticStrides())) {
+                                              cast.getMixedSizes(), cast.getMixedStrides())) {
     if (auto loop = mlir::dyn_cast<mlir::AffineDimExpr>(index)) {
-      stream.strides[loop.getPosition()] = stream.originStrides[loop.getPosition()] += stride;
+      if (stream.stride(loop.getPosition()) != 0)
+        return false;
+      stream.strides[loop.getPosition()] = stream.originStrides[loop.getPosition()] = stride;
       nest.sizes[loop.getPosition()] = size;
       continue;
     }
@@ -45,8 +48,10 @@ static bool readStream(LoopNest &nest, linalg::GenericOp op, mlir::OpOperand &op
     mlir::AffineExpr lane = mlir::getAffineDimExpr(lanes, op.getContext());
     int64_t tile = nest.schedule.tile[lanes];
     stream.isPadded = true;
-    if (index == lane.floorDiv(tile) && stride % tile == 0)
-      stream.originStrides[lanes] = stride / tile;
+    if (index == lane.floorDiv(tile) && mlir::getConstantIntValue(stride).value_or(0) % tile == 0)
+      stream.originStrides[lanes] = mlir::getAsOpFoldResult(builder.createOrFold<arith::DivUIOp>(
+          mlir::getValueOrCreateConstantIndexOp(builder, cast.getLoc(), stride),
+          builder.create<arith::ConstantIndexOp>(tile)));
     else if (index == lane % tile)
       stream.strides[lanes] = stride;
     else

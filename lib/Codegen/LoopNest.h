@@ -11,10 +11,15 @@ struct MemoryStream {
   int64_t offset = 0;
   /// For each axis: how far one index moves within a tile, and how far it moves the tile's origin.
   /// They differ only along the panels of a packed operand.
-  Ints strides;
-  Ints originStrides;
+  SmallVector<mlir::OpFoldResult> strides;
+  SmallVector<mlir::OpFoldResult> originStrides;
   /// Whether a vector may be read whole where the axis ends within it.
   bool isPadded = false;
+
+  /// Nothing if only a call tells.
+  std::optional<int64_t> stride(int64_t axis) const {
+    return mlir::getConstantIntValue(strides[axis]);
+  }
 };
 
 /// The linalg ops of a kernel, read as one loop nest. See Planning/Plan.h for their form.

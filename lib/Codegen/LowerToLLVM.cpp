@@ -47,10 +47,18 @@ void numberChecksFrom(mlir::ModuleOp module, int64_t count) {
   module->setAttr(kEarlierChecksAttr, mlir::Builder(module).getI64IntegerAttr(count));
 }
 
-std::vector<std::string> checkMessages(mlir::ModuleOp module) {
-  auto messages =
-      module->getAttrOfType<mlir::ArrayAttr>(kChecksAttr).getAsValueRange<mlir::StringAttr>();
-  return {messages.begin(), messages.end()};
+std::vector<Check> checksOf(mlir::ModuleOp module) {
+  std::vector<Check> checks;
+  for (auto fields :
+       module->getAttrOfType<mlir::ArrayAttr>(kChecksAttr).getAsRange<mlir::DictionaryAttr>()) {
+    auto slack = fields.getAs<SizesAttr>(kSlackAttr);
+    checks.push_back({fields.getAs<mlir::StringAttr>("msg").str(), slack != nullptr});
+    if (slack && !slack.getSizes().empty())
+      checks.back().slack = slack.getSizes().front();
+    if (auto room = fields.getAs<SizesAttr>(kRoomAttr))
+      checks.back().lacksRoomFor = room.getSizes().symbols().front();
+  }
+  return checks;
 }
 
 /// What is wrong with `op` in a module that this pass is to lower, or null.
@@ -163,7 +171,7 @@ static void returnStatus(func::FuncOp run) {
   int64_t code = Status::FirstCheck + (earlier ? earlier.getInt() : 0);
   SmallVector<mlir::Attribute> messages;
   for (cf::AssertOp check : llvm::to_vector(run.getOps<cf::AssertOp>())) {
-    messages.push_back(check.getMsgAttr());
+    messages.push_back(check->getAttrDictionary());
     mlir::Block *before = check->getBlock();
     mlir::Block *after = before->splitBlock(check);
     mlir::Block *failed = builder.createBlock(&run.getBody(), run.getBody().end());
@@ -195,7 +203,14 @@ static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
   vector::populateVectorBroadcastLoweringPatterns(patterns);
   mlir::LLVMConversionTarget target(*context);
   target.addLegalOp<mlir::ModuleOp>();
-  return mlir::applyFullConversion(module, target, std::move(patterns));
+  if (mlir::failed(mlir::applyFullConversion(module, target, std::move(patterns))))
+    return mlir::failure();
+  // A kernel that goes backwards along a run-time size has indices below 0.
+  if (module->hasAttr(kSymbolsAttr))
+    module.walk([](mlir::LLVM::GEPOp op) {
+      op.setNoWrapFlags(op.getNoWrapFlags() & ~mlir::LLVM::GEPNoWrapFlags::nuw);
+    });
+  return mlir::success();
 }
 
 namespace {

@@ -12,6 +12,19 @@ static bool isInBody(Value value) {
   return mlir::isa<linalg::GenericOp>(value.getParentBlock()->getParentOp());
 }
 
+Value Tile::originBy(mlir::ImplicitLocOpBuilder &builder,
+                     ArrayRef<mlir::OpFoldResult> strides) const {
+  // From the outermost loop inwards, so that each partial sum can leave the loops within it.
+  Value total = builder.create<arith::ConstantIndexOp>(0);
+  for (auto [start, stride] : llvm::zip(origin, strides))
+    if (mlir::getConstantIntValue(stride) != 0)
+      total = builder.createOrFold<arith::AddIOp>(
+          builder.createOrFold<arith::MulIOp>(
+              start, mlir::getValueOrCreateConstantIndexOp(builder, builder.getLoc(), stride)),
+          total);
+  return total;
+}
+
 SmallVector<TileCell> TileEvaluator::cellsOf(const LoopNest &nest, const Tile &tile, int64_t first,
                                              int64_t end) {
   Ints axes = axisRange(first, end);
@@ -37,8 +50,8 @@ TileEvaluator::AxisSet TileEvaluator::axesOf(Value value) {
     return known->second;
   AxisSet axes = 0;
   if (auto stream = nest.streams.find(value); stream != nest.streams.end()) {
-    for (auto [axis, stride] : llvm::enumerate(stream->second.strides))
-      axes |= AxisSet{stride != 0} << axis;
+    for (int64_t axis : llvm::seq(nest.axisCount()))
+      axes |= AxisSet{stream->second.stride(axis) != 0} << axis;
   } else if (!isInBody(value)) {
     axes = 0;
   } else if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(value)) {
@@ -125,28 +138,71 @@ Value TileEvaluator::plus(Value base, int64_t distance) {
   return distance == 0 ? base : builder.createOrFold<arith::AddIOp>(base, index(distance));
 }
 
+Value TileEvaluator::stepBy(Value address, mlir::OpFoldResult stride, int64_t count) {
+  if (std::optional<int64_t> fixed = mlir::getConstantIntValue(stride); fixed || count == 0)
+    return plus(address, fixed.value_or(0) * count);
+  return builder.create<arith::AddIOp>(
+      address, builder.createOrFold<arith::MulIOp>(mlir::cast<Value>(stride), index(count)));
+}
+
 Value TileEvaluator::addressOf(const MemoryStream &stream, const TileCell &cell) {
   Value &base = bases[&stream];
-  if (!base) {
-    // From the outermost loop inwards, so that each partial sum can leave the loops within it.
-    base = index(0);
-    for (auto [origin, stride] : llvm::zip(tile.origin, stream.originStrides))
-      if (stride != 0)
-        base = builder.createOrFold<arith::AddIOp>(
-            builder.createOrFold<arith::MulIOp>(origin, index(stride)), base);
+  if (!base && stream.isPadded && tile.counts[lanes] < nest.schedule.tile[lanes] &&
+      !mlir::getConstantIntValue(nest.sizes[lanes])) {
+    // The end of a run-time size takes several small tiles, and so they may begin within a panel.
+    Tile panel = tile;
+    Value within =
+        builder.create<arith::RemUIOp>(tile.origin[lanes], index(nest.schedule.tile[lanes]));
+    panel.origin[lanes] = builder.create<arith::SubIOp>(tile.origin[lanes], within);
+    base = builder.create<arith::AddIOp>(panel.originBy(builder, stream.originStrides), within);
+  } else if (!base) {
+    base = tile.originBy(builder, stream.originStrides);
   }
-  return plus(base,
-              std::inner_product(cell.begin(), cell.end(), stream.strides.begin(), stream.offset));
+  Value address = base;
+  int64_t distance = stream.offset;
+  for (int64_t axis : llvm::seq(nest.axisCount())) {
+    if (std::optional<int64_t> stride = stream.stride(axis))
+      distance += cell[axis] * *stride;
+    else
+      address = stepBy(address, stream.strides[axis], cell[axis]);
+  }
+  return plus(address, distance);
+}
+
+Value TileEvaluator::mask() {
+  if (!liveMask) {
+    auto numbers = llvm::to_vector_of<int32_t>(llvm::seq(width));
+    Value left = builder.create<arith::IndexCastOp>(builder.getI32Type(), tile.lanesLeft);
+    liveMask = builder.create<arith::CmpIOp>(
+        arith::CmpIPredicate::slt,
+        builder.create<arith::ConstantOp>(builder.getI32VectorAttr(numbers)), widen(left));
+  }
+  return liveMask;
+}
+
+/// A lane that does not count goes where the first one does.
+Value TileEvaluator::addressOfLane(int64_t lane, llvm::function_ref<Value(int64_t)> addressOf) {
+  if (!tile.lanesLeft || lane == 0)
+    return addressOf(lane);
+  Value counts =
+      builder.create<arith::CmpIOp>(arith::CmpIPredicate::slt, index(lane), tile.lanesLeft);
+  Value own = addressOf(lane);
+  return builder.create<arith::SelectOp>(counts, own, addressOf(0));
 }
 
 Value TileEvaluator::loadLanes(Value memory, int64_t live,
-                               llvm::function_ref<Value(int64_t)> addressOfLane) {
+                               llvm::function_ref<Value(int64_t)> addressOf) {
   auto type = mlir::VectorType::get(width, elementTypeOf(memory));
   Value result = builder.create<arith::ConstantOp>(builder.getZeroAttr(type));
   for (int64_t lane : llvm::seq(live))
     result = builder.create<vector::InsertOp>(
-        builder.create<memref::LoadOp>(memory, addressOfLane(lane)), result, lane);
+        builder.create<memref::LoadOp>(memory, addressOfLane(lane, addressOf)), result, lane);
   return result;
+}
+
+Value TileEvaluator::loadWhole(Value memory, Value address) {
+  return builder.create<vector::LoadOp>(mlir::VectorType::get(width, elementTypeOf(memory)), memory,
+                                        address);
 }
 
 /// Takes every `stride`-th element from whole vectors, the last of which ends at the last element.
@@ -155,7 +211,7 @@ Value TileEvaluator::loadSpaced(Value memory, Value address, int64_t stride) {
   int64_t lane = 0;
   while (lane < width) {
     int64_t start = std::min(lane * stride, (width - 1) * (stride - 1));
-    Value part = loadVector(memory, plus(address, start), 1, width);
+    Value part = loadWhole(memory, plus(address, start));
     Ints mask = axisRange(0, width);
     for (; lane < width && lane * stride < start + width; ++lane)
       mask[lane] = width + lane * stride - start;
@@ -164,29 +220,43 @@ Value TileEvaluator::loadSpaced(Value memory, Value address, int64_t stride) {
   return result;
 }
 
-/// The edge of an axis is read as a shorter vector. Masked moves are slow on some CPUs, and
-/// missing on others.
-Value TileEvaluator::loadVector(Value memory, Value address, int64_t stride, int64_t live) {
-  if (stride > 1 && stride <= kMostShuffledStride && live == width)
-    return loadSpaced(memory, address, stride);
-  if (stride != 1)
-    return loadLanes(memory, live, [&](int64_t lane) { return plus(address, lane * stride); });
+/// The edge of a fixed axis is read as a shorter vector. Masked moves are slow on some CPUs.
+Value TileEvaluator::loadVector(Value memory, Value address, mlir::OpFoldResult stride,
+                                int64_t live) {
+  int64_t step = mlir::getConstantIntValue(stride).value_or(0);
+  if (step > 1 && step <= kMostShuffledStride && live == width && !tile.lanesLeft)
+    return loadSpaced(memory, address, step);
+  if (step != 1)
+    return loadLanes(memory, live, [&](int64_t lane) { return stepBy(address, stride, lane); });
   auto type = mlir::VectorType::get(live, elementTypeOf(memory));
+  if (tile.lanesLeft)
+    return builder.create<vector::MaskedLoadOp>(
+        type, memory, address, mask(),
+        builder.create<arith::ConstantOp>(builder.getZeroAttr(type)));
   Value loaded = builder.create<vector::LoadOp>(type, memory, address);
   if (live == width)
     return loaded;
-  Ints mask = axisRange(0, live);
-  mask.resize(width, live);
+  Ints picks = axisRange(0, live);
+  picks.resize(width, live);
   return builder.create<vector::ShuffleOp>(
-      loaded, builder.create<arith::ConstantOp>(builder.getZeroAttr(type)), mask);
+      loaded, builder.create<arith::ConstantOp>(builder.getZeroAttr(type)), picks);
 }
 
-void TileEvaluator::storeVector(Value vector, Value memory, Value address, int64_t stride,
-                                int64_t live) {
-  if (stride != 1) {
-    for (int64_t lane : llvm::seq(live))
+void TileEvaluator::storeVector(Value vector, Value memory, Value address,
+                                mlir::OpFoldResult stride, int64_t live) {
+  if (mlir::getConstantIntValue(stride) != 1) {
+    auto placeOf = [&](int64_t lane) { return stepBy(address, stride, lane); };
+    // The first lane comes after those that may go to its place.
+    Ints order = axisRange(0, live);
+    if (tile.lanesLeft)
+      std::ranges::reverse(order);
+    for (int64_t lane : order)
       builder.create<memref::StoreOp>(builder.create<vector::ExtractOp>(vector, lane), memory,
-                                      plus(address, lane * stride));
+                                      addressOfLane(lane, placeOf));
+    return;
+  }
+  if (tile.lanesLeft) {
+    builder.create<vector::MaskedStoreOp>(memory, address, mask(), vector);
     return;
   }
   if (live < width)
@@ -201,8 +271,9 @@ void TileEvaluator::loadSquare(Value argument, TileCell cell, int64_t rows) {
   cell[rows] = 0;
   SmallVector<Value> square;
   for (int64_t lane : llvm::seq(width))
-    square.push_back(loadVector(
-        stream.memory, addressOf(stream, setAxes(cell, lanes, cell[lanes] + lane)), 1, width));
+    square.push_back(loadWhole(stream.memory, addressOfLane(lane, [&](int64_t each) {
+                                 return addressOf(stream, setAxes(cell, lanes, cell[lanes] + each));
+                               })));
   for (int64_t bit = 1; bit < width; bit *= 2) {
     Ints lower;
     Ints upper;
@@ -227,9 +298,11 @@ Value TileEvaluator::loadStream(Value argument, const TileCell &cell) {
   const MemoryStream &stream = nest.streams.at(argument);
   if (!variesByLane(argument))
     return builder.create<memref::LoadOp>(stream.memory, addressOf(stream, cell));
-  int64_t live = stream.isPadded ? width : liveLanes(cell);
+  if (stream.isPadded && stream.stride(lanes) == 1)
+    return loadWhole(stream.memory, addressOf(stream, cell));
+  int64_t live = liveLanes(cell);
   for (int64_t rows : axisRange(0, nest.axisCount())) {
-    if (stream.strides[lanes] != 1 && live == width && stream.strides[rows] == 1 &&
+    if (stream.stride(lanes) != 1 && live == width && stream.stride(rows) == 1 &&
         tile.counts[rows] == width) {
       loadSquare(argument, cell, rows);
       return evaluate(argument, cell);
@@ -271,7 +344,8 @@ Value TileEvaluator::loadTable(memref::LoadOp op, const TileCell &cell) {
   if (!variesByLane(address))
     return builder.create<memref::LoadOp>(op.getMemref(), evaluate(address, cell));
   if (std::optional<int64_t> step = laneStep(address))
-    return loadVector(op.getMemref(), firstLane(address, cell), *step, liveLanes(cell));
+    return loadVector(op.getMemref(), firstLane(address, cell), builder.getIndexAttr(*step),
+                      liveLanes(cell));
   return loadLanes(op.getMemref(), liveLanes(cell), [&](int64_t lane) -> Value {
     return builder.create<vector::ExtractOp>(evaluate(address, cell), lane);
   });
@@ -279,7 +353,7 @@ Value TileEvaluator::loadTable(memref::LoadOp op, const TileCell &cell) {
 
 void TileEvaluator::store(const MemoryStream &stream, const TileCell &cell, Value value) {
   Value address = addressOf(stream, cell);
-  if (lanes == Schedule::kNone || stream.strides[lanes] == 0)
+  if (lanes == Schedule::kNone || stream.stride(lanes) == 0)
     builder.create<memref::StoreOp>(value, stream.memory, address);
   else
     storeVector(widen(value), stream.memory, address, stream.strides[lanes], liveLanes(cell));
@@ -294,7 +368,8 @@ void TileEvaluator::store(memref::StoreOp op, const TileCell &cell) {
   }
   if (laneStep(address) != 1)
     refuse("a scatter can have lanes only where they lie side by side");
-  storeVector(value, op.getMemref(), firstLane(address, cell), 1, liveLanes(cell));
+  storeVector(value, op.getMemref(), firstLane(address, cell), builder.getIndexAttr(1),
+              liveLanes(cell));
 }
 
 } // namespace benday::codegen

@@ -14,6 +14,11 @@ struct Tile {
   Ints counts;
   /// 1 or -1, if only run time knows which way the outermost loop goes.
   Value direction;
+  /// If set, the tile is one vector wide, and only run time knows that so many of its lanes count.
+  Value lanesLeft;
+
+  /// The sum of the origin's indices times `strides`.
+  Value originBy(mlir::ImplicitLocOpBuilder &builder, ArrayRef<mlir::OpFoldResult> strides) const;
 };
 
 /// One vector's worth of a tile, as offsets from the tile's origin.
@@ -42,6 +47,8 @@ public:
   Value evaluateWide(Value value, const TileCell &cell);
   /// How many of the cell's lanes lie within the tile.
   int64_t liveLanes(const TileCell &cell) const;
+  /// Which lanes count, in a tile with `lanesLeft`.
+  Value mask();
 
   void store(const MemoryStream &stream, const TileCell &cell, Value value);
   /// Runs a memref.store of the body, which is how a scatter writes.
@@ -62,8 +69,12 @@ private:
   Value addressOf(const MemoryStream &stream, const TileCell &cell);
   Value loadLanes(Value memory, int64_t live, llvm::function_ref<Value(int64_t)> addressOfLane);
   Value loadSpaced(Value memory, Value address, int64_t stride);
-  Value loadVector(Value memory, Value address, int64_t stride, int64_t live);
-  void storeVector(Value vector, Value memory, Value address, int64_t stride, int64_t live);
+  Value addressOfLane(int64_t lane, llvm::function_ref<Value(int64_t)> addressOf);
+  Value stepBy(Value address, mlir::OpFoldResult stride, int64_t count);
+  Value loadWhole(Value memory, Value address);
+  Value loadVector(Value memory, Value address, mlir::OpFoldResult stride, int64_t live);
+  void storeVector(Value vector, Value memory, Value address, mlir::OpFoldResult stride,
+                   int64_t live);
   Value loadStream(Value argument, const TileCell &cell);
   void loadSquare(Value argument, TileCell cell, int64_t rows);
   Value loadTable(mlir::memref::LoadOp op, const TileCell &cell);
@@ -81,6 +92,7 @@ private:
   std::map<Key, Value> values;
   llvm::DenseMap<Value, Value> widened;
   llvm::DenseMap<const MemoryStream *, Value> bases;
+  Value liveMask;
 };
 
 } // namespace benday::codegen

@@ -6,6 +6,7 @@
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/IR/Iterators.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace benday {
 
@@ -114,6 +115,16 @@ private:
       return rest == 0 ? carried : loop(axis, first, last, rest, carried, body);
     }
     last = apply<arith::MaxSIOp>(first, last);
+    // CPUs with such long vectors have masked moves.
+    constexpr int64_t kLeastMaskedWidth = 8;
+    if (axis == schedule.lanes && schedule.width >= kLeastMaskedWidth) {
+      auto leave = llvm::make_scope_exit([&] { tile.lanesLeft = nullptr; });
+      return loop(axis, first, last, schedule.width, carried, [&](const Values &values) {
+        Value left = apply<arith::SubIOp>(last, tile.origin[axis]);
+        tile.lanesLeft = apply<arith::MinSIOp>(left, index(schedule.width));
+        return body(values);
+      });
+    }
     for (int64_t count : smallerTiles(axis)) {
       Value beyond = apply<arith::RemUIOp>(apply<arith::SubIOp>(last, first), index(count));
       Value stop = apply<arith::SubIOp>(last, beyond);
@@ -233,7 +244,9 @@ private:
         std::copy_n(cells[i / count].begin(), nest.outerCount(), cell.begin());
         evaluator.bind(body->getArguments().take_back(count)[i % count], cell, sum);
         Value next = evaluator.evaluateWide(body->getTerminator()->getOperand(i % count), cell);
-        if (lanesReduce() && evaluator.liveLanes(cell) < schedule.width) {
+        if (lanesReduce() && tile.lanesLeft) {
+          next = builder.create<arith::SelectOp>(evaluator.mask(), next, sum);
+        } else if (lanesReduce() && evaluator.liveLanes(cell) < schedule.width) {
           Ints mask = axisRange(0, evaluator.liveLanes(cell));
           llvm::append_range(mask,
                              axisRange(schedule.width + std::ssize(mask), 2 * schedule.width));

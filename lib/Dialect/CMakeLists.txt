@@ -21,4 +21,6 @@ benday_station(Dialect USES_MLIR SOURCES
   TensorElementwise.cpp
   TensorLayers.cpp
   TensorMovement.cpp
+  TensorSizes.cpp
+  TraceSizes.cpp
   Verifiers.cpp)

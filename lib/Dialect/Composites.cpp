@@ -17,21 +17,11 @@ Tensor reduceKeepingAxes(Combiner combiner, Tensor x, IntsRef axes) {
   return unsqueeze(reduce(combiner, x, axes), axes);
 }
 
-Tensor padLastAxes(Tensor x, Operand value, IntsRef low, IntsRef high) {
-  Ints none(x.rank() - low.size(), 0);
-  Ints before = join({none, low});
-  Ints after = join({none, high});
-  if (llvm::any_of(join({low, high}), [](int64_t count) { return count > 0; }))
+Tensor padLastAxes(Tensor x, Operand value, const Sizes &low, const Sizes &high) {
+  Sizes none(x.rank() - low.size(), 0), before = join({none, low}), after = join({none, high});
+  if (llvm::any_of(join({low, high}), [](const Size &count) { return count.most() > 0; }))
     return pad(x, value, before, after);
-  for (int64_t axis : llvm::seq(x.rank())) {
-    if (before[axis] == 0 && after[axis] == 0)
-      continue;
-    int64_t left = x.size(axis).fixed("cropping an axis") + before[axis] + after[axis];
-    if (left < 0)
-      refuse("the pads crop more than the ", x.size(axis), " elements of axis ", axis);
-    x = narrow(x, axis, -before[axis], left);
-  }
-  return x;
+  return crop(x, before, after);
 }
 
 // With a stride of s, result element q * s + p only meets the weights k * s + p. So each of the s
@@ -92,6 +82,7 @@ Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
 
 Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis) {
   axis = normalizeAxis(axis, scores.rank());
+  labels = conform(labels, dropAxes(scores.shape(), axis));
   if (labels.isFloat() || labels.shape() != dropAxes(scores.shape(), axis))
     refuse("scores of shape ", toString(scores.shape()), " need integer labels of shape ",
            toString(dropAxes(scores.shape(), axis)), ", not ", infoOf(labels.dtype()).name, " ",
@@ -102,8 +93,7 @@ Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis) {
 }
 
 void checkLabels(Tensor labels, const Size &classes, Tensor excused) {
-  Tensor isValid =
-      cast(cast(labels, DType::Int64), DType::UInt64) < classes.fixed("the number of classes");
+  Tensor isValid = cast(cast(labels, DType::Int64), DType::UInt64) < classes;
   check(excused ? isValid | excused : isValid,
         text("a label is out of range for ", classes, " classes"));
 }

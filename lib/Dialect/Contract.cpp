@@ -8,12 +8,12 @@ namespace benday {
 using mlir::LogicalResult;
 using mlir::WalkResult;
 
-/// Whether every count of bytes and every stride within `type` fits an int64, with room to spare.
+/// Whether planning can count the bytes of a tensor in an int64, with room to spare.
 static bool isCountable(const Sizes &shape) {
   constexpr double kMostElements = 0x1p56;
   double count = 1;
   for (const Size &size : shape)
-    count *= static_cast<double>(size == plainExtent() ? 1 : std::max<int64_t>(size.most(), 1));
+    count *= static_cast<double>(size == plainExtent() ? 1 : std::max<int64_t>(size.usual(), 1));
   return count <= kMostElements;
 }
 
@@ -48,15 +48,6 @@ LogicalResult verifyTensorFunction(mlir::func::FuncOp function) {
   return mlir::success(!result.wasInterrupted() && areSound(function.getArgumentTypes(), function));
 }
 
-static Sizes sizesUsedBy(Operation *op) {
-  auto function = mlir::dyn_cast<mlir::func::FuncOp>(op);
-  auto number = mlir::dyn_cast<ExtentOp>(op);
-  Sizes sizes = number ? Sizes(number.getSize()) : Sizes();
-  for (Value value : function ? mlir::ValueRange(function.getArguments()) : op->getResults())
-    llvm::append_range(sizes, shapeOf(value));
-  return sizes;
-}
-
 static bool isDefinedAround(Operation *op, const Symbol &symbol) {
   auto scan = op->getParentOfType<ScanOp>();
   return scan && ((scan.getLengths() && scan.getLiveRows() == Size(symbol)) ||
@@ -66,6 +57,14 @@ static bool isDefinedAround(Operation *op, const Symbol &symbol) {
 /// Puts `size` in place of each plain `?` within `root`.
 static void replacePlainExtent(Operation *root, const Size &size) {
   mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement([&](SizesAttr formulas) {
+    Sizes sizes = formulas.getSizes();
+    for (Size &each : sizes)
+      each = each.replace([&](const Symbol &symbol) {
+        return Size(symbol) == plainExtent() ? size : Size(symbol);
+      });
+    return SizesAttr::get(root->getContext(), sizes);
+  });
   replacer.addReplacement([&](mlir::RankedTensorType type) {
     Sizes shape = sizesIn(type);
     std::ranges::replace(shape, plainExtent(), size);
@@ -89,8 +88,8 @@ void spellOutSizes(mlir::ModuleOp module) {
     if (!scan.getLengths() || scan.getLiveRows() != plainExtent())
       return;
     Size rows = shapeOf(scan.getLengths()).front();
-    int64_t most = rows == plainExtent() && bound ? bound.getInt() : rows.most();
-    replacePlainExtent(scan, Size(Symbol{"rows", most, /*isLocal=*/true}));
+    replacePlainExtent(scan,
+                       loopSymbol("rows", rows == plainExtent() && bound ? bound.getInt() : rows));
   });
   if (bound)
     replacePlainExtent(module, Size(Symbol{"extent", bound.getInt()}));
@@ -113,7 +112,7 @@ LogicalResult verifyProgram(mlir::func::FuncOp function) {
     for (const Symbol &symbol : sizesUsedBy(op).symbols()) {
       if (Size(symbol) == plainExtent())
         return op->emitOpError("uses a plain '?', but the module has no ") << kExtentBoundAttr;
-      if (symbol.isLocal && !isDefinedAround(op, symbol))
+      if (symbol.source == Symbol::Source::Loop && !isDefinedAround(op, symbol))
         return op->emitOpError("uses the local symbol ") << symbol.name << " outside its scan";
     }
     if (auto update = mlir::dyn_cast<UpdateOp>(op);

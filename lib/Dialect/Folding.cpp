@@ -1,5 +1,6 @@
 #include "benday/Dialect/Folding.h"
 
+#include "Elements.h"
 #include "benday/Dialect/Scalar.h"
 #include "benday/Dialect/Shapes.h"
 
@@ -9,20 +10,11 @@
 
 namespace benday {
 
+using namespace dialect;
 using mlir::DenseElementsAttr;
 using mlir::TypedAttr;
 
-namespace {
-
-/// One element of a tensor, by its row-major position.
-struct Element {
-  Value tensor;
-  int64_t position = 0;
-};
-
-} // namespace
-
-static bool isSmall(Value value) {
+bool dialect::isSmall(Value value) {
   auto type = mlir::cast<mlir::ShapedType>(value.getType());
   return type.hasStaticShape() && type.getNumElements() <= kMaxFoldedElements;
 }
@@ -44,8 +36,8 @@ static std::optional<Element> stepBack(Element element) {
       mlir::delinearize(element.position, mlir::computeStrides(smallShapeOf(element.tensor)));
   if (auto transpose = mlir::dyn_cast<TransposeOp>(op)) {
     index = permute(index, mlir::invertPermutationVector(transpose.getPerm()));
-  } else if (auto slice = mlir::dyn_cast<SliceOp>(op)) {
-    for (auto [i, start, step] : llvm::zip(index, slice.getStarts(), slice.getSteps()))
+  } else if (auto slice = mlir::dyn_cast<SliceOp>(op); slice && slice.getStarts().isFixed()) {
+    for (auto [i, start, step] : llvm::zip(index, slice.getStarts().fixed(), slice.getSteps()))
       i = start + i * step;
   } else if (mlir::isa<BroadcastOp>(op)) {
     index.erase(index.begin(), index.end() - std::ssize(smallShapeOf(source)));
@@ -62,13 +54,13 @@ static std::optional<Element> stepBack(Element element) {
   return Element{source, mlir::linearize(index, mlir::computeStrides(smallShapeOf(source)))};
 }
 
-static Element originOf(Element element) {
+Element dialect::originOf(Element element) {
   while (std::optional<Element> earlier = stepBack(element))
     element = *earlier;
   return element;
 }
 
-static TypedAttr constantAt(Element element) {
+TypedAttr dialect::constantAt(Element element) {
   Element origin = originOf(element);
   if (origin.tensor.getDefiningOp<IotaOp>())
     return mlir::IntegerAttr::get(elementTypeOf(origin.tensor), origin.position);
@@ -78,9 +70,9 @@ static TypedAttr constantAt(Element element) {
   return mlir::cast<TypedAttr>(constant.getValue().getValues<mlir::Attribute>()[origin.position]);
 }
 
-/// Computes one element of `op` by building its scalar code, which arith's folders collapse.
-static TypedAttr computeElement(Operation *op, int64_t position,
-                                llvm::function_ref<TypedAttr(Element)> valueAt) {
+// It builds the scalar code, which arith's folders collapse.
+TypedAttr dialect::computeElement(Operation *op, int64_t position,
+                                  llvm::function_ref<TypedAttr(Element)> valueAt) {
   mlir::Block scratch;
   mlir::ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
   builder.setInsertionPointToEnd(&scratch);
@@ -116,72 +108,6 @@ DenseElementsAttr foldToConstant(Operation *op) {
       return {};
   }
   return DenseElementsAttr::get(type, elements);
-}
-
-namespace {
-
-/// An element of a shape: a constant, a formula, or neither if it is unknown.
-struct TracedSize {
-  TypedAttr constant;
-  std::optional<Size> formula = std::nullopt;
-
-  bool is(int64_t value) const {
-    auto integer = mlir::dyn_cast_or_null<mlir::IntegerAttr>(constant);
-    return integer && integer.getValue().getSExtValue() == value;
-  }
-};
-
-} // namespace
-
-/// A shape with a formula in it never folds as a whole, so this follows one element of it, through
-/// at most `depth` elementwise ops.
-static TracedSize traceSize(Element element, int depth) {
-  Element origin = originOf(element);
-  Operation *op = origin.tensor.getDefiningOp();
-  if (auto number = mlir::dyn_cast_or_null<ExtentOp>(op))
-    return {.formula = number.getSize()};
-  if (!op || !isElementwise(op) || depth == 0)
-    return {constantAt(origin)};
-  llvm::SmallDenseMap<Value, TracedSize> operands;
-  for (Value operand : op->getOperands())
-    operands[operand] = traceSize({operand, origin.position}, depth - 1);
-  TracedSize first = operands[op->getOperand(0)];
-  TracedSize last = operands[op->getOperands().back()];
-  mlir::Type type = elementTypeOf(origin.tensor);
-
-  if (mlir::isa<SelectOp>(op) && first.constant)
-    return first.is(0) ? last : operands[op->getOperand(1)];
-  if (mlir::isa<CastOp>(op) && first.formula && (type.isInteger(32) || type.isInteger(64)))
-    return first;
-  if (mlir::isa<MulOp>(op) && (first.is(1) || last.is(1)))
-    return first.is(1) ? last : first;
-  // PyTorch looks for -1 in the shape before each Expand.
-  if (mlir::isa<EqualOp>(op) && first.formula && last.is(-1))
-    return {mlir::IntegerAttr::get(type, 0)};
-  return {computeElement(op, origin.position,
-                         [&](Element operand) { return operands[operand.tensor].constant; })};
-}
-
-std::optional<Sizes> traceSizes(Value value) {
-  if (!isSmall(value) || !elementTypeOf(value).isInteger())
-    return std::nullopt;
-  Sizes sizes;
-  for (int64_t position : llvm::seq(elementCount(smallShapeOf(value)))) {
-    TracedSize traced = traceSize({value, position}, /*depth=*/8);
-    if (traced.formula) {
-      sizes.push_back(*traced.formula);
-      continue;
-    }
-    auto integer = mlir::cast_or_null<mlir::IntegerAttr>(traced.constant);
-    if (!integer)
-      return std::nullopt;
-    bool isUnsigned = integer.getType().isUnsignedInteger() || integer.getType().isInteger(1);
-    int64_t size = isUnsigned ? static_cast<int64_t>(integer.getValue().getZExtValue())
-                              : integer.getValue().getSExtValue();
-    // Models write the lowest int64 for "before the beginning"; one more can be negated.
-    sizes.emplace_back(std::max(size, -INT64_MAX));
-  }
-  return sizes;
 }
 
 DenseElementsAttr attributeOf(const Array &array, mlir::MLIRContext *context) {

@@ -7,6 +7,26 @@
 
 #include "benday/Dialect/Dialect.cpp.inc"
 #include "benday/Dialect/Enums.cpp.inc"
+namespace benday {
+
+/// The value's type is written only where it is not the state's.
+static mlir::ParseResult parseUpdateTypes(mlir::AsmParser &parser, mlir::Type &state,
+                                          mlir::Type &value) {
+  if (parser.parseType(state))
+    return mlir::failure();
+  value = state;
+  return parser.parseOptionalComma() ? mlir::ParseResult(mlir::success()) : parser.parseType(value);
+}
+
+static void printUpdateTypes(mlir::AsmPrinter &printer, Operation *, mlir::Type state,
+                             mlir::Type value) {
+  printer << state;
+  if (value != state)
+    printer << ", " << value;
+}
+
+} // namespace benday
+
 #define GET_ATTRDEF_CLASSES
 #include "benday/Dialect/Attributes.cpp.inc"
 #define GET_OP_CLASSES
@@ -42,7 +62,7 @@ Size ScanOp::getLiveRows() {
   if (!getRegion().empty() && getBody()->getNumArguments() > 0 &&
       shapeOf(getBody()->getArguments().back()).take_front() == plainExtent())
     return plainExtent();
-  return Size(Symbol{"rows", shapeOf(getLengths()).front().most(), /*isLocal=*/true});
+  return loopSymbol("rows", shapeOf(getLengths()).front());
 }
 
 Sizes ScanOp::getOuterShape() {

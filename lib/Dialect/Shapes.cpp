@@ -30,14 +30,21 @@ Ints join(ArrayRef<IntsRef> parts) {
 }
 
 Size product(const Sizes &sizes) {
-  Sizes others = llvm::filter_to_vector(sizes, [](const Size &size) { return size != 1; });
-  if (others.size() == 1 && !others.isFixed())
-    return others.front();
-  return elementCount(others.fixed(others.isFixed() ? "" : "merging the axes " + toString(sizes)));
+  // This refuses a negative number, and a count that overflows.
+  Size count =
+      elementCount(Sizes(llvm::filter_to_vector(sizes, std::mem_fn(&Size::isFixed))).fixed());
+  for (const Size &size : sizes)
+    if (!size.isFixed())
+      count *= size;
+  return count;
 }
 
-int64_t firstRunTimeAxis(const Sizes &shape) {
-  return std::ranges::find_if_not(shape, &Size::isFixed) - shape.begin();
+const Size &simplerOf(const Size &a, const Size &b) {
+  auto weigh = [](const Size &size) {
+    return std::tuple(size.hasSymbolFrom(Symbol::Source::Data), size.terms().size(),
+                      formulaOf(size, [](const Symbol &) { return "n"; }).size(), formulaOf(size));
+  };
+  return a == b || weigh(a) <= weigh(b) ? a : b;
 }
 
 /// Refuses two shapes. Where only run-time sizes keep them apart, fixed ones may still fit.
@@ -53,11 +60,12 @@ static void requireLength(const Sizes &values, size_t length, const char *what) 
     refuse("the ", what, " ", toString(values), " should have ", length, " entries");
 }
 
-static void requireAtLeast(IntsRef values, int64_t least, size_t length, const char *what) {
+static void requireAtLeast(const Sizes &values, int64_t least, size_t length, const char *what) {
   // The upper limit keeps the arithmetic on sizes far from overflow.
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
   requireLength(values, length, what);
-  if (llvm::any_of(values, [&](int64_t value) { return value < least || value > most; }))
+  if (llvm::any_of(values,
+                   [&](const Size &value) { return value.most() < least || value.least() > most; }))
     refuse("the ", what, " ", toString(values), " must lie between ", least, " and ", most);
 }
 
@@ -67,24 +75,12 @@ Sizes jointShape(const Sizes &a, const Sizes &b) {
        llvm::zip(llvm::reverse(result), llvm::reverse(a.size() < b.size() ? a : b))) {
     if (joint == 1)
       joint = size;
-    else if (size != 1 && size != joint)
+    else if (size != 1 && size != joint && size.isFixed() && joint.isFixed())
       refuseShapes(a, b, "do not broadcast");
+    else if (size != 1)
+      joint = simplerOf(joint, size);
   }
   return result;
-}
-
-/// `shape` with each run of fixed axes merged: [2, 3, n, 4] gives [6, n, 4].
-static Sizes fixedRuns(const Sizes &shape) {
-  Sizes runs;
-  Ints run;
-  for (const Size &size : shape) {
-    if (size.isFixed())
-      run.push_back(size.fixed());
-    else
-      runs.insert(runs.end(), {elementCount(std::exchange(run, {})), size});
-  }
-  runs.emplace_back(elementCount(run));
-  return runs;
 }
 
 void checkBitcast(DType from, DType to) {
@@ -93,34 +89,32 @@ void checkBitcast(DType from, DType to) {
 }
 
 void checkReshape(const Sizes &from, const Sizes &to) {
-  if (fixedRuns(from) != fixedRuns(to))
+  if (product(from) != product(to))
     refuseShapes(from, to, "do not hold the same elements");
 }
 
 void checkBroadcast(const Sizes &from, const Sizes &to) {
-  fixedRuns(to);
-  if (jointShape(from, to) != to)
+  product(to);
+  auto fits = [](const Size &size, const Size &joint) { return size == 1 || size == joint; };
+  if (jointShape(from, to).size() != to.size() ||
+      !std::ranges::equal(from, to.take_back(from.size()), fits))
     refuseShapes(from, to, "do not broadcast to the second");
 }
 
-void checkSlice(const Sizes &from, IntsRef starts, IntsRef steps, const Sizes &to) {
+void checkSlice(const Sizes &from, const Sizes &starts, IntsRef steps, const Sizes &to) {
   requireLength(starts, from.size(), "starts");
   requireLength(steps, from.size(), "steps");
   requireLength(to, from.size(), "sizes");
-  fixedRuns(to);
-  for (auto [whole, start, step, part] : llvm::zip(from, starts, steps, to)) {
+  product(to);
+  for (auto [whole, start, step, size] : llvm::zip(from, starts, steps, to)) {
     if (step == 0)
       refuse("a slice cannot have a step of 0");
-    bool isAll = part == whole && ((start == 0 && step == 1) || (start == -1 && step == -1));
-    if (part == 0 || (isAll && !part.isFixed()))
+    if (size == 0 || !Sizes{whole, start, size}.isFixed())
       continue;
-    int64_t size = part.fixed("slicing part of an axis"), last = 0;
-    if (llvm::MulOverflow(size - 1, step, last) || llvm::AddOverflow(start, last, last))
+    int64_t first = start.fixed(), last = 0;
+    if (llvm::MulOverflow(size.fixed() - 1, step, last) || llvm::AddOverflow(first, last, last))
       refuse(size, " elements in steps of ", step, " do not lie within any axis");
-    if (!whole.isFixed() && (start < 0) == (last < 0))
-      continue;
-    if (std::max(start, last) >= whole.fixed("slicing past the end of an axis") ||
-        std::min(start, last) < 0)
+    if (std::max(first, last) >= whole.fixed() || std::min(first, last) < 0)
       refuse("elements ", start, " to ", last, " do not lie within an axis of size ", whole);
   }
 }
@@ -130,8 +124,7 @@ void checkGather(const Sizes &data, const Sizes &indices, int64_t axis) {
     refuseShapes(data, indices, "differ in rank");
   axis = normalizeAxis(axis, std::ssize(data));
   checkBroadcast(dropAxes(data, axis), dropAxes(indices, axis));
-  // A size may be 0 at run time, and then nothing must be read.
-  if (!llvm::is_contained(indices, data[axis]) && data[axis].fixed("indexing an axis") == 0)
+  if (data[axis] == 0 && product(indices).least() > 0)
     refuse("an axis of size 0 has no element to index");
 }
 
@@ -148,7 +141,7 @@ Sizes subsampleShape(const Sizes &input, IntsRef strides) {
   Sizes result = input;
   for (auto [size, stride] : llvm::zip(result, strides))
     if (stride != 1)
-      size = ceilDiv(size.fixed("subsampling an axis"), stride);
+      size = ceilDiv(size, stride);
   return result;
 }
 
@@ -163,8 +156,7 @@ static Sizes placesAndSizes(const Sizes &input, IntsRef sizes, IntsRef strides, 
   for (auto [whole, size, stride, dilation] :
        llvm::zip(input.take_back(sizes.size()), sizes, strides, dilations)) {
     int64_t reach = (size - 1) * dilation + 1;
-    if ((size != 1 || stride != 1) &&
-        reach > whole.fixed("sliding a window along an axis") + (mayFindNoPlace ? stride : 0))
+    if ((size != 1 || stride != 1) && (whole + (mayFindNoPlace ? stride : 0)).most() < reach)
       refuse("a window that spans ", reach, " elements does not fit the padded input ",
              toString(input), "; give a larger input");
     result.push_back(floorDiv(whole + stride - reach, stride));
@@ -176,14 +168,13 @@ Sizes windowShape(const Sizes &input, IntsRef sizes, IntsRef strides, IntsRef di
   return placesAndSizes(input, sizes, strides, dilations, /*mayFindNoPlace=*/false);
 }
 
-Sizes padShape(const Sizes &input, IntsRef low, IntsRef high, IntsRef between) {
-  for (IntsRef pads : {low, high, between})
+Sizes padShape(const Sizes &input, const Sizes &low, const Sizes &high, IntsRef between) {
+  for (const Sizes &pads : {low, high, Sizes(between)})
     requireAtLeast(pads, 0, input.size(), "pads");
   Sizes result = input;
   for (auto [size, before, after, gap] : llvm::zip(result, low, high, between))
-    if (before != 0 || after != 0 || gap != 0)
-      size += larger(size.fixed("padding an axis") - 1, 0) * gap + before + after;
-  fixedRuns(result);
+    size += larger(size - 1, 0) * gap + before + after;
+  product(result);
   return result;
 }
 
@@ -195,7 +186,7 @@ Sizes concatShape(ArrayRef<Sizes> inputs, int64_t axis) {
   for (const Sizes &input : inputs.drop_front()) {
     if (input.size() != result.size() || dropAxes(input, axis) != dropAxes(result, axis))
       refuseShapes(inputs.front(), input, "do not agree on the axes that are not joined");
-    result[axis] = (result[axis] + input[axis]).fixed("concatenating along an axis");
+    result[axis] += input[axis];
   }
   return result;
 }
@@ -219,14 +210,7 @@ Sizes convShape(const Sizes &input, const Sizes &weights, const ConvGeometry &ge
     refuseShapes(input, weights,
                  text("do not form a convolution in ", groups, " group(s)").c_str());
   Shape sizes = weights.drop_front(2).fixed("a convolution's window");
-  Ints low = geometry.low, high = geometry.high;
-  // Padding that keeps the one run-time size as it is counts as a window of one element.
-  for (auto [whole, size, dilation, before, after] :
-       llvm::zip(input.drop_front(2), sizes, geometry.dilations, low, high))
-    if (!whole.isFixed() && llvm::count(input, whole) == 1 && std::min(before, after) >= 0 &&
-        before + after == (size - 1) * dilation)
-      std::tie(size, before, after) = std::tuple(1, 0, 0);
-  Sizes padded = padShape(input.drop_front(2), low, high, Ints(sizes.size(), 0));
+  Sizes padded = padShape(input.drop_front(2), geometry.low, geometry.high, Ints(sizes.size(), 0));
   Sizes places = placesAndSizes(padded, sizes, geometry.strides, geometry.dilations,
                                 /*mayFindNoPlace=*/true);
   return join({input[0], weights[0], places.drop_back(sizes.size())});

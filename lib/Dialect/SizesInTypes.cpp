@@ -4,13 +4,19 @@
 #include "benday/Support/Error.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace benday {
 
 using mlir::AsmParser;
 using mlir::ShapedType;
 
-Size plainExtent() { return Size(Symbol{"extent", INT32_MAX, /*isLocal=*/true}); }
+Size plainExtent() { return Size(Symbol{"extent", INT32_MAX, Symbol::Source::Loop}); }
+
+Size loopSymbol(const std::string &name, const Size &limit) {
+  int64_t bound = std::min(limit.most(), Symbol::kNoBound), usual = Sizes(limit).usual().front();
+  return Size(Symbol{name, bound, Symbol::Source::Loop, usual < bound ? usual : 0});
+}
 
 mlir::RankedTensorType tensorType(const Sizes &shape, mlir::Type element) {
   Ints dimensions;
@@ -38,22 +44,55 @@ Sizes sizesIn(mlir::Type tensor) {
 
 Size ExtentOp::getSize() { return getFormula() ? getFormula()->getSizes().front() : plainExtent(); }
 
+Sizes SliceOp::getFirsts() {
+  Sizes firsts = getStarts();
+  for (auto [first, whole] : llvm::zip(firsts, shapeOf(getInput())))
+    if (first.isFixed() && first.fixed() < 0 && !whole.isFixed())
+      first += whole;
+  return firsts;
+}
+
+Sizes sizesUsedBy(Operation *op) {
+  Sizes sizes;
+  auto function = mlir::dyn_cast<mlir::func::FuncOp>(op);
+  for (Value value : function ? mlir::ValueRange(function.getArguments()) : op->getResults())
+    if (!mlir::cast<ShapedType>(value.getType()).hasStaticShape())
+      llvm::append_range(sizes, shapeOf(value));
+  llvm::TypeSwitch<Operation *>(op)
+      .Case([&](ExtentOp number) { sizes.push_back(number.getSize()); })
+      .Case([&](SliceOp slice) { llvm::append_range(sizes, slice.getFirsts()); })
+      .Case([&](PadOp pad) { llvm::append_range(sizes, pad.getLow()); })
+      .Case([&](RequireOp require) { sizes.push_back(require.getSlack()); })
+      .Case([&](SizeOp size) { sizes.push_back(size.getSymbol()); });
+  return sizes;
+}
+
 std::vector<Symbol> symbolsOf(Operation *function) {
   std::vector<Symbol> symbols;
-  auto add = [&](mlir::TypeRange types) {
-    for (mlir::Type type : types)
-      if (!mlir::cast<ShapedType>(type).hasStaticShape())
-        for (const Size &size : sizesIn(type))
-          size.addSymbolsTo(symbols);
-  };
-  add(mlir::cast<mlir::func::FuncOp>(function).getArgumentTypes());
-  function->walk([&](Operation *op) {
-    add(op->getResultTypes());
-    if (auto number = mlir::dyn_cast<ExtentOp>(op))
-      number.getSize().addSymbolsTo(symbols);
+  function->walk<mlir::WalkOrder::PreOrder>([&](Operation *op) {
+    for (const Size &size : sizesUsedBy(op))
+      size.addSymbolsTo(symbols);
   });
-  std::erase_if(symbols, [](const Symbol &symbol) { return symbol.isLocal; });
+  std::erase_if(symbols,
+                [](const Symbol &symbol) { return symbol.source == Symbol::Source::Loop; });
+  std::ranges::stable_partition(symbols, std::not_fn(&Symbol::isFromData));
   return symbols;
+}
+
+std::vector<Symbol> symbolsDefinedIn(Operation *op) {
+  std::vector<Symbol> symbols;
+  op->walk([&](SizeOp size) { size.getSymbol().addSymbolsTo(symbols); });
+  return symbols;
+}
+
+llvm::hash_code hash_value(const Sizes &sizes) {
+  llvm::hash_code hash(sizes.size());
+  for (const Size &size : sizes) {
+    hash = llvm::hash_combine(hash, size.constant());
+    for (const Size::Term &term : size.terms())
+      hash = llvm::hash_combine(hash, term.coefficient, term.factors.front().symbol.name);
+  }
+  return hash;
 }
 
 mlir::LogicalResult
@@ -80,23 +119,30 @@ static mlir::ParseResult parseFactor(AsmParser &parser, Size &size) {
   if (parser.parseOptionalLParen()) {
     if (parser.parseColon() || parser.parseInteger(number))
       return mlir::failure();
-    if (number < 0)
+    int64_t usual = 0;
+    if (mlir::succeeded(parser.parseOptionalKeyword("about")) && parser.parseInteger(usual))
+      return mlir::failure();
+    if (number < 0 || usual < 0)
       refuse("a bound cannot be negative");
-    size = Size(Symbol{name, number});
+    size = Size(Symbol{.name = name, .bound = number, .usual = usual});
     return mlir::success();
   }
   Sizes operands;
   if (parseSizes(parser, operands) || parser.parseRParen())
     return mlir::failure();
   const Size &first = operands.front(), &last = operands.back();
-  if (name == "local" && operands.size() == 1 && first.asSymbol())
-    size = Size(Symbol{first.asSymbol()->name, first.most(), /*isLocal=*/true});
-  else if (name == "floordiv" && operands.size() == 2 && last.isFixed() && last.fixed() > 0)
+  if ((name == "local" || name == "data") && operands.size() == 1 && first.asSymbol()) {
+    Symbol symbol = *first.asSymbol();
+    symbol.source = name == "local" ? Symbol::Source::Loop : Symbol::Source::Data;
+    size = Size(symbol);
+  } else if (name == "floordiv" && operands.size() == 2 && last.isFixed() && last.fixed() > 0) {
     size = floorDiv(first, last.fixed());
-  else if ((name == "min" || name == "max") && operands.size() == 2)
+  } else if ((name == "min" || name == "max") && operands.size() == 2) {
     size = name == "min" ? smaller(first, last) : larger(first, last);
-  else
-    refuse("expected local(symbol), floordiv(size, positive integer), min(a, b) or max(a, b)");
+  } else {
+    refuse("expected local(symbol), data(symbol), floordiv(size, positive integer), min(a, b) or "
+           "max(a, b)");
+  }
   return mlir::success();
 }
 
@@ -116,14 +162,17 @@ static mlir::ParseResult parseFormula(AsmParser &parser, Size &total) {
   }
 }
 
+static mlir::ParseResult parseOrReport(AsmParser &parser, Size &size) {
+  try {
+    return parseFormula(parser, size);
+  } catch (const Error &error) {
+    return parser.emitError(parser.getCurrentLocation(), error.what());
+  }
+}
+
 mlir::ParseResult parseSizes(AsmParser &parser, Sizes &sizes) {
-  return parser.parseCommaSeparatedList([&]() -> mlir::ParseResult {
-    try {
-      return parseFormula(parser, sizes.emplace_back());
-    } catch (const Error &error) {
-      return parser.emitError(parser.getCurrentLocation(), error.what());
-    }
-  });
+  return parser.parseCommaSeparatedList(
+      [&] { return parseOrReport(parser, sizes.emplace_back()); });
 }
 
 void printSizes(mlir::AsmPrinter &printer, const Sizes &sizes) {
@@ -133,11 +182,40 @@ void printSizes(mlir::AsmPrinter &printer, const Sizes &sizes) {
     llvm::printEscapedString(symbol.name, stream);
     if (name.empty() || !llvm::all_of(name, llvm::isAlpha))
       name = '"' + name + '"';
-    return symbol.isLocal ? text("local(", name, ":", symbol.bound, ")")
-                          : text(name, ":", symbol.bound);
+    name += text(":", symbol.bound, symbol.usual != 0 ? text(" about ", symbol.usual) : "");
+    return symbol.source == Symbol::Source::Caller
+               ? name
+               : text(symbol.isFromData() ? "data(" : "local(", name, ")");
   };
   llvm::interleaveComma(sizes, printer,
                         [&](const Size &size) { printer << formulaOf(size, spell); });
+}
+
+mlir::ParseResult parseSizeList(AsmParser &parser, SizesAttr &attribute) {
+  Sizes sizes;
+  if (parser.parseLSquare() ||
+      (parser.parseOptionalRSquare() && (parseSizes(parser, sizes) || parser.parseRSquare())))
+    return mlir::failure();
+  attribute = SizesAttr::get(parser.getContext(), sizes);
+  return mlir::success();
+}
+
+void printSizeList(mlir::AsmPrinter &printer, Operation *, SizesAttr attribute) {
+  printer << '[';
+  printSizes(printer, attribute.getSizes());
+  printer << ']';
+}
+
+mlir::ParseResult parseOneSize(AsmParser &parser, SizesAttr &attribute) {
+  Size size;
+  if (parseOrReport(parser, size))
+    return mlir::failure();
+  attribute = SizesAttr::get(parser.getContext(), size);
+  return mlir::success();
+}
+
+void printOneSize(mlir::AsmPrinter &printer, Operation *, SizesAttr attribute) {
+  printSizes(printer, attribute.getSizes());
 }
 
 mlir::Attribute SizesAttr::parse(AsmParser &parser, mlir::Type) {

@@ -23,7 +23,7 @@ std::string nodeNameOf(mlir::Location location) {
 void check(Tensor condition, const std::string &message) {
   // A constant that fails still waits for run time: it may sit in a branch that is never taken.
   std::optional<Sizes> known = traceSizes(condition.value());
-  if (known && !llvm::is_contained(*known, 0))
+  if (known && llvm::all_of(*known, [](const Size &flag) { return flag.least() > 0; }))
     return;
   Builder &builder = condition.builder();
   std::string node = describeNode(builder.getLoc());
@@ -31,10 +31,9 @@ void check(Tensor condition, const std::string &message) {
                           node.empty() ? message : node + ": " + message);
 }
 
-Tensor checkedIndices(Tensor indices, const Size &length) {
+Tensor checkedIndices(Tensor indices, const Size &size) {
   if (indices.isFloat())
     refuse("the indices are ", infoOf(indices.dtype()).name, "; add a Cast to int64");
-  int64_t size = length.fixed("indexing an axis");
   Tensor wide = cast(indices, DType::Int64);
   Tensor wrapped = select(wide < 0, wide + size, wide);
   check(cast(wrapped, DType::UInt64) < size,
@@ -59,15 +58,26 @@ static std::string describeType(Tensor x) {
   return text(infoOf(x.dtype()).name, " ", toString(x.shape()));
 }
 
-Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body,
+static bool mentionsAny(const Sizes &sizes, ArrayRef<Symbol> symbols) {
+  return std::ranges::find_first_of(symbols, sizes.symbols()) != symbols.end();
+}
+
+/// Whether two shapes differ only as n and m do, and not as n and n + m, of which one is larger.
+static bool maySimplyAgree(const Sizes &a, const Sizes &b) {
+  return a != b && std::ranges::equal(a, b, [](const Size &one, const Size &other) {
+           return one == other || ((one - other).least() < 0 && (one - other).most() > 0);
+         });
+}
+
+Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> given, bool reverse, ScanBody body,
              const Raggedness &ragged) {
-  Builder &builder = sequences.front().builder();
-  Size length = sequences.front().size(0);
-  for (Tensor sequence : sequences) {
-    if (sequence.size(0) != length) {
-      Sizes{sequence.size(0), length}.fixed("a loop over several sequences");
+  Builder &builder = given.front().builder();
+  Size length = given.front().size(0);
+  Tensors sequences;
+  for (Tensor sequence : given) {
+    sequences.push_back(conform(sequence, setAxes(sequence.shape(), 0, length)));
+    if (sequences.back().size(0) != length)
       refuse("the sequences have ", length, " and ", sequence.size(0), " steps; make them equal");
-    }
   }
 
   // The result types follow from the body, so the op is made first and remade around it. Until
@@ -83,7 +93,12 @@ Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, 
   for (Tensor sequence : sequences)
     types.push_back(draft.getStepType(sequence.value()));
   Tensors yields = fillRegion(builder, draft.getRegion(), types, [&](ArrayRef<Tensor> all) {
-    return body(all.take_front(states.size()), all.drop_front(states.size()));
+    Tensors results = body(all.take_front(states.size()), all.drop_front(states.size()));
+    for (auto [next, state] : llvm::zip(results, all.take_front(states.size())))
+      if (maySimplyAgree(next.shape(), state.shape()) &&
+          !mentionsAny(next.shape(), symbolsDefinedIn(draft)))
+        next = conform(next, state.shape());
+    return results;
   });
   if (yields.size() < states.size())
     refuse("the loop's body gives ", yields.size(), " results for ", states.size(), " states");
@@ -91,12 +106,32 @@ Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, 
     if (type != next.value().getType())
       refuseFor(Need::Unrolling, "a state of the loop changes from ", describeType(state), " to ",
                 describeType(next), "; keep its type and shape fixed");
+  std::vector<Symbol> inner = symbolsDefinedIn(draft);
+  for (Tensor output : yields)
+    if (mentionsAny(output.shape(), inner))
+      refuseFor(Need::Unrolling, "an output of the loop changes its shape from step to step");
   ScanOp op = draft.rebuild(draft.getStates(), draft.getSequences());
   return tensorsOf(builder, op.getResults());
 }
 
+/// Has both branches of `op` give the sizes in which `a` and `b` differ to one new symbol.
+static void joinSizes(IfOp op, unsigned result, Tensor &a, Tensor &b, SymbolMaker makeSymbol) {
+  mlir::OpBuilder::InsertionGuard guard(a.builder());
+  for (int64_t axis : llvm::seq(a.rank() == b.rank() ? a.rank() : 0)) {
+    if (a.size(axis) == b.size(axis))
+      continue;
+    Symbol symbol = makeSymbol(std::max(a.size(axis).most(), b.size(axis).most()));
+    for (auto [region, x] : llvm::zip(op->getRegions(), std::array{&a, &b})) {
+      Operation *yield = region.front().getTerminator();
+      x->builder().setInsertionPoint(yield);
+      *x = narrow(*x, axis, 0, defineSize(sizeScalar(x->builder(), x->size(axis)), symbol));
+      yield->setOperand(result, x->value());
+    }
+  }
+}
+
 Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
-               llvm::function_ref<Tensors()> elseBody) {
+               llvm::function_ref<Tensors()> elseBody, SymbolMaker makeSymbol) {
   Builder &builder = condition.builder();
   Value flag = reshape(cast(condition, DType::Bool), {}).value();
   auto draft = builder.create<IfOp>(mlir::TypeRange(), flag);
@@ -105,9 +140,12 @@ Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
   Tensors elses = fillRegion(builder, draft.getElseRegion(), {}, [&](auto) { return elseBody(); });
   if (thens.size() != elses.size())
     refuse("the branches give ", thens.size(), " and ", elses.size(), " results");
-  for (auto [a, b] : llvm::zip(thens, elses))
+  for (auto [result, a, b] : llvm::enumerate(thens, elses)) {
+    if (makeSymbol)
+      joinSizes(draft, result, a, b, makeSymbol);
     if (a.value().getType() != b.value().getType())
       refuse("the branches give ", describeType(a), " and ", describeType(b));
+  }
   auto op = builder.create<IfOp>(mlir::ValueRange(valuesOf(thens)).getTypes(), flag);
   op.getThenRegion().takeBody(draft.getThenRegion());
   op.getElseRegion().takeBody(draft.getElseRegion());

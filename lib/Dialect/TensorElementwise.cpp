@@ -51,6 +51,9 @@ Tensor Operand::tensor() const {
 Tensor Operand::resolve(Builder &builder, DType dtype) const {
   if (Tensor held = tensor())
     return held;
+  if (const Size *size = std::get_if<Size>(&content))
+    return size->isFixed() ? Operand(size->fixed()).resolve(builder, dtype)
+                           : cast(sizeScalar(builder, *size), dtype);
   mlir::Type type = typeOf(dtype, builder.getContext());
   const double *real = std::get_if<double>(&content);
   if (!type.isInteger())
@@ -95,10 +98,10 @@ Tensor sizesTensor(Builder &builder, const Sizes &sizes) {
 }
 
 Tensor countAlong(Tensor x, IntsRef axes) {
-  Tensor count = sizeScalar(x.builder(), 1);
+  Size count = 1;
   for (int64_t axis : axes)
-    count = count * sizeScalar(x.builder(), x.size(axis));
-  return cast(count, x.dtype());
+    count *= x.size(axis);
+  return cast(sizeScalar(x.builder(), count), x.dtype());
 }
 
 Tensor iota(Builder &builder, const Size &size) {

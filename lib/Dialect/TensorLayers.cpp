@@ -43,6 +43,9 @@ Tensor matMul(Tensor a, Tensor b) {
     return squeeze(matMul(a, unsqueeze(b, 1)), -1);
   if (a.rank() == 1)
     return squeeze(matMul(unsqueeze(a, 0), b), -2);
+  Size depth = simplerOf(a.size(-1), b.size(-2));
+  a = conform(a, setAxes(a.shape(), a.rank() - 1, depth));
+  b = conform(b, setAxes(b.shape(), b.rank() - 2, depth));
   // Checked first so that a message shows the shapes as the model has them.
   if (a.size(-1) != b.size(-2))
     matMulShape(a.shape(), b.shape());
@@ -54,6 +57,8 @@ Tensor matMul(Tensor a, Tensor b) {
 
 Tensor conv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
   requireSameType(x, weights);
+  if (x.rank() > 1 && weights.rank() > 1)
+    x = conform(x, setAxes(x.shape(), 1, weights.size(1) * geometry.groups));
   return createLike<ConvOp>(x, convShape(x.shape(), weights.shape(), geometry), x.value(),
                             weights.value(), IntsRef(geometry.strides), IntsRef(geometry.dilations),
                             IntsRef(geometry.low), IntsRef(geometry.high), geometry.groups);

@@ -9,6 +9,8 @@ namespace benday {
 using namespace dialect;
 
 Tensor reshape(Tensor x, const Sizes &shape) {
+  if (Size count = product(x.shape()), wanted = product(shape); !(count - wanted).isFixed())
+    x = conform(reshape(x, count), wanted);
   checkReshape(x.shape(), shape);
   if (auto earlier = x.value().getDefiningOp<ReshapeOp>())
     x = {x.builder(), earlier.getInput()};
@@ -38,7 +40,7 @@ Tensor unsqueeze(Tensor x, IntsRef axes) {
 
 Tensor squeeze(Tensor x, IntsRef axes) {
   for (int64_t axis : axes)
-    if (x.size(axis).fixed("squeezing an axis") != 1)
+    if (x = conform(x, setAxes(x.shape(), normalizeAxis(axis, x.rank()), 1)); x.size(axis) != 1)
       refuse("axis ", axis, " of the shape ", toString(x.shape()), " is not of size 1");
   return reshape(x, dropAxes(x.shape(), normalizeAxes(axes, x.rank())));
 }
@@ -49,30 +51,33 @@ Tensor alongAxis(Tensor values, int64_t axis, int64_t rank) {
 }
 
 Tensor broadcast(Tensor x, const Sizes &shape) {
+  Sizes own = x.shape();
+  for (auto [size, wanted] : llvm::zip(llvm::reverse(own), llvm::reverse(shape)))
+    if (size != 1)
+      size = wanted;
+  x = conform(x, own);
   checkBroadcast(x.shape(), shape);
   return x.shape() == shape ? x : createLike<BroadcastOp>(x, shape, x.value());
 }
 
-Tensor slice(Tensor x, IntsRef starts, IntsRef steps, const Sizes &sizes) {
+Tensor slice(Tensor x, const Sizes &starts, IntsRef steps, const Sizes &sizes) {
   checkSlice(x.shape(), starts, steps, sizes);
+  for (auto [whole, start, step, size] : llvm::zip(x.shape(), starts, steps, sizes)) {
+    if (size == 0 || Sizes{whole, start, size}.isFixed())
+      continue;
+    Size last = start + (size - 1) * step;
+    requireAtLeast(x.builder(), step > 0 ? start : last, 0, "to be a place in a slice");
+    requireAtLeast(x.builder(), whole, (step > 0 ? last : start) + 1, "for a slice");
+  }
   if (x.shape() == sizes && llvm::all_of(steps, [](int64_t step) { return step == 1; }))
     return x;
-  for (auto [whole, start, step, size] : llvm::zip(x.shape(), starts, steps, sizes)) {
-    if (whole.isFixed() || !size.isFixed() || size == 0)
-      continue;
-    int64_t last = start + (size.fixed() - 1) * step;
-    int64_t needed = start < 0 ? -std::min(start, last) : std::max(start, last) + 1;
-    check(sizesTensor(x.builder(), whole) >= needed,
-          text("the run-time extent must be at least ", needed));
-  }
   return createLike<SliceOp>(x, sizes, x.value(), starts, steps);
 }
 
-Tensor narrow(Tensor x, int64_t axis, int64_t start, const Size &size, int64_t step) {
+Tensor narrow(Tensor x, int64_t axis, const Size &start, const Size &size, int64_t step) {
   axis = normalizeAxis(axis, x.rank());
-  if (start < 0 && x.size(axis).isFixed())
-    start += x.size(axis).fixed();
-  return slice(x, setAxes(Ints(x.rank(), 0), axis, start), setAxes(Ints(x.rank(), 1), axis, step),
+  Size first = start.isFixed() && start.fixed() < 0 ? start + x.size(axis) : start;
+  return slice(x, setAxes(Sizes(x.rank(), 0), axis, first), setAxes(Ints(x.rank(), 1), axis, step),
                setAxes(x.shape(), axis, size));
 }
 
@@ -81,20 +86,21 @@ Tensor pick(Tensor x, int64_t axis, int64_t index) {
 }
 
 Tensors chunk(Tensor x, int64_t axis, int64_t parts) {
-  int64_t whole = x.size(axis).fixed("splitting an axis");
-  if (whole % parts != 0)
+  Size size = floorDiv(x.size(axis), parts);
+  if (!x.size(axis).isFixed())
+    agree(x.builder(), x.size(axis), size * parts);
+  else if (x.size(axis) != size * parts)
     refuse("axis ", axis, " of the shape ", toString(x.shape()), " does not split into ", parts,
            " equal parts");
-  int64_t size = whole / parts;
   return llvm::map_to_vector(llvm::seq(parts),
                              [&](int64_t part) { return narrow(x, axis, part * size, size); });
 }
 
 Tensor reverse(Tensor x, IntsRef axes) {
-  Ints starts(x.rank(), 0);
+  Sizes starts(x.rank(), 0);
   Ints steps(x.rank(), 1);
   for (int64_t axis : normalizeAxes(axes, x.rank())) {
-    starts[axis] = x.size(axis).isFixed() ? x.size(axis).fixed() - 1 : -1;
+    starts[axis] = x.size(axis) - 1;
     steps[axis] = -1;
   }
   return slice(x, starts, steps, x.shape());
@@ -109,37 +115,53 @@ Tensor window(Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations) {
                               sizes, strides, dilations);
 }
 
-Tensor pad(Tensor x, Operand value, IntsRef low, IntsRef high, IntsRef between) {
-  auto grown = [](IntsRef pads) {
-    return llvm::map_to_vector(pads, [](int64_t count) { return std::max<int64_t>(count, 0); });
+Tensor pad(Tensor x, Operand value, const Sizes &low, const Sizes &high, IntsRef between) {
+  Builder &builder = x.builder();
+  auto grown = [&](Sizes pads) {
+    for (Size &count : pads)
+      count = larger(builder, count, 0);
+    return pads;
   };
   Ints gaps = between.empty() ? Ints(x.rank(), 0) : Ints(between);
-  Sizes shape = padShape(x.shape(), grown(low), grown(high), gaps);
-  Tensor filler = reshape(value.resolve(x.builder(), x.dtype()), {});
+  Sizes before = grown(low), after = grown(high), shape = padShape(x.shape(), before, after, gaps);
+  Tensor filler = reshape(value.resolve(builder, x.dtype()), {});
   requireSameType(x, filler);
-  Tensor result = createLike<PadOp>(x, shape, x.value(), filler.value(), IntsRef(grown(low)),
-                                    IntsRef(grown(high)), IntsRef(gaps));
-  for (int64_t axis : llvm::seq(x.rank())) {
-    int64_t front = std::min<int64_t>(low[axis], 0);
-    int64_t back = std::min<int64_t>(high[axis], 0);
-    if (front == 0 && back == 0)
-      continue;
-    if (int64_t size = shape[axis].fixed("cropping an axis"); front < -size || back < -size - front)
-      refuse("the pads crop more than the ", shape[axis], " elements of axis ", axis);
-    result = narrow(result, axis, -front, shape[axis] + front + back);
-  }
-  return result;
+  return crop(createLike<PadOp>(x, shape, x.value(), filler.value(), before, after, IntsRef(gaps)),
+              low, high);
 }
 
-Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
+Tensor crop(Tensor x, const Sizes &low, const Sizes &high) {
+  for (int64_t axis : llvm::seq(x.rank())) {
+    Size front = smaller(x.builder(), low[axis], 0), back = smaller(x.builder(), high[axis], 0);
+    if (front == 0 && back == 0)
+      continue;
+    if ((x.size(axis) + front).most() < 0 || (x.size(axis) + front + back).most() < 0)
+      refuse("the pads crop more than the ", x.size(axis), " elements of axis ", axis);
+    requireAtLeast(x.builder(), x.size(axis), -front - back, "for the pads to crop it");
+    x = narrow(x, axis, -front, x.size(axis) + front + back);
+  }
+  return x;
+}
+
+Tensor concat(ArrayRef<Tensor> given, int64_t axis) {
+  Tensors parts(given);
+  if (!parts.empty()) {
+    Sizes common = parts.front().shape();
+    axis = normalizeAxis(axis, std::ssize(common));
+    for (Tensor part : parts)
+      for (auto [size, other] : llvm::zip(common, part.shape()))
+        size = simplerOf(size, other);
+    for (Tensor &part : parts)
+      if (part.rank() == std::ssize(common))
+        part = conform(part, setAxes(common, axis, part.size(axis)));
+  }
   Sizes shape =
       concatShape(llvm::map_to_vector(parts, [](Tensor part) { return part.shape(); }), axis);
   for (Tensor part : parts)
     requireSameType(parts.front(), part);
   if (parts.size() == 1)
     return parts.front();
-  return createLike<ConcatOp>(parts.front(), shape, valuesOf(parts),
-                              normalizeAxis(axis, std::ssize(shape)));
+  return createLike<ConcatOp>(parts.front(), shape, valuesOf(parts), axis);
 }
 
 Tensor stack(ArrayRef<Tensor> parts, int64_t axis) {
@@ -147,8 +169,31 @@ Tensor stack(ArrayRef<Tensor> parts, int64_t axis) {
                 axis);
 }
 
-Tensor gather(Tensor data, Tensor indices, int64_t axis) {
+/// An index out of range takes the nearest element, so there must be one, unless there is no index.
+static void checkIndexing(Tensor data, Tensor indices, int64_t axis) {
   checkGather(data.shape(), indices.shape(), axis);
+  Size size = data.size(axis);
+  if (isAtLeast(data.builder(), size, 1) || llvm::is_contained(indices.shape(), size))
+    return;
+  Size needed = 1;
+  for (const Size &count : indices.shape())
+    needed *= smaller(data.builder(), count, 1);
+  requireAtLeast(data.builder(), size, needed, "to have an element to index");
+}
+
+/// `data`, with the sizes of `indices` where those are to be equal.
+static Tensor conformToIndices(Tensor data, Tensor indices, int64_t axis) {
+  Sizes shape = data.shape();
+  for (auto [other, size, wanted] :
+       llvm::enumerate(shape, indices.rank() == data.rank() ? indices.shape() : data.shape()))
+    if (size != 1 && std::cmp_not_equal(other, normalizeAxis(axis, data.rank())))
+      size = wanted;
+  return conform(data, shape);
+}
+
+Tensor gather(Tensor data, Tensor indices, int64_t axis) {
+  data = conformToIndices(data, indices, axis);
+  checkIndexing(data, indices, axis);
   return createLike<GatherOp>(data, indices.shape(), data.value(),
                               cast(indices, DType::Int64).value(),
                               normalizeAxis(axis, data.rank()));
@@ -164,7 +209,7 @@ Tensor scatter(Combiner combiner, Tensor data, Tensor indices, Tensor updates, i
                       data.dtype());
   }
   indices = broadcast(cast(indices, DType::Int64), updates.shape());
-  checkGather(data.shape(), indices.shape(), axis);
+  checkIndexing(data, indices, axis);
   return createLike<ScatterOp>(data, data.shape(), combiner, data.value(), indices.value(),
                                updates.value(), normalizeAxis(axis, data.rank()));
 }

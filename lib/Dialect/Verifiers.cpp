@@ -55,6 +55,12 @@ LogicalResult ExtentOp::verify() {
   return mlir::success();
 }
 
+LogicalResult SizeOp::verify() {
+  if (Size size = getSymbol(); !size.asSymbol() || !size.asSymbol()->isFromData())
+    return emitOpError("should define a symbol that is marked data");
+  return mlir::success();
+}
+
 LogicalResult BitcastOp::verify() {
   return verifyWith(*this, [&] {
     checkBitcast(dtypeOf(elementTypeOf(getInput())), dtypeOf(elementTypeOf(getResult())));
@@ -71,7 +77,7 @@ LogicalResult BroadcastOp::verify() {
 
 LogicalResult SliceOp::verify() {
   return verifyWith(*this, [&] {
-    checkSlice(shapeOf(getInput()), getStarts(), getSteps(), shapeOf(getResult()));
+    checkSlice(shapeOf(getInput()), getFirsts(), getSteps(), shapeOf(getResult()));
   });
 }
 
@@ -155,6 +161,11 @@ LogicalResult UpdateOp::verify() {
     return emitOpError("can only update the result of a benday.state");
   if (!mlir::isa<mlir::func::FuncOp>((*this)->getParentOp()))
     return emitOpError("cannot be within a loop or a branch");
+  Sizes shape = shapeOf(getValue()), whole = shapeOf(getState());
+  if (getState().getDefiningOp<StateOp>().getGrows() && !shape.empty() && !whole.empty())
+    shape.front() = whole.front();
+  if (shape != whole)
+    return emitOpError("should have a value of its state's shape");
   return mlir::success();
 }
 

@@ -2,6 +2,7 @@
 
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Graph.h"
+#include "benday/Driver/Options.h"
 #include "benday/Driver/Programs.h"
 #include "benday/Formats/Fingerprint.h"
 
@@ -31,8 +32,9 @@ void checkStreaming(const ModelFile &model, const CompileOptions &options) {
     known.value();
 }
 
-static CompiledObject lower(const ModelFile &model, const CompileOptions &options,
+static CompiledObject lower(const ModelFile &model, const CompileOptions &given,
                             std::optional<Stage> stage) {
+  CompileOptions options = withSizesResolved(model, given);
   CompiledObject object;
   withGraph(model, options, [&](ImportedGraph &graph) {
     SmallVector<ProgramGraph> programs{{"run", *graph.module, &graph.weights}};
@@ -61,7 +63,7 @@ std::string emit(const ModelFile &model, const CompileOptions &options, Stage st
 }
 
 static int64_t flopsOf(Operation *op) {
-  auto count = [](const Sizes &sizes) { return elementCount(sizes.most()); };
+  auto count = [](const Sizes &sizes) { return elementCount(sizes.usual()); };
   if (auto matMul = mlir::dyn_cast<MatMulOp>(op))
     return 2 * count(shapeOf(matMul)) * count(shapeOf(matMul.getLhs()).back());
   if (auto conv = mlir::dyn_cast<ConvOp>(op))
@@ -82,6 +84,9 @@ Outline outline(const ModelFile &model, const CompileOptions &options) {
   withGraph(model, options, [&](ImportedGraph &graph) {
     Entry entry = entryOf(*graph.module);
     result = {entry.inputs, entry.outputs, flopsOf(graph.function)};
+    for (RequireOp op : graph.function.getOps<RequireOp>())
+      if (!op.getSlack().hasSymbolFrom(Symbol::Source::Data))
+        result.slacks.push_back(op.getSlack());
   });
   return result;
 }

@@ -34,6 +34,9 @@ static void promoteRemainingWeights(ImportedGraph &graph) {
 static ImportOptions importOptionsFor(const CompileOptions &options, const WeightChoice &choice) {
   ImportOptions import{.shapes = options.shapes,
                        .constants = options.constants,
+                       .bounds = options.bounds,
+                       .countsFromData = options.countsFromData,
+                       .countsFromSmallInputs = options.countsFromSmallInputs,
                        .outputs = options.outputs,
                        .keepWeights = options.optimizer || options.variableWeights,
                        .seed = options.seed,
@@ -131,10 +134,11 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
   return graph;
 }
 
-void withGraph(const ModelFile &model, const CompileOptions &options,
+void withGraph(const ModelFile &model, const CompileOptions &given,
                llvm::function_ref<void(ImportedGraph &)> work) {
   ForkGuard guard;
   Progress progress(model.label());
+  CompileOptions options = withSizesResolved(model, given);
   ModelFile shaped = shapedFor(model, options);
   try {
     std::unique_ptr<mlir::MLIRContext> context = createContext();

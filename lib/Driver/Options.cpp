@@ -7,6 +7,23 @@
 
 namespace benday {
 
+static void requireOneBoundEach(const CompileOptions &options) {
+  std::map<std::string, std::int64_t> bounds = options.bounds;
+  for (const Symbol &symbol : symbolsOf(options))
+    if (std::int64_t other = bounds.try_emplace(symbol.name, symbol.bound).first->second;
+        other != symbol.bound)
+      refuse("the size \"", symbol.name, "\" has the bounds ", other, " and ", symbol.bound,
+             "; one name is one size, so give it one bound");
+}
+
+void setBound(CompileOptions &options, const std::string &name, std::int64_t bound) {
+  if (bound < 1 || bound >= Symbol::kNoBound)
+    refuse("the bound of \"", name, "\" is ", bound, "; give a number from 1 to ",
+           Symbol::kNoBound - 1);
+  options.bounds[name] = bound;
+  requireOneBoundEach(options);
+}
+
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes) {
   Sizes shape;
@@ -18,18 +35,14 @@ void setShape(CompileOptions &options, const std::string &input,
       shape.push_back(size == -1 ? kOpen : size);
       continue;
     }
-    if (name.empty() || !llvm::to_integer(bound, size, 10) || size < 1)
+    if (name.empty() || !llvm::to_integer(bound, size, 10) || size < 1 || size >= Symbol::kNoBound)
       refuse("the shape of \"", input, "\" has the axis \"", axis,
              "\"; give a size, or a name and a bound such as steps:512");
     names[shape.size()] = name;
     shape.emplace_back(Symbol{name.str(), size});
   }
   options.shapes[input] = std::move(shape);
-  if (std::vector<Symbol> all = symbolsOf(options); all.size() > 1)
-    refuse("the shapes have the axes \"", all[0].name, ":", all[0].bound, "\" and \"", all[1].name,
-           ":", all[1].bound,
-           "\", but there is only one run-time extent; repeat one of them, or "
-           "give a fixed size");
+  requireOneBoundEach(options);
   options.axisNames[input] = std::move(names);
 }
 
@@ -39,6 +52,78 @@ std::vector<Symbol> symbolsOf(const CompileOptions &options) {
     for (const Size &size : shape)
       size.addSymbolsTo(symbols);
   return symbols;
+}
+
+void changeAxes(const ModelFile &model, CompileOptions &options, AxisChange change) {
+  for (const TensorInfo &input : model.inputs()) {
+    if (options.constants.contains(input.name))
+      continue;
+    const Sizes before =
+        options.shapes.contains(input.name) ? options.shapes[input.name] : input.shape;
+    Sizes shape = before;
+    std::vector<std::string> names = model.axisNames(input.name);
+    names.resize(shape.size());
+    for (auto [axis, name, size] : llvm::enumerate(names, shape))
+      change(input.name, axis, name, size);
+    if (shape != before)
+      options.shapes[input.name] = shape;
+  }
+}
+
+void spreadSymbols(const ModelFile &model, CompileOptions &options) {
+  std::map<std::string, Size> named;
+  std::set<std::string> known;
+  changeAxes(model, options, [&](auto &, auto, const std::string &name, Size &size) {
+    if (size.asSymbol())
+      known.insert(size.asSymbol()->name);
+    if (!name.empty())
+      known.insert(name);
+    if (size.asSymbol() && !name.empty())
+      named.try_emplace(name, size);
+  });
+  for (const auto &[name, bound] : options.bounds) {
+    if (!known.contains(name) && !model.computes(name) &&
+        !model.computes(llvm::StringRef(name).rsplit('#').first.str()))
+      refuse(model.label(), ": there is no size \"", name, "\" to bound; the named axes are ",
+             known.empty() ? "none" : '"' + llvm::join(known, "\", \"") + '"');
+    named.try_emplace(name, Symbol{name, bound});
+  }
+  changeAxes(model, options, [&](auto &, auto, const std::string &name, Size &size) {
+    if (size.isOpen() && !name.empty() && named.contains(name))
+      size = named[name];
+  });
+}
+
+CompileOptions withSizesResolved(const ModelFile &model, CompileOptions options) {
+  spreadSymbols(model, options);
+  if (options.carry.empty())
+    return options;
+  auto isCarried = [&](const std::string &input) {
+    return llvm::is_contained(llvm::make_second_range(options.carry), input);
+  };
+  std::set<std::string> givenNames;
+  std::vector<Symbol> givenSymbols;
+  changeAxes(model, options,
+             [&](const std::string &input, auto, const std::string &name, Size &size) {
+               if (!name.empty() && (!isCarried(input) || size.isFixed()))
+                 givenNames.insert(name);
+               if (!isCarried(input))
+                 size.addSymbolsTo(givenSymbols);
+             });
+  changeAxes(model, options,
+             [&](const std::string &input, std::size_t axis, const std::string &name, Size &size) {
+               constexpr std::int64_t kUsualLength = 256;
+               const Symbol *own = size.asSymbol();
+               if (!isCarried(input) || (own ? llvm::is_contained(givenSymbols, *own)
+                                             : !size.isOpen() || givenNames.contains(name)))
+                 return;
+               Symbol symbol =
+                   own ? *own
+                       : Symbol{name.empty() ? text(input, "_", axis) : name, Symbol::kNoBound};
+               size = Size(Symbol{symbol.name, symbol.bound, Symbol::Source::Data,
+                                  symbol.bound > kUsualLength ? kUsualLength : 0});
+             });
+  return options;
 }
 
 ModelFile shapedFor(const ModelFile &model, const CompileOptions &options) {

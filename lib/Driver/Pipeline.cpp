@@ -22,7 +22,6 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
   };
   switch (phase) {
   case Phase::Edges:
-    addToFunction(createUnrollWindowsPass());
     addToFunction(
         createCarryPass({llvm::to_vector_of<std::string>(llvm::make_first_range(options.carry)),
                          llvm::to_vector_of<std::string>(llvm::make_second_range(options.carry))}));

@@ -50,7 +50,10 @@ static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
 
 static void runOnce(const CompiledObject &object, void *output) {
   Executable executable(linkSharedLibrary(object.bytes), object.signature);
-  Context(executable).run({}, &output);
+  Context context(executable);
+  do
+    context.reserve({});
+  while (!context.run(&output));
 }
 
 /// The read-only data of `@run`: weights, and what `prepare` makes of them on this host.
@@ -116,12 +119,28 @@ static void describeTraining(Signature &signature, const CompileOptions &options
   });
 }
 
+/// Those that a call gives come first, in the order of the inputs.
+static std::vector<Symbol> orderSymbols(ArrayRef<ProgramGraph> programs,
+                                        const CompileOptions &options) {
+  std::vector<Symbol> symbols;
+  auto add = [&](const std::vector<Symbol> &more) {
+    for (const Symbol &symbol : more)
+      Size(symbol).addSymbolsTo(symbols);
+  };
+  for (const ProgramGraph &program : programs)
+    add(symbolsOf(*mlir::ModuleOp(program.module).getOps<func::FuncOp>().begin()));
+  add(symbolsOf(options));
+  std::ranges::stable_partition(symbols, std::not_fn(&Symbol::isFromData));
+  return symbols;
+}
+
 CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
                              std::optional<Stage> stage, const std::string &fingerprint) {
   Target target = Target::named(options.target, options.cpu);
   CompiledObject object;
   Signature &signature = object.signature;
-  signature = {.name = options.name, .symbols = symbolsOf(options), .threads = options.threads};
+  signature = {
+      .name = options.name, .symbols = orderSymbols(programs, options), .threads = options.threads};
   SmallVector<MemoryPlan, 2> plans;
   SmallVector<ObjectProgram, 2> lowered;
   for (auto [name, module, weights] : programs) {
@@ -139,6 +158,8 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
       return {signature, textOf(module)};
     const MemoryPlan &plan = plans.emplace_back(MemoryPlan::of(module));
     addStates(signature, plan, name);
+    signature.entries.back().sizes = plan.sizes;
+    signature.entries.back().shelves = plan.shelves;
     // Two programs never run at once, so they share their scratch memory.
     signature.contextBytes = std::max(signature.contextBytes, plan.contextBytes);
     signature.constantBytes += plan.constantBytes;
@@ -150,7 +171,7 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
     if (stage == Stage::Vector)
       return {signature, textOf(module)};
     runPhase(module, Phase::Lower, options);
-    llvm::append_range(signature.checks, checkMessages(module));
+    llvm::append_range(signature.checks, checksOf(module));
     Progress::reach("packing weights");
     mlir::OwningOpRef prepare = *module.getOps<mlir::ModuleOp>().begin();
     prepare.get()->remove();

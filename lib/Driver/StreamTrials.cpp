@@ -1,5 +1,6 @@
 // An axis of one step cannot be told from the other axes of size 1, and hides what mixes the steps.
-// So where the file leaves axes open, the stream is planned on a trial import with longer ones.
+// Nor does the analysis follow formulas. So where the file leaves axes open, the stream is planned
+// on a trial import with longer ones.
 
 #include "StreamTrials.h"
 
@@ -22,6 +23,7 @@ static int64_t trialSize(int64_t size) {
 /// Not every axis that a file leaves open can really have another size. So these lengthen all that
 /// may be time, and then each by itself.
 static SmallVector<Shapes> trialShapes(const InputAxes &inputs) {
+  constexpr int64_t kAnySteps = 720;
   SmallVector<Shapes> trials;
   auto addTrial = [&](llvm::function_ref<bool(const InputAxis &)> isChosen) {
     Shapes shapes;
@@ -29,8 +31,10 @@ static SmallVector<Shapes> trialShapes(const InputAxes &inputs) {
     for (const auto &axes : inputs)
       for (const InputAxis &axis : axes) {
         bool grows = axis.isOpen && axis.size.isFixed() && isChosen(axis);
-        shapes[axis.input].push_back(grows ? trialSize(axis.size.fixed()) : axis.size);
-        differs |= grows;
+        shapes[axis.input].push_back(grows                 ? trialSize(axis.size.fixed())
+                                     : axis.size.isFixed() ? axis.size
+                                                           : kAnySteps);
+        differs |= grows || !axis.size.isFixed();
       }
     if (differs && !llvm::is_contained(trials, shapes))
       trials.push_back(std::move(shapes));
@@ -46,6 +50,7 @@ static SmallVector<Shapes> trialShapes(const InputAxes &inputs) {
         });
   // A name may mislead: a recurrent layer that runs along "batch" makes that time.
   addTrial([](const InputAxis &) { return true; });
+  addTrial([](const InputAxis &) { return false; });
   return trials;
 }
 

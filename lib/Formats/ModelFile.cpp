@@ -12,6 +12,7 @@
 #include "benday/Support/ForkGuard.h"
 #include "benday/Support/Resources.h"
 
+#include "GraphWalk.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "onnx/defs/parser.h"
 #include "llvm/ADT/StringExtras.h"
@@ -256,6 +257,14 @@ std::set<std::string> ModelFile::tensorNames() const {
   for (const auto &node : model->graph().node())
     names.insert(node.output().begin(), node.output().end());
   return names;
+}
+
+bool ModelFile::computes(const std::string &tensor) const {
+  bool isFound = false;
+  forEachNode(model->graph(), [&](const onnx::NodeProto &node) {
+    isFound |= llvm::is_contained(node.output(), tensor);
+  });
+  return isFound;
 }
 
 ModelFile ModelFile::edited(const std::function<void(onnx::ModelProto &)> &edit) const {

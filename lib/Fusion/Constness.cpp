@@ -9,7 +9,7 @@ using namespace fusion;
 Constness::Constness(Operation *function) {
   function->walk([&](Operation *op) {
     if (op->getNumResults() == 0 || mlir::isa<ScanOp, IfOp, StateOp, ExtentOp>(op) ||
-        !shapeOf(op->getResult(0)).isFixed())
+        !sizesUsedBy(op).isFixed())
       return;
     auto kernel = mlir::dyn_cast<KernelOp>(op);
     Operation *user = kernel ? kernel.getBody()->getTerminator() : op;

@@ -68,6 +68,8 @@ private:
         sources.push_back(op);
       else
         join(newUnit(/*isKernel=*/false), op);
+      if (mlir::isa<RequireOp>(op) || !symbolsDefinedIn(op).empty())
+        fence = unitOf[op];
       return;
     }
 
@@ -114,7 +116,8 @@ private:
   }
 
   bool hasRoomFor(const Unit &unit, ArrayRef<Operation *> tree) const {
-    return unit.isKernel && isConstant(unit.ops.back()) == isConstant(tree.back()) &&
+    return &unit - units.data() > fence && unit.isKernel &&
+           isConstant(unit.ops.back()) == isConstant(tree.back()) &&
            unit.ops.size() + tree.size() <= (unit.hasSiblings ? kMaxSiblingOps : kMaxKernelOps);
   }
 
@@ -233,6 +236,8 @@ private:
   mlir::Block &block;
   const Constness &isConstant;
   std::vector<Unit> units;
+  /// The latest unit that says something of sizes. Later ops count on it without using it.
+  int64_t fence = kOutside;
   SmallVector<Operation *> sources;
   llvm::DenseMap<Operation *, int64_t> unitOf;
   /// Ops that go with their one user, each with the ops that go with it.

@@ -14,9 +14,9 @@ static bool isReadInBlocks(Operation *op) {
     auto part = mlir::dyn_cast<SliceOp>(user);
     if (!part || blocks.size() == kMostBlocks || part->getBlock() != op->getBlock() ||
         part.getType() != op->user_begin()->getResultTypes().front() || whole.empty() ||
-        !whole.back().isFixed())
+        !Sizes{whole.back(), shapeOf(part).back(), part.getStarts().back()}.isFixed())
       return false;
-    int64_t width = shapeOf(part).back().fixed(), start = part.getStarts().back();
+    int64_t width = shapeOf(part).back().fixed(), start = part.getStarts().back().fixed();
     if (shapeOf(part).drop_back() != whole.drop_back() || width == 0 || start % width != 0 ||
         llvm::count(part.getSteps(), 1) != std::ssize(part.getSteps()) ||
         !blocks.insert(start).second)

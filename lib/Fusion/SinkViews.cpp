@@ -15,15 +15,15 @@ namespace benday {
 /// of the coarse shape can then be seen in the fine one without a copy.
 static bool onlyMergesAxes(const Sizes &fine, const Sizes &coarse) {
   auto boundaries = [](const Sizes &shape) {
-    // Any factor above 1 serves for the extent, which never shares an axis.
-    Ints products{1};
+    Sizes products{1};
     for (const Size &size : shape)
-      if (size != 1)
-        products.push_back(products.back() * (size.isFixed() ? size.fixed() : 2));
+      products.push_back(products.back() * size);
     return products;
   };
-  return !llvm::is_contained(fine, 0) &&
-         std::ranges::includes(boundaries(fine), boundaries(coarse));
+  Sizes all = boundaries(fine);
+  return !llvm::is_contained(fine, 0) && llvm::all_of(boundaries(coarse), [&](const Size &each) {
+    return llvm::is_contained(all, each);
+  });
 }
 
 static bool canSink(Operation *view) {

@@ -10,7 +10,7 @@ namespace benday {
 #define GEN_PASS_DEF_SPLITSUMSPASS
 #include "benday/Fusion/Passes.h.inc"
 
-/// How many results of `reduce` read each element of `factor`, with 2 for the run-time extent.
+/// How many results of `reduce` usually read each element of `factor`.
 static int64_t readersOf(Value factor, ReduceOp reduce) {
   auto spread = factor.getDefiningOp<BroadcastOp>();
   if (!spread)
@@ -20,12 +20,14 @@ static int64_t readersOf(Value factor, ReduceOp reduce) {
   int64_t readers = 1;
   for (int64_t axis : dropAxes(axisRange(0, std::ssize(shape)), reduce.getAxes()))
     if (before[axis] == 1)
-      readers *= shape[axis].isFixed() ? shape[axis].fixed() : 2;
+      readers *= shape.usual()[axis];
   return readers;
 }
 
 static void splitSum(ReduceOp op, int64_t mostTerms) {
   constexpr int64_t kMostParts = 64;
+  /// A short call leaves the later parts without terms, but still passes over their results.
+  constexpr int64_t kMostOpenParts = 4;
   /// Fewer than this make one tile, which reads everything once.
   constexpr int64_t kManyReaders = 8;
   auto products = op.getInput().getDefiningOp<MulOp>();
@@ -33,11 +35,12 @@ static void splitSum(ReduceOp op, int64_t mostTerms) {
       op.getAxes().empty())
     return;
   Sizes terms = permute(shapeOf(products), op.getAxes());
-  if (!terms.isFixed() || readersOf(products.getLhs(), op) < kManyReaders ||
+  if (readersOf(products.getLhs(), op) < kManyReaders ||
       readersOf(products.getRhs(), op) < kManyReaders)
     return;
-  Shape sizes = terms.fixed();
-  int64_t parts = std::min(llvm::divideCeilSigned(elementCount(sizes), mostTerms), kMostParts);
+  Shape sizes = terms.usual();
+  int64_t parts = std::min(llvm::divideCeilSigned(elementCount(sizes), mostTerms),
+                           terms.isFixed() ? kMostParts : kMostOpenParts);
   auto size = llvm::find_if(sizes, [&](int64_t each) { return each >= parts; });
   if (parts < 2 || size == sizes.end())
     return;
@@ -48,9 +51,9 @@ static void splitSum(ReduceOp op, int64_t mostTerms) {
   int64_t length = llvm::divideCeilSigned(*size, parts);
   Tensor total;
   for (int64_t start = 0; start < *size; start += length) {
-    auto part = [&](Value factor) {
-      return narrow({builder, factor}, axis, start, std::min(length, *size - start));
-    };
+    Size whole = shapeOf(products)[axis], first = smaller(whole, start);
+    Size end = start + length < *size ? smaller(whole, start + length) : whole;
+    auto part = [&](Value factor) { return narrow({builder, factor}, axis, first, end - first); };
     Tensor some = part(products.getLhs()) * part(products.getRhs());
     Tensor partial(builder, builder.create<ReduceOp>(op.getType(), Combiner::Sum, some.value(),
                                                      op.getAxes(), op.getLanesAttr()));

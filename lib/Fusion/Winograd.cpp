@@ -141,15 +141,16 @@ static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
 /// Computes `op` in tiles of `tile` results.
 static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
   Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
-  Shape places = shapeOf(op).drop_front(2).fixed();
+  Sizes places = shapeOf(op).drop_front(2);
   int64_t rank = std::ssize(places);
   SmallVector<Interpolation, 2> axes;
-  Ints points, covered, high(op.getHigh());
+  Ints points;
+  Sizes covered, high(op.getHigh());
   for (auto [results, taps, size, end] :
        llvm::zip(tile, weights.shape().drop_front(2).fixed(), places, high)) {
     axes.emplace_back(results, taps);
     points.push_back(results + taps - 1);
-    covered.push_back(divideCeilSigned(size, results) * results);
+    covered.push_back(ceilDiv(size, results) * results);
     end += covered.back() - size;
   }
 
@@ -173,7 +174,7 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine) {
   IntsRef weights = op.getWeights().getType().getShape();
   double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0].least(), 1));
   for (auto [results, taps, size] :
-       llvm::zip(tile, weights.drop_front(2), shapeOf(op).drop_front(2).fixed())) {
+       llvm::zip(tile, weights.drop_front(2), shapeOf(op).drop_front(2).usual())) {
     points *= static_cast<double>(results + taps - 1);
     tiles *= static_cast<double>(divideCeilSigned(size, results));
   }
@@ -205,7 +206,7 @@ static Ints chooseTile(ConvOp op, const Machine &machine) {
   auto isOne = [](int64_t each) { return each == 1; };
   if (!elementTypeOf(op).isF32() || op.getGroups() != 1 || std::ssize(taps) > kMostAxes ||
       !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
-      llvm::is_contained(shapeOf(op), 0) || !shapeOf(op).drop_front().isFixed() ||
+      llvm::is_contained(shapeOf(op), 0) || !shapeOf(op.getWeights()).isFixed() ||
       weights[1] < machine.vectorBytes / 4)
     return best;
   for (const Ints &tile : tiles)

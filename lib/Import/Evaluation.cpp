@@ -31,7 +31,7 @@ Ancestry::Ancestry(Value value) : root(value) {
         readsStep = true;
       continue;
     }
-    usesExtent |= mlir::isa<ExtentOp>(op) || !shapeOf(next).isFixed();
+    usesExtent |= mlir::isa<ExtentOp>(op) || !sizesUsedBy(op).isFixed();
     readsState |= mlir::isa<StateOp>(op);
     stack.emplace_back(next, true);
     llvm::SetVector<Value> operands(op->operand_begin(), op->operand_end());
@@ -39,6 +39,13 @@ Ancestry::Ancestry(Value value) : root(value) {
     for (Value operand : operands)
       stack.emplace_back(operand, false);
   }
+}
+
+bool Ancestry::followsFromSmallInputs() const {
+  return !inputs.empty() && !readsState && !readsStep && llvm::all_of(inputs, [](Value input) {
+    auto type = mlir::cast<mlir::ShapedType>(input.getType());
+    return type.hasStaticShape() && type.getNumElements() <= kMaxFoldedElements;
+  });
 }
 
 void Ancestry::hoistOutOf(Operation *outer) const {
@@ -85,18 +92,14 @@ Array Ancestry::evaluate(const std::string &what, const ImportOptions &options,
                                     " depends on a size that is left to run time, but it decides "
                                     "a shape; give that axis a fixed size");
   std::vector<std::string> names;
-  bool areSmall = true;
   for (mlir::BlockArgument input : inputs) {
     auto function = mlir::cast<mlir::func::FuncOp>(input.getOwner()->getParentOp());
     names.push_back(
         function.getArgAttrOfType<mlir::StringAttr>(input.getArgNumber(), kNameAttr).str());
-    auto type = mlir::cast<mlir::ShapedType>(input.getType());
-    areSmall &= type.hasStaticShape() && type.getNumElements() <= kMaxFoldedElements;
   }
   std::string message = text(what, " decides a shape, but depends on the values of the input \"",
                              llvm::join(names, "\" and \""), "\"");
-  // Compiling a variant for each value of a whole image or signal would never pay.
-  if (!areSmall)
+  if (!followsFromSmallInputs())
     refuseFor(Need::Parts, message, "; ", kPartsRemedy.str());
   refuseFor({Need::Values, names}, message, "; fix it with --const or constants=");
 }

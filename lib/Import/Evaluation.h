@@ -18,6 +18,8 @@ public:
   bool isConstant() const { return inputs.empty() && !usesExtent && !readsState && !readsStep; }
   bool usesState() const { return readsState; }
   bool variesInLoop() const { return readsStep; }
+  /// Whether code for each value of some inputs would do. That never pays for an image or a signal.
+  bool followsFromSmallInputs() const;
 
   /// Moves those of the ops that lie within `outer` to before it. None may vary in a loop.
   void hoistOutOf(Operation *outer) const;

@@ -47,8 +47,11 @@ void GraphImporter::enter(const onnx::GraphProto &graph) {
 void GraphImporter::define(Scope &scope, const std::string &name, const Item &item) {
   if (scope.tensors.contains(name) || scope.containers.contains(name))
     refuse("the tensor \"", name, "\" is defined twice; give each tensor a name of its own");
-  for (Tensor tensor : tensorsIn(item))
+  for (Tensor tensor : tensorsIn(item)) {
     requireBoundedTensor(tensor.dtype(), tensor.shape());
+    for (const Size &size : tensor.shape())
+      requireAtLeast(builder, size, 0, "to be the length of an axis");
+  }
   if (!areTensors(item)) {
     scope.containers[name] = item;
     return;
@@ -87,6 +90,31 @@ Array GraphImporter::valueOf(Value value, const std::string &what, ArrayRef<Tens
   if (cut.unfinished)
     ancestry.hoistOutOf(cut.unfinished);
   return options.runUpTo(cut, weights());
+}
+
+bool GraphImporter::mayBecomeSymbol(Value count, bool isData) const {
+  Ancestry ancestry(count);
+  if (!options.countsFromData || ancestry.isConstant())
+    return false;
+  // A loop that can be unrolled gives better code that way, and one whose gradient is taken must
+  // record steps of one shape.
+  auto loop = builder.getBlock()->getParent()->getParentOfType<ScanOp>();
+  if (loop && (options.hasLoss ||
+               (loop.getLength().isFixed() && loop.getLength().fixed() <= kMostUnrolledTrips)))
+    return false;
+  return isData || options.countsFromSmallInputs || !ancestry.followsFromSmallInputs();
+}
+
+Symbol GraphImporter::makeSymbol(const std::string &name, const Size &most) {
+  constexpr int64_t kUsualCount = 256;
+  int64_t count = ++symbolCounts[name];
+  Symbol symbol{count == 1 ? name : text(name, "#", count), Symbol::kNoBound, Symbol::Source::Data};
+  if (!most.isOpen())
+    symbol.bound = std::clamp<int64_t>(most.most(), 0, symbol.bound);
+  if (auto given = options.bounds.find(symbol.name); given != options.bounds.end())
+    symbol.bound = std::min(symbol.bound, given->second);
+  symbol.usual = symbol.bound > kUsualCount ? kUsualCount : 0;
+  return symbol;
 }
 
 Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, bool keepAsWeight) {
@@ -130,30 +158,14 @@ std::pair<Tensor, Tensor> GraphImporter::carry(llvm::StringRef role, Tensor init
   return {kept, kept};
 }
 
-std::optional<Overhang> GraphImporter::overhangOf(const std::string &name) const {
-  for (const Scope &scope : llvm::reverse(scopes)) {
-    if (scope.overhangs.contains(name))
-      return scope.overhangs.lookup(name);
-    if (scope.tensors.contains(name) || scope.initializers.contains(name))
-      break;
-  }
-  return std::nullopt;
-}
-
-Tensor GraphImporter::lookup(const std::string &name, bool withOverhang) {
-  if (!withOverhang && overhangOf(name))
-    refuseRunTimeSize(text("padding an axis, as in \"", name, "\","));
-  Item item = lookupAny(name);
+Tensor GraphImporter::lookup(const std::string &name) {
+  Item item = lookupItem(name);
   if (!areTensors(item))
     refuse("\"", name, "\" is a sequence or an empty optional, where a tensor is needed");
   return std::get<Tensor>(item);
 }
 
 Item GraphImporter::lookupItem(const std::string &name) {
-  return overhangOf(name) ? lookup(name) : lookupAny(name);
-}
-
-Item GraphImporter::lookupAny(const std::string &name) {
   for (Scope &scope : llvm::reverse(scopes)) {
     if (const onnx::TensorProto *initializer = scope.initializers.lookup(name);
         initializer && !scope.tensors.contains(name)) {
@@ -273,8 +285,6 @@ Items GraphImporter::applyOperator(const onnx::NodeProto &proto) {
   } else {
     outputs = itemsOf(importFunctionBody(node, proto));
   }
-  if (node.overhang && node.hasOutput(0))
-    scopes.back().overhangs[proto.output(0)] = *node.overhang;
   node.narrowResults(outputs);
   return outputs;
 }
@@ -336,7 +346,8 @@ SmallVector<Value> GraphImporter::importOutputs(ArrayRef<std::string> names) {
     Item item = lookupItem(name);
     if (!areTensors(item) && !options.arguments)
       refuseFor(Need::Parts, "output \"", name, "\" is not a tensor; ", kPartsRemedy.str());
-    Tensors tensors = tensorsIn(item);
+    const auto *sequence = std::get_if<Sequence>(&item);
+    Tensors tensors = sequence ? sequence->listAll() : tensorsIn(item);
     result.outputs.push_back({static_cast<OutputLayout::Kind>(item.index()), tensors.size()});
     llvm::append_range(values, valuesOf(tensors));
   }

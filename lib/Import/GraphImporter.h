@@ -25,15 +25,16 @@ public:
   ImportedGraph run() &&;
 
   /// The tensor of that name in the graph being imported, or in one around it.
-  Tensor lookup(const std::string &name, bool withOverhang = false);
+  Tensor lookup(const std::string &name);
   Item lookupItem(const std::string &name);
-  /// What the tensor of that name lacks, if anything.
-  std::optional<Overhang> overhangOf(const std::string &name) const;
   Items importSubgraph(const onnx::GraphProto &graph, ArrayRef<Item> arguments);
   /// What `value` holds; see `Ancestry::evaluate` and `Node::valueFromData`. Fixing the inputs is
   /// no remedy for one that `isData`.
   Array valueOf(Value value, const std::string &what, ArrayRef<Tensor> kept = {},
                 bool isData = false);
+  /// As the functions of `Node`. A symbol is named after the tensor `name`.
+  bool mayBecomeSymbol(Value count, bool isData) const;
+  Symbol makeSymbol(const std::string &name, const Size &most);
   /// A small constant is written into the IR. Any other becomes a weight, named after `name`.
   Tensor makeConstant(const Array &array, const std::string &name, bool keepAsWeight = false);
   /// As `Node::carry`, for the node at the builder's location.
@@ -56,7 +57,6 @@ private:
     llvm::StringMap<Value> tensors;
     /// Sequences and empty optionals.
     llvm::StringMap<Item> containers;
-    llvm::StringMap<Overhang> overhangs;
     /// Imported on first use: a model may hold more than the chosen outputs need.
     llvm::StringMap<const onnx::TensorProto *> initializers;
     /// Where the graph may be cut: the last node that reads each name, and the one being imported.
@@ -66,7 +66,6 @@ private:
 
   void enter(const onnx::GraphProto &graph);
   void define(Scope &scope, const std::string &name, const Item &item);
-  Item lookupAny(const std::string &name);
   Tensor addArgument(const std::string &name, DType dtype, const Sizes &shape);
   Item importArgument(const TensorInfo &input);
   void importInputs();
@@ -87,6 +86,8 @@ private:
   llvm::DenseMap<const void *, Tensor> namedWeights;
   SmallVector<Scope, 1> scopes;
   int64_t importedNodes = 0;
+  /// How many symbols have been named after each tensor.
+  llvm::StringMap<int64_t> symbolCounts;
 };
 
 } // namespace benday::importing

@@ -52,7 +52,7 @@ const std::string &Node::inputName(int64_t index) const {
 Tensor Node::tensorNamed(const std::string &name) const { return importer.lookup(name); }
 
 Tensor Node::givenInput(int64_t index) const {
-  Tensor x = importer.lookup(inputName(index), index == 0 && acceptsOverhang);
+  Tensor x = importer.lookup(inputName(index));
   if (x.isFloat())
     givenTypes[index] = x.dtype();
   return x;
@@ -85,12 +85,6 @@ void Node::narrowResults(Items &results) const {
       *y = resultTypes.contains(index) ? castLazily(*y, resultTypes.at(index)) : narrowed(*y);
 }
 
-std::optional<Overhang> Node::acceptOverhang(Overhang::Kind kind) {
-  std::optional<Overhang> found = hasInput(0) ? importer.overhangOf(proto.input(0)) : std::nullopt;
-  acceptsOverhang = found && found->kind == kind;
-  return acceptsOverhang ? found : std::nullopt;
-}
-
 Tensor Node::optionalInput(int64_t index) const {
   return hasInput(index) ? input(index) : Tensor();
 }
@@ -111,7 +105,37 @@ Tensors Node::sequence(int64_t index) const {
   Item given = item(index);
   if (!std::holds_alternative<Sequence>(given))
     refuse("\"", inputName(index), "\" is not a sequence, and the operator needs one");
-  return std::get<Sequence>(given).elements;
+  return std::get<Sequence>(given).listAll();
+}
+
+bool Node::mayBecomeSymbol(Tensor tensor) const {
+  return importer.mayBecomeSymbol(tensor.value(), /*isData=*/false);
+}
+
+Symbol Node::makeSymbol(const Size &most) const {
+  return importer.makeSymbol(outputCount() > 0 ? proto.output(0) : "", most);
+}
+
+Size Node::sizeFromData(Tensor count, const Size &most, ArrayRef<Tensor> kept) const {
+  if (std::optional<Sizes> known = traceSizes(count.value()))
+    return known->front();
+  if (importer.mayBecomeSymbol(count.value(), /*isData=*/true))
+    return defineSize(count, makeSymbol(most));
+  return valueFromData(count, kept);
+}
+
+Sizes Node::counts(int64_t index, const Size &most, bool mayMeanMore) const {
+  Tensor given = input(index);
+  Size length = product(given.shape());
+  if (given.isFloat() || !length.isFixed() || length.fixed() > kMaxFoldedElements ||
+      traceSizes(given.value()) || !mayBecomeSymbol(given))
+    return constantSizes(index);
+  Tensor list = reshape(mayMeanMore ? max(given, 0) : given, length);
+  Sizes sizes;
+  for (const std::optional<Size> &known : traceEachSize(given.value()))
+    sizes.push_back(known ? *known
+                          : defineSize(pick(list, 0, std::ssize(sizes)), makeSymbol(most)));
+  return sizes;
 }
 
 int64_t Node::valueFromData(Tensor scalar, ArrayRef<Tensor> kept) const {

@@ -22,16 +22,6 @@ class LastingState;
 /// Refuses the value of an attribute that chooses between modes.
 [[noreturn]] void refuseChoice(llvm::StringRef attribute, llvm::StringRef value);
 
-/// Steps at the ends of the run-time extent, which a type has no way to count. A node may leave
-/// them out of its output, for a reader that makes up for it. Any other reader needs a fixed size.
-struct Overhang {
-  enum class Kind : std::uint8_t { Zeros, Unknown };
-  Kind kind = Kind::Zeros;
-  int64_t axis = 0;
-  int64_t low = 0;
-  int64_t high = 0;
-};
-
 /// Who wrote the model. In a few corners ONNX's reference evaluator, and so its tests, part from
 /// every framework. A model that names no tool counts as ONNX's own.
 enum class Author : std::uint8_t { Onnx, PyTorch, OtherTool };
@@ -82,11 +72,6 @@ public:
   /// The name of an input, and the tensor of a name that an attribute gives.
   const std::string &inputName(int64_t index) const;
   Tensor tensorNamed(const std::string &name) const;
-  /// What the first input lacks, if it is of that kind. The entry must then make up for it.
-  std::optional<Overhang> acceptOverhang(Overhang::Kind kind);
-  /// What the first output lacks.
-  std::optional<Overhang> overhang;
-
   /// The values of an input that decides a shape, and so must be known while compiling.
   Ints constantInts(int64_t index) const;
   SmallVector<double> constantFloats(int64_t index) const;
@@ -96,8 +81,18 @@ public:
   /// A list that older opsets give as `attribute` and newer ones as input `index`, if either is
   /// there.
   std::optional<Ints> intsFrom(llvm::StringRef attribute, int64_t index);
-  /// As `constantInts`, but an element may be left to run time.
+  /// As `constantInts`, but an element may be a formula.
   Sizes constantSizes(int64_t index) const;
+  /// The same for counts, which are not negative, and so may also become new symbols. `most` is
+  /// what the operator limits them to, if anything. Where a negative one `mayMeanMore`, its symbol
+  /// is 0, and the operator must require what that implies.
+  Sizes counts(int64_t index, const Size &most = kOpen, bool mayMeanMore = false) const;
+  /// Whether a count that follows from `tensor` may become a symbol.
+  bool mayBecomeSymbol(Tensor tensor) const;
+  /// A new symbol from data, which has yet to be given its value.
+  Symbol makeSymbol(const Size &most = kOpen) const;
+  /// The size that the integer scalar `count` is: a formula, a new symbol, or else `valueFromData`.
+  Size sizeFromData(Tensor count, const Size &most = kOpen, ArrayRef<Tensor> kept = {}) const;
   /// The value of a count or a condition that decides a shape, but follows from data. The graph is
   /// cut here, and `kept` are tensors of the entry's own that it will use after the cut.
   int64_t valueFromData(Tensor scalar, ArrayRef<Tensor> kept) const;
@@ -167,7 +162,6 @@ private:
   mutable std::map<int64_t, Tensor> wideInputs;
   std::map<int64_t, DType> resultTypes;
   llvm::StringSet<> seen;
-  bool acceptsOverhang = false;
 };
 
 template <>

@@ -8,7 +8,7 @@
 namespace benday::object {
 
 /// The fields of `Header` in Routines.c, counted in pointers.
-constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2;
+constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2, kLatestProgramSlot = 3;
 
 namespace {
 
@@ -32,8 +32,12 @@ public:
     buildInit(buildRestart());
     buildReset();
     buildSetParallelFor();
-    for (size_t program : llvm::seq(request.programs.size()))
-      buildArrayCall(buildCall(program));
+    buildOutputSize();
+    for (size_t program : llvm::seq(request.programs.size())) {
+      llvm::Function *core = buildCore(program);
+      buildCall(program, core);
+      buildArrayCall(program, core);
+    }
     if (signature.training)
       addTrainingInterface(*this, signature);
     linkRoutines(*this);
@@ -117,6 +121,8 @@ private:
   }
 
   void restoreState(llvm::Value *context, const MemoryPlan::State &state) {
+    if (state.slot.growingAxis)
+      return;
     uint64_t bytes = state.slot.tensor.mostBytes();
     llvm::Value *place = byte(context, state.slot.offsetBytes);
     if (state.initialOffsetBytes)
@@ -162,33 +168,67 @@ private:
     CreateRetVoid();
   }
 
-  /// The function of the header that calls a program.
-  llvm::Function *buildCall(size_t program) {
+  void buildOutputSize() {
+    // The fields of each `OutputAxis` of Routines.c.
+    std::vector<std::array<int64_t, 5>> axes;
+    for (auto [program, entry] : llvm::enumerate(signature.entries))
+      for (auto [output, tensor] : llvm::enumerate(entry.outputs))
+        for (auto [axis, length] : llvm::enumerate(tensor.shape))
+          axes.push_back(
+              {static_cast<int64_t>(program + 1), static_cast<int64_t>(output),
+               static_cast<int64_t>(axis), length.constant(),
+               length.isFixed()
+                   ? 0
+                   : std::ranges::find(entry.sizes, length, &SizeSlot::size)->offsetBytes});
+    llvm::Value *table = addConstant("benday.axes", std::as_bytes(std::span(axes)));
+    llvm::Function *function =
+        begin(signature.name + "_output_size", size, {pointer, getInt32Ty(), getInt32Ty()});
+    CreateRet(callRoutine("outputSize", size,
+                          {table, getInt64(axes.size()), function->getArg(0), function->getArg(1),
+                           function->getArg(2)}));
+  }
+
+  /// The types of a function with so many pointers before so many sizes, and the program's tensors.
+  llvm::SmallVector<llvm::Type *> typesOf(size_t program, size_t pointers, size_t sizes) const {
     const Entry &entry = signature.entries[program];
+    llvm::SmallVector<llvm::Type *> types(pointers, pointer);
+    types.append(sizes, size);
+    types.append(entry.inputs.size() + entry.outputs.size(), pointer);
+    return types;
+  }
+
+  /// `core(context, shelves, sizes..., tensors...)`, which the next two share. It takes all
+  /// symbols.
+  llvm::Function *buildCore(size_t program) {
     llvm::Function *body = module.getFunction(prefixOf(request, program) + kRunFunction.str());
     bool usesThreads = distributeParallelCalls(body);
-    llvm::SmallVector<llvm::Type *> types{pointer};
-    types.append(signature.symbols.size(), size);
-    size_t firstTensor = types.size();
-    types.append(entry.inputs.size() + entry.outputs.size(), pointer);
-    llvm::Function *function = begin(signature.name + "_" + entry.name, status, types);
+    llvm::Function *function =
+        begin(body->getName() + ".core", status, typesOf(program, 2, signature.symbols.size()),
+              llvm::Function::InternalLinkage);
     llvm::Value *context = function->getArg(0);
     requireAligned(context);
+    CreateStore(getInt64(0), slot(context, kLatestProgramSlot));
     std::map<Symbol, llvm::Value *> sizes;
-    for (auto [symbol, given] : llvm::zip(signature.symbols, llvm::drop_begin(function->args()))) {
+    for (auto [symbol, given] :
+         llvm::zip(signature.symbols, llvm::drop_begin(function->args(), 2))) {
       sizes[symbol] = &given;
       returnIf(CreateICmpUGT(&given, getInt64(symbol.bound)), Status::BadExtent);
     }
+
     Values arguments{context, constants[program]};
+    if (!request.programs[program].symbols.empty())
+      arguments.push_back(function->getArg(1));
     for (const Symbol &symbol : request.programs[program].symbols)
       arguments.push_back(sizes.at(symbol));
-    for (llvm::Argument &tensor : llvm::drop_begin(function->args(), firstTensor))
+    for (llvm::Argument &tensor : llvm::drop_begin(function->args(), 2 + signature.symbols.size()))
       arguments.push_back(&tensor);
     llvm::Value *theirs = enterFloatMode(*this);
     if (usesThreads)
       CreateStore(CreateZExt(theirs, size), slot(context, kCallerModeSlot));
     llvm::Value *code = CreateCall(body, arguments);
     writeFloatMode(*this, theirs);
+    CreateStore(CreateSelect(CreateIsNull(code), getInt64(program + 1), getInt64(0)),
+                slot(context, kLatestProgramSlot));
     if (signature.training && signature.training->skippedOffsetBytes && program == 0) {
       llvm::Value *skipped =
           CreateLoad(getInt8Ty(), byte(context, *signature.training->skippedOffsetBytes));
@@ -198,15 +238,28 @@ private:
     return function;
   }
 
-  void buildArrayCall(llvm::Function *call) {
+  /// The function of the header. Its context has room for every size at its bound.
+  void buildCall(size_t program, llvm::Function *core) {
+    size_t given = signature.givenSymbols();
+    llvm::Function *function = begin(signature.name + "_" + signature.entries[program].name, status,
+                                     typesOf(program, 1, given));
+    Values arguments(llvm::make_pointer_range(function->args()));
+    for (const Symbol &symbol : llvm::reverse(llvm::drop_begin(signature.symbols, given)))
+      arguments.insert(arguments.begin() + 1 + given, getInt64(symbol.bound));
+    arguments.insert(arguments.begin() + 1, byte(function->getArg(0), signature.contextBytes));
+    CreateRet(CreateCall(core, arguments));
+  }
+
+  void buildArrayCall(size_t program, llvm::Function *core) {
     llvm::Function *function =
-        begin(call->getName() + "_array", status, {pointer, pointer, pointer});
-    Values arguments{function->getArg(0)};
+        begin(signature.name + "_" + signature.entries[program].name + "_array", status,
+              {pointer, pointer, pointer, pointer});
+    Values arguments{function->getArg(0), function->getArg(1)};
     for (size_t index : llvm::seq(signature.symbols.size()))
-      arguments.push_back(CreateLoad(size, CreateConstGEP1_64(size, function->getArg(1), index)));
-    for (size_t index : llvm::seq(call->arg_size() - arguments.size()))
-      arguments.push_back(CreateLoad(pointer, slot(function->getArg(2), index)));
-    CreateRet(CreateCall(call, arguments));
+      arguments.push_back(CreateLoad(size, CreateConstGEP1_64(size, function->getArg(2), index)));
+    for (size_t index : llvm::seq(core->arg_size() - arguments.size()))
+      arguments.push_back(CreateLoad(pointer, slot(function->getArg(3), index)));
+    CreateRet(CreateCall(core, arguments));
   }
 
   const ObjectRequest &request;

@@ -76,14 +76,49 @@ private:
   llvm::StringSet<> taken;
 };
 
+/// Makes the ends of the names of one kind of macro, no two alike.
+class MacroNames {
+public:
+  std::string add(std::string_view given) {
+    std::string stem = llvm::StringRef(toIdentifier(given)).upper(), name = stem;
+    for (int i = 1; !taken.insert(name).second; ++i)
+      name = text(stem, "_", i);
+    return name;
+  }
+
+private:
+  llvm::StringSet<> taken;
+};
+
 } // namespace
+
+static std::string describeSizes(const Signature &signature, const std::string &prefix) {
+  std::string lines =
+      text("#define ", prefix, "_CONTEXT_BYTES ", signature.mostContextBytes(), "\n");
+  if (signature.givenSymbols() > 0)
+    lines += text("#define ", prefix, "_MAX_EXTENT ", signature.symbols.front().bound, "\n");
+  if (!signature.symbols.empty())
+    lines += "\n/* The most that each size can be. */\n";
+  MacroNames sizes, tensors;
+  for (const Symbol &symbol : signature.symbols)
+    lines += text("#define ", prefix, "_BOUND_", sizes.add(symbol.name), " ", symbol.bound,
+                  symbol.isFromData() ? " /* no call gives it */\n" : "\n");
+  lines += "\n/* The most elements that each tensor can have. */\n";
+  llvm::StringSet<> listed;
+  for (const Entry &entry : signature.entries)
+    for (const TensorInfo &tensor : llvm::concat<const TensorInfo>(entry.inputs, entry.outputs))
+      if (listed.insert(tensor.name).second)
+        lines += text("#define ", prefix, "_ELEMENTS_", tensors.add(tensor.name), " ",
+                      elementCount(tensor.shape.most()), "\n");
+  return lines;
+}
 
 static std::string declareCall(const Signature &signature, const Entry &function,
                                const char *summary) {
   ParameterList parameters;
   parameters.add("void *", "context", text("prepared by ", signature.name, "_init"));
-  for (const Symbol &symbol : signature.symbols)
-    parameters.add("int64_t ", symbol.name, text("the run-time extent, up to ", symbol.bound));
+  for (const Symbol &symbol : std::span(signature.symbols).first(signature.givenSymbols()))
+    parameters.add("int64_t ", symbol.name, text("a size of this call, up to ", symbol.bound));
   auto addTensors = [&](const std::vector<TensorInfo> &tensors, auto qualifier, auto role) {
     for (const TensorInfo &tensor : tensors)
       parameters.add(text(qualifier, infoOf(tensor.dtype).cName, " *"), tensor.name,
@@ -135,17 +170,18 @@ static std::string describeState(const Signature &signature, const std::string &
   if (signature.states.empty())
     return "";
   std::string tensors;
-  llvm::StringSet<> taken;
+  MacroNames names;
   std::int64_t first = signature.contextBytes, end = 0;
-  for (const auto &[tensor, offset, role] : signature.states) {
-    first = std::min(first, offset);
-    end = std::max(end, offset + tensor.mostBytes());
-    std::string stem = llvm::StringRef(toIdentifier(tensor.name)).upper(), name = stem;
-    for (int i = 1; !taken.insert(name).second; ++i)
-      name = text(stem, "_", i);
-    tensors += text("#define ", prefix, "_OFFSET_", name, " ", offset, " /* ",
-                    role == StateRole::Carried ? "carried \"" : "\"", toCommentText(tensor.name),
-                    "\": ", describeType(tensor), " */\n");
+  for (const StateSlot &slot : signature.states) {
+    const TensorInfo &tensor = slot.tensor;
+    first = std::min(first, slot.offsetBytes);
+    end = std::max(end, slot.offsetBytes + tensor.mostBytes());
+    tensors +=
+        text("#define ", prefix, "_OFFSET_", names.add(tensor.name), " ", slot.offsetBytes, " /* ",
+             slot.isCarried() ? "carried \"" : "\"", toCommentText(tensor.name),
+             "\": ", describeType(tensor),
+             slot.growingAxis ? text(", with the model's axis ", *slot.growingAxis, " first") : "",
+             " */\n");
   }
   return text("/* All that lasts from call to call lies in these bytes of the context. Between "
               "calls they may be\n * read, or copied to another context of this very object. */\n",
@@ -163,10 +199,6 @@ static std::string declareReset(const Signature &signature) {
 
 std::string headerText(const Signature &signature) {
   std::string prefix = llvm::StringRef(signature.name).upper();
-  std::string sizes = text("#define ", prefix, "_CONTEXT_BYTES ", signature.contextBytes, "\n");
-  if (!signature.symbols.empty())
-    sizes += text("#define ", prefix, "_MAX_EXTENT ", signature.symbols.front().bound, "\n");
-
   std::string codes;
   auto addCode = [&](const std::string &name, std::size_t code, const std::string &meaning) {
     codes +=
@@ -174,7 +206,7 @@ std::string headerText(const Signature &signature) {
   };
   addCode("SUCCESS", Success, "all went well");
   addCode("BAD_CONTEXT", BadContext, "the context is null or misaligned");
-  addCode("BAD_EXTENT", BadExtent, "the run-time extent is out of range");
+  addCode("BAD_EXTENT", BadExtent, "a size is negative, or over its bound");
   addCode("UNSUPPORTED_CPU", UnsupportedCpu, "this CPU lacks instructions that the code uses");
   if (signature.training) {
     addCode("BAD_LEARNING_RATE", BadLearningRate, "the rate is negative or not finite");
@@ -184,8 +216,8 @@ std::string headerText(const Signature &signature) {
     if (signature.training->skippedOffsetBytes)
       addCode("NON_FINITE", NonFinite, "the loss or a gradient is not finite, so no state changed");
   }
-  for (auto [i, message] : llvm::enumerate(signature.checks))
-    addCode(text("FAILED_CHECK_", i), FirstCheck + i, message);
+  for (auto [i, check] : llvm::enumerate(signature.checks))
+    addCode(text("FAILED_CHECK_", i), FirstCheck + i, check.message);
 
   return llvm::formatv(
       R"(/* Generated by benday. Do not edit. */
@@ -207,6 +239,10 @@ int {0}_init(void *context);
 
 {5}
 
+/* A size of an output of the latest call, both counted from 0. It is -1 if there is no such axis,
+ * or if the size is not fixed and that call failed. */
+int64_t {0}_output_size(const void *context, int output, int axis);
+
 {6}
 
 /* Calls task(data, i) once for each i < count, in any order and on any threads, and returns when
@@ -223,7 +259,7 @@ void {0}_set_parallel_for(void *context, {0}_parallel_for run, void *pool);
 
 #endif
 )",
-      signature.name, sizes, codes, prefix, kContextAlignment,
+      signature.name, describeSizes(signature, prefix), codes, prefix, kContextAlignment,
       declareRun(signature) + declareTraining(signature, prefix),
       describeState(signature, prefix) + declareReset(signature), signature.threads);
 }

@@ -8,9 +8,6 @@ namespace benday::object {
 
 void linkRoutines(FunctionWriter &writer) {
   llvm::Module &module = writer.module;
-  constexpr std::array kOffered{"dispatch", "save", "load"};
-  if (llvm::none_of(kOffered, [&](const char *name) { return module.getFunction(name); }))
-    return;
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): the build tells its length.
   alignas(4) static constexpr unsigned char bitcode[] = {
 #include "Routines.bc.inc"
@@ -41,7 +38,7 @@ void linkRoutines(FunctionWriter &writer) {
     writer.CreateRetVoid();
   }
   for (const char *name :
-       {"dispatch", "save", "load", "checksum", "readFloatMode", "writeFloatMode"})
+       {"dispatch", "outputSize", "save", "load", "checksum", "readFloatMode", "writeFloatMode"})
     if (llvm::Function *function = module.getFunction(name)) {
       function->setName("benday." + llvm::Twine(name));
       function->setLinkage(llvm::Function::InternalLinkage);

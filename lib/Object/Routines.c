@@ -20,7 +20,26 @@ struct Header {
   void (*hook)(void *pool, Task task, void *data, int64_t count);
   void *pool;
   uint64_t callerMode;
+  /// Which program made the latest call, counting from 1; 0 if that failed, or there was none.
+  int64_t latestProgram;
 };
+
+/// An axis of an output. Its size is `fixed`, unless a call leaves it at `offset` in the context.
+struct OutputAxis {
+  int64_t program, output, axis, fixed, offset;
+};
+
+int64_t outputSize(const struct OutputAxis *axes, int64_t count, const struct Header *context,
+                   int output, int axis) {
+  // Before any call, the sizes that are fixed are those of the first program.
+  int64_t program = context->latestProgram;
+  for (const struct OutputAxis *each = axes; each != axes + count; ++each)
+    if (each->program == (program ? program : 1) && each->output == output && each->axis == axis)
+      return !each->offset ? each->fixed
+             : program     ? *(const int64_t *)((const char *)context + each->offset)
+                           : -1;
+  return -1;
+}
 
 void dispatch(const struct Header *context, Task task, void *data, int64_t count) {
   if (!context->hook) {

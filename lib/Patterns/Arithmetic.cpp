@@ -55,7 +55,9 @@ static mlir::LogicalResult joinPaddedTerms(Op op, mlir::PatternRewriter &rewrite
       llvm::any_of(terms, [&](PadOp term) { return onlyPaddedAxis(term) != axis; }))
     return rewriter.notifyMatchFailure(op,
                                        "the terms are not all padded with zeros along one axis");
-  llvm::sort(terms, [&](PadOp a, PadOp b) { return a.getLow()[*axis] < b.getLow()[*axis]; });
+  llvm::sort(terms, [&](PadOp a, PadOp b) {
+    return a.getLow()[*axis].usual() < b.getLow()[*axis].usual();
+  });
   for (auto [term, next] : llvm::zip(terms, llvm::drop_begin(terms)))
     if (term.getLow()[*axis] + shapeOf(term.getInput())[*axis] != next.getLow()[*axis])
       return rewriter.notifyMatchFailure(op, "the terms overlap, or leave a gap");

@@ -18,10 +18,12 @@ static mlir::LogicalResult splitLongSteps(SliceOp op, mlir::PatternRewriter &rew
   for (auto [step, size] : llvm::zip(op.getSteps(), shapeOf(op))) {
     directions.push_back(step < 0 ? -1 : 1);
     strides.push_back(std::abs(step));
-    spans.push_back(size != 0 ? (size - 1) * strides.back() + 1 : size);
+    spans.push_back(strides.back() == 1 ? size : larger((size - 1) * strides.back() + 1, 0));
   }
   if (op.getSteps() == IntsRef(directions))
     return rewriter.notifyMatchFailure(op, "every step is 1 or -1");
+  if (subsampleShape(spans, strides) != shapeOf(op))
+    return rewriter.notifyMatchFailure(op, "the result would get another formula for its size");
   Value dense = rewriter.create<SliceOp>(op.getLoc(), tensorType(spans, elementTypeOf(op)),
                                          op.getInput(), op.getStarts(), IntsRef(directions));
   rewriter.replaceOpWithNewOp<SubsampleOp>(op, op.getType(), dense, IntsRef(strides));
@@ -60,16 +62,14 @@ static mlir::LogicalResult mergeSlices(SliceOp op, mlir::PatternRewriter &rewrit
   auto earlier = op.getInput().getDefiningOp<SliceOp>();
   if (!earlier)
     return rewriter.notifyMatchFailure(op, "the input is no slice");
-  if (!shapeOf(earlier.getInput()).isFixed())
-    return rewriter.notifyMatchFailure(op, "a start may count from the end of the extent");
-  Ints starts(earlier.getStarts());
+  Sizes starts = earlier.getFirsts();
   Ints steps(earlier.getSteps());
   for (auto [start, step, innerStart, innerStep, size] :
-       llvm::zip(starts, steps, op.getStarts(), op.getSteps(), shapeOf(op))) {
+       llvm::zip(starts, steps, op.getFirsts(), op.getSteps(), shapeOf(op))) {
     start += size == 0 ? 0 : innerStart * step;
     step = size.most() <= 1 ? 1 : step * innerStep;
   }
-  rewriter.replaceOpWithNewOp<SliceOp>(op, op.getType(), earlier.getInput(), IntsRef(starts),
+  rewriter.replaceOpWithNewOp<SliceOp>(op, op.getType(), earlier.getInput(), starts,
                                        IntsRef(steps));
   return mlir::success();
 }

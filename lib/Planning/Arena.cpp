@@ -92,6 +92,22 @@ std::int64_t assignOffsets(std::span<Lifetime> lifetimes) {
   return end;
 }
 
+std::int64_t assignShelves(std::span<Lifetime> lifetimes) {
+  auto order = llvm::to_vector(llvm::make_pointer_range(lifetimes));
+  std::ranges::stable_sort(order, std::greater(), &Lifetime::bytes);
+  // For each shelf, from the last moment of each of its buffers to the first.
+  std::vector<std::map<std::int64_t, std::int64_t>> shelves;
+  for (Lifetime *next : order) {
+    auto free = std::ranges::find_if(shelves, [&](const auto &taken) {
+      auto other = taken.lower_bound(next->first);
+      return other == taken.end() || other->second > next->last;
+    });
+    next->offset = free - shelves.begin();
+    (free == shelves.end() ? shelves.emplace_back() : *free)[next->last] = next->first;
+  }
+  return std::ssize(shelves);
+}
+
 std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes) {
   std::map<std::int64_t, std::int64_t> changes;
   for (const Lifetime &lifetime : lifetimes) {

@@ -18,6 +18,10 @@ struct Lifetime {
 /// Largest first, each in the lowest gap among those alive with it. Returns the arena's bytes.
 std::int64_t assignOffsets(std::span<Lifetime> lifetimes);
 
+/// For buffers whose lengths only a call tells. Largest first, each goes on the first shelf that is
+/// free for all its life, and gets that shelf's number as its `offset`. Returns their count.
+std::int64_t assignShelves(std::span<Lifetime> lifetimes);
+
 /// The most bytes that are alive at once, which no arena can be smaller than.
 std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes);
 

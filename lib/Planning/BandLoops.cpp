@@ -4,6 +4,8 @@
 #include "Program.h"
 
 #include "benday/Planning/Passes.h"
+#include "benday/Support/Error.h"
+#include "llvm/ADT/MapVector.h"
 
 namespace benday {
 
@@ -72,12 +74,12 @@ private:
                                       program.machine());
       if (banding.axes.empty()) {
         kernels[first].op->moveBefore(builder.getBlock(), builder.getInsertionPoint());
-        kernels[first++].store();
+        program.store(kernels[first++]);
         continue;
       }
       // A band that is still too large, such as one head of a long attention, is cut again.
       int64_t threads = program.isWithinThread() ? 1 : program.machine().threads;
-      program.independentLoop(banding.count, threads, [&](Value band) {
+      program.independentLoop(ceilDiv(banding.units, banding.height), threads, [&](Value band) {
         narrowToBand(first, banding, band);
         arrange(first, first + banding.axes.size());
       });
@@ -85,28 +87,38 @@ private:
     }
   }
 
+  /// How many units the band has. Where the last may be short, that is a symbol of the loop.
+  Size heightOf(const Banding &banding, Value band) {
+    if (exactQuotient(banding.units, banding.height))
+      return banding.height;
+    Builder &builder = program.builder();
+    Value whole = program.sizeValue(banding.height);
+    Value left = builder.create<arith::SubIOp>(program.sizeValue(banding.units),
+                                               builder.create<arith::MulIOp>(band, whole));
+    Size height = loopSymbol(text("band", ++symbolCount), banding.height);
+    program.defineInLoop(height, builder.create<arith::MinSIOp>(left, whole), banding.height);
+    return height;
+  }
+
   void narrowToBand(size_t first, const Banding &banding, Value band) {
-    llvm::DenseMap<Value, Buffer> shortened;
+    Size height = heightOf(banding, band);
+    llvm::MapVector<Value, Buffer> shortened;
     for (auto [kernel, axis] : llvm::zip(llvm::drop_begin(kernels, first), banding.axes)) {
-      int64_t size = kernel.axes[axis].size / banding.count;
+      Size unit = *exactQuotient(kernel.axes[axis].length, banding.units);
       for (Access &access : kernel.accesses) {
         Value memory = access.view.buffer.memory;
         if (!llvm::is_contained(banding.transient, memory)) {
-          access.view = program.shifted(access.view, band, size * access.strides[axis]);
+          access.view =
+              program.shifted(access.view, band, unit * banding.height * access.strides[axis]);
           continue;
         }
-        int64_t period = access.strides[axis] * kernel.axes[axis].size;
-        int64_t periods = llvm::divideCeilSigned(access.view.buffer.bytes(),
-                                                 period * bytesOf(access.view.element));
+        Size elements = keepOneBand(access, kernel, axis, banding);
         if (!shortened.contains(memory))
-          shortened[memory] = program
-                                  .allocate(access.view.element, {periods, period / banding.count},
-                                            {}, /*isConstant=*/false)
-                                  .buffer;
-        keepOneBand(access, kernel, axis, banding.count);
+          shortened[memory] =
+              program.allocate(access.view.element, elements, {}, /*isConstant=*/false).buffer;
         access.view.buffer = shortened[memory];
       }
-      kernel.axes[axis] = {size, /*reduces=*/false};
+      kernel.axes[axis] = {unit * height, /*reduces=*/false};
       kernel.followOutput();
     }
     for (auto [whole, buffer] : shortened) {
@@ -120,6 +132,7 @@ private:
   /// For each buffer, the first and the last kernel that uses it. Any other user counts as last.
   llvm::DenseMap<Value, std::pair<size_t, size_t>> users;
   SmallVector<Operation *> replaced;
+  int64_t symbolCount = 0;
 };
 
 struct BandPass : impl::BandPassBase<BandPass> {

@@ -10,8 +10,15 @@ namespace benday::planning {
 constexpr size_t kMostBandedKernels = 12;
 
 /// The elements from the start of `axis` to its end.
-static int64_t periodOf(const Access &access, const Kernel &kernel, int64_t axis) {
-  return access.strides[axis] * kernel.axes[axis].size;
+static Size periodOf(const Access &access, const Kernel &kernel, int64_t axis) {
+  return access.strides[axis] * kernel.axes[axis].length;
+}
+
+/// `place` as a count of whole periods and a rest.
+static std::pair<Size, Size> inPeriods(const Size &place, const Size &period) {
+  Size whole = place.isFixed() && period.isFixed() ? floorDiv(place, period.fixed())
+                                                   : exactQuotient(place, period).value_or(0);
+  return {whole, place - whole * period};
 }
 
 /// Whether an element's place within the period tells which index of `axis` touches it.
@@ -20,17 +27,16 @@ static int64_t periodOf(const Access &access, const Kernel &kernel, int64_t axis
 /// whole periods, and the last reaches 3, which is short of a stride. So the row is (place % 32)
 /// / 4. A window of three rows would reach 11, and two indices would touch one element.
 static bool keepsIndicesApart(const Access &access, const Kernel &kernel, int64_t axis) {
-  int64_t period = periodOf(access, kernel, axis);
-  if (period <= 0 || access.view.shift || access.role == Access::Role::Table)
+  Size period = periodOf(access, kernel, axis);
+  auto mayBeNegative = [](const Size &size) { return size.least() < 0; };
+  if (period == 0 || access.view.shift || access.role == Access::Role::Table ||
+      llvm::any_of(join({access.strides, access.view.offset}), mayBeNegative))
     return false;
-  int64_t reach = access.view.offset % period;
-  for (int64_t other : axisRange(0, kernel.axisCount())) {
-    if (access.strides[other] < 0)
-      return false;
-    if (other != axis && access.strides[other] % period != 0)
-      reach += access.strides[other] * (kernel.axes[other].size - 1);
-  }
-  return reach < access.strides[axis];
+  Size reach = inPeriods(access.view.offset, period).second;
+  for (int64_t other : axisRange(0, kernel.axisCount()))
+    if (other != axis && !exactQuotient(access.strides[other], period))
+      reach += access.strides[other] * (kernel.axes[other].length - 1);
+  return (access.strides[axis] - reach).least() > 0;
 }
 
 static bool canCut(const Kernel &kernel, int64_t axis) {
@@ -38,7 +44,7 @@ static bool canCut(const Kernel &kernel, int64_t axis) {
   // Cutting an inner axis that vectors run along would break every stream into short pieces.
   bool hasLanes = kernel.reductions.empty() ? axis > 0 && axis == kernel.axisCount() - 1
                                             : axis == kernel.schedule.lanes;
-  if (cut.reduces || !cut.isFixed() || hasLanes)
+  if (cut.reduces || hasLanes)
     return false;
   // A position cannot be moved at run time, and a moved weight could not be packed beforehand.
   return llvm::none_of(kernel.accesses, [&](const Access &access) {
@@ -60,7 +66,8 @@ public:
       return false;
     const Kernel &next = kernels[axes.size()];
     for (int64_t axis : axisRange(0, next.axisCount())) {
-      if (canCut(next, axis) && std::gcd(finest, next.axes[axis].size) > 1 && matches(next, axis)) {
+      if (canCut(next, axis) && commonFactor(finest, next.axes[axis].length).most() > 1 &&
+          matches(next, axis)) {
         add(axis);
         return true;
       }
@@ -77,7 +84,9 @@ public:
       if (!use.isWritten || use.kernels == 1)
         continue;
       // Memory that is written anew is first fetched, and at last written back.
-      bool isTransient = use.buffer.memory && isUsedOnlyBy(use.buffer.memory, axes.size());
+      bool isTransient = use.buffer.memory && isUsedOnlyBy(use.buffer.memory, axes.size()) &&
+                         (use.period.isFixed() ||
+                          exactQuotient(use.buffer.exactBytes(), use.period * use.elementBytes));
       handedOn += use.bytes * (isTransient ? 3 : 1);
       if (isTransient)
         banding.transient.push_back(use.buffer.memory);
@@ -86,29 +95,36 @@ public:
     // Half of that is only read at first or written at last, and need not stay.
     if (moving <= 2 * machine.cacheBytes)
       return {};
-    // Threads share the bands if they divide evenly. Their own number must not decide, since other
-    // bands have other tiles, which round differently.
-    constexpr int64_t kUsualThreads = 4;
-    for (int64_t count = 2; count <= finest; ++count) {
-      if (finest % count != 0)
-        continue;
-      banding.count = count;
-      if (moving / count <= room && count % std::gcd(finest, kUsualThreads) == 0)
-        break;
-    }
-
-    int64_t reread = still > machine.cacheBytes / 4 ? still * (banding.count - 1) : 0;
+    int64_t units = Sizes(finest).usual().front(), count = countBands(units, moving, room);
+    banding.units = finest;
+    banding.height = units / count;
+    int64_t reread = still > machine.cacheBytes / 4 ? still * (count - 1) : 0;
     double saved = static_cast<double>(handedOn - reread) / machine.sharedBytesPerCycle;
     for (auto [kernel, axis] : llvm::zip(kernels, axes)) {
       Kernel band = kernel;
-      band.axes[axis] = {kernel.axes[axis].size / banding.count, /*reduces=*/false};
+      band.axes[axis] = {kernel.axes[axis].size / count, /*reduces=*/false};
       saved += chooseTiling(kernel, machine).cycles -
-               chooseTiling(band, machine).cycles * static_cast<double>(banding.count);
+               chooseTiling(band, machine).cycles * static_cast<double>(count);
     }
     return {banding, saved};
   }
 
 private:
+  int64_t countBands(int64_t units, int64_t movingBytes, int64_t roomBytes) const {
+    // Bands of a size that only a call tells need not divide it. A power of two suits the tiles.
+    if (!finest.isFixed())
+      return units / static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(
+                         units / llvm::divideCeilSigned(movingBytes, roomBytes), 1)));
+    // Threads share the bands if they divide evenly. Their own number must not decide, since other
+    // bands have other tiles, which round differently.
+    constexpr int64_t kUsualThreads = 4;
+    for (int64_t count = 2; count < units; ++count)
+      if (units % count == 0 && movingBytes / count <= roomBytes &&
+          count % std::gcd(units, kUsualThreads) == 0)
+        return count;
+    return units;
+  }
+
   /// What the chain does with one buffer.
   struct Use {
     Buffer buffer;
@@ -116,7 +132,8 @@ private:
     int64_t kernels = 0;
     bool isWritten = false;
     /// 0 if the bands all read the same, and `kMixed` unless they keep apart in one way.
-    int64_t period = 0;
+    Size period;
+    int64_t elementBytes = 1;
   };
   static constexpr int64_t kMixed = -1;
 
@@ -125,13 +142,13 @@ private:
     for (const Access &access : kernel.accesses) {
       if (!access.view.inMemory())
         continue;
-      int64_t period = periodOf(access, kernel, axis);
+      Size period = periodOf(access, kernel, axis);
       if (period != 0 && !keepsIndicesApart(access, kernel, axis))
         period = kMixed;
       Use *use = llvm::find_if(found, [&](Use &each) { return each.buffer == access.view.buffer; });
       if (use == found.end())
         use = &found.emplace_back(access.view.buffer, kernel.bytesTouchedIn(access.view.buffer), 1,
-                                  false, period);
+                                  false, period, bytesOf(access.view.element));
       use->isWritten |= access.role == Access::Role::Output;
       use->period = use->period == period ? period : kMixed;
     }
@@ -144,7 +161,7 @@ private:
       for (const Use &earlier : uses) {
         if (earlier.buffer != next.buffer || !(earlier.isWritten || next.isWritten))
           continue;
-        if (next.period <= 0 || next.period != earlier.period)
+        if (next.period == 0 || next.period == kMixed || next.period != earlier.period)
           return false;
         isLinked = true;
       }
@@ -159,11 +176,14 @@ private:
       if (use == uses.end())
         uses.push_back(next);
       else
-        *use = {next.buffer, std::max(use->bytes, next.bytes), use->kernels + 1,
+        *use = {next.buffer,
+                std::max(use->bytes, next.bytes),
+                use->kernels + 1,
                 use->isWritten || next.isWritten,
-                use->period == next.period ? next.period : kMixed};
+                use->period == next.period ? next.period : kMixed,
+                next.elementBytes};
     }
-    finest = std::gcd(finest, kernel.axes[axis].size);
+    finest = commonFactor(finest, kernel.axes[axis].length);
     axes.push_back(axis);
   }
 
@@ -171,7 +191,7 @@ private:
   Ints axes;
   SmallVector<Use> uses;
   /// The most bands that all the axes divide into.
-  int64_t finest = 0;
+  Size finest;
 };
 
 } // namespace
@@ -189,15 +209,20 @@ Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const
   return best;
 }
 
-void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count) {
+Size keepOneBand(Access &access, const Kernel &kernel, int64_t axis, const Banding &banding) {
   // Each period shrinks, and places within it stay. With the rows of [2, 8, 4] in four bands, the
   // period of 32 becomes 8, and the strides [32, 4, 1] become [8, 4, 1].
-  int64_t period = periodOf(access, kernel, axis);
-  auto shorten = [&](int64_t &place) {
-    place = place / period * (period / count) + place % period;
+  Size period = periodOf(access, kernel, axis);
+  Size shorter = *exactQuotient(period, banding.units) * banding.height;
+  auto shorten = [&](Size &place) {
+    auto [whole, rest] = inPeriods(place, period);
+    place = whole * shorter + rest;
   };
   shorten(access.view.offset);
   llvm::for_each(access.strides, shorten);
+  Size elements = floorDiv(access.view.buffer.exactBytes(), bytesOf(access.view.element));
+  return shorter *
+         (period.isFixed() ? ceilDiv(elements, period.fixed()) : *exactQuotient(elements, period));
 }
 
 } // namespace benday::planning

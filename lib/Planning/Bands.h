@@ -10,7 +10,10 @@ namespace benday::planning {
 struct Banding {
   /// For each kernel, the axis that is cut. Empty if the first kernel is best left whole.
   Ints axes;
-  int64_t count = 1;
+  /// All those axes are multiples of `units`, and a band has `height` of them. The last may have
+  /// fewer.
+  Size units = 1;
+  int64_t height = 1;
   /// The buffers that only these kernels use, and that so need to hold only one band.
   SmallVector<Value> transient;
 };
@@ -21,7 +24,8 @@ using IsUsedOnlyBy = llvm::function_ref<bool(Value memory, size_t kernels)>;
 /// The banding of the first of `kernels` that saves most cycles.
 Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const Machine &machine);
 
-/// Makes `access` one of a buffer that holds a single band, of the `count` along `axis`.
-void keepOneBand(Access &access, const Kernel &kernel, int64_t axis, int64_t count);
+/// Makes `access`, whose kernel is cut along `axis`, one of a buffer that holds a single band.
+/// Returns that buffer's count of elements.
+Size keepOneBand(Access &access, const Kernel &kernel, int64_t axis, const Banding &banding);
 
 } // namespace benday::planning

@@ -14,11 +14,22 @@ inline constexpr llvm::StringLiteral kStateAttr = "benday.state";
 inline constexpr llvm::StringLiteral kTypeAttr = "benday.type";
 inline constexpr llvm::StringLiteral kInitialAttr = "benday.initial";
 inline constexpr llvm::StringLiteral kRoleAttr = "benday.role";
+/// On a state that grows: its `StateSlot::growingAxis`.
+inline constexpr llvm::StringLiteral kGrowsAttr = "benday.grows";
 
 inline Role roleOf(Operation *global) {
   auto name = global->getAttrOfType<mlir::StringAttr>(kRoleAttr);
   return symbolizeRole(name ? name.strref() : "").value_or(Role::Kept);
 }
+
+/// On a state in which a call leaves the value of a size: that size.
+inline constexpr llvm::StringLiteral kSizeAttr = "benday.size";
+/// On a memref.alloc whose length only a call tells: the formula of its bytes.
+inline constexpr llvm::StringLiteral kBytesAttr = "benday.bytes";
+/// On a loop that defines a symbol: the symbol, and the most that it is.
+inline constexpr llvm::StringLiteral kDefinesAttr = "benday.defines";
+/// On the module: a list of sizes for each of its `Shelves`.
+inline constexpr llvm::StringLiteral kShelvesAttr = "benday.shelves";
 
 /// On a module that shares another's context: the offset of each state by its name, and where they
 /// end.

@@ -9,12 +9,34 @@
 
 namespace benday::planning {
 
-Operation *loopToLeave(Operation *op, const View &view) {
+/// All that says which elements `access` touches.
+static Sizes footprintOf(const Kernel &kernel, const Access &access) {
+  Sizes sizes{access.view.offset};
+  for (auto [axis, stride] : llvm::zip(kernel.axes, access.strides))
+    if (stride != 0)
+      sizes.insert(sizes.end(), {axis.length, stride});
+  return sizes;
+}
+
+bool isKnownBeforehand(const Kernel &kernel, const Access &access) {
+  return access.view.buffer.isConstant && !access.view.shift &&
+         footprintOf(kernel, access).isFixed();
+}
+
+Operation *loopToLeave(const Kernel &kernel, const Access &access) {
   // Memory from outside a loop is written within it only at places that depend on the step.
+  SmallVector<Value> changing{access.view.shift, access.view.buffer.memory};
+  NestOp nest = kernel.op;
+  if (std::optional<SizesAttr> symbols = nest.getSymbols()) {
+    std::vector<Symbol> used = footprintOf(kernel, access).symbols();
+    for (auto [symbol, value] : llvm::zip(symbols->getSizes(), nest.getValues()))
+      if (llvm::is_contained(used, *symbol.asSymbol()))
+        changing.push_back(value);
+  }
   Operation *outermost = nullptr;
-  for (Operation *loop = op->getParentOp(); mlir::isa<scf::ForOp, scf::ParallelOp>(loop);
+  for (Operation *loop = nest->getParentOp(); mlir::isa<scf::ForOp, scf::ParallelOp>(loop);
        loop = loop->getParentOp()) {
-    for (Value value : {view.shift, view.buffer.memory})
+    for (Value value : changing)
       if (value && loop->isAncestor(value.getParentBlock()->getParentOp()))
         return outermost;
     outermost = loop;
@@ -33,15 +55,15 @@ static void readPlace(Op op, Access &access, const mlir::SymbolTable &globals) {
     buffer.isConstant = !buffer.global->hasAttr(kStateAttr);
   }
   access.view.shift = op.getShift();
-  access.view.offset = static_cast<int64_t>(op.getOffset());
-  access.strides = Ints(op.getStrides());
+  access.view.offset = op.getOffset();
+  access.strides = op.getStrides();
   if constexpr (llvm::is_one_of<Op, ReadAtOp, WriteAtOp>::value) {
     access.role = Access::Role::Table;
     access.tableSize = op.getLength().getSizes().front();
-    access.tableStride = static_cast<int64_t>(op.getSpacing());
+    access.tableStride = op.getSpacing();
   } else if constexpr (std::is_same_v<Op, ReadOp>) {
     access.isToPack = op.getToPack();
-    access.panelStride = static_cast<int64_t>(op.getPanelStride());
+    access.panelStride = op.getPanelStride();
   } else {
     access.role = Access::Role::Output;
   }
@@ -52,7 +74,7 @@ static std::optional<Access> accessOf(Operation *op, bool isTerm, int64_t axisCo
                                       const mlir::SymbolTable &globals) {
   Access access{.role = isTerm ? Access::Role::Term : Access::Role::Input,
                 .op = op,
-                .strides = Ints(axisCount, 0)};
+                .strides = Sizes(axisCount, 0)};
   View &view = access.view;
   view.element = elementTypeOf(op->getNumResults() > 0 ? op->getResult(0) : op->getOperand(0));
   llvm::TypeSwitch<Operation *>(op)
@@ -60,8 +82,8 @@ static std::optional<Access> accessOf(Operation *op, bool isTerm, int64_t axisCo
           [&](auto each) { readPlace(each, access, globals); })
       .Case([&](PositionOp position) {
         view.source = View::Source::Position;
-        view.offset = static_cast<int64_t>(position.getOffset());
-        access.strides = Ints(position.getStrides());
+        view.offset = position.getOffset();
+        access.strides = position.getStrides();
       })
       .Case([&](ConstantOp constant) {
         view.source = View::Source::Splat;
@@ -72,8 +94,6 @@ static std::optional<Access> accessOf(Operation *op, bool isTerm, int64_t axisCo
         view.number = number.getSize();
       })
       .Default([&](Operation *) { access.op = nullptr; });
-  access.isInvariant =
-      (view.buffer.isConstant && !view.shift) || loopToLeave(op->getParentOp(), view);
   return access.op ? std::optional(access) : std::nullopt;
 }
 
@@ -116,6 +136,8 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
     }
     kernel.scatter = mlir::dyn_cast<WriteAtOp>(inner);
   }
+  for (Access &access : kernel.accesses)
+    access.isInvariant = isKnownBeforehand(kernel, access) || loopToLeave(kernel, access);
   kernel.elementBytes = floats != 0 ? floats : integers;
   return kernel;
 }
@@ -148,7 +170,7 @@ void requireReady(const Kernel &kernel) {
 }
 
 bool Kernel::isEmpty() const {
-  return llvm::any_of(axes, [](const Axis &axis) { return axis.size == 0; });
+  return llvm::any_of(axes, [](const Axis &axis) { return axis.length.most() <= 0; });
 }
 
 Ints Kernel::axesThat(bool reduce) const {
@@ -179,7 +201,7 @@ int64_t Kernel::bytesTouched(const Access &access, IntsRef fixed) const {
   int64_t indices = 1, span = access.panelStride == 0 ? 1 : INT64_MAX / 2;
   for (int64_t axis : dropAxes(axisRange(0, axisCount()), fixed)) {
     indices *= access.strides[axis] == 0 ? 1 : axes[axis].size;
-    span += std::abs(access.strides[axis]) * (axes[axis].size - 1);
+    span += usualDistance(access.strides[axis]) * (axes[axis].size - 1);
   }
   return access.view.inMemory() ? std::min(indices, span) * bytesOf(access.view.element) : 0;
 }
@@ -211,8 +233,8 @@ void Kernel::mergeAxes(bool reducing) {
       continue;
     int64_t inner = kept.empty() ? outer : kept.back();
     bool merges = isMine && inner != outer && axes[inner].reduces == reducing &&
-                  axes[inner].isFixed() && llvm::all_of(accesses, [&](const Access &access) {
-                    return access.strides[outer] == access.strides[inner] * axes[inner].size;
+                  llvm::all_of(accesses, [&](const Access &access) {
+                    return access.strides[outer] == access.strides[inner] * axes[inner].length;
                   });
     if (!merges) {
       kept.push_back(outer);
@@ -232,7 +254,7 @@ void Kernel::followLayout(const Access &access, bool reducing) {
   Ints places = axesThat(reducing);
   Ints sorted = places;
   std::ranges::stable_sort(sorted, std::greater(),
-                           [&](int64_t axis) { return std::abs(access.strides[axis]); });
+                           [&](int64_t axis) { return usualDistance(access.strides[axis]); });
   for (auto [place, axis] : llvm::zip(places, sorted))
     order[place] = axis;
   reorder(order);

@@ -8,12 +8,13 @@
 namespace benday::planning {
 
 struct Axis {
-  Axis(const Size &length, bool reduces) : length(length), size(length.most()), reduces(reduces) {}
+  Axis(const Size &length, bool reduces)
+      : length(length), size(Sizes(length).usual().front()), reduces(reduces) {}
 
   bool isFixed() const { return length.isFixed(); }
 
   Size length;
-  /// The most that it can be, which is what the estimates go by.
+  /// What it usually is, which is what the estimates go by.
   int64_t size;
   bool reduces;
 };
@@ -32,12 +33,12 @@ struct Access {
   Operation *op = nullptr;
   View view;
   /// One for each axis of the kernel. The view's own shape and strides no longer count.
-  Ints strides;
+  Sizes strides;
   /// Of a table: the axis that the index runs along.
   Size tableSize = 1;
-  int64_t tableStride = 0;
+  Size tableStride;
   /// Of a packed operand: along the lanes it is cut into panels one tile wide, this far apart.
-  int64_t panelStride = 0;
+  Size panelStride;
   bool isToPack = false;
   /// Of a term: whether it could be packed just once, in `@prepare` or before a loop.
   bool isInvariant = false;
@@ -102,7 +103,7 @@ void requireReady(const Kernel &kernel);
 
 /// Makes a read or a write go through `view` with these strides.
 template <typename Op>
-void setPlace(Op op, const View &view, IntsRef strides) {
+void setPlace(Op op, const View &view, const Sizes &strides) {
   auto listOf = [](const Value &value) { return ArrayRef(&value, value ? 1 : 0); };
   op.getMemoryMutable().assign(listOf(view.buffer.memory));
   op.setGlobalAttr(view.buffer.global ? mlir::FlatSymbolRefAttr::get(view.buffer.global) : nullptr);
@@ -111,7 +112,9 @@ void setPlace(Op op, const View &view, IntsRef strides) {
   op.setStrides(strides);
 }
 
-/// The outermost loop around `op` in which `view` does not change, if any.
-Operation *loopToLeave(Operation *op, const View &view);
+/// The outermost loop around `kernel` in which what `access` reads does not change, if any.
+Operation *loopToLeave(const Kernel &kernel, const Access &access);
+/// Whether `@prepare` could read what `access` reads.
+bool isKnownBeforehand(const Kernel &kernel, const Access &access);
 
 } // namespace benday::planning

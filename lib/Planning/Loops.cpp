@@ -46,7 +46,8 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
                                         std::max<int64_t>(steps / 2, 1));
   // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
   // large tile has none to spare for that.
-  bool unrollsWhole = steps <= kShortSum && sums <= machine.registers / 2;
+  bool unrollsWhole =
+      kernel.axes[axis].isFixed() && steps <= kShortSum && sums <= machine.registers / 2;
   // LLVM overlaps unrolled steps, and spills unless some registers are free for that.
   bool hasSpareRegisters = sums <= machine.registers * 3 / 4;
   int64_t count = schedule.chains;
@@ -76,7 +77,7 @@ static void restartLongSums(Kernel &kernel) {
   int64_t terms = elementCount(llvm::map_to_vector(axes, stepsOf)) / schedule.chains;
   int64_t room = schedule.chains * std::max(kSafeTerms, static_cast<int64_t>(std::sqrt(terms)));
   for (int64_t axis : llvm::reverse(axes)) {
-    if (stepsOf(axis) > room) {
+    if (divideCeilSigned(kernel.axes[axis].length.most(), strideOf(axis)) > room) {
       schedule.restartAxis = axis;
       schedule.restartAfter =
           divideCeilSigned(room * strideOf(axis), schedule.tile[axis]) * schedule.tile[axis];

@@ -20,9 +20,10 @@ void NestWriter::begin(const Sizes &parallel, const Sizes &reducing, bool isCons
 }
 
 template <typename Op, typename... Arguments>
-Op NestWriter::access(const View &view, IntsRef strides, const Arguments &...arguments) {
-  Ints all = join({strides, Ints(axisCount - strides.size(), 0)});
-  auto op = body.create<Op>(arguments..., Value(), mlir::FlatSymbolRefAttr(), Value(), 0, all);
+Op NestWriter::access(const View &view, const Sizes &strides, const Arguments &...arguments) {
+  Sizes all = join({strides, Sizes(axisCount - strides.size(), 0)});
+  auto op =
+      body.create<Op>(arguments..., Value(), mlir::FlatSymbolRefAttr(), Value(), Size(0), all);
   setPlace(op, view, all);
   return op;
 }
@@ -35,16 +36,16 @@ Op NestWriter::accessTable(const View &table, int64_t axis, IntsRef order,
                     SizesAttr::get(body.getContext(), table.shape[axis]), table.strides[axis]);
 }
 
-Value NestWriter::read(const View &view, IntsRef strides) {
+Value NestWriter::read(const View &view, const Sizes &strides) {
   mlir::RankedTensorType type = tensorType({}, view.element);
   switch (view.source) {
   case View::Source::Memory:
-    return access<ReadOp>(view, strides, type, /*to_pack=*/false, /*panel_stride=*/0);
+    return access<ReadOp>(view, strides, type, /*to_pack=*/false, /*panel_stride=*/Size(0));
   case View::Source::Splat:
     return constant(body, mlir::DenseElementsAttr::get(type, mlir::Attribute(view.splat))).value();
   case View::Source::Position:
     return body.create<PositionOp>(type, view.offset,
-                                   join({strides, Ints(axisCount - strides.size(), 0)}));
+                                   join({strides, Sizes(axisCount - strides.size(), 0)}));
   case View::Source::Extent:
     return sizeScalar(body, view.number).value();
   }
@@ -66,12 +67,7 @@ void NestWriter::finish(int64_t lanes) {
     kernel.mergeAxes(/*reducing=*/true);
   else
     kernel.followOutput();
-  kernel.store();
-  Sizes symbols;
-  for (const Symbol &symbol : nest.listSizes().symbols())
-    nest.getValuesMutable().append(program.sizeValue(symbols.emplace_back(symbol)));
-  if (!symbols.empty())
-    nest.setSymbolsAttr(SizesAttr::get(nest.getContext(), symbols));
+  program.store(kernel);
 }
 
 void NestWriter::copy(const View &from, const View &to) {
@@ -162,6 +158,8 @@ SmallVector<View> NestWriter::compute(KernelOp op, bool isConstant, Placement &p
   if (!first) {
     order = orderOfInputs(inputs, std::ssize(shape));
   } else if (!isConstant && !llvm::is_contained(shape, 0)) {
+    // What a loop leaves as it is shows only once the nest has its symbols.
+    program.store(program.read(nest));
     Kernel kernel = program.read(nest);
     if (std::optional<uint64_t> preferred = first.getLanes())
       kernel.preferredLanes =
@@ -184,7 +182,7 @@ SmallVector<View> NestWriter::compute(KernelOp op, bool isConstant, Placement &p
         bytesOf(place.element) >= 4)
       continue;
     View scratch = program.allocate(place.element, place.shape, order, /*isConstant=*/false);
-    setPlace(store, scratch, join({scratch.strides, Ints(reducing.size(), 0)}));
+    setPlace(store, scratch, join({scratch.strides, Sizes(reducing.size(), 0)}));
     detours.emplace_back(scratch, place);
   }
   finish(lanes);

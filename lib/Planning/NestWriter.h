@@ -22,10 +22,10 @@ public:
 private:
   void begin(const Sizes &parallel, const Sizes &reducing, bool isConstant);
   /// Strides that are left out at the end are 0.
-  Value read(const View &view, IntsRef strides);
+  Value read(const View &view, const Sizes &strides);
   void write(Value value, const View &view);
   template <typename Op, typename... Arguments>
-  Op access(const View &view, IntsRef strides, const Arguments &...arguments);
+  Op access(const View &view, const Sizes &strides, const Arguments &...arguments);
   template <typename Op, typename... Arguments>
   Op accessTable(const View &table, int64_t axis, IntsRef order, const Arguments &...arguments);
   /// Moves the nest after all that has been built for it meanwhile, and tidies its axes.

@@ -42,13 +42,15 @@ public:
     function.setPrivate();
     builder.setInsertionPointToEnd(function.addEntryBlock());
     for (const Axis &axis : kernel.axes)
-      sizes.push_back(sizeOf(axis));
+      sizes.push_back(sizeOf(axis.length));
     buildBody();
     builder.create<func::ReturnOp>();
     if (ScheduleAttr schedule = kernel.schedule.toAttribute(builder.getContext()))
       (*function.getOps<linalg::GenericOp>().begin())->setAttr(kScheduleAttr, schedule);
     if (kernel.schedule.alternates != 0)
       function.setArgAttr(spans.size(), kStepAttr, builder.getUnitAttr());
+    for (const Size &formula : formulas)
+      arguments.push_back(program.sizeValue(formula));
     return {function, arguments};
   }
 
@@ -59,6 +61,9 @@ private:
     View view;
     int64_t first;
     int64_t last;
+
+    /// The part of the offset that only a call tells, which the kernel's argument includes.
+    static Size baseOf(const View &view) { return view.offset - view.offset.constant(); }
   };
 
   /// A linalg.generic in the making.
@@ -74,16 +79,18 @@ private:
     return access.panelStride != 0 && axis == kernel.schedule.lanes;
   }
 
+  /// From the span's base. What only a call tells is left out, and so reaches past the memref.
   std::pair<int64_t, int64_t> rangeOf(const Access &access) const {
-    std::pair range{access.view.offset, access.view.offset};
-    auto extend = [&](int64_t size, int64_t stride) {
-      (stride < 0 ? range.first : range.second) += (size - 1) * stride;
+    std::pair range{access.view.offset.constant(), access.view.offset.constant()};
+    auto extend = [&](const Size &size, const Size &stride) {
+      if (size.isFixed() && stride.isFixed())
+        (stride.fixed() < 0 ? range.first : range.second) += (size.fixed() - 1) * stride.fixed();
     };
-    extend(access.tableSize.most(), access.tableStride);
+    extend(access.tableSize, access.tableStride);
     for (int64_t axis : axisRange(0, kernel.axisCount())) {
-      int64_t size = kernel.axes[axis].size;
+      Size size = kernel.axes[axis].length;
       if (isPanelAxis(access, axis)) {
-        extend(llvm::divideCeilSigned(size, kernel.schedule.tile[axis]), access.panelStride);
+        extend(ceilDiv(size, kernel.schedule.tile[axis]), access.panelStride);
         size = kernel.schedule.tile[axis];
       }
       extend(size, access.strides[axis]);
@@ -91,21 +98,22 @@ private:
     return range;
   }
 
+  int64_t offsetInSpan(const Access &access) const {
+    return access.view.offset.constant() - spans[spanOf(access)].first;
+  }
+
   size_t spanOf(const Access &access) const {
     return llvm::find_if(spans,
                          [&](const Span &span) {
                            return span.view.buffer == access.view.buffer &&
-                                  span.view.shift == access.view.shift;
+                                  span.view.shift == access.view.shift &&
+                                  Span::baseOf(span.view) == Span::baseOf(access.view);
                          }) -
            spans.begin();
   }
 
   SmallVector<Value> collectArguments() {
-    for (const Axis &axis : kernel.axes)
-      axis.length.addSymbolsTo(symbols);
     for (const Access &access : kernel.accesses) {
-      access.view.number.addSymbolsTo(symbols);
-      access.tableSize.addSymbolsTo(symbols);
       if (!access.view.inMemory())
         continue;
       auto [first, last] = rangeOf(access);
@@ -117,27 +125,30 @@ private:
     }
     SmallVector<Value> arguments;
     for (const Span &span : spans)
-      arguments.push_back(program.memrefOf(span.view, span.first, span.last - span.first + 1));
+      arguments.push_back(program.memrefOf(span.view, Span::baseOf(span.view) + span.first,
+                                           span.last - span.first + 1));
     if (kernel.schedule.alternates != 0)
       arguments.push_back(NestOp(kernel.op).getStep());
-    for (const Symbol &symbol : symbols)
-      arguments.push_back(program.sizeValue(Size(symbol)));
     return arguments;
   }
 
   Value index(int64_t value) { return builder.create<arith::ConstantIndexOp>(value); }
 
-  OpFoldResult sizeOf(const Axis &axis) {
-    if (axis.isFixed())
-      return builder.getIndexAttr(axis.size);
-    return valueOf(axis.length);
+  /// Each formula becomes an argument, so kernels that differ only in their formulas are one.
+  OpFoldResult sizeOf(const Size &size) {
+    if (size.isFixed())
+      return builder.getIndexAttr(size.fixed());
+    size_t index = llvm::find(formulas, size) - formulas.begin();
+    if (index == formulas.size()) {
+      formulas.push_back(size);
+      (void)function.insertArgument(function.getNumArguments(), builder.getIndexType(), {},
+                                    builder.getLoc());
+    }
+    return function.getArguments().take_back(formulas.size())[index];
   }
 
   Value valueOf(const Size &size) {
-    return buildSize(builder, size, [&](const Symbol &symbol) {
-      return function.getArguments().take_back(
-          symbols.size())[llvm::find(symbols, symbol) - symbols.begin()];
-    });
+    return size.isFixed() ? index(size.fixed()) : mlir::cast<Value>(sizeOf(size));
   }
 
   /// The access as an operand of a generic with `axisCount` loops. It has only the axes that it
@@ -145,10 +156,11 @@ private:
   std::pair<Value, mlir::AffineMap> operandFor(const Access &access, int64_t axisCount) {
     SmallVector<mlir::AffineExpr> indices;
     SmallVector<OpFoldResult> shape;
-    Ints strides;
-    auto add = [&](mlir::AffineExpr expression, OpFoldResult size, int64_t stride) {
-      const int64_t *place = llvm::find_if(strides, [&](int64_t other) { return other < stride; });
-      int64_t at = place - strides.begin();
+    Sizes strides;
+    auto add = [&](mlir::AffineExpr expression, OpFoldResult size, const Size &stride) {
+      int64_t at = llvm::find_if(
+                       strides, [&](const Size &other) { return other.usual() < stride.usual(); }) -
+                   strides.begin();
       indices.insert(indices.begin() + at, expression);
       shape.insert(shape.begin() + at, size);
       strides.insert(strides.begin() + at, stride);
@@ -157,27 +169,25 @@ private:
       mlir::AffineExpr loop = builder.getAffineDimExpr(axis);
       if (isPanelAxis(access, axis)) {
         int64_t tile = kernel.schedule.tile[axis];
-        int64_t panels = llvm::divideCeilSigned(kernel.axes[axis].size, tile);
-        add(loop.floorDiv(tile), builder.getIndexAttr(panels), access.panelStride);
+        Size panels = ceilDiv(kernel.axes[axis].length, tile);
+        add(loop.floorDiv(tile), sizeOf(panels), access.panelStride);
         add(loop % tile, builder.getIndexAttr(tile), 1);
       } else if (access.strides[axis] != 0) {
         add(loop, sizes[axis], access.strides[axis]);
       }
     }
-    size_t span = spanOf(access);
-    return {
-        strided(function.getArgument(span), access.view.offset - spans[span].first, shape, strides),
-        mlir::AffineMap::get(axisCount, 0, indices, builder.getContext())};
+    return {strided(function.getArgument(spanOf(access)), offsetInSpan(access), shape, strides),
+            mlir::AffineMap::get(axisCount, 0, indices, builder.getContext())};
   }
 
-  Value strided(Value memory, int64_t offset, ArrayRef<OpFoldResult> shape, IntsRef strides) {
-    Ints fixed = mlir::decomposeMixedValues(llvm::to_vector(shape)).first;
-    auto type =
-        mlir::MemRefType::get(fixed, elementTypeOf(memory),
-                              mlir::StridedLayoutAttr::get(builder.getContext(), offset, strides));
-    return builder.create<memref::ReinterpretCastOp>(
-        type, memory, builder.getIndexAttr(offset), shape,
-        mlir::getAsIndexOpFoldResult(builder.getContext(), strides));
+  Value strided(Value memory, int64_t offset, ArrayRef<OpFoldResult> shape, const Sizes &strides) {
+    auto steps = llvm::map_to_vector(strides, [&](const Size &stride) { return sizeOf(stride); });
+    auto type = mlir::MemRefType::get(
+        mlir::decomposeMixedValues(llvm::to_vector(shape)).first, elementTypeOf(memory),
+        mlir::StridedLayoutAttr::get(builder.getContext(), offset,
+                                     mlir::decomposeMixedValues(steps).first));
+    return builder.create<memref::ReinterpretCastOp>(type, memory, builder.getIndexAttr(offset),
+                                                     shape, steps);
   }
 
   /// linalg takes the bounds of its loops from its operands, so a loop that none of them moves
@@ -225,13 +235,13 @@ private:
         });
   }
 
-  Value position(const Access &access, int64_t offset) {
-    Value total = index(offset);
+  Value position(const Access &access, const Size &offset) {
+    Value total = valueOf(offset);
     for (auto [axis, stride] : llvm::enumerate(access.strides))
       if (stride != 0)
         total = builder.createOrFold<arith::AddIOp>(
             builder.createOrFold<arith::MulIOp>(builder.create<linalg::IndexOp>(axis),
-                                                index(stride)),
+                                                valueOf(stride)),
             total);
     return total;
   }
@@ -248,8 +258,8 @@ private:
     entry =
         builder.create<arith::MinSIOp>(entry, builder.createOrFold<arith::SubIOp>(size, index(1)));
     size_t span = spanOf(table);
-    Value start = position(table, table.view.offset - spans[span].first);
-    entry = builder.createOrFold<arith::MulIOp>(entry, index(table.tableStride));
+    Value start = position(table, offsetInSpan(table));
+    entry = builder.createOrFold<arith::MulIOp>(entry, valueOf(table.tableStride));
     return {function.getArgument(span), builder.createOrFold<arith::AddIOp>(start, entry)};
   }
 
@@ -354,24 +364,39 @@ private:
   Builder builder;
   func::FuncOp function;
   SmallVector<Span> spans;
-  std::vector<Symbol> symbols;
+  Sizes formulas;
   SmallVector<OpFoldResult> sizes;
   llvm::DenseMap<Value, Value> scalars;
 };
 
-/// How often a call of `@run` reaches `op` with its sizes at their bounds; 0 if data decides that.
+/// What `index` comes to with the sizes of `@run` as they usually are; 0 if data decides that.
+int64_t usualValueOf(Value index) {
+  Operation *op = index.getDefiningOp();
+  if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(index);
+      argument && mlir::isa<func::FuncOp>(argument.getOwner()->getParentOp()))
+    return argument.getOwner()
+        ->getParentOp()
+        ->getParentOp()
+        ->getAttrOfType<SizesAttr>(kSymbolsAttr)
+        .getSizes()[argument.getArgNumber()]
+        .usual();
+  if (!mlir::isa_and_present<arith::AddIOp, arith::MulIOp, arith::DivUIOp, arith::MaxSIOp>(op))
+    return mlir::getConstantIntValue(index).value_or(0);
+  int64_t a = usualValueOf(op->getOperand(0)), b = usualValueOf(op->getOperand(1));
+  return mlir::isa<arith::AddIOp>(op)    ? a + b
+         : mlir::isa<arith::MulIOp>(op)  ? a * b
+         : mlir::isa<arith::MaxSIOp>(op) ? std::max(a, b)
+                                         : a / std::max<int64_t>(b, 1);
+}
+
+/// How often a call of `@run` usually reaches `op`.
 int64_t timesRun(Operation *op) {
-  auto symbols = op->getParentOfType<mlir::ModuleOp>()->getAttrOfType<SizesAttr>(kSymbolsAttr);
   int64_t times = 1;
   while ((op = op->getParentOp())) {
     if (auto threads = mlir::dyn_cast<scf::ParallelOp>(op))
-      times *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
-    if (auto loop = mlir::dyn_cast<scf::ForOp>(op)) {
-      auto size = mlir::dyn_cast<mlir::BlockArgument>(loop.getUpperBound());
-      bool isSymbol = size && symbols && size.getArgNumber() < symbols.getSizes().size();
-      times *= isSymbol ? symbols.getSizes()[size.getArgNumber()].most()
-                        : mlir::getConstantIntValue(loop.getUpperBound()).value_or(0);
-    }
+      times *= usualValueOf(threads.getUpperBound().front());
+    if (auto loop = mlir::dyn_cast<scf::ForOp>(op))
+      times *= usualValueOf(loop.getUpperBound());
   }
   return times;
 }

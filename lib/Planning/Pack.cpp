@@ -17,39 +17,38 @@ using namespace planning;
 static void pack(Program &program, Kernel &kernel, ArrayRef<Access *> terms) {
   int64_t lanes = kernel.schedule.lanes;
   int64_t tile = kernel.schedule.tile[lanes];
-  int64_t size = kernel.axes[lanes].size;
+  Size size = kernel.axes[lanes].length, wholePanels = floorDiv(size, tile);
   Ints axes = llvm::filter_to_vector<6>(axisRange(0, kernel.axisCount()), [&](int64_t axis) {
     return axis != lanes && terms.front()->strides[axis] != 0;
   });
-  Ints shape = llvm::map_to_vector(axes, [&](int64_t axis) { return kernel.axes[axis].size; });
+  Sizes shape = llvm::map_to_vector(axes, [&](int64_t axis) { return kernel.axes[axis].length; });
   int64_t panel = std::ssize(axes);
-  shape.append({llvm::divideCeilSigned(size, tile), tile, std::ssize(terms)});
+  shape.insert(shape.end(), {ceilDiv(size, tile), tile, std::ssize(terms)});
   Ints order = axisRange(0, panel);
   order.insert(llvm::find_if(order, [&](int64_t i) { return kernel.axes[axes[i]].reduces; }),
                panel);
   order.append({panel + 2, panel + 1});
 
-  bool isConstant = !kernel.isConstant && llvm::all_of(terms, [](const Access *term) {
-    return term->view.buffer.isConstant && !term->view.shift;
+  bool isConstant = !kernel.isConstant && llvm::all_of(terms, [&](const Access *term) {
+    return isKnownBeforehand(kernel, *term);
   });
   mlir::OpBuilder::InsertionGuard guard(program.builder());
-  Operation *loop = loopToLeave(kernel.op, terms.front()->view);
-  if (loop &&
-      llvm::all_of(terms, [&](Access *term) { return loopToLeave(kernel.op, term->view) == loop; }))
+  Operation *loop = loopToLeave(kernel, *terms.front());
+  if (loop && llvm::all_of(terms, [&](Access *term) { return loopToLeave(kernel, *term) == loop; }))
     program.builder().setInsertionPoint(loop);
   View all = program.allocate(terms.front()->view.element, shape, order, isConstant);
-  int64_t panelStride = denseStrides(shape, order)[panel];
+  Size panelStride = denseStrides(shape, order)[panel];
   shape.pop_back();
 
   for (auto [index, term] : llvm::enumerate(terms)) {
     View to = all.narrowed(panel + 2, static_cast<int64_t>(index), 1);
-    to = to.with(shape, IntsRef(to.strides).drop_back());
-    Ints strides = permute(term->strides, axes);
-    strides.append({term->strides[lanes] * tile, term->strides[lanes]});
+    to = to.with(shape, to.strides.drop_back());
+    Sizes strides =
+        join({permute(term->strides, axes), {term->strides[lanes] * tile, term->strides[lanes]}});
     View from = term->view.with(shape, strides);
-    auto whole = [&](const View &view) { return view.narrowed(panel, 0, size / tile); };
+    auto whole = [&](const View &view) { return view.narrowed(panel, 0, wholePanels); };
     auto rest = [&](const View &view) {
-      return view.narrowed(panel, size / tile, 1).narrowed(panel + 1, 0, size % tile);
+      return view.narrowed(panel, wholePanels, 1).narrowed(panel + 1, 0, size - wholePanels * tile);
     };
     NestWriter(program).copy(whole(from), whole(to));
     NestWriter(program).copy(rest(from), rest(to));
@@ -65,7 +64,7 @@ static void pack(Program &program, Kernel &kernel, ArrayRef<Access *> terms) {
 
 /// Terms that agree in this, such as the weights of gates, are interleaved into one stream.
 static auto kindOf(const Access *term) {
-  return std::tuple(llvm::map_to_vector(term->strides, [](int64_t each) { return each != 0; }),
+  return std::tuple(llvm::map_to_vector(term->strides, [](const Size &each) { return each != 0; }),
                     term->view.element, term->view.buffer.isConstant, term->isInvariant);
 }
 

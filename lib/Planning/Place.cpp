@@ -13,16 +13,6 @@ using namespace planning;
 #define GEN_PASS_DEF_PLACEPASS
 #include "benday/Planning/Passes.h.inc"
 
-/// The last axis with the run-time extent, unless only unit axes come before it. The strides of
-/// the caller's dense tensor then depend on the extent, which those of a view cannot.
-static std::optional<int64_t> innerExtentAxis(Sizes shape) {
-  while (!shape.empty() && shape.back().isFixed())
-    shape.pop_back();
-  if (shape.empty() || llvm::count(shape, 1) + 1 == std::ssize(shape))
-    return std::nullopt;
-  return std::ssize(shape) - 1;
-}
-
 namespace {
 
 /// Walks the function in order, and gives each value a view.
@@ -36,22 +26,18 @@ public:
 
   void run() {
     mlir::Block &body = source.front();
-    for (mlir::BlockArgument input : body.getArguments()) {
-      View given = program.callerTensor(input.getArgNumber(), input.getType());
-      views[input] = given;
-      if (innerExtentAxis(given.shape)) {
-        views[input] = program.allocate(given.element, given.shape, {}, /*isConstant=*/false);
-        copyByRows(views[input], given, /*toCaller=*/false);
-      }
-    }
+    for (mlir::BlockArgument input : body.getArguments())
+      views[input] = program.callerTensor(input.getArgNumber(), input.getType());
     SmallVector<View> outputs;
     for (Value output : body.getTerminator()->getOperands()) {
       outputs.push_back(
           program.callerTensor(body.getNumArguments() + outputs.size(), output.getType()));
-      if (!innerExtentAxis(shapeOf(output)))
-        placement.wish(output, outputs.back(), &body);
+      placement.wish(output, outputs.back(), &body);
     }
-    source.walk([&](CheckOp check) { lastCheck = body.findAncestorOpInBlock(*check); });
+    source.walk([&](Operation *op) {
+      if (mlir::isa<CheckOp, RequireOp, SizeOp>(op))
+        lastCheck = body.findAncestorOpInBlock(*op);
+    });
     for (UpdateOp update : body.getOps<UpdateOp>()) {
       Operation *producer = update.getValue().getDefiningOp();
       while (mlir::isa_and_nonnull<ReshapeOp, TransposeOp>(producer))
@@ -62,10 +48,10 @@ public:
     lowerOps(body);
 
     for (auto [output, place] : llvm::zip(body.getTerminator()->getOperands(), outputs)) {
-      if (innerExtentAxis(place.shape))
-        copyByRows(lookup(output, /*inMemory=*/true), place, /*toCaller=*/true);
-      else
-        store(output, place);
+      store(output, place);
+      for (const Size &size : place.shape)
+        if (!size.isFixed())
+          program.storeIndex(program.sizeValue(size), program.slotFor(size), program.sizeValue(0));
     }
     commitUpdates();
   }
@@ -92,32 +78,17 @@ private:
       wished = wished->undo(stored.getDefiningOp());
       stored = stored.getDefiningOp()->getOperand(0);
     }
-    if (!wished || !stored.getDefiningOp<KernelOp>() ||
-        !llvm::is_contained(placement.wishesFor(stored), *wished))
+    if (!wished || !llvm::is_contained(written.lookup(stored), *wished))
       nests.copy(lookup(value), place);
-  }
-
-  /// Copies between our memory and the caller's, one row of the axes before the extent at a time.
-  void copyByRows(const View &ours, const View &callers, bool toCaller) {
-    if (!innerExtentAxis(ours.shape))
-      return toCaller ? nests.copy(ours, callers) : nests.copy(callers, ours);
-    program.loop(program.sizeValue(ours.shape.front()), [&](Value index) {
-      Value start = index;
-      for (const Size &size : ours.shape.drop_front())
-        start = builder.createOrFold<arith::MulIOp>(start, program.sizeValue(size));
-      View dense = program.shifted(callers, start, 1);
-      dense = dense.with(dense.shape.drop_front(), IntsRef(dense.strides).drop_front());
-      copyByRows(program.row(ours, index), dense, toCaller);
-    });
   }
 
   void lowerOps(mlir::Block &block) {
     for (Operation &op : block.without_terminator()) {
       program.setLocation(op.getLoc());
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<KernelOp, ScanOp, IfOp, CheckOp>([&](auto each) { lower(each); })
-          .Case<ConstantOp, WeightOp, StateOp>(
-              [&](auto each) { views[each] = program.viewOf(each); })
+          .Case<KernelOp, ScanOp, IfOp, CheckOp, RequireOp, SizeOp>([&](auto each) { lower(each); })
+          .Case([&](StateOp state) { lower(state); })
+          .Case<ConstantOp, WeightOp>([&](auto each) { views[each] = program.viewOf(each); })
           .Case<IotaOp, ExtentOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SubsampleOp,
                 WindowOp, ConcatOp, PadOp, ScatterOp>([&](auto each) {
             View view = viewOf(each);
@@ -157,16 +128,7 @@ private:
   }
 
   View viewOf(SliceOp op) {
-    View view = lookup(op.getInput());
-    for (int64_t axis : axisRange(0, view.rank())) {
-      if (op.getStarts()[axis] >= 0 || shapeOf(op)[axis] == 0 || view.strides[axis] == 0)
-        continue;
-      // The start counts from the end of the run-time extent, which only memory can be moved by.
-      if (!view.inMemory())
-        view = lookup(op.getInput(), /*inMemory=*/true);
-      view = program.shifted(view, program.sizeValue(view.shape[axis]), view.strides[axis]);
-    }
-    return view.sliced(op.getStarts(), op.getSteps(), shapeOf(op));
+    return lookup(op.getInput()).sliced(op.getFirsts(), op.getSteps(), shapeOf(op));
   }
 
   View viewOf(ReshapeOp op) {
@@ -200,10 +162,7 @@ private:
     } else {
       View rest = result;
       for (int64_t axis : result.order()) {
-        int64_t low = op.getLow()[axis];
-        if (!shapeOf(op)[axis].isFixed())
-          continue;
-        int64_t size = shapeOf(op.getInput())[axis].fixed();
+        Size low = op.getLow()[axis], size = shapeOf(op.getInput())[axis];
         fill(rest.narrowed(axis, 0, low));
         fill(rest.narrowed(axis, low + size, op.getHigh()[axis]));
         rest = rest.narrowed(axis, low, size);
@@ -220,13 +179,29 @@ private:
     return result;
   }
 
+  /// The part of its state that `update` writes.
+  View placeOf(UpdateOp update) {
+    View state = lookup(update.getState());
+    return state.with(shapeOf(update.getValue()), state.strides);
+  }
+
+  /// What is appended lies beyond all that is read, and beyond what a failed call must leave.
+  void lower(StateOp op) {
+    views[op] = program.viewOf(op);
+    for (Operation *user : op->getUsers())
+      if (auto update = mlir::dyn_cast<UpdateOp>(user); update && update.getAppends())
+        placement.wish(update.getValue(), placeOf(update), op->getBlock());
+  }
+
   void lower(KernelOp op) {
     for (UpdateOp update : updatesBy.lookup(op))
       if (canUpdateInPlace(update, op))
         placement.wish(update.getValue(), lookup(update.getState()), op->getBlock());
     SmallVector<View> homes = nests.compute(op, isConstant(op.getOperation()), placement, finder());
-    for (auto [result, home] : llvm::zip(op.getResults(), homes))
+    for (auto [result, home] : llvm::zip(op.getResults(), homes)) {
       views[result] = home;
+      written[result] = placement.wishesFor(result);
+    }
   }
 
   Value loadFlag(Value condition) {
@@ -240,16 +215,58 @@ private:
     builder.create<cf::AssertOp>(loadFlag(op.getCondition()), op.getMessage());
   }
 
+  Value isOrdered(Value low, Value high) {
+    return builder.create<arith::CmpIOp>(arith::CmpIPredicate::sle, low, high);
+  }
+
+  void lower(RequireOp op) {
+    Size slack = op.getSlack();
+    bool isCertain = op->getParentOp() == source && !slack.hasSymbolFrom(Symbol::Source::Data);
+    auto check = builder.create<cf::AssertOp>(
+        isOrdered(program.sizeValue(0), program.sizeValue(slack)), op.getMessage());
+    // With its slack, a caller can tell beforehand whether the call will fail.
+    if (!op.getHard())
+      check->setAttr(kSlackAttr, SizesAttr::get(builder.getContext(), isCertain ? slack : Sizes()));
+  }
+
+  /// The count is stored first, so that a caller can make room for it and try again.
+  void lower(SizeOp op) {
+    Symbol symbol = *op.getSymbol().asSymbol();
+    View place = lookup(op.getCount(), /*inMemory=*/true);
+    Value zero = program.sizeValue(0), count = program.loadIndex(place.broadcastTo(1), zero);
+    program.storeIndex(count, program.slotFor(Size(symbol)), zero);
+    std::string node = describeNode(op.getLoc());
+    std::string size = text(node, node.empty() ? "" : ": ", "the size \"", symbol.name,
+                            "\", which the data decides, ");
+    builder.create<cf::AssertOp>(isOrdered(zero, count), size + "is negative");
+    builder
+        .create<cf::AssertOp>(isOrdered(count, program.argumentFor(symbol)),
+                              text(size, "is over its bound of ", symbol.bound))
+        ->setAttr(kRoomAttr, op.getSymbolAttr());
+    program.bind(symbol, count);
+  }
+
   void lower(IfOp op) {
     SmallVector<View> homes;
     for (Value result : op.getResults())
       views[result] = homes.emplace_back(placement.homeOf(result));
     auto branch = builder.create<scf::IfOp>(loadFlag(op.getCondition()), /*withElseRegion=*/true);
-    mlir::OpBuilder::InsertionGuard guard(builder);
+    // The gradient of a branch gives its symbols their values again.
+    std::vector<Symbol> inner = symbolsDefinedIn(op);
+    std::map<Symbol, int> definitions;
     for (auto [from, to] : llvm::zip(op->getRegions(), branch->getRegions())) {
+      mlir::OpBuilder::InsertionGuard guard(builder);
       builder.setInsertionPointToStart(&to.front());
       lowerRegion(from.front(), homes);
+      for (const Symbol &symbol : inner) {
+        definitions[symbol] += program.knows(Size(symbol));
+        program.unbind(symbol);
+      }
     }
+    for (auto [symbol, branches] : definitions)
+      if (branches == 2)
+        program.bind(symbol,
+                     program.loadIndex(program.slotFor(Size(symbol)), program.sizeValue(0)));
   }
 
   void lower(ScanOp op) {
@@ -283,7 +300,8 @@ private:
   /// Whether `kernel` may overwrite the state with the new value that it computes.
   bool canUpdateInPlace(UpdateOp update, KernelOp kernel) {
     bool mayFailLater = lastCheck && kernel->isBeforeInBlock(lastCheck);
-    if (!views.contains(update.getState()) || mayFailLater)
+    if (!views.contains(update.getState()) || mayFailLater ||
+        update.getState().getDefiningOp<StateOp>().getGrows())
       return false;
     // Where the kernel would write, once the views between it and the update are undone.
     std::optional<View> place = lookup(update.getState());
@@ -323,16 +341,16 @@ private:
     llvm::DenseMap<Operation *, View> setAside;
     for (UpdateOp update : updates) {
       View value = lookup(update.getValue());
-      if (value.buffer.global && !value.buffer.isConstant && value != lookup(update.getState())) {
+      if (value.buffer.global && !value.buffer.isConstant && value != placeOf(update)) {
         setAside[update] = program.allocate(value.element, value.shape, {}, /*isConstant=*/false);
         nests.copy(value, setAside[update]);
       }
     }
     for (UpdateOp update : updates) {
       if (setAside.contains(update))
-        nests.copy(setAside[update], lookup(update.getState()));
+        nests.copy(setAside[update], placeOf(update));
       else
-        store(update.getValue(), lookup(update.getState()));
+        store(update.getValue(), placeOf(update));
     }
   }
 
@@ -343,6 +361,8 @@ private:
   Placement placement;
   NestWriter nests;
   llvm::DenseMap<Value, View> views;
+  /// For each result of a kernel, the wished places that it went to.
+  llvm::DenseMap<Value, SmallVector<View>> written;
   llvm::DenseMap<Operation *, SmallVector<UpdateOp, 1>> updatesBy;
   Operation *lastCheck = nullptr;
 };

@@ -15,13 +15,16 @@ void Placement::wish(Value value, const View &place, mlir::Block *block) {
 }
 
 SmallVector<View> Placement::wishesFor(Value value) const {
-  return SmallVector<View>(wishes.lookup(value));
+  // Where a place lies may depend on a size that the data has yet to decide.
+  return llvm::filter_to_vector(wishes.lookup(value), [&](const View &place) {
+    return program.knows(join({place.strides, place.offset}));
+  });
 }
 
 View Placement::partOf(ConcatOp op, unsigned index, const View &result) {
-  int64_t start = 0;
+  Size start;
   for (Value earlier : op.getInputs().take_front(index))
-    start += shapeOf(earlier)[op.getAxis()].fixed();
+    start += shapeOf(earlier)[op.getAxis()];
   return result.narrowed(op.getAxis(), start, shapeOf(op.getInputs()[index])[op.getAxis()]);
 }
 
@@ -36,6 +39,8 @@ bool Placement::hasGaps(PadOp op) {
 
 std::optional<View> Placement::claimThrough(mlir::OpOperand &use, const View &layout) {
   Operation *user = use.getOwner();
+  if (user->getNumResults() != 1 || !program.knows(sizesUsedBy(user)))
+    return std::nullopt;
   if (auto concat = mlir::dyn_cast<ConcatOp>(user))
     return partOf(concat, use.getOperandNumber(), homeOf(concat, layout.order()));
   // Gaps between the elements are filled together with the elements' own places.
@@ -85,8 +90,8 @@ View Placement::homeOf(Value value, IntsRef order) {
   Ints chosen =
       orderForUsers(value, order.empty() ? IntsRef(axisRange(0, std::ssize(shape))) : order);
   std::optional<View> home;
-  if (auto found = wishes.find(value); found != wishes.end())
-    home = found->second.front();
+  if (SmallVector<View> places = wishesFor(value); !places.empty())
+    home = places.front();
   else
     home = claim(value, View().with(shape, denseStrides(shape, chosen)));
   if (!home)

@@ -23,13 +23,20 @@ MemoryPlan MemoryPlan::of(mlir::ModuleOp module) {
                   .prepareBytes = argumentBytes(kPrepareFunction, 0)};
   if (auto sizes = module->getAttrOfType<SizesAttr>(kSymbolsAttr))
     plan.symbols = sizes.getSizes().symbols();
+  if (auto shelves = module->getAttrOfType<mlir::ArrayAttr>(kShelvesAttr))
+    for (SizesAttr shelf : shelves.getAsRange<SizesAttr>())
+      plan.shelves.push_back(shelf.getSizes());
   for (auto global : module.getOps<memref::GlobalOp>()) {
-    if (auto name = global->getAttrOfType<mlir::StringAttr>(kStateAttr)) {
+    if (auto size = global->getAttrOfType<SizesAttr>(kSizeAttr)) {
+      plan.sizes.push_back({size.getSizes().front(), offsetOf(global)});
+    } else if (auto name = global->getAttrOfType<mlir::StringAttr>(kStateAttr)) {
       auto type =
           mlir::cast<mlir::ShapedType>(global->getAttrOfType<mlir::TypeAttr>(kTypeAttr).getValue());
       TensorInfo tensor{name.str(), dtypeOf(type.getElementType()), type.getShape().vec()};
       State &state = plan.states.emplace_back();
       state.slot = {tensor, offsetOf(global), static_cast<StateRole>(roleOf(global))};
+      if (auto axis = global->getAttrOfType<mlir::IntegerAttr>(kGrowsAttr))
+        state.slot.growingAxis = axis.getInt();
       if (auto initial = global->getAttrOfType<mlir::FlatSymbolRefAttr>(kInitialAttr))
         state.initialOffsetBytes = offsetOf(symbols.lookup(initial.getAttr()));
     } else if (auto weight = global->getAttrOfType<mlir::StringAttr>(kWeightAttr)) {

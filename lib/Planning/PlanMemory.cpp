@@ -1,8 +1,10 @@
 #include "Arena.h"
 #include "Globals.h"
+#include "Program.h"
 
 #include "benday/Planning/Passes.h"
 #include "benday/Planning/Plan.h"
+#include "benday/Support/Error.h"
 #include "benday/Support/Limits.h"
 
 namespace benday {
@@ -14,6 +16,12 @@ using namespace planning;
 
 static int64_t alignedBytes(mlir::MemRefType type) {
   return static_cast<int64_t>(llvm::alignTo(type.getNumElements(), kContextAlignment));
+}
+
+/// One for each thread that it is within.
+static int64_t copiesOf(memref::AllocOp buffer) {
+  auto threads = buffer->getParentOfType<scf::ParallelOp>();
+  return threads ? mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1) : 1;
 }
 
 /// From the first op that touches each buffer to the last. A use within a loop or a branch that
@@ -30,12 +38,10 @@ static SmallVector<Lifetime> findLifetimes(func::FuncOp function,
 
   SmallVector<Lifetime> lifetimes;
   for (memref::AllocOp buffer : buffers) {
-    Lifetime &lifetime = lifetimes.emplace_back(alignedBytes(buffer.getType()));
-    // Each thread has a copy, and goes at its own pace.
-    if (auto threads = buffer->getParentOfType<scf::ParallelOp>()) {
-      lifetime.bytes *= mlir::getConstantIntValue(threads.getUpperBound().front()).value_or(1);
+    Lifetime &lifetime = lifetimes.emplace_back(alignedBytes(buffer.getType()) * copiesOf(buffer));
+    // Each thread goes at its own pace.
+    if (auto threads = buffer->getParentOfType<scf::ParallelOp>())
       std::tie(lifetime.first, lifetime.last) = spans[threads];
-    }
     for (Operation *view : buffer->getUsers()) {
       for (Operation *user : view->getUsers()) {
         auto [first, last] = spans[buffer->getBlock()->findAncestorOpInBlock(*user)];
@@ -53,23 +59,77 @@ static Value prependMemory(func::FuncOp function, int64_t bytes) {
   return function.getArgument(0);
 }
 
-/// Makes the views of `buffer` views of `memory`, from `offset` on.
-static void relocate(Operation *buffer, Value memory, int64_t offset) {
+/// Makes the views of `buffer` views of `memory`, from `offset` on. Within threads, each has a
+/// copy, and those lie `spacing` apart.
+static void relocate(Operation *buffer, Value memory, mlir::OpFoldResult offset,
+                     mlir::OpFoldResult spacing = {}) {
   for (Operation *user : llvm::make_early_inc_range(buffer->getUsers())) {
     auto view = mlir::cast<memref::ViewOp>(user);
-    mlir::ImplicitLocOpBuilder builder(view.getLoc(), view);
-    Value start = builder.create<arith::ConstantIndexOp>(offset);
-    auto threads = buffer->getParentOfType<scf::ParallelOp>();
-    if (auto alloc = mlir::dyn_cast<memref::AllocOp>(buffer); alloc && threads) {
-      Value bytes = builder.create<arith::ConstantIndexOp>(alignedBytes(alloc.getType()));
+    Builder builder(view.getLoc(), view);
+    auto valueOf = [&](mlir::OpFoldResult number) {
+      return mlir::getValueOrCreateConstantIndexOp(builder, view.getLoc(), number);
+    };
+    Value start = valueOf(offset);
+    if (auto threads = buffer->getParentOfType<scf::ParallelOp>(); threads && spacing)
       start = builder.create<arith::AddIOp>(
-          start, builder.create<arith::MulIOp>(threads.getInductionVars().front(), bytes));
-    }
+          start,
+          builder.create<arith::MulIOp>(threads.getInductionVars().front(), valueOf(spacing)));
     view.getByteShiftMutable().assign(
         builder.createOrFold<arith::AddIOp>(view.getByteShift(), start));
     view.getSourceMutable().assign(memory);
   }
   buffer->erase();
+}
+
+/// The most bytes that `buffer` has in a call, as a formula of the arguments of `@run`.
+static Size peakBytesOf(memref::AllocOp buffer) {
+  Size bytes = Buffer{.memory = buffer}.exactBytes();
+  for (Operation *loop = buffer; (loop = loop->getParentOp());)
+    if (auto defines = loop->getAttrOfType<SizesAttr>(kDefinesAttr))
+      bytes = peakOf(bytes).replace([&](const Symbol &symbol) {
+        return Size(symbol) == defines.getSizes().front() ? defines.getSizes().back()
+                                                          : Size(symbol);
+      });
+  return ceilDiv(peakOf(bytes), kContextAlignment) * kContextAlignment;
+}
+
+/// Gives `@run` its `Shelves` as a first argument, and puts `buffers` on them.
+static void shelve(func::FuncOp run, ArrayRef<memref::AllocOp> buffers, const Sizes &symbols) {
+  SmallVector<Lifetime> lifetimes = findLifetimes(run, buffers);
+  Shelves shelves(assignShelves(lifetimes));
+  Sizes lengths = llvm::map_to_vector(buffers, peakBytesOf);
+  for (auto [buffer, length, lifetime] : llvm::zip(buffers, lengths, lifetimes)) {
+    Sizes &shelf = shelves[lifetime.offset];
+    Size bytes = length * copiesOf(buffer);
+    if (llvm::none_of(shelf, [&](const Size &other) { return (other - bytes).least() >= 0; }))
+      shelf.push_back(bytes);
+  }
+
+  auto builder = Builder::atBlockBegin(run.getLoc(), &run.front());
+  auto valueOf = [&](const Size &size) {
+    return buildSize(builder, size, [&](const Symbol &symbol) -> Value {
+      if (!llvm::is_contained(symbols, Size(symbol)))
+        refuse("the length of a buffer depends on ", symbol.name, ", which is no size of @run");
+      return run.getArgument(llvm::find(symbols, Size(symbol)) - symbols.begin());
+    });
+  };
+  SmallVector<Value> starts{valueOf(0)};
+  SmallVector<mlir::Attribute> listed;
+  for (const Sizes &shelf : shelves) {
+    Value longest = starts.front();
+    for (const Size &bytes : shelf)
+      longest = builder.create<arith::MaxSIOp>(longest, valueOf(bytes));
+    starts.push_back(builder.createOrFold<arith::AddIOp>(starts.back(), longest));
+    listed.push_back(SizesAttr::get(run.getContext(), shelf));
+  }
+  run->getParentOp()->setAttr(kShelvesAttr, builder.getArrayAttr(listed));
+
+  SmallVector<Value> spacings;
+  for (auto [buffer, length] : llvm::zip(buffers, lengths))
+    spacings.push_back(copiesOf(buffer) > 1 ? valueOf(length) : nullptr);
+  Value memory = prependMemory(run, mostLiveBytes(lifetimes));
+  for (auto [buffer, lifetime, spacing] : llvm::zip(buffers, lifetimes, spacings))
+    relocate(buffer, memory, starts[lifetime.offset], spacing);
 }
 
 /// Whether `op` declares, makes or names memory in another way than the lowering does, which is as
@@ -167,8 +227,14 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     llvm::for_each(kept, place);
     int64_t constantBytes = prepareBytes;
     llvm::for_each(globals, place);
-    SmallVector<memref::AllocOp> buffers;
-    run.walk([&](memref::AllocOp buffer) { buffers.push_back(buffer); });
+    SmallVector<memref::AllocOp> buffers, shelved;
+    auto sizes = getOperation()->getAttrOfType<SizesAttr>(kSymbolsAttr);
+    run.walk([&](memref::AllocOp buffer) {
+      (sizes && buffer->hasAttr(kBytesAttr) ? shelved : buffers).push_back(buffer);
+    });
+    if (sizes && mlir::failed(reportRefusals([&] { shelve(run, shelved, sizes.getSizes()); },
+                                             [&] { return run.getLoc(); })))
+      return signalPassFailure();
     SmallVector<Lifetime> lifetimes = findLifetimes(run, buffers);
     int64_t arenaStart = contextBytes;
     contextBytes += assignOffsets(lifetimes);
@@ -187,12 +253,12 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     Value context = prependMemory(run, contextBytes);
     Value prepared = prependMemory(prepare, prepareBytes);
     for (auto [buffer, lifetime] : llvm::zip(buffers, lifetimes))
-      relocate(buffer, context, arenaStart + lifetime.offset);
+      relocate(buffer, context, builder.getIndexAttr(arenaStart + lifetime.offset),
+               builder.getIndexAttr(alignedBytes(memref::AllocOp(buffer).getType())));
     getOperation().walk([&](memref::GetGlobalOp op) {
       Operation *global = symbols.lookup(op.getName());
       Value memory = op->getParentOp() == prepare ? prepared : constants;
-      relocate(op, global->hasAttr(kStateAttr) ? context : memory,
-               global->getAttrOfType<mlir::IntegerAttr>(kOffsetAttr).getInt());
+      relocate(op, global->hasAttr(kStateAttr) ? context : memory, global->getAttr(kOffsetAttr));
     });
   }
 };

@@ -3,26 +3,8 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
-namespace benday {
-
-static mlir::ParseResult parseSizeList(mlir::OpAsmParser &parser, SizesAttr &attribute) {
-  Sizes sizes;
-  if (parser.parseLSquare() ||
-      (parser.parseOptionalRSquare() && (parseSizes(parser, sizes) || parser.parseRSquare())))
-    return mlir::failure();
-  attribute = SizesAttr::get(parser.getContext(), sizes);
-  return mlir::success();
-}
-
-static void printSizeList(mlir::OpAsmPrinter &printer, Operation *, SizesAttr attribute) {
-  printer << '[';
-  printSizes(printer, attribute.getSizes());
-  printer << ']';
-}
-
-} // namespace benday
-
 #include "benday/Planning/PlanDialect.cpp.inc"
+
 #define GET_ATTRDEF_CLASSES
 #include "benday/Planning/PlanAttributes.cpp.inc"
 #define GET_OP_CLASSES
@@ -116,24 +98,27 @@ Sizes NestOp::listSizes() {
   Sizes sizes = getParallel().getSizes();
   if (getReducing())
     llvm::append_range(sizes, getReducing()->getSizes());
-  for (Operation &op : *getBody())
-    llvm::TypeSwitch<Operation *>(&op)
-        .Case([&](ExtentOp number) { sizes.push_back(number.getSize()); })
-        .Case<ReadAtOp, WriteAtOp>(
-            [&](auto table) { llvm::append_range(sizes, table.getLength().getSizes()); });
+  for (Operation &op : *getBody()) {
+    if (auto number = mlir::dyn_cast<ExtentOp>(op))
+      sizes.push_back(number.getSize());
+    else if (mlir::isa_and_present<PlanDialect>(op.getDialect()))
+      for (llvm::StringRef name : {"offset", "strides", "panel_stride", "length", "spacing"})
+        if (auto formulas = op.getAttrOfType<SizesAttr>(name))
+          llvm::append_range(sizes, formulas.getSizes());
+  }
   return sizes;
 }
 
 /// What is wrong with the way in which `op` moves through `axes`, or null.
 static const char *faultOfAccess(Operation *op, const Sizes &axes, size_t parallelAxes,
                                  bool mayMoveInSum, const Schedule &schedule) {
-  auto given = op->getAttrOfType<mlir::DenseI64ArrayAttr>("strides");
+  auto given = op->getAttrOfType<SizesAttr>("strides");
   if (!given)
     return nullptr;
-  IntsRef strides = given.asArrayRef();
+  const Sizes &strides = given.getSizes();
   if (strides.size() != axes.size())
     return "should have a stride for each axis";
-  if (!mayMoveInSum && llvm::any_of(strides.drop_front(parallelAxes), std::identity()))
+  if (!mayMoveInSum && strides.drop_front(parallelAxes) != Sizes(axes.size() - parallelAxes, 0))
     return "moves along a reducing axis, but is no term";
   bool hasMemory = llvm::any_of(op->getOperandTypes(), llvm::IsaPred<mlir::MemRefType>);
   if (!mlir::isa<PositionOp>(op) && hasMemory == op->hasAttr("global"))
@@ -143,11 +128,8 @@ static const char *faultOfAccess(Operation *op, const Sizes &axes, size_t parall
   auto read = mlir::dyn_cast<ReadOp>(op);
   if (!read || (!read.getToPack() && read.getPanelStride() == 0))
     return nullptr;
-  bool isFixed = llvm::all_of(llvm::zip(axes, strides), [](const auto &each) {
-    return std::get<0>(each).isFixed() || std::get<1>(each) == 0;
-  });
-  if (!mayMoveInSum || !isFixed || schedule.tile.empty() || schedule.lanes == Schedule::kNone)
-    return "can be packed only as a term of fixed sizes, in a tile with lanes";
+  if (!mayMoveInSum || schedule.tile.empty() || schedule.lanes == Schedule::kNone)
+    return "can be packed only as a term, in a tile with lanes";
   return nullptr;
 }
 

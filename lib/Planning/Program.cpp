@@ -11,9 +11,9 @@ namespace benday::planning {
 
 static mlir::MemRefType bytesType(mlir::Type element, const Sizes &shape) {
   constexpr int64_t kMaxTensorBytes = int64_t{1} << 36;
-  int64_t bytes = elementCount(shape.most()) * bytesOf(element);
+  int64_t bytes = elementCount(shape.usual()) * bytesOf(element);
   if (bytes > kMaxTensorBytes)
-    refuse("a tensor of shape ", toString(shape.most()),
+    refuse("a tensor of shape ", toString(shape.usual()),
            " needs more than the 64 GiB that one tensor may have; give smaller shapes");
   return mlir::MemRefType::get(bytes, mlir::IntegerType::get(element.getContext(), 8));
 }
@@ -49,7 +49,31 @@ Program::Program(mlir::ModuleOp module)
   runBuilder.setInsertionPoint(run.front().getTerminator());
   if (auto symbols = module->getAttrOfType<SizesAttr>(kSymbolsAttr))
     for (auto [symbol, value] : llvm::zip(symbols.getSizes().symbols(), run.getArguments()))
-      bind(symbol, value);
+      if (!symbol.isFromData())
+        bind(symbol, value);
+}
+
+Value Program::argumentFor(const Symbol &symbol) const {
+  const Sizes &symbols = run->getParentOp()->getAttrOfType<SizesAttr>(kSymbolsAttr).getSizes();
+  return func::FuncOp(run).getArgument(llvm::find(symbols, Size(symbol)) - symbols.begin());
+}
+
+Kernel Program::read(NestOp nest) {
+  if (std::optional<SizesAttr> symbols = nest.getSymbols())
+    for (auto [symbol, value] : llvm::zip(symbols->getSizes(), nest.getValues()))
+      bind(*symbol.asSymbol(), value);
+  return Kernel::read(nest, globals, description);
+}
+
+void Program::store(const Kernel &kernel) {
+  kernel.store();
+  NestOp nest = kernel.op;
+  Sizes symbols;
+  SmallVector<Value> values;
+  for (const Symbol &symbol : nest.listSizes().symbols())
+    values.push_back(sizeValue(symbols.emplace_back(symbol)));
+  nest.getValuesMutable().assign(values);
+  nest.setSymbolsAttr(symbols.empty() ? nullptr : SizesAttr::get(nest.getContext(), symbols));
 }
 
 void Program::forEachNest(llvm::function_ref<void(Kernel &)> change) {
@@ -59,13 +83,10 @@ void Program::forEachNest(llvm::function_ref<void(Kernel &)> change) {
   for (NestOp nest : nests) {
     setLocation(nest.getLoc());
     runBuilder.setInsertionPoint(nest);
-    if (std::optional<SizesAttr> symbols = nest.getSymbols())
-      for (auto [symbol, value] : llvm::zip(symbols->getSizes(), nest.getValues()))
-        bind(*symbol.asSymbol(), value);
     Kernel kernel = read(nest);
     change(kernel);
     if (kernel.op)
-      kernel.store();
+      store(kernel);
   }
 }
 
@@ -85,12 +106,8 @@ Value buildSize(Builder &builder, const Size &size,
     Value operand = buildSize(builder, factor.operand, valueOf);
     if (factor.kind == Size::Factor::Kind::Excess)
       return builder.createOrFold<arith::MaxSIOp>(operand, number(0));
-    // Whole multiples keep the dividend from being negative, so that the division need not round.
-    int64_t lift =
-        llvm::divideCeilSigned(std::max<int64_t>(-factor.operand.least(), 0), factor.divisor);
-    operand = builder.createOrFold<arith::AddIOp>(operand, number(lift * factor.divisor));
-    operand = builder.createOrFold<arith::DivUIOp>(operand, number(factor.divisor));
-    return builder.createOrFold<arith::SubIOp>(operand, number(lift));
+    // In the normal form, no dividend is negative.
+    return builder.createOrFold<arith::DivUIOp>(operand, number(factor.divisor));
   };
   Value total = size.constant() != 0 || size.isFixed() ? number(size.constant()) : nullptr;
   for (const Size::Term &term : size.terms()) {
@@ -103,7 +120,27 @@ Value buildSize(Builder &builder, const Size &size,
 }
 
 Value Program::sizeValue(const Size &size) {
-  return buildSize(runBuilder, size, [&](const Symbol &symbol) { return symbolValues.at(symbol); });
+  return buildSize(runBuilder, size, [&](const Symbol &symbol) {
+    if (!symbolValues.contains(symbol))
+      refuse("the size ", symbol.name, " is used where it has no value");
+    return symbolValues[symbol];
+  });
+}
+
+bool Program::knows(const Sizes &sizes) const {
+  return llvm::all_of(sizes.symbols(),
+                      [&](const Symbol &symbol) { return symbolValues.contains(symbol); });
+}
+
+View Program::slotFor(const Size &size) {
+  auto formula = SizesAttr::get(run.getContext(), size);
+  auto [entry, isNew] = sizeSlots.try_emplace(formula);
+  if (isNew) {
+    entry->second =
+        addState(text("Size___", size), tensorType(1, runBuilder.getI64Type()), Role::Kept);
+    entry->second.buffer.global->setAttr(kSizeAttr, formula);
+  }
+  return entry->second;
 }
 
 View Program::dense(Buffer buffer, mlir::Type element, const Sizes &shape, IntsRef order) const {
@@ -130,8 +167,10 @@ View Program::addGlobal(llvm::StringRef stem, mlir::Type element, const Sizes &s
 View Program::allocate(mlir::Type element, const Sizes &shape, IntsRef order, bool isConstant) {
   if (isConstant)
     return addGlobal("prepared", element, shape, order);
-  return dense({.memory = runBuilder.create<memref::AllocOp>(bytesType(element, shape))}, element,
-               shape, order);
+  auto memory = runBuilder.create<memref::AllocOp>(bytesType(element, shape));
+  if (Size bytes = product(shape) * bytesOf(element); !bytes.isFixed())
+    memory->setAttr(kBytesAttr, SizesAttr::get(memory.getContext(), bytes));
+  return dense({.memory = memory}, element, shape, order);
 }
 
 View Program::viewOf(ConstantOp op) {
@@ -171,6 +210,8 @@ View Program::addState(llvm::StringRef name, mlir::RankedTensorType type, Role r
 
 View Program::viewOf(StateOp op) {
   View view = addState(op.getName(), op.getType(), op.getRole());
+  if (op.getGrows())
+    view.buffer.global->setAttr(kGrowsAttr, op.getGrowsAttr());
   std::optional<View> initial;
   if (op.getInitial())
     initial = weight(*op.getInitial(), op.getType());
@@ -182,7 +223,7 @@ View Program::viewOf(StateOp op) {
   return view;
 }
 
-View Program::shifted(View view, Value index, int64_t stride) {
+View Program::shifted(View view, Value index, const Size &stride) {
   if (stride == 0)
     return view;
   Value distance = runBuilder.createOrFold<arith::MulIOp>(index, sizeValue(stride));
@@ -192,16 +233,16 @@ View Program::shifted(View view, Value index, int64_t stride) {
 
 View Program::row(const View &view, Value index) {
   return shifted(view, index, view.strides.front())
-      .with(view.shape.drop_front(), IntsRef(view.strides).drop_front());
+      .with(view.shape.drop_front(), view.strides.drop_front());
 }
 
-Value Program::memrefOf(const View &view, int64_t first, int64_t count) {
+Value Program::memrefOf(const View &view, const Size &first, int64_t count) {
   Builder &at = runBuilder;
   Value memory = view.buffer.memory;
   if (memref::GlobalOp global = view.buffer.global)
     memory = at.create<memref::GetGlobalOp>(global.getType(), global.getSymName());
   int64_t bytes = bytesOf(view.element);
-  Value start = at.create<arith::ConstantIndexOp>(first * bytes);
+  Value start = sizeValue(first * bytes);
   if (view.shift) {
     Value moved =
         at.createOrFold<arith::MulIOp>(view.shift, at.create<arith::ConstantIndexOp>(bytes));
@@ -218,14 +259,20 @@ void Program::loop(Value count, llvm::function_ref<void(Value)> body) {
   body(op.getInductionVar());
 }
 
-void Program::independentLoop(int64_t count, int64_t threads,
+void Program::defineInLoop(const Size &symbol, Value value, const Size &limit) {
+  bind(*symbol.asSymbol(), value);
+  runBuilder.getBlock()->getParentOp()->setAttr(kDefinesAttr,
+                                                SizesAttr::get(run.getContext(), {symbol, limit}));
+}
+
+void Program::independentLoop(const Size &count, int64_t threads,
                               llvm::function_ref<void(Value)> body) {
-  if (threads == 1 || count % threads != 0)
+  if (threads == 1 || !count.isFixed() || count.fixed() % threads != 0)
     return loop(sizeValue(count), body);
   auto op = runBuilder.create<scf::ParallelOp>(sizeValue(0), sizeValue(threads), sizeValue(1));
   mlir::OpBuilder::InsertionGuard guard(runBuilder);
   runBuilder.setInsertionPointToStart(op.getBody());
-  Value share = sizeValue(count / threads);
+  Value share = sizeValue(count.fixed() / threads);
   Value first = runBuilder.create<arith::MulIOp>(op.getInductionVars().front(), share);
   loop(share, [&](Value turn) { body(runBuilder.create<arith::AddIOp>(first, turn)); });
 }

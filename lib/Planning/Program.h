@@ -22,7 +22,10 @@ public:
 
   const Machine &machine() const { return description; }
   func::FuncOp runFunction() const { return run; }
-  Kernel read(NestOp nest) const { return Kernel::read(nest, globals, description); }
+  /// From then on, the nest's symbols have the values that it gives them.
+  Kernel read(NestOp nest);
+  /// Gives the kernel's op what the kernel has now, and its symbols their values.
+  void store(const Kernel &kernel);
   /// Calls `change` on each nest, with the builder of `@run` just before it, and stores the result
   /// unless it no longer has an op.
   void forEachNest(llvm::function_ref<void(Kernel &)> change);
@@ -35,8 +38,15 @@ public:
 
   /// From now on `symbol` is `value`.
   void bind(const Symbol &symbol, Value value) { symbolValues[symbol] = value; }
+  void unbind(const Symbol &symbol) { symbolValues.erase(symbol); }
+  /// Whether each of them has a value by now.
+  bool knows(const Sizes &sizes) const;
   /// A size of a tensor, as an index in `@run`.
   Value sizeValue(const Size &size);
+  /// The argument of `@run` for `symbol`. For one from data, that is the most that it has room for.
+  Value argumentFor(const Symbol &symbol) const;
+  /// The int64 of the context in which a call leaves the value of `size`.
+  View slotFor(const Size &size);
 
   /// The caller's memory for a tensor, counting the inputs and then the outputs.
   View callerTensor(unsigned index, mlir::Type type);
@@ -48,16 +58,18 @@ public:
   View addState(llvm::StringRef name, mlir::RankedTensorType type, Role role);
 
   /// `view`, moved on by `index * stride` elements.
-  View shifted(View view, Value index, int64_t stride);
+  View shifted(View view, Value index, const Size &stride);
   /// `view` at `index` along its first axis.
   View row(const View &view, Value index);
   /// `count` elements of the view's buffer, from `view.shift + first` on, as a memref.
-  Value memrefOf(const View &view, int64_t first, int64_t count);
+  Value memrefOf(const View &view, const Size &first, int64_t count);
 
   /// Builds a loop of `@run`, with `body` inside it.
   void loop(Value count, llvm::function_ref<void(Value)> body);
   /// A loop whose turns may run in any order. Threads share them, if they divide evenly.
-  void independentLoop(int64_t count, int64_t threads, llvm::function_ref<void(Value)> body);
+  void independentLoop(const Size &count, int64_t threads, llvm::function_ref<void(Value)> body);
+  /// Within a loop's body: from now on the loop's `symbol` is `value`, which is at most `limit`.
+  void defineInLoop(const Size &symbol, Value value, const Size &limit);
   /// Whether the current place is within such a share.
   bool isWithinThread() const;
 
@@ -80,6 +92,7 @@ private:
   Builder runBuilder;
   int64_t globalCount = 0;
   llvm::StringMap<View> weights;
+  llvm::DenseMap<SizesAttr, View> sizeSlots;
 };
 
 } // namespace benday::planning

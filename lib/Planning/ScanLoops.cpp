@@ -130,7 +130,7 @@ private:
   Value sortRows() {
     mlir::Type integer = views.lengths->element;
     order = scratch(integer, views.lengths->shape);
-    live = scratch(integer, op.getLength().most() + 1);
+    live = scratch(integer, op.getLength() + 1);
     Value rowCount = program.sizeValue(order.shape.front());
     Value stepCount = program.sizeValue(op.getLength());
     auto add = [&](Value step, Value amount) {
@@ -171,7 +171,7 @@ private:
       if (op.hasRows(index))
         arguments[index].shape.front() = places[index].shape.front() = op.getLiveRows();
     Value liveRows = program.loadIndex(live, step);
-    program.bind(*op.getLiveRows().asSymbol(), liveRows);
+    program.defineInLoop(op.getLiveRows(), liveRows, views.lengths->shape.front());
     auto addBuffers = [&](ArrayRef<View> sequences, SmallVector<View> &buffers) {
       for (const View &all : sequences)
         buffers.push_back(

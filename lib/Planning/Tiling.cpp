@@ -62,10 +62,7 @@ private:
   }
 
   bool shouldPack(const Access &access) const {
-    bool hasExtent = llvm::any_of(llvm::zip(kernel.axes, access.strides), [](auto each) {
-      return !std::get<0>(each).isFixed() && std::get<1>(each) != 0;
-    });
-    if (!access.view.inMemory() || access.strides[lanes] == 0 || lanesReduce || hasExtent)
+    if (!access.view.inMemory() || access.strides[lanes] == 0 || lanesReduce)
       return false;
     if (access.isInvariant)
       return true;
@@ -75,7 +72,7 @@ private:
     return reuseOf(access) >= static_cast<double>(machine.manyReads) &&
            llvm::all_of(reductions, [&](int64_t axis) {
              return kernel.axes[axis].size == 1 ||
-                    std::abs(access.strides[axis]) * kernel.elementBytes >= machine.farBytes;
+                    usualDistance(access.strides[axis]) * kernel.elementBytes >= machine.farBytes;
            });
   }
 
@@ -85,11 +82,12 @@ private:
 
   /// The loads or stores for one vector of `access`.
   double movesPerVector(const Access &access) const {
-    int64_t stride = access.strides[lanes];
+    const Size &stride = access.strides[lanes];
     if (stride == 0 || stride == 1 || isPacked(access))
       return 1;
-    if (access.role != Role::Output && stride > 1 && stride <= kMostShuffledStride)
-      return 2 * static_cast<double>(stride);
+    if (access.role != Role::Output && stride.isFixed() && stride.fixed() > 1 &&
+        stride.fixed() <= kMostShuffledStride)
+      return 2 * static_cast<double>(stride.fixed());
     return 2 * static_cast<double>(std::min(width, kernel.axes[lanes].size));
   }
 
@@ -142,7 +140,7 @@ private:
     return movesWithRows(access) && cells <= machine.registers / 2 &&
            llvm::any_of(llvm::zip(kernel.axes, access.strides), [&](auto each) {
              auto [axis, stride] = each;
-             return axis.reduces && axis.size > 2 && axis.size <= kShortSum &&
+             return axis.reduces && axis.isFixed() && axis.size > 2 && axis.size <= kShortSum &&
                     stride == access.strides[rows];
            });
   }
@@ -268,6 +266,9 @@ Tiling chooseTiling(const Kernel &kernel, const Machine &machine) {
         rowChoices.push_back(rows);
     // Rows that lie further out in memory must earn their place.
     double penalty = lanes == kernel.preferredLanes ? machine.preferredLanesFactor : 1;
+    // An axis that each call chooses may be short, and seldom ends with a whole vector.
+    constexpr double kOpenLanesFactor = 1.25;
+    penalty *= kernel.axes[lanes].isFixed() ? 1 : kOpenLanesFactor;
     for (int64_t rows : rowChoices) {
       for (const Ints &wholeRows : wholeRowChoices(kernel, machine, lanes, rows)) {
         Tiling tiling = CostModel(kernel, machine, lanes, rows, wholeRows).best();

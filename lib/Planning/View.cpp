@@ -1,4 +1,5 @@
 #include "View.h"
+#include "Globals.h"
 
 #include "benday/Dialect/Scalar.h"
 
@@ -6,24 +7,33 @@
 
 namespace benday::planning {
 
-Ints denseStrides(const Sizes &shape, IntsRef order) {
+Size Buffer::exactBytes() const {
+  Operation *source = memory.getDefiningOp();
+  auto formula = source ? source->getAttrOfType<SizesAttr>(kBytesAttr) : nullptr;
+  return formula ? formula.getSizes().front() : bytes();
+}
+
+int64_t usualDistance(const Size &stride) {
+  return std::max<int64_t>(std::abs(stride.usual()), stride.isFixed() ? 0 : 2);
+}
+
+Sizes denseStrides(const Sizes &shape, IntsRef order) {
   Ints axes = order.empty() ? axisRange(0, std::ssize(shape)) : Ints(order);
-  Shape sizes = shape.most();
-  Ints strides(shape.size());
-  int64_t stride = 1;
+  Sizes strides(shape.size(), 0);
+  Size stride = 1;
   for (int64_t axis : llvm::reverse(axes)) {
     strides[axis] = stride;
-    stride *= sizes[axis];
+    stride *= shape[axis];
   }
   return strides;
 }
 
 int64_t bytesOf(mlir::Type element) { return storageTypeOf(element).getIntOrFloatBitWidth() / 8; }
 
-View View::with(const Sizes &newShape, IntsRef newStrides) const {
+View View::with(const Sizes &newShape, const Sizes &newStrides) const {
   View result = *this;
   result.shape = newShape;
-  result.strides = Ints(newStrides);
+  result.strides = newStrides;
   for (auto [size, stride] : llvm::zip(result.shape, result.strides))
     if (size == 1)
       stride = 0;
@@ -36,7 +46,7 @@ Ints View::order() const {
   Ints moving = llvm::filter_to_vector<6>(axes, [&](int64_t axis) { return strides[axis] != 0; });
   Ints sorted = moving;
   std::ranges::stable_sort(sorted, std::greater(),
-                           [&](int64_t axis) { return std::abs(strides[axis]); });
+                           [&](int64_t axis) { return usualDistance(strides[axis]); });
   for (auto [place, axis] : llvm::zip(moving, sorted))
     axes[place] = axis;
   return axes;
@@ -47,12 +57,12 @@ View View::transposed(IntsRef perm) const {
 }
 
 View View::broadcastTo(const Sizes &result) const {
-  Ints spread(result.size() - shape.size(), 0);
+  Sizes spread(result.size() - shape.size(), 0);
   llvm::append_range(spread, strides);
   return with(result, spread);
 }
 
-View View::sliced(IntsRef starts, IntsRef steps, const Sizes &sizes) const {
+View View::sliced(const Sizes &starts, IntsRef steps, const Sizes &sizes) const {
   View result = *this;
   for (auto [stride, start, step, size] : llvm::zip(result.strides, starts, steps, sizes)) {
     result.offset += size == 0 ? 0 : start * stride;
@@ -61,12 +71,13 @@ View View::sliced(IntsRef starts, IntsRef steps, const Sizes &sizes) const {
   return result.with(sizes, result.strides);
 }
 
-View View::narrowed(int64_t axis, int64_t start, const Size &size) const {
-  return sliced(setAxes(Ints(rank(), 0), axis, start), Ints(rank(), 1), setAxes(shape, axis, size));
+View View::narrowed(int64_t axis, const Size &start, const Size &size) const {
+  return sliced(setAxes(Sizes(rank(), 0), axis, start), Ints(rank(), 1),
+                setAxes(shape, axis, size));
 }
 
 View View::windowed(WindowOp op) const {
-  Ints result = strides;
+  Sizes result = strides;
   int64_t first = rank() - std::ssize(op.getSizes());
   for (auto [index, step, dilation] : llvm::enumerate(op.getStrides(), op.getDilations())) {
     result.push_back(result[first + index] * dilation);
@@ -76,30 +87,28 @@ View View::windowed(WindowOp op) const {
 }
 
 std::optional<View> View::reshaped(const Sizes &result) const {
-  Shape from = shape.most();
-  Shape to = result.most();
-  Ints spread(to.size(), 0);
-  if (llvm::is_contained(from, 0))
+  Sizes spread(result.size(), 0);
+  if (llvm::is_contained(shape, 0))
     return with(result, spread);
 
   // From the innermost outwards, each new axis is cut from a run of evenly spaced elements, which
   // grows by one old axis whenever it is too short.
   int64_t old = rank();
-  int64_t run = 1;
-  int64_t stride = 0;
-  for (int64_t axis = std::ssize(to) - 1; axis >= 0; --axis) {
-    while (run % to[axis] != 0) {
-      if (from[--old] == 1)
+  Size run = 1, stride;
+  for (int64_t axis = std::ssize(result) - 1; axis >= 0; --axis) {
+    std::optional<Size> rest;
+    while (!(rest = exactQuotient(run, result[axis]))) {
+      if (shape[--old] == 1)
         continue;
       if (run == 1)
         stride = strides[old];
       else if (strides[old] != stride * run)
         return std::nullopt;
-      run *= from[old];
+      run *= shape[old];
     }
     spread[axis] = stride;
-    stride *= to[axis];
-    run /= to[axis];
+    stride *= result[axis];
+    run = *rest;
   }
   return with(result, spread);
 }

@@ -12,14 +12,15 @@ struct Buffer {
   /// Whether `@prepare` can read it.
   bool isConstant = false;
 
-  /// Of `memory`.
+  /// Of `memory`: for the usual sizes, and as a formula.
   int64_t bytes() const { return mlir::cast<mlir::MemRefType>(memory.getType()).getNumElements(); }
+  Size exactBytes() const;
   bool operator==(const Buffer &) const = default;
 };
 
 /// Where the elements of a tensor are. Element `i` is at `shift + offset + dot(i, strides)`.
 ///
-/// Strides are always fixed: a tensor is laid out for the bounds of its sizes.
+/// A tensor is laid out for the sizes of each call, so strides are formulas where sizes are.
 /// An axis of size 1 has stride 0, so that equal places compare equal.
 struct View {
   enum class Source : std::uint8_t {
@@ -35,8 +36,8 @@ struct View {
   Size number;
   mlir::Type element;
   Sizes shape;
-  Ints strides;
-  int64_t offset = 0;
+  Sizes strides;
+  Size offset;
   /// An index known only at run time, such as that of a loop's step. May be null.
   Value shift;
 
@@ -49,20 +50,21 @@ struct View {
 
   View transposed(IntsRef perm) const;
   View broadcastTo(const Sizes &result) const;
-  /// Starts along the run-time extent must not be negative.
-  View sliced(IntsRef starts, IntsRef steps, const Sizes &sizes) const;
-  View narrowed(int64_t axis, int64_t start, const Size &size) const;
+  View sliced(const Sizes &starts, IntsRef steps, const Sizes &sizes) const;
+  View narrowed(int64_t axis, const Size &start, const Size &size) const;
   View windowed(WindowOp op) const;
   /// Nothing if the elements do not lie so that strides can say it.
   std::optional<View> reshaped(const Sizes &result) const;
   /// Of the result of a reshape or a transpose: the same memory, seen as that op's operand.
   std::optional<View> undo(Operation *op) const;
   /// The same source, under another shape and other strides.
-  View with(const Sizes &newShape, IntsRef newStrides) const;
+  View with(const Sizes &newShape, const Sizes &newStrides) const;
 };
 
+/// How far a stride usually moves, in either direction.
+int64_t usualDistance(const Size &stride);
 /// The strides of a tensor without gaps whose axes nest as in `order`, by default row-major.
-Ints denseStrides(const Sizes &shape, IntsRef order = {});
+Sizes denseStrides(const Sizes &shape, IntsRef order = {});
 int64_t bytesOf(mlir::Type element);
 
 } // namespace benday::planning

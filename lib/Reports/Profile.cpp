@@ -28,12 +28,19 @@ class Rehearsal {
 public:
   Rehearsal(const CompiledObject &object, const NamedArrays &inputs)
       : executable(linkSharedLibrary(object.bytes), object.signature), context(executable) {
-    for (const Symbol &symbol : object.signature.symbols)
+    const Signature &signature = object.signature;
+    Shape bounds;
+    for (const Symbol &symbol : std::span(signature.symbols).first(signature.givenSymbols()))
       bounds.push_back(symbol.bound);
-    for (const TensorInfo &input : object.signature.inputs())
+    for (const TensorInfo &input : signature.inputs())
       fill(allocate(input), input, inputs);
-    for (const TensorInfo &output : object.signature.outputs())
-      allocate(output);
+    // The first calls find out how much room the data calls for.
+    do {
+      tensors.resize(signature.inputs().size());
+      std::span<const std::int64_t> sizes = context.reserve(bounds);
+      for (const TensorInfo &output : signature.outputs())
+        allocate({output.name, output.dtype, signature.peakShape(output, sizes)});
+    } while (!context.run(tensors.data()));
   }
 
   /// The time of one call, measured in bursts.
@@ -44,7 +51,7 @@ public:
       int calls = times.empty() ? 1 : 1 + static_cast<int>(kBurstSeconds / (times.back() + 1e-9));
       Clock::time_point before = Clock::now();
       for (int call = 0; call < calls; ++call)
-        context.run(bounds, tensors.data());
+        rehearse();
       times.push_back(secondsSince(before) / calls);
     }
     std::ranges::sort(times);
@@ -55,6 +62,14 @@ public:
   Context context;
 
 private:
+  /// A cache that grows would soon be full, so each call finds it empty.
+  void rehearse() {
+    if (grows)
+      context.reset();
+    if (!context.run(tensors.data()))
+      refuse("the data decides sizes that change from call to call, so no two calls are alike");
+  }
+
   std::span<std::byte> allocate(const TensorInfo &tensor) {
     memory.emplace_back(tensor.mostBytes());
     tensors.push_back(memory.back().data());
@@ -73,7 +88,8 @@ private:
     }
   }
 
-  std::vector<std::int64_t> bounds;
+  bool grows = llvm::any_of(executable.signature().states,
+                            [](const StateSlot &slot) { return slot.growingAxis; });
   std::vector<std::vector<std::byte>> memory;
   std::vector<void *> tensors;
   std::minstd_rand random{std::random_device()()};

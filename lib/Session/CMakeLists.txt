@@ -1,6 +1,8 @@
 benday_station(Session USES_MLIR SOURCES
+  GrowingState.cpp
   Model.cpp
   Parts.cpp
   Stream.cpp
   Trainer.cpp
-  Variant.cpp)
+  Variant.cpp
+  Variants.cpp)

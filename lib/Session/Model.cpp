@@ -1,6 +1,7 @@
 #include "benday/Session/Model.h"
 
 #include "Parts.h"
+#include "Variants.h"
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Options.h"
 #include "benday/Object/Header.h"
@@ -41,35 +42,23 @@ static void checkInputNames(const ModelFile &model, const CompileOptions &option
   check(options.uint8, "to take as uint8");
 }
 
-/// Leaves to run time every open axis that has the same name in the file as one that the user has
-/// left to it, such as the batch of a second input.
-static void spreadExtent(const ModelFile &model, CompileOptions &options) {
-  std::map<std::string, Size> named;
-  for (const auto &[input, shape] : options.shapes)
-    for (auto [name, size] : llvm::zip(model.axisNames(input), shape))
-      if (size.asSymbol() && !name.empty())
-        named.try_emplace(name, size);
-  for (const TensorInfo &input : model.inputs())
-    for (auto [axis, name] : llvm::enumerate(model.axisNames(input.name)))
-      if (named.contains(name) && !options.constants.contains(input.name)) {
-        Sizes &shape = options.shapes.try_emplace(input.name, input.shape).first->second;
-        if (axis < shape.size() && shape[axis].isOpen())
-          shape[axis] = named[name];
-      }
-}
-
 Model::Model(ModelFile file, CompileOptions chosen)
     : source(std::move(file)), options(std::move(chosen)) {
   checkInputNames(source, options);
-  spreadExtent(source, options);
+  spreadSymbols(source, options);
   declareInputs();
   prepareParts();
+  variants = std::make_unique<Variants>(source, options, inputPorts, graphInputs);
+
   bool isDecided = llvm::all_of(std::span(inputPorts).first(graphInputs), [](const Port &input) {
     return input.shape && !llvm::is_contained(*input.shape, kOpen);
   });
   if (isDecided) {
-    Outcome variant = attempt([&] { return &addVariant(options); });
-    isInParts = isInParts || (parts && variant.needs(Need::Parts));
+    Outcome variant = variants->compileAsGiven();
+    if (parts && variant.needs(Need::Parts)) {
+      isInParts = true;
+      partsReason = variant.refusal().what();
+    }
     // A call will bring the values and the sizes.
     if (!variant.needs(Need::Values) && !variant.needs(Need::FixedSizes) &&
         !(parts && variant.needs(Need::Parts))) {
@@ -90,10 +79,9 @@ Model::Model(ModelFile file, CompileOptions chosen)
   declareOutputs();
 }
 
-ModelFile Model::shapedFile() const {
-  const Node *node = newest;
-  return shapedFor(source, node ? node->options : options);
-}
+Model::~Model() = default;
+
+ModelFile Model::shapedFile() const { return shapedFor(source, variants->latestOptions()); }
 
 bool Model::hasTarget() const { return isBuiltInLoss(options.loss) && !options.onlyPredicts; }
 
@@ -211,80 +199,48 @@ void Model::checkShapes(Arguments arguments) const {
   }
 }
 
-const Variant *Model::findVariant(Arguments arguments) const {
-  for (const Node *node = newest; node; node = node->older)
-    if (node->variant.accepts(arguments))
-      return &node->variant;
-  return nullptr;
-}
+SharedVariant Model::findVariant(Arguments arguments) const { return variants->find(arguments); }
 
-const Variant *Model::variantFor(Arguments arguments) const {
+SharedVariant Model::variantFor(Arguments arguments, const Error *failure) const {
   checkInputs(arguments.size());
   checkShapes(arguments);
   ForkGuard guard;
   std::scoped_lock lock(compileMutex);
-  const Variant *variant = findVariant(arguments.first(graphInputs));
-  if (!variant)
-    variant = specialise(arguments.first(graphInputs));
+  SharedVariant variant = failure ? nullptr : findVariant(arguments.first(graphInputs));
+  if (!variant) {
+    Outcome made = variants->compileFor(arguments, /*exactly=*/failure != nullptr);
+    if (made.needs(Need::Parts) && parts) {
+      partsReason = failure ? failure->what() : made.refusal().what();
+      isInParts = isInParts || !failure;
+      return nullptr;
+    }
+    if (!made && failure)
+      throw Error(failure->what());
+    variant = made.value();
+    warn(failure ? failure->what() : variants->obstacle());
+  }
   // All that can still differ is the target, whose shape follows from the other inputs.
-  if (variant && !variant->accepts(arguments))
+  if (!variant->accepts(arguments))
     refuse(source.label(), ": input \"", inputPorts.back().name, "\" has the shape ",
            toString(arguments.back().shape), ", but the other inputs call for ",
            describeType(variant->signature().inputs().back()));
   return variant;
 }
 
-/// Compiles for `arguments`, and fixes no more of them than the compiler asks for.
-const Variant *Model::specialise(Arguments arguments) const {
-  CompileOptions chosen = options;
-  std::map<Symbol, std::int64_t> values;
-  for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
-    Sizes &shape = chosen.shapes[input.name];
-    shape.resize(argument.shape.size());
-    for (auto [axis, size] : llvm::zip(shape, argument.shape))
-      if (axis.asSymbol())
-        values[*axis.asSymbol()] = size;
-      else
-        axis = size;
-  }
-  auto fixExtent = [&] {
-    for (Sizes &shape : llvm::make_second_range(chosen.shapes))
-      for (Size &size : shape)
-        size = size.asSymbol() ? values[*size.asSymbol()] : size;
-  };
-
-  for (;;) {
-    Outcome variant = attempt([&] { return &addVariant(chosen); });
-    if (variant.needs(Need::Parts) && parts) {
-      isInParts = true;
-      return nullptr;
-    }
-    std::size_t constantsBefore = chosen.constants.size();
-    if (variant.needs(Need::Values))
-      for (auto [input, argument] : llvm::zip(inputPorts, arguments)) {
-        if (!llvm::is_contained(variant.refusal().need.names, input.name))
-          continue;
-        if (!chosen.shapes[input.name].isFixed())
-          fixExtent();
-        chosen.constants[input.name] =
-            Array::copyOf(*input.dtype, chosen.shapes[input.name].fixed(), argument.data);
-      }
-    if (variant.needs(Need::FixedSizes) && !symbolsOf(chosen).empty())
-      fixExtent();
-    else if (chosen.constants.size() == constantsBefore)
-      return variant.value();
-  }
+std::int64_t Model::compilations() const {
+  return variants->compilations() + (parts ? parts->compilations() : 0);
 }
 
-const Variant &Model::addVariant(const CompileOptions &variantOptions) const {
-  std::unique_ptr<Node> node(
-      new Node{Variant(source, variantOptions, inputNames()), variantOptions, newest});
-  for (const TensorInfo &input : node->variant.signature().inputs())
-    if (portNamed(inputPorts, input.name).dtype != input.dtype)
-      refuse(source.label(), ": input \"", input.name, "\" must be ", infoOf(input.dtype).name,
-             ", which the file does not declare; give all input shapes");
-  newest = nodes.emplace_back(std::move(node)).get();
-  return nodes.back()->variant;
+void Model::warn(const std::string &reason) const {
+  if (reason.empty() || hasWarned.exchange(true))
+    return;
+  warning =
+      reason + "\nSo it is compiled anew for each shape or value of this kind, which is slow.";
+  hasWarning = true;
+}
+
+std::string Model::takeWarning() const {
+  return hasWarning && hasWarning.exchange(false) ? warning : "";
 }
 
 std::vector<Datum> Model::runInParts(const std::vector<Datum> &data,
@@ -303,7 +259,16 @@ std::vector<Datum> Model::runInParts(const std::vector<Datum> &data,
     arguments.push_back(array ? Argument{array->shape} : Argument());
   }
   checkShapes(arguments);
-  return parts->run(data, nextDraw(), runCompile);
+  return parts->run(data, nextDraw(), [&](auto compile) {
+    bool isAgain = parts->compilations() > 0;
+    std::vector<Datum> results = runCompile ? runCompile(std::move(compile)) : compile();
+    ForkGuard guard;
+    std::scoped_lock lock(compileMutex);
+    if (isAgain)
+      warn(partsReason.empty() ? source.label() + ": an input is a sequence or an optional"
+                               : partsReason);
+    return results;
+  });
 }
 
 std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
@@ -319,8 +284,13 @@ std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
   for (const Array &array : aligned)
     arguments.push_back({array.shape, array.bytes.data()});
 
-  if (const Variant *variant = isInParts ? nullptr : variantFor(arguments))
-    return variant->runToArrays(arguments, drawFor(*variant));
+  if (SharedVariant variant = isInParts ? nullptr : variantFor(arguments)) {
+    Outcome results = attempt([&] { return variant->runToArrays(arguments, drawFor(*variant)); });
+    if (!results.needs(Need::FixedSizes))
+      return results.value();
+    if ((variant = variantFor(arguments, &results.refusal())))
+      return variant->runToArrays(arguments, drawFor(*variant));
+  }
   std::vector<Array> results;
   for (const Datum &datum : runInParts({aligned.begin(), aligned.end()})) {
     if (!std::holds_alternative<Array>(datum))

@@ -190,6 +190,7 @@ private:
     CompileOptions options{.patterns = parts.options.patterns, .threads = parts.options.threads};
     CompiledObject object = compileThroughCache(
         key, options, [&] { return lowerPrograms({{"run", module, &weights}}, options); });
+    ++parts.compiledParts;
     return compiled.try_emplace(key, object).first->second;
   }
 
@@ -256,7 +257,7 @@ std::vector<Datum> Parts::run(const std::vector<Datum> &arguments, Draw draw,
       forgetIfFull();
       return Trace(*this, std::move(slots), first, draw).run(arguments);
     };
-    return runCompile ? runCompile(trace) : trace();
+    return runCompile(trace);
   });
 }
 

@@ -7,8 +7,8 @@
 
 namespace benday::session {
 
-/// A model that is compiled in parts. Each part ends with a value that decides shapes, such as the
-/// count of a NonZero, and that value chooses the next part.
+/// A model that is compiled in parts. Each part ends with a value that decides ranks or sequences,
+/// such as the condition of a loop that changes them, and that value chooses the next part.
 ///
 /// A call that meets a new value imports the graph again, and runs each part as the importer asks
 /// for its result. So loops, branches and sequences need no logic here, and later calls that meet
@@ -22,6 +22,7 @@ public:
   /// Takes aligned arrays. A result may share its data with an argument. Safe on many threads.
   std::vector<Datum> run(const std::vector<Datum> &arguments, Draw draw,
                          const CompileRunner &runCompile);
+  std::int64_t compilations() const { return compiledParts; }
 
 private:
   class Trace;
@@ -61,6 +62,7 @@ private:
   CompileOptions options;
   std::vector<std::string> inputs;
 
+  std::atomic<std::int64_t> compiledParts = 0;
   /// Guards `memory` and its steps.
   std::mutex stepsMutex;
   std::mutex compileMutex;

@@ -1,5 +1,6 @@
 #include "benday/Session/Stream.h"
 
+#include "GrowingState.h"
 #include "benday/Formats/StoredTensors.h"
 #include "benday/Storage/Checkpoint.h"
 #include "benday/Support/Error.h"
@@ -11,6 +12,8 @@
 #include <utility>
 
 namespace benday {
+
+using namespace session;
 
 constexpr const char *kStateRemedy = "; give the state of this model and optimizer";
 
@@ -39,21 +42,41 @@ static void requireSameType(const ModelFile &file, const TensorInfo &state, cons
 
 Stream::Stream(std::shared_ptr<const Model> model, std::optional<std::uint64_t> seed)
     : shared(std::move(model)), seed(seed) {
-  if (const Variant *variant = shared->onlyVariant())
-    switchTo(*variant);
+  if (shared->onlyVariant())
+    switchTo(shared->onlyVariant());
 }
 
-void Stream::run(const Variant &variant, Arguments arguments, std::span<void *const> outputs) {
+void Stream::withContext(const SharedVariant &variant, llvm::function_ref<void(Context &)> work) {
   std::scoped_lock lock(mutex);
-  if (&variant != current && variant.onlyPredicts())
-    lendStateTo(variant);
-  else if (&variant != current)
-    switchTo(variant);
-  variant.runIn(*currentContext, arguments, outputs);
+  if (variant.get() != current) {
+    variant->onlyPredicts() ? lendStateTo(variant) : switchTo(variant);
+    dropSpareContexts();
+  }
+  work(*currentContext);
 }
 
-Context &Stream::moveStateTo(const Variant &variant, bool onlyCarried) {
-  auto slots = llvm::make_filter_range(variant.signature().states, [&](const StateSlot &slot) {
+/// Frees those that no later call will use. Each of a trainer's has a copy of the weights, so it
+/// keeps just one for its steps and one for its predictions.
+void Stream::dropSpareContexts() {
+  std::erase_if(contexts, [&](const auto &entry) {
+    const Variant *variant = entry.first.get();
+    bool isReplaced = model().optimizer() && variant->onlyPredicts() == current->onlyPredicts();
+    return (variant->isRetired() || isReplaced) && variant != current && variant != layout.get() &&
+           llvm::none_of(llvm::make_second_range(homes),
+                         [&](const Home &home) { return home.variant == variant; });
+  });
+}
+
+std::span<std::byte> Stream::bytesInUse(const Home &home) const {
+  if (!home.slot->growingAxis)
+    return home.bytes;
+  std::int64_t length = 0;
+  std::memcpy(&length, homes.at(home.slot->lengthName()).bytes.data(), sizeof length);
+  return home.bytes.first(home.bytes.size() / home.slot->tensor.shape.front().fixed() * length);
+}
+
+Context &Stream::moveStateTo(const SharedVariant &variant, bool onlyCarried) {
+  auto slots = llvm::make_filter_range(variant->signature().states, [&](const StateSlot &slot) {
     return slot.isCarried() || !onlyCarried;
   });
   for (const StateSlot &slot : slots) {
@@ -64,23 +87,23 @@ Context &Stream::moveStateTo(const Variant &variant, bool onlyCarried) {
              toString(slot.tensor.shape), "; reset the stream first, or use another");
   }
 
-  Context &context = contexts.try_emplace(&variant, variant.executable()).first->second;
+  Context &context = contexts.try_emplace(variant, variant->executable()).first->second;
   for (const StateSlot &slot : slots) {
-    Home here{&slot, context.bytesOf(slot)};
+    Home here{&slot, context.bytesOf(slot), variant.get()};
     auto [home, isNew] = homes.try_emplace(slot.tensor.name, here);
     if (isNew && seed && slot.role == StateRole::Random)
       std::memcpy(here.bytes.data(), &*seed, sizeof *seed);
     if (home->second.slot != here.slot)
-      std::ranges::copy(home->second.bytes, here.bytes.begin());
+      std::ranges::copy(bytesInUse(home->second), here.bytes.begin());
     home->second = here;
   }
   return context;
 }
 
-void Stream::switchTo(const Variant &variant) {
+void Stream::switchTo(const SharedVariant &variant) {
   for (auto request = waiting.begin(); request != waiting.end(); ++request) {
     try {
-      checkFit(*request, variant);
+      checkFit(*request, *variant);
     } catch (const Error &) {
       // It is refused as late as this, but it must still change nothing.
       waiting.erase(request);
@@ -89,17 +112,18 @@ void Stream::switchTo(const Variant &variant) {
     }
   }
   currentContext = &moveStateTo(variant, /*onlyCarried=*/false);
-  layout = current = &variant;
+  layout = variant;
+  current = variant.get();
   for (const Request &request : std::exchange(waiting, {}))
     apply(request);
 }
 
 /// A prediction advances the carried state as a step does, and works on a copy of the weights.
-void Stream::lendStateTo(const Variant &predictor) {
+void Stream::lendStateTo(const SharedVariant &predictor) {
   current = nullptr;
   Context &context = moveStateTo(predictor, /*onlyCarried=*/true);
   StoredByName stored = layout ? StoredByName() : storedByName(model().file());
-  for (const StateSlot &slot : predictor.signature().states) {
+  for (const StateSlot &slot : predictor->signature().states) {
     const std::string &name = slot.tensor.name;
     std::span<std::byte> bytes = context.bytesOf(slot);
     if (slot.role == StateRole::Random)
@@ -120,7 +144,7 @@ void Stream::lendStateTo(const Variant &predictor) {
         request.arrays.insert(std::move(given));
     }
   }
-  current = &predictor;
+  current = predictor.get();
   currentContext = &context;
 }
 
@@ -167,9 +191,18 @@ NamedArrays Stream::state() const {
   NamedArrays state;
   for (const Request &request : llvm::reverse(waiting))
     state.insert(request.arrays.begin(), request.arrays.end());
-  for (const auto &[name, home] : homes)
-    state.try_emplace(name, Array::copyOf(home.slot->tensor.dtype, home.slot->tensor.shape.fixed(),
-                                          home.bytes.data()));
+  NamedArrays stored;
+  for (const auto &[name, home] : homes) {
+    Shape shape = home.slot->tensor.shape.fixed();
+    if (home.slot->growingAxis)
+      std::memcpy(shape.data(), homes.at(home.slot->lengthName()).bytes.data(),
+                  sizeof shape.front());
+    stored[name] = Array::copyOf(home.slot->tensor.dtype, shape, home.bytes.data());
+  }
+  for (const Home &home : llvm::make_second_range(homes))
+    if (home.slot->growingAxis)
+      presentToUser(stored, *home.slot);
+  state.merge(stored);
   return state;
 }
 
@@ -181,14 +214,20 @@ void Stream::checkFit(const Request &request, const Variant &variant) const {
   };
   bool wasReset = (!model().onlyVariant() || model().optimizer()) &&
                   std::ranges::none_of(variant.signature().states, isGiven);
-  for (const StateSlot &slot : variant.signature().states)
+  std::set<std::string> growing;
+  for (const StateSlot &slot : variant.signature().states) {
     if (!slot.isCarried() || !wasReset)
       slots[slot.tensor.name] = slot.tensor;
+    if (slot.growingAxis)
+      growing.insert(slot.tensor.name);
+  }
   const ModelFile &file = model().file();
-  for (const auto &[name, array] : request.arrays) {
+  for (const auto &[name, array] : asStored(request.arrays, variant.signature())) {
     auto slot = slots.extract(name);
     if (!slot)
       refuse(file.label(), ": there is no state \"", name, "\"", kStateRemedy);
+    if (growing.contains(name) && !array.shape.empty())
+      slot.mapped().shape.front() = smaller(slot.mapped().shape.front(), array.shape.front());
     requireSameType(file, slot.mapped(), array);
   }
   if (!request.isWhole || slots.empty())
@@ -211,7 +250,7 @@ void Stream::checkWeights(const NamedArrays &arrays) const {
 void Stream::apply(const Request &request) {
   if (request.isWhole)
     currentContext->restart();
-  for (const auto &[name, array] : request.arrays)
+  for (const auto &[name, array] : asStored(request.arrays, layout->signature()))
     std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
 }
 
@@ -220,8 +259,8 @@ void Stream::setState(const NamedArrays &arrays, bool isWhole) {
   Request request{arrays, isWhole};
   if (layout) {
     checkFit(request, *layout);
-    if (current != layout)
-      switchTo(*layout);
+    if (current != layout.get())
+      switchTo(layout);
     return apply(request);
   }
   checkWeights(arrays);
@@ -263,8 +302,8 @@ std::pair<DType, std::span<std::byte>> Stream::exchanged() {
 void Stream::update() {
   std::scoped_lock lock(mutex);
   exchangedSlot();
-  if (current != layout)
-    switchTo(*layout);
+  if (current != layout.get())
+    switchTo(layout);
   currentContext->update();
 }
 

@@ -4,6 +4,7 @@
 #include "benday/Storage/Cache.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/ForkGuard.h"
+#include "benday/Support/Limits.h"
 
 #include "llvm/ADT/STLExtras.h"
 
@@ -28,6 +29,11 @@ Variant::Variant(const ModelFile &file, const CompileOptions &options,
     positions.push_back(llvm::find(inputs, input.name) - inputs.begin());
     parameters.at(positions.back()).shape = input.shape;
   }
+  for (const Check &check : signature().checks)
+    if (check.slack)
+      requirements.push_back(&check);
+  for (const TensorInfo &output : signature().outputs())
+    outputsAreKnown &= std::ranges::none_of(output.shape.symbols(), &Symbol::isFromData);
 }
 
 Variant::Variant(const CompiledObject &object)
@@ -47,18 +53,18 @@ const StateSlot *Variant::findRandomState() const {
 
 Variant::SymbolValues Variant::symbolValuesOf(Arguments arguments) const {
   const std::vector<Symbol> &symbols = signature().symbols;
-  SymbolValues values(symbols.size());
-  if (!symbols.empty())
-    for (auto [parameter, argument] : llvm::zip(parameters, arguments))
-      if (parameter.shape)
-        for (auto [compiled, size] : llvm::zip(*parameter.shape, argument.shape))
-          if (const Symbol *symbol = compiled.asSymbol())
-            values[llvm::find(symbols, *symbol) - symbols.begin()] = size;
+  SymbolValues values(signature().givenSymbols());
+  // The first axis that has a symbol gives it its value.
+  for (std::size_t index = values.empty() ? 0 : std::min(parameters.size(), arguments.size());
+       index-- > 0;)
+    if (const std::optional<Sizes> &shape = parameters[index].shape)
+      for (auto [compiled, size] : llvm::zip(*shape, arguments[index].shape))
+        if (const Symbol *symbol = compiled.asSymbol())
+          values[llvm::find(symbols, *symbol) - symbols.begin()] = size;
   return values;
 }
 
-bool Variant::accepts(Arguments arguments) const {
-  SymbolValues values = symbolValuesOf(arguments);
+bool Variant::hasShapesOf(Arguments arguments, const SymbolValues &values) const {
   for (auto [symbol, value] : llvm::zip(signature().symbols, values))
     if (value > symbol.bound)
       return false;
@@ -75,13 +81,35 @@ bool Variant::accepts(Arguments arguments) const {
   return true;
 }
 
-void Variant::runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const {
+const Check *Variant::findUnmet(const SymbolValues &values) const {
+  for (const Check *check : requirements)
+    if (signature().valueOf(*check->slack, values) < 0)
+      return check;
+  return nullptr;
+}
+
+const Check *Variant::findUnmet(Arguments arguments) const {
+  SymbolValues values = symbolValuesOf(arguments);
+  return hasShapesOf(arguments, values) ? findUnmet(values) : nullptr;
+}
+
+bool Variant::accepts(Arguments arguments) const {
+  SymbolValues values = symbolValuesOf(arguments);
+  return hasShapesOf(arguments, values) && !findUnmet(values);
+}
+
+void Variant::run(
+    Context &context, Arguments arguments,
+    llvm::function_ref<std::span<void *const>(std::span<const std::int64_t>)> outputsFor) const {
   llvm::SmallVector<void *, 64> tensors;
   for (std::size_t position : positions)
     tensors.push_back(const_cast<void *>(arguments[position].data));
-  tensors.append(outputs.begin(), outputs.end());
+  SymbolValues values = symbolValuesOf(arguments);
   try {
-    context.run(symbolValuesOf(arguments), tensors.data());
+    do {
+      tensors.truncate(positions.size());
+      llvm::append_range(tensors, outputsFor(context.reserve(values)));
+    } while (!context.run(tensors.data()));
   } catch (Error &error) {
     if (!label.empty())
       error.prepend(label);
@@ -89,12 +117,16 @@ void Variant::runIn(Context &context, Arguments arguments, std::span<void *const
   }
 }
 
+void Variant::runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const {
+  run(context, arguments, [&](auto) { return outputs; });
+}
+
 Variant::~Variant() {
   for (std::atomic<Context *> &slot : idleContexts)
     delete slot.load();
 }
 
-void Variant::run(Arguments arguments, std::span<void *const> outputs, Draw draw) const {
+void Variant::withContext(Draw draw, llvm::function_ref<void(Context &)> work) const {
   std::unique_ptr<Context> context;
   for (auto slot = idleContexts.begin(); !context && slot != idleContexts.end(); ++slot)
     context.reset(slot->exchange(nullptr));
@@ -104,7 +136,7 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs, Draw draw
     context->restart();
   if (randomState)
     std::memcpy(context->bytesOf(*randomState).data(), &draw, sizeof draw);
-  runIn(*context, arguments, outputs);
+  work(*context);
   for (std::atomic<Context *> &slot : idleContexts)
     if (Context *empty = nullptr; slot.compare_exchange_strong(empty, context.get())) {
       std::ignore = context.release();
@@ -112,18 +144,36 @@ void Variant::run(Arguments arguments, std::span<void *const> outputs, Draw draw
     }
 }
 
-std::vector<Array> Variant::runToArrays(Arguments arguments, Draw draw) const {
+std::vector<Array> Variant::runToArrays(Context &context, Arguments arguments) const {
   std::vector<Array> results;
   std::vector<void *> outputs;
-  SymbolValues values = symbolValuesOf(arguments);
-  for (TensorInfo output : signature().outputs()) {
-    for (Size &size : output.shape)
-      size = signature().valueOf(size, values);
-    auto storage = std::make_shared<std::vector<std::byte>>(output.mostBytes());
-    outputs.push_back(storage->data());
-    results.push_back({output.dtype, output.shape.fixed(), *storage, storage});
+  run(context, arguments, [&](std::span<const std::int64_t> sizes) {
+    results.clear();
+    outputs.clear();
+    for (const TensorInfo &output : signature().outputs()) {
+      TensorInfo peak{output.name, output.dtype, signature().peakShape(output, sizes)};
+      requireBoundedTensor(peak.dtype, peak.shape);
+      // Not a vector, which would touch the pages that the call leaves unused.
+      std::shared_ptr<void> storage(operator new(peak.mostBytes()),
+                                    [](void *data) { operator delete(data); });
+      outputs.push_back(storage.get());
+      results.push_back({output.dtype, {}, {}, storage});
+    }
+    return std::span<void *const>(outputs);
+  });
+  for (auto [result, output, data] : llvm::zip(results, signature().outputs(), outputs)) {
+    for (const Size &size : output.shape)
+      result.shape.push_back(context.valueOf(size));
+    result.bytes = {
+        static_cast<const std::byte *>(data),
+        static_cast<std::size_t>(elementCount(result.shape) * infoOf(result.dtype).bytes)};
   }
-  run(arguments, outputs, draw);
+  return results;
+}
+
+std::vector<Array> Variant::runToArrays(Arguments arguments, Draw draw) const {
+  std::vector<Array> results;
+  withContext(draw, [&](Context &context) { results = runToArrays(context, arguments); });
   return results;
 }
 

@@ -92,7 +92,7 @@ public:
   }
 
   template <typename Pair>
-    requires llvm::is_one_of<Pair, Size::Term, Accumulation, Ranks, Optimizer::Setting,
+    requires llvm::is_one_of<Pair, Size::Term, SizeSlot, Accumulation, Ranks, Optimizer::Setting,
                              Optimizer::NormLimit>::value
   void visit(Pair &pair) {
     auto &[first, second] = pair;
@@ -100,16 +100,23 @@ public:
   }
 
   template <typename Triple>
-    requires llvm::is_one_of<Triple, Symbol, Entry, TensorInfo, StateSlot, KernelSite,
-                             CompiledObject, Recipe, TrainingInterface>::value
+    requires llvm::is_one_of<Triple, TensorInfo, KernelSite, CompiledObject, Recipe,
+                             TrainingInterface>::value
   void visit(Triple &triple) {
     auto &[first, second, third] = triple;
     record(first, second, third);
   }
 
-  void visit(Size::Factor &factor) {
-    auto &[kind, symbol, operand, divisor] = factor;
-    record(kind, symbol, operand, divisor);
+  template <typename Quadruple>
+    requires llvm::is_one_of<Quadruple, Size::Factor, Symbol, StateSlot, Check>::value
+  void visit(Quadruple &quadruple) {
+    auto &[first, second, third, fourth] = quadruple;
+    record(first, second, third, fourth);
+  }
+
+  void visit(Entry &entry) {
+    auto &[name, inputs, outputs, sizes, shelves] = entry;
+    record(name, inputs, outputs, sizes, shelves);
   }
 
   void visit(Size &size) {
@@ -134,16 +141,19 @@ public:
   }
 
   void visit(CompileOptions &options) {
-    auto &[shapes, axisNames, constants, uint8, outputs, carry, carryAll, seed, loss, wrt,
-           optimizer, freeze, train, skipNonFinite, onlyPredicts, accumulation, ranks,
-           trainingInterface, results, variableWeights, patterns, threads, name, target, cpu,
-           marksKernels] = options;
+    auto &[shapes, axisNames, bounds, countsFromData, countsFromSmallInputs, constants, uint8,
+           outputs, carry, carryAll, seed, loss, wrt, optimizer, freeze, train, skipNonFinite,
+           onlyPredicts, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
+           threads, name, target, cpu, marksKernels] = options;
     std::map<std::string, Shape> numbers;
     std::optional<Symbol> extent;
+    // As Python has it, which wrote all the archives that lack this field.
+    if (isReading)
+      countsFromSmallInputs = false;
     record(numbers, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer,
            freeze, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
            threads, name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts,
-           axisNames, shapes);
+           axisNames, shapes, bounds, countsFromData, countsFromSmallInputs);
     // The first archives have numbers for shapes, with these two for what is not fixed.
     for (const auto &[input, shape] : numbers) {
       Sizes &sizes = shapes[input] = shape;

@@ -92,6 +92,11 @@ bool Size::hasTermsOf(const Size &other) const { return terms() == other.terms()
 Size operator+(const Size &a, const Size &b) {
   if (a.unknown || b.unknown)
     return kOpen;
+  if (a.isFixed() || b.isFixed()) {
+    Size total = a.isFixed() ? b : a;
+    total.offset = orRefuse(llvm::checkedAdd(a.offset, b.offset));
+    return total;
+  }
   std::vector<Term> terms = a.terms();
   llvm::append_range(terms, b.terms());
   return {orRefuse(llvm::checkedAdd(a.offset, b.offset)), std::move(terms)};
@@ -147,6 +152,10 @@ std::optional<Size> exactQuotient(const Size &size, const Size &divisor) {
     return kOpen;
   if (divisor == 0)
     return std::nullopt;
+  if (size.isFixed() && divisor.isFixed() && divisor.constant() > 0)
+    return size.constant() % divisor.constant() == 0
+               ? std::optional<Size>(size.constant() / divisor.constant())
+               : std::nullopt;
   Term lead = allTermsOf(divisor).front();
   Size quotient;
   for (Size rest = size; rest != 0; rest = size - quotient * divisor) {
@@ -177,6 +186,48 @@ static Size excessOf(const Size &size) {
 
 Size larger(const Size &a, const Size &b) { return b + excessOf(a - b); }
 Size smaller(const Size &a, const Size &b) { return a - excessOf(a - b); }
+Size isLess(const Size &a, const Size &b) { return excessOf(b - a) - excessOf(b - a - 1); }
+
+Size commonFactor(const Size &a, const Size &b) {
+  if (exactQuotient(a, b) || exactQuotient(b, a))
+    return exactQuotient(a, b) ? b : a;
+  Term common = allTermsOf(a).front();
+  for (const Size &size : {a, b})
+    for (const Term &term : allTermsOf(size)) {
+      Term both{.coefficient = std::gcd(common.coefficient, term.coefficient)};
+      std::ranges::set_intersection(common.factors, term.factors, std::back_inserter(both.factors),
+                                    comesBefore);
+      common = both;
+    }
+  return sizeOf(common);
+}
+
+/// `factor` with `operand` in place of its own.
+static Size applyFactor(const Factor &factor, const Size &operand) {
+  return factor.kind == Kind::Quotient ? floorDiv(operand, factor.divisor) : excessOf(operand);
+}
+
+/// No factor is ever negative, so a term is at its extremes where all of them are.
+static Size extremeOf(const Size &size, bool isPeak) {
+  Size total = size.constant();
+  for (const Term &term : size.terms()) {
+    bool rises = isPeak == (term.coefficient > 0);
+    Size value = term.coefficient;
+    for (const Factor &factor : term.factors)
+      value *= factor.kind != Kind::Symbol ? applyFactor(factor, extremeOf(factor.operand, rises))
+               : rises || factor.symbol.source == Symbol::Source::Caller ? Size(factor.symbol)
+                                                                         : 0;
+    total += value;
+  }
+  return total;
+}
+
+Size peakOf(const Size &size) {
+  Size peak = extremeOf(size, /*isPeak=*/true);
+  // A limit that no memory could hold would only make the formula overflow.
+  constexpr int64_t kMostUseful = int64_t{1} << 40;
+  return size.most() < std::min(peak.most(), kMostUseful) ? smaller(peak, size.most()) : peak;
+}
 
 static int64_t saturated(__int128 number) {
   return static_cast<int64_t>(std::clamp<__int128>(number, INT64_MIN, INT64_MAX));
@@ -207,6 +258,10 @@ std::pair<int64_t, int64_t> Size::range() const {
     least = saturated(__int128{least} + low);
     most = saturated(__int128{most} + high);
   }
+  // Each excess doubles the work.
+  constexpr size_t kMostRefinedTerms = 8;
+  if (terms().size() > kMostRefinedTerms)
+    return {least, most};
   for (const Term &term : llvm::reverse(terms())) {
     if (term.factors.size() != 1 || term.factors[0].kind == Kind::Symbol || terms().size() == 1)
       continue;
@@ -215,8 +270,10 @@ std::pair<int64_t, int64_t> Size::range() const {
     auto [low, high] = (rest * divisor + operand * term.coefficient).range();
     if (kind == Kind::Quotient) {
       int64_t dropped = (Size(divisor - 1) * term.coefficient).fixed();
-      low = ceilDiv(Size(low) - std::max<int64_t>(dropped, 0), divisor).fixed();
-      high = floorDiv(Size(high) - std::min<int64_t>(dropped, 0), divisor).fixed();
+      low =
+          llvm::divideCeilSigned(saturated(__int128{low} - std::max<int64_t>(dropped, 0)), divisor);
+      high = llvm::divideFloorSigned(saturated(__int128{high} - std::min<int64_t>(dropped, 0)),
+                                     divisor);
     } else {
       auto [restLow, restHigh] = rest.range();
       low = term.coefficient > 0 ? std::max(low, restLow) : std::min(low, restLow);
@@ -244,18 +301,56 @@ const Symbol *Size::asSymbol() const {
   return factor ? &factor->symbol : nullptr;
 }
 
-int64_t Size::valueFor(const std::function<int64_t(const Symbol &)> &valueOf) const {
-  int64_t total = offset;
-  for (const Term &term : terms()) {
+/// `narrow` takes each step's result back to 64 bits.
+static int64_t evaluate(const Size &size, llvm::function_ref<int64_t(const Symbol &)> valueOf,
+                        int64_t (*narrow)(__int128)) {
+  int64_t total = size.constant();
+  for (const Term &term : size.terms()) {
     int64_t value = term.coefficient;
-    for (const auto &[kind, symbol, operand, divisor] : term.factors)
-      value *= kind == Kind::Symbol ? valueOf(symbol)
-               : kind == Kind::Quotient
-                   ? llvm::divideFloorSigned(operand.valueFor(valueOf), divisor)
-                   : std::max<int64_t>(operand.valueFor(valueOf), 0);
+    for (const auto &[kind, symbol, operand, divisor] : term.factors) {
+      int64_t inner = kind == Kind::Symbol ? valueOf(symbol) : evaluate(operand, valueOf, narrow);
+      value =
+          narrow(__int128{value} * (kind == Kind::Quotient ? llvm::divideFloorSigned(inner, divisor)
+                                                           : std::max<int64_t>(inner, 0)));
+    }
+    total = narrow(__int128{total} + value);
+  }
+  return total;
+}
+
+int64_t Size::usual() const {
+  auto valueOf = [](const Symbol &symbol) {
+    return symbol.usual != 0 ? symbol.usual : symbol.bound;
+  };
+  return sum ? evaluate(*this, valueOf, saturated) : offset;
+}
+
+int64_t Size::valueFor(llvm::function_ref<int64_t(const Symbol &)> valueOf) const {
+  return evaluate(*this, valueOf, [](__int128 number) {
+    return orRefuse(saturated(number) == number ? std::optional(saturated(number)) : std::nullopt);
+  });
+}
+
+Size Size::replace(llvm::function_ref<Size(const Symbol &)> formulaFor) const {
+  Size total = sum ? offset : *this;
+  for (const Term &term : terms()) {
+    Size value = term.coefficient;
+    for (const Factor &factor : term.factors)
+      value *= factor.kind == Kind::Symbol
+                   ? formulaFor(factor.symbol)
+                   : applyFactor(factor, factor.operand.replace(formulaFor));
     total += value;
   }
   return total;
+}
+
+bool Size::hasSymbolFrom(Symbol::Source source) const {
+  return llvm::any_of(terms(), [&](const Term &term) {
+    return llvm::any_of(term.factors, [&](const Factor &factor) {
+      return factor.kind == Kind::Symbol ? factor.symbol.source == source
+                                         : factor.operand.hasSymbolFrom(source);
+    });
+  });
 }
 
 void Size::addSymbolsTo(std::vector<Symbol> &symbols) const {
@@ -317,6 +412,16 @@ Shape Sizes::fixed(std::string_view what) const {
 Shape Sizes::most() const {
   Shape shape;
   std::ranges::transform(*this, std::back_inserter(shape), &Size::most);
+  return shape;
+}
+
+Shape Sizes::usual() const {
+  Shape shape;
+  // An axis that the usual values leave next to nothing of is longer in other calls.
+  for (const Size &size : *this)
+    shape.push_back(size.isFixed()
+                        ? size.constant()
+                        : std::max(size.usual(), std::clamp<int64_t>(size.most(), 0, 2)));
   return shape;
 }
 

@@ -72,6 +72,7 @@ def make_options(
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None = None,
     seed: int | None = None,
+    bounds: Mapping[str, int] | None = None,
 ) -> _native.Options:
     carried = {} if carry is True else carry or {}
     for option, entries in ("shapes", shapes), ("constants", constants), ("carry", carried):
@@ -86,6 +87,12 @@ def make_options(
         if isinstance(shape, str) or not isinstance(shape, Iterable):
             raise Error(f'the shape of "{name}" is {shape!r}; give a tuple of sizes')
         options.set_shape(name, ["-1" if axis is None else str(axis) for axis in shape])
+    if bounds is not None and not isinstance(bounds, Mapping):
+        raise Error(f"bounds takes a dict from the names of sizes to numbers, not {bounds!r}")
+    for name, bound in (bounds or {}).items():
+        if not isinstance(name, str) or not isinstance(bound, Integral) or abs(int(bound)) >= 2**63:
+            raise Error(f"bounds takes a name and a whole number, not {name!r}: {bound!r}")
+        options.set_bound(name, int(bound))
     for name, value in (constants or {}).items():
         options.set_constant(file, name, value)
     options.uint8 = name_list("uint8", uint8)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ._native import Error
 
 Axis = int | str | None
-"""A size, a run-time extent such as "steps:512", or None for an axis that each call decides."""
+"""A number, a name and a bound such as "steps:512", or None for an axis that each call decides."""
 
 
 class Port(NamedTuple):

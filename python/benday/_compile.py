@@ -20,6 +20,7 @@ def compile(
     source: Source,
     *,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
+    bounds: Mapping[str, int] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     uint8: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
@@ -36,6 +37,8 @@ def compile(
         source: A path, the bytes of an ONNX file, or an `onnx.ModelProto`.
         shapes: Shapes of inputs. An axis such as "steps:512" is left to run time, up to that
             bound. Axes that neither this nor the file fixes come from each call.
+        bounds: The most that a size can be, by the name that the file gives its axis, or by the
+            tensor whose size the data decides.
         constants: Inputs to fix. They leave the signature.
         uint8: Inputs that arrive as bytes. The code converts them, without scaling.
         outputs: Any tensors of the graph, to return in place of its outputs.
@@ -51,7 +54,7 @@ def compile(
     """
     file = read_model(source)
     options = make_options(
-        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed
+        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
     return _native.compile(file, options)
 
@@ -65,6 +68,7 @@ def trainer(
     train: Iterable[str] | None = None,
     skip_non_finite: bool = False,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
+    bounds: Mapping[str, int] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     uint8: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
@@ -90,7 +94,7 @@ def trainer(
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
     file = read_model(source)
     options = make_options(
-        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed
+        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
     set_optimizer(options, optimizer)
     options.freeze = name_list("freeze", freeze)

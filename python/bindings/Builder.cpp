@@ -35,7 +35,7 @@ static void bindSchemas(py::module_ &module) {
 }
 
 static std::vector<TensorInfo> importedOutputs(const ModelFile &model) {
-  return outline(model, {}).outputs;
+  return outline(model, {.countsFromData = false}).outputs;
 }
 
 static AttributeValue toAttribute(py::handle value) {

@@ -17,10 +17,16 @@ static bool isUsableAsIs(py::handle value, DType dtype) {
   return array->descr == toNumpy(dtype).ptr() && (array->flags & kDense) == kDense;
 }
 
-static const Variant *chooseVariant(const Model &model, Arguments arguments) {
-  if (const Variant *variant = model.findVariant(arguments))
-    return variant;
-  return interruptibly([&] { return model.variantFor(arguments); });
+static void passOnWarning(const Model &model) {
+  if (std::string warning = model.takeWarning();
+      !warning.empty() && PyErr_WarnEx(PyExc_UserWarning, warning.c_str(), 1) != 0)
+    throw py::error_already_set();
+}
+
+static SharedVariant compileVariant(const Model &model, Arguments arguments, const Error *failure) {
+  SharedVariant variant = interruptibly([&] { return model.variantFor(arguments, failure); });
+  passOnWarning(model);
+  return variant;
 }
 
 static py::array arrayFor(const Model &model, const Port &input, py::handle value) {
@@ -61,7 +67,38 @@ static py::list callInParts(const Model &model, std::span<PyObject *const> value
       return release.suspend([&] { return interruptibly(std::move(compile)); });
     });
   }
+  passOnWarning(model);
   return py::cast(data);
+}
+
+static py::list callVariant(const Model &model, Stream *stream, const SharedVariant &variant,
+                            Arguments arguments) {
+  auto withContext = [&](llvm::function_ref<void(Context &)> work) {
+    GilRelease release;
+    stream ? stream->withContext(variant, work)
+           : variant->withContext(model.drawFor(*variant), work);
+  };
+  if (!variant->knowsOutputSizes()) {
+    std::vector<Array> results;
+    withContext([&](Context &context) { results = variant->runToArrays(context, arguments); });
+    return py::cast(results);
+  }
+
+  const Signature &signature = variant->signature();
+  Variant::SymbolValues sizes = variant->symbolValuesOf(arguments);
+  py::list results(signature.outputs().size());
+  Few<void *> outputs;
+  for (const TensorInfo &output : signature.outputs()) {
+    Few<std::int64_t> shape;
+    for (const Size &size : output.shape)
+      shape.push_back(signature.valueOf(size, sizes));
+    py::array result = newArray(output.dtype, shape);
+    void *data = result.mutable_data();
+    PyList_SET_ITEM(results.ptr(), outputs.size(), result.release().ptr());
+    outputs.push_back(data);
+  }
+  withContext([&](Context &context) { variant->runIn(context, arguments, outputs); });
+  return results;
 }
 
 static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject *const> values) {
@@ -71,32 +108,16 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
     const py::array &array = arrays.emplace_back(arrayFor(model, input, values[arrays.size()]));
     arguments.push_back({{array.shape(), array.shape() + array.ndim()}, array.data()});
   }
-
-  const Variant *chosen = chooseVariant(model, arguments);
-  if (!chosen)
-    return callInParts(model, values);
-  const Variant &variant = *chosen;
-  Variant::SymbolValues sizes = variant.symbolValuesOf(arguments);
-  py::list results(variant.signature().outputs().size());
-  Few<void *> outputs;
-  for (const TensorInfo &output : variant.signature().outputs()) {
-    Few<std::int64_t> shape;
-    for (const Size &size : output.shape)
-      shape.push_back(variant.signature().valueOf(size, sizes));
-    py::array result = newArray(output.dtype, shape);
-    void *data = result.mutable_data();
-    PyList_SET_ITEM(results.ptr(), outputs.size(), result.release().ptr());
-    outputs.push_back(data);
+  SharedVariant variant = model.findVariant(arguments);
+  if (!variant)
+    variant = compileVariant(model, arguments, nullptr);
+  if (variant) {
+    Outcome results = attempt([&] { return callVariant(model, stream, variant, arguments); });
+    if (!results.needs(Need::FixedSizes))
+      return results.value();
+    variant = compileVariant(model, arguments, &results.refusal());
   }
-
-  {
-    GilRelease release;
-    if (stream)
-      stream->run(variant, arguments, outputs);
-    else
-      variant.run(arguments, outputs, model.drawFor(variant));
-  }
-  return results;
+  return variant ? callVariant(model, stream, variant, arguments) : callInParts(model, values);
 }
 
 py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values) {

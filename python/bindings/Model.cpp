@@ -32,8 +32,10 @@ static PyObject *callSlot(PyObject *self, PyObject *args, PyObject *keywords) {
 }
 
 static py::object describeAxis(const Size &size) {
-  if (size.isFixed() || size.isOpen())
-    return size.isOpen() ? py::object(py::none()) : py::int_(size.fixed());
+  if (size.isOpen() || size.hasSymbolFrom(Symbol::Source::Data))
+    return py::none();
+  if (size.isFixed())
+    return py::int_(size.fixed());
   return py::str(
       formulaOf(size, [](const Symbol &symbol) { return text(symbol.name, ":", symbol.bound); }));
 }
@@ -66,6 +68,9 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
             return callByName(modelOf(self), streamOf(self), inputs);
           },
           py::arg("inputs"), "Like a call, with the inputs as {name: array}.")
+      .def_property_readonly(
+          "compilations", [](const Callee &self) { return modelOf(self).compilations(); },
+          "How often the model has made or loaded code.")
       .def_property_readonly(
           "inputs", [](const Callee &self) { return describePorts(modelOf(self).inputs()); },
           "The name, shape and dtype of each array that a call takes.")

@@ -90,8 +90,11 @@ void bindOptions(py::module_ &module) {
       });
 
   py::class_<CompileOptions>(module, "Options")
-      .def(py::init())
+      // A value is compiled in until a call brings another.
+      .def(py::init([] { return CompileOptions{.countsFromSmallInputs = false}; }))
       .def("set_shape", setShape)
+      .def("set_bound", setBound)
+      .def_readwrite("counts_from_data", &CompileOptions::countsFromData)
       .def("set_constant", setConstant)
       .def_readwrite("uint8", &CompileOptions::uint8)
       .def_readwrite("outputs", &CompileOptions::outputs)

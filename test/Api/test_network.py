@@ -106,9 +106,21 @@ def test_settings_and_compiling_again(app):
     assert_close(numbers(app("settings", path)), [np.array(expected, np.float32)])
 
 
+def test_sizes_from_the_caller_and_from_the_data(app):
+    path = save("""g (float[n,columns] x) => (float y) {
+        half = Constant<value_float = 0.5>() shape = Constant<value_ints = [-1]>()
+        flat = Reshape(x, shape) large = Greater(flat, half) y = Compress(flat, large) }""")
+    results, *messages = app("sizes", path).splitlines()
+    expected = [*ramp(24)[5:], 6, 19, 1, 2, 0, 1, *ramp(8)[5:], 4, 3, 1]
+    assert_close(numbers(results), [np.array(expected, np.float32)])
+    causes = ['"rows" cannot be 5', 'no size "row"', "a number from 1", "such as steps:512"]
+    for message, cause in zip(messages, causes, strict=True):
+        assert cause in message
+
+
 def test_mistakes_are_refused_and_leave_the_network_whole(app):
     path = save("""g (float[n,m] x, int64[1] sizes, int64[1] index) => (float y) {
-        flat = Reshape(x, sizes) y = Gather(flat, index) }""")
+        flat = Squeeze(x, sizes) y = Gather(flat, index) }""")
     causes = [
         "absent.onnx: cannot read",
         "call compile() first",

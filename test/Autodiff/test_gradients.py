@@ -152,4 +152,5 @@ def test_every_differentiable_op_has_a_rule():
     sources = {"Constant", "Weight", "Extent", "Iota", "State"}
     integral = {"And", "Or", "Xor", "ShiftLeft", "ShiftRight", "Equal", "Less", "LessEqual"}
     structure = {"Update", "Check", "Detach", "Bitcast", "Grad", "Kernel", "Yield"}
+    structure |= {"Require", "Size"}
     assert ops - {a or b for a, b in rules} == sources | integral | structure

@@ -3,21 +3,18 @@
 BENDAY_RANDOM_GRAPHS sets how many the first test runs; the others add a third as many each.
 """
 
-import ctypes
-import mmap
 import os
 import platform
 import re
-from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 
 import benday
+from guarded_object import GuardedObject
 from random_graph import RandomGraph
 from resizable_graph import MARK, ResizableGraph, resized
-from support import execute, plan
+from support import plan
 
 COUNT = int(os.environ.get("BENDAY_RANDOM_GRAPHS", "150"))
 
@@ -48,18 +45,7 @@ def test_one_compile_serves_every_length_of_an_axis(seed):
     for length in [bound, 0, 1, *sorted(edge for edge in edges if 1 < edge < bound)]:
         graph.resize(length)
         graph.check(model.run(graph.inputs))
-
-
-def between_guard_pages(size, at_end):
-    """`size` bytes that touch an unreadable page with their end, or with their start."""
-    page = mmap.PAGESIZE
-    inner = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    for guard in 0, page + inner:
-        address = ctypes.c_void_p(memory.ctypes.data + guard)
-        assert ctypes.CDLL(None).mprotect(address, page, 0) == 0
-    start = page + inner - size if at_end else page
-    return memory[start : start + size]
+    assert model.compilations == 1
 
 
 @pytest.mark.parametrize("seed", range(2 * COUNT, 2 * COUNT + COUNT // 3))
@@ -68,21 +54,8 @@ def test_stays_within_its_tensors(seed):
     graph = RandomGraph(seed)
     onnx.save(graph.model, "net.onnx")
     target = [f"--target={platform.machine()}-linux-gnu"] if seed % 2 else []
-    execute("benday", "compile", "net.onnx", "-o", f"net{seed}.so", "--name=net", *target)
-    library = ctypes.CDLL(str(Path(f"net{seed}.so").resolve()))
-    header = Path(f"net{seed}.h").read_text()
-    context_bytes = int(re.search(r"NET_CONTEXT_BYTES (\d+)", header)[1])
-
+    net = GuardedObject("net.onnx", *target)
     for at_end in True, False:
-        context = between_guard_pages(context_bytes, at_end)
-        context[:] = 0xFF
-        tensors = [
-            between_guard_pages(like.nbytes, at_end).view(like.dtype).reshape(like.shape)
-            for like in (*graph.inputs.values(), *graph.expected)
-        ]
-        for tensor, value in zip(tensors, graph.inputs.values(), strict=False):
-            tensor[...] = value
-        pointers = [ctypes.c_void_p(array.ctypes.data) for array in (context, *tensors)]
-        assert library.net_init(pointers[0]) == 0
-        assert library.net_run(*pointers) == 0
-        graph.check(tensors[len(graph.inputs) :])
+        status, outputs = net.call([], list(graph.inputs.values()), at_end)
+        assert status == 0
+        graph.check(outputs)

@@ -64,9 +64,18 @@ func.func @slice_bounds(%a: tensor<2x3xf32>) {
 
 // -----
 
-func.func @slice_extent(%x: tensor<?xf32>) {
-  // expected-error @+1 {{slicing part of an axis}}
-  benday.slice %x starts [1] steps [1] : tensor<?xf32> -> tensor<?xf32>
+func.func @size_of_a_caller(%count: tensor<i64>) {
+  // expected-error @+1 {{should define a symbol that is marked data}}
+  benday.size %count as steps:4 : tensor<i64>
+  return
+}
+
+// -----
+
+func.func @update_of_another_shape(%x: tensor<2xf32>) {
+  %h = benday.state "h" : tensor<3xf32>
+  // expected-error @+1 {{should have a value of its state's shape}}
+  benday.update %h, %x : tensor<3xf32>, tensor<2xf32>
   return
 }
 

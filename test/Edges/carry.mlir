@@ -48,3 +48,19 @@ func.func @no_input(%x: tensor<3xf32>) -> (tensor<3xf32> {benday.name = "next"})
 func.func @no_result(%h: tensor<3xf32> {benday.name = "h"}) -> tensor<3xf32> {
   return %h : tensor<3xf32>
 }
+
+// -----
+
+// The state has its growing axis first, and a second one says how much of it is in use.
+// CHECK-LABEL: func.func @growing(
+// CHECK: %[[USED:.*]] = benday.state "h/length" carried
+// CHECK-NEXT: benday.size %[[USED]] as data(past:16)
+// CHECK-NEXT: benday.require -data(past:16) + 13, {{.*}} hard
+// CHECK: %[[H:.*]] = benday.state "h" carried grows 1 : tensor<16x2xf32>
+// CHECK: benday.update %[[H]], %{{.*}} appends
+!past = tensor<2x?xf32, #benday.sizes<data(past:16)>>
+!present = tensor<2x?xf32, #benday.sizes<data(past:16) + 3>>
+func.func @growing(%x: tensor<2x3xf32>, %h: !past {benday.name = "h"}) -> (!present {benday.name = "next"}) {
+  %next = benday.concat %h, %x axis 1 : (!past, tensor<2x3xf32>) -> !present
+  return %next : !present
+}

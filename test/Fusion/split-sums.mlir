@@ -17,3 +17,14 @@ func.func @negative_one_row(%x: tensor<1x1001xf32>, %w: tensor<1001x64xf32>) -> 
   %y = benday.matmul %x, %w : (tensor<1x1001xf32>, tensor<1001x64xf32>) -> tensor<1x64xf32>
   return %y : tensor<1x64xf32>
 }
+
+// The parts are cut for the usual length. A shorter call leaves the last without terms.
+// CHECK-LABEL: @along_a_run_time_size(
+// CHECK-COUNT-2: benday.reduce sum
+// CHECK-NEXT: benday.add
+!rows = tensor<32x?xf32, #benday.sizes<steps:1000>>
+!columns = tensor<?x64xf32, #benday.sizes<steps:1000>>
+func.func @along_a_run_time_size(%x: !rows, %w: !columns) -> tensor<32x64xf32> {
+  %y = benday.matmul %x, %w : (!rows, !columns) -> tensor<32x64xf32>
+  return %y : tensor<32x64xf32>
+}

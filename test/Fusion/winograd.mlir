@@ -46,9 +46,11 @@ func.func @negative_weights_that_change(%x: tensor<1x64x28x28xf32>, %w: tensor<6
   return %y : tensor<1x64x28x28xf32>
 }
 
-// CHECK-LABEL: @negative_along_the_extent(
-// CHECK: benday.conv
-func.func @negative_along_the_extent(%x: tensor<1x128x?xf32>) -> tensor<1x128x?xf32> {
+// The padding fills up the last tile, whatever the length.
+// CHECK-LABEL: @along_a_run_time_size(
+// CHECK: benday.pad {{.*}} high [0, 0, {{.*}}floordiv(
+// CHECK-NOT: benday.conv
+func.func @along_a_run_time_size(%x: tensor<1x128x?xf32>) -> tensor<1x128x?xf32> {
   %w = benday.weight "u" : tensor<128x128x3xf32>
   %y = benday.conv %x, %w strides [1] dilations [1] low [1] high [1] groups 1
       : (tensor<1x128x?xf32>, tensor<128x128x3xf32>) -> tensor<1x128x?xf32>

@@ -1,4 +1,4 @@
-"""Graphs whose shapes depend on data, and sequences and optionals."""
+"""Graphs in which data decides ranks or how often shapes change, and sequences and optionals."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,15 +10,19 @@ import pytest
 import benday
 from support import assert_close, execute, parse, randn, refusal, run_onnxruntime
 
-SELECT_ROWS = """g (float[100,3] x) => (y, at, total) {
-    h = MatMul(x, w)
-    score = ReduceMax<axes = [1], keepdims = 0>(h)
-    half = Constant<value_float = 0.5>()
-    passes = Greater(score, half)
-    [search] at = NonZero(passes)
-    rows = Gather(h, at)
-    y = Tanh(rows)
-    total = ReduceSum(h) }"""
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*compiled anew for each")
+
+# The sum of `x` decides the rank of `y`.
+RANK_BY_DATA = """g (float[70] x, int64[70] i, int64 j) => (y, total) {
+    [before] picked = Gather(x, i)
+    weighted = Mul(picked, w)
+    total = ReduceSum<keepdims = 0>(weighted)
+    zero = Constant<value_float = 0.0>()
+    positive = Greater(total, zero)
+    [choice] some = If(positive) <
+        then_branch = a () => (t) { t = NonZero(picked) },
+        else_branch = b () => (e) { e = Identity(i) }>
+    [after] y = Gather<axis = -1>(some, j) }"""
 
 
 def assert_like_onnxruntime(source, *calls):
@@ -29,25 +33,32 @@ def assert_like_onnxruntime(source, *calls):
     return model
 
 
-def test_each_count_gets_its_own_shapes():
-    source = parse(SELECT_ROWS, w=randn(3, 30))
-    inputs = [randn(100, 3) / 8, np.zeros((100, 3), "f"), randn(100, 3)[::-1] / 8, randn(100, 3)]
-    model = assert_like_onnxruntime(source, *({"x": x} for x in inputs))
-    inputs = [randn(100, 3, seed=seed % 3) / 8 for seed in range(12)]
+def test_each_rank_gets_its_own_parts():
+    source = parse(RANK_BY_DATA, w=np.ones(70, "f"))
+    calls = [{"x": randn(70) + by, "i": np.arange(70), "j": np.array(5)} for by in (1, -1, 2, -2)]
+    with pytest.warns(UserWarning, match=r'(?s)node "choice" \(If.*compiled anew') as caught:
+        model = assert_like_onnxruntime(source, *calls)
+    assert len(caught) == 1
+    compilations = model.compilations
     with ThreadPoolExecutor(4) as pool:
-        for x, outputs in zip(inputs, pool.map(model, inputs), strict=True):
-            assert_close(outputs, run_onnxruntime(source, x=x))
+        for feeds, outputs in zip(calls * 3, pool.map(model.run, calls * 3), strict=True):
+            assert_close(outputs, run_onnxruntime(source, **feeds))
+    assert model.compilations == compilations
 
 
 @pytest.mark.packaging
 def test_a_model_drops_its_parts_while_other_threads_run_them():
     """More counts than a model keeps parts for, with one that comes up again and again."""
-    graph = "g (float[700] x) => (y) { at = NonZero(x) kept = Gather(x, at) y = Neg(kept) }"
-    model = benday.compile(parse(graph))
+    # A count that pads an axis is not one that can become a symbol.
+    model = benday.compile(
+        parse("""g (float[700] x) => (y) {
+            total = ReduceSum(x) count = Cast<to = 7>(total) pads = Concat<axis = 0>(count, count)
+            y = Pad(x, pads) }""")
+    )
 
     def check(count):
-        x = np.where(np.arange(700) < count, randn(700), 0)
-        np.testing.assert_array_equal(model(x)[0], -x[None, :count])
+        x = np.float32(np.arange(700) < count)
+        np.testing.assert_array_equal(model(x)[0], np.pad(x, count))
 
     def mappings():
         return len(Path("/proc/self/maps").read_text().splitlines())
@@ -61,42 +72,24 @@ def test_a_model_drops_its_parts_while_other_threads_run_them():
 
 
 def test_what_needs_one_piece_of_code_refuses_by_name():
-    source = parse(SELECT_ROWS, w=randn(3, 30))
+    source = parse(RANK_BY_DATA, w=np.ones(70, "f"))
     onnx.save(source, "net.onnx")
-    assert 'node "search" (NonZero' in refusal("compile", "net.onnx", "-o", "net.o")
-    with pytest.raises(benday.Error, match=r"NonZero.*in parts"):
+    assert 'node "choice" (If' in refusal("compile", "net.onnx", "-o", "net.o")
+    with pytest.raises(benday.Error, match=r"(?s)If.*in parts"):
         benday.trainer(source, loss="total", optimizer=benday.SGD())
-    np.savez("in.npz", x=randn(100, 3))
+    feeds = {"x": randn(70), "i": np.arange(70), "j": np.array(5)}
+    np.savez("in.npz", **feeds)
     execute("benday", "run", "net.onnx", "--inputs", "in.npz", "-o", "out.npz")
-    assert_close(list(np.load("out.npz").values()), run_onnxruntime(source, x=randn(100, 3)))
+    assert_close(list(np.load("out.npz").values()), run_onnxruntime(source, **feeds))
 
 
 def test_checks_hold_on_both_sides_of_a_cut():
-    model = benday.compile(
-        parse("""g (float[70] x, int64[70] i, int64 j) => (y) {
-            [before] picked = Gather(x, i) at = NonZero(picked)
-            [after] y = Gather<axis = 1>(at, j) }""")
-    )
+    model = benday.compile(parse(RANK_BY_DATA, w=np.ones(70, "f")))
     x, i = np.arange(70, dtype="f"), np.arange(70)
     assert model(x, i, 68)[0] == 69
     for node, arguments in ("before", (i + 1, 0)), ("after", (i, 69)):
         with pytest.raises(benday.Error, match=f'^model: node "{node}".*out of range'):
             model(x, *arguments)
-
-
-def test_a_shape_and_a_branch_chosen_by_data():
-    source = parse("""g (float[100] x) => (y) {
-        best = ArgMax(x)
-        zero = Constant<value_ints = [0]>()
-        head = Slice(x, zero, best)
-        total = ReduceSum(x)
-        none = Constant<value_float = 0.0>()
-        positive = Greater(total, none)
-        y = If(positive) <
-            then_branch = a () => (float[] t) { t = Concat<axis = 0>(head, x) },
-            else_branch = b () => (float[] e) {
-                big = Greater(head, none) e = Compress(head, big) }> }""")
-    assert_like_onnxruntime(source, *({"x": randn(100, seed=s) + (-1) ** s} for s in range(4)))
 
 
 @pytest.mark.parametrize("step", ["Add(v, v)", "Concat<axis = 0>(v, v)"])
@@ -174,32 +167,3 @@ def test_sequences_and_optionals_as_arguments():
             model(*arguments)
     onnx.save(source, "net.onnx")
     assert 'input "all" is not a tensor' in refusal("compile", "net.onnx", "-o", "net.o")
-
-
-@pytest.mark.parametrize("is_sorted", [0, 1])
-@pytest.mark.parametrize("shape", [(301,), (77, 3), (0,)])
-def test_unique(is_sorted, shape):
-    x = np.round(randn(*shape) * (9 if len(shape) == 1 else 1))
-    node = onnx.helper.make_node("Unique", ["x"], list("abcd"), axis=0, sorted=is_sorted)
-    _, first, inverse, counts = np.unique(x, True, True, True, axis=0)
-    if not is_sorted:
-        order = np.argsort(first)
-        first, inverse, counts = first[order], np.argsort(order)[inverse], counts[order]
-    assert_close(
-        list(benday.backend.run_node(node, [x])), [x[first], first, inverse.ravel(), counts]
-    )
-
-
-@pytest.mark.parametrize(("most", "least"), [(0, 0.1), (20, 0.1), (2**63 - 1, 0.1), (9, 2.3)])
-def test_non_max_suppression(most, least):
-    source = parse(
-        """g (float[2,300,4] b, float[2,3,300] s) => (y) {
-            y = NonMaxSuppression(b, s, most, iou, least) }""",
-        most=np.array([most]),
-        iou=np.float32([0.3]),
-        least=np.float32([least]),
-    )
-    boxes, scores = randn(2, 300, 4), randn(2, 3, 300)
-    # The first box is also what fills the list of candidates.
-    scores[0, 1, 0] = 4
-    assert_like_onnxruntime(source, *({"b": boxes, "s": scores - by} for by in (0, 1, 9)))

@@ -188,8 +188,11 @@ def test_draws_follow_from_the_seed_and_the_count_of_calls():
     assert (benday.compile(parse(graph), outputs=["c"]).stream()(x)[0] == c).all()
 
 
-def test_a_random_number_cannot_decide_a_shape():
-    graph = """g (float[1] x) => (float[n] y) { u = RandomUniform<shape = [1], high = 9.0>()
+def test_a_random_number_may_decide_a_size_but_not_an_axis():
+    graph = """g (float[1] x) => (y) { u = RandomUniform<shape = [1], high = 9.0>()
         size = Cast<to = 7>(u) y = Expand(x, size) }"""
+    model = benday.compile(parse(graph))
+    assert {len(model(randn(1))[0]) for _ in range(200)} == set(range(9))
+    graph = graph.replace("Expand", "Unsqueeze")
     with pytest.raises(benday.Error, match="changes from one call to the next"):
         benday.compile(parse(graph))(randn(1))

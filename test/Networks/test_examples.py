@@ -24,6 +24,17 @@ def test_streaming():
     assert_close(results, 2 * run_onnxruntime("denoiser.onnx", noisy=noisy))
 
 
+def test_sentences():
+    shutil.copytree(ROOT / "docs/examples/sentences", ".", dirs_exist_ok=True)
+    page = (ROOT / "docs/sizes.md").read_text()
+    quoted, commands = (re.search(rf"```{kind}\n(.*?)```", page, re.S)[1] for kind in ("c", "sh"))
+    assert "".join(quoted.split()) in "".join(Path("embed.c").read_text().split())
+    lines = execute("bash", "-euc", commands).splitlines()
+    for line, sentence in zip(lines, re.findall(r'"(.*?)"', commands), strict=True):
+        expected = run_onnxruntime("encoder.onnx", ids=np.array([list(sentence.encode())]))
+        assert_close([np.array([line.split()], np.float32)], expected)
+
+
 def run_page(page):
     """Runs each block of code on a page of docs/, unless it quotes a file of the example."""
     sources = [path.read_text() for path in (ROOT / "docs/examples/device").glob("*.*")]

@@ -5,52 +5,20 @@ files in. The first run needs the packages transformers and timm.
 """
 
 import os
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import benday
+from benchmark import downloads
 from benchmark.accuracy import REAL_MODEL_TOLERANCE
+from benchmark.contests import open_onnxruntime
+from benchmark.downloads import export, kept, tokens
 from support import assert_close, randn, run_onnxruntime
 
-FOLDER = Path(os.environ.get("BENDAY_EXPORTS", "")).resolve()
 pytestmark = pytest.mark.skipif(
     "BENDAY_EXPORTS" not in os.environ, reason="set BENDAY_EXPORTS to a folder for the downloads"
 )
-
-
-def kept(name, make):
-    """The model in the folder of that name, which `make` writes unless an earlier run has."""
-    folder = FOLDER / name
-    if not folder.exists():
-        draft = FOLDER / f"{name}.draft"
-        draft.mkdir(parents=True, exist_ok=True)
-        make(draft / "model.onnx")
-        draft.rename(folder)
-    return folder / "model.onnx"
-
-
-def export(module, feeds, path, open_axes):
-    import torch
-
-    axes = dict.fromkeys(open_axes, torch.export.Dim.DYNAMIC)
-    torch.onnx.export(
-        module.eval(),
-        tuple(map(torch.from_numpy, feeds.values())),
-        path,
-        input_names=list(feeds),
-        dynamic_shapes=[axes] * len(feeds),
-    )
-
-
-def tokens(rows, length):
-    """Token numbers, and a mask that leaves out the end of the last row."""
-    mask = np.ones((rows, length), np.int64)
-    mask[-1, -3:] = 0
-    ids = np.random.default_rng(length).integers(1000, 20000, mask.shape)
-    return {"input_ids": ids, "attention_mask": mask}
 
 
 def compare(path, feeds):
@@ -59,23 +27,31 @@ def compare(path, feeds):
     )
 
 
-def minilm(file):
-    def download(path):
-        from huggingface_hub import hf_hub_download
+@pytest.mark.filterwarnings("error:(?s).*compiled anew")
+@pytest.mark.parametrize("name", downloads.CATALOGUE)
+def test_requests_of_varying_sizes(name):
+    path, requests = downloads.CATALOGUE[name]()
+    model, session = benday.compile(path), open_onnxruntime(path, threads=1)
+    for feeds in requests:
+        assert_close(model.run(feeds), session.run(None, feeds), REAL_MODEL_TOLERANCE)
+    assert model.compilations <= 3
 
-        shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx"), path)
 
-    return kept(f"minilm-{file}", download), tokens(2, 19) | {
-        "token_type_ids": np.zeros((2, 19), int)
-    }
-
-
-def test_minilm():
-    compare(*minilm("model"))
+def test_distilgpt2_with_its_cache_carried():
+    path, requests = downloads.distilgpt2()
+    cache = {name: array for name, array in requests[0].items() if name != "ids"}
+    pairs = {name.replace("past", "present"): name for name in cache}
+    stream, session = benday.compile(path, carry=pairs).stream(), open_onnxruntime(path, threads=1)
+    for feeds in requests[:9]:
+        logits, *longer = session.run(None, cache | {"ids": feeds["ids"]})
+        cache = dict(zip(cache, longer, strict=True))
+        assert_close(stream(feeds["ids"]), [logits], REAL_MODEL_TOLERANCE)
+    assert stream.compilations == 2
 
 
 def test_quantised_minilm():
-    compare(*minilm("model_quantized"))
+    path, _ = downloads.minilm("model_quantized")
+    compare(path, tokens(2, 19) | {"token_type_ids": np.zeros((2, 19), int)})
 
 
 def test_resnet18():
@@ -83,7 +59,7 @@ def test_resnet18():
         import timm
 
         module = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True)
-        export(module, {"x": randn(2, 3, 224, 224)}, path, [0])
+        export(module, {"x": randn(2, 3, 224, 224)}, path, [[0]])
 
     compare(kept("resnet18", make), {"x": randn(3, 3, 224, 224)})
 
@@ -103,7 +79,7 @@ def test_distilgpt2():
             def forward(self, ids, mask):
                 return self.gpt(input_ids=ids, attention_mask=mask, use_cache=False).logits
 
-        export(Logits(), tokens(2, 8), path, [0, 1])
+        export(Logits(), tokens(2, 8), path, [[0, 1]] * 2)
 
     compare(kept("distilgpt2", make), tokens(2, 21))
 
@@ -113,6 +89,6 @@ def test_whisper_encoder():
         import transformers
 
         module = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
-        export(module, {"input_features": randn(2, 80, 3000)}, path, [0])
+        export(module, {"input_features": randn(2, 80, 3000)}, path, [[0]])
 
     compare(kept("whisper-encoder", make), {"input_features": randn(1, 80, 3000)})

@@ -36,8 +36,8 @@ static int reaches_the_caller(void) {
   void **frame = __builtin_frame_address(0);
   int count = 0;
   for (; frame && frame[1] != outside; frame = frame[0]) ++count;
-  /* They are this function's, the hook's, the dispatch's, the body's and the entry's. */
-  return frame && count == 5;
+  /* They are this function's, the hook's, the dispatch's, the body's and the entry's two. */
+  return frame && count == 6;
 #else
   void *frames[32];
   int count = backtrace(frames, 32);

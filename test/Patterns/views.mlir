@@ -30,9 +30,10 @@ func.func @pairs(%x: tensor<20xf32>) -> tensor<3x1x2xf32> {
   return %f : tensor<3x1x2xf32>
 }
 
-// MERGE-LABEL: @negative_slices_of_the_extent(
-// MERGE-COUNT-2: benday.slice
-func.func @negative_slices_of_the_extent(%x: tensor<?xf32>) -> tensor<1xf32> {
+// The last element of the reversal is the first, whatever the length.
+// MERGE-LABEL: @slices_of_a_run_time_size(
+// MERGE-NEXT: benday.slice %arg0 starts [0]
+func.func @slices_of_a_run_time_size(%x: tensor<?xf32>) -> tensor<1xf32> {
   %a = benday.slice %x starts [-1] steps [-1] : tensor<?xf32> -> tensor<?xf32>
   %b = benday.slice %a starts [-1] steps [1] : tensor<?xf32> -> tensor<1xf32>
   return %b : tensor<1xf32>

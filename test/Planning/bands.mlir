@@ -41,3 +41,18 @@ func.func @negative_fits_the_cache(%x: tensor<64x256xf32>) -> tensor<64x256xf32>
   %y = benday.softmax %x [1] : tensor<64x256xf32>
   return %y : tensor<64x256xf32>
 }
+
+// -----
+
+// The last band of a run-time size may be short, so its height is a symbol of the loop.
+// CHECK-LABEL: func.func @run(
+// CHECK: scf.for
+// CHECK: arith.minsi
+// CHECK: memref.alloc() : memref<{{......}}xi8>
+// CHECK: benday.defines
+// THREADS-LABEL: func.func @run(
+!rows = tensor<?x1024xf32, #benday.sizes<rows:4096>>
+func.func @along_a_run_time_size(%x: !rows) -> !rows {
+  %y = benday.softmax %x [1] : !rows
+  return %y : !rows
+}

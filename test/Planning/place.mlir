@@ -21,15 +21,46 @@ func.func @layer(%x: tensor<256x120xf32>) -> tensor<120x128xf32> {
 
 // -----
 
-// Each symbol is an argument, and memory is laid out for the bounds.
+// Each symbol is an argument, and memory is dense at the sizes of a call, so the axes merge.
 // CHECK-LABEL: func.func @run(
 // CHECK-SAME: %[[BATCH:.*]]: index, %[[STEPS:.*]]: index, %{{.*}}: memref<160xi8>,
-// CHECK: plan.nest [batch:4, steps:10] where [batch:4, steps:10] = [%[[BATCH]], %[[STEPS]]]
-// CHECK-NEXT: strides [10, 1]
+// CHECK: plan.nest [batch:4 * steps:10] where [batch:4, steps:10] = [%[[BATCH]], %[[STEPS]]]
+// CHECK-NEXT: strides [1]
 !both = tensor<?x?xf32, #benday.sizes<batch:4, steps:10>>
 func.func @symbols(%x: !both) -> !both {
   %y = benday.exp %x : !both
   return %y : !both
+}
+
+// -----
+
+// A stride may be a formula.
+// CHECK-LABEL: func.func @run(
+// CHECK: plan.read %{{.*}} offset steps:10 - 1 strides [-1, steps:10]
+// CHECK-NEXT: plan.write {{.*}} strides [batch:4, 1]
+!given = tensor<?x?xf32, #benday.sizes<batch:4, steps:10>>
+!turned = tensor<?x?xf32, #benday.sizes<steps:10, batch:4>>
+func.func @strides(%x: !given) -> !turned {
+  %back = benday.slice %x starts [0, steps:10 - 1] steps [1, -1] : !given -> !given
+  %y = benday.transpose %back [1, 0] : !given -> !turned
+  return %y : !turned
+}
+
+// -----
+
+// A count is stored before it is checked, so that the caller can make room for it.
+// CHECK-LABEL: func.func @run(
+// CHECK-SAME: %[[ROOM:.*]]: index,
+// CHECK: memref.store
+// CHECK: cf.assert {{.*}}is negative
+// CHECK: arith.cmpi sle, %[[COUNT:.*]], %[[ROOM]]
+// CHECK-NEXT: cf.assert {{.*}}is over its bound of 8
+// CHECK: plan.nest [data(n:8)] where [data(n:8)] = [%[[COUNT]]]
+!some = tensor<?xi64, #benday.sizes<data(n:8)>>
+func.func @size_from_data(%count: tensor<i64>) -> !some {
+  benday.size %count as data(n:8) : tensor<i64>
+  %y = benday.iota : !some
+  return %y : !some
 }
 
 // -----

@@ -57,3 +57,25 @@ func.func @run() {
   %packed = memref.get_global @packed : memref<1024xi8>
   return
 }
+
+// -----
+
+// Buffers of run-time length share a shelf if they are never alive together.
+// CHECK-LABEL: benday.shelves = [#{{[a-z0-9]+}}]
+// CHECK: func.func @run(%{{.*}}: memref<64xi8>, %{{.*}}: memref<0xi8>, %[[SHELVES:[a-z0-9]+]]: memref
+// CHECK: arith.maxsi
+// CHECK-COUNT-2: memref.view %[[SHELVES]]
+module attributes {benday.symbols = #benday.sizes<rows:8, columns:8>} {
+  func.func private @fill(memref<1xf32>)
+  func.func @prepare() { return }
+  func.func @run(%rows: index, %columns: index) {
+    %zero = arith.constant 0 : index
+    %a = memref.alloc() {benday.bytes = #benday.sizes<64 * rows:8>} : memref<512xi8>
+    %b = memref.alloc() {benday.bytes = #benday.sizes<64 * columns:8>} : memref<512xi8>
+    %x = memref.view %a[%zero][] : memref<512xi8> to memref<1xf32>
+    %y = memref.view %b[%zero][] : memref<512xi8> to memref<1xf32>
+    call @fill(%x) : (memref<1xf32>) -> ()
+    call @fill(%y) : (memref<1xf32>) -> ()
+    return
+  }
+}

@@ -2,9 +2,9 @@
 
 // A step gathers its live rows, runs its kernel on just that many, and scatters the outputs.
 // CHECK-LABEL: func.func @run(
-// CHECK-COUNT-2: memref.alloc() : memref<48xi8>
+// CHECK-COUNT-2: memref.alloc() {benday.bytes = {{.*}}} : memref<48xi8>
 // CHECK: scf.for {{.*}} to %[[LIVE:[0-9]+]] step
-// CHECK: call @kernel_{{[0-9]+}}({{.*}}, %[[LIVE]]) :
+// CHECK: call @kernel_{{[0-9]+}}({{.*}}, %{{.*}}) :
 // CHECK: scf.for {{.*}} to %[[LIVE]] step
 func.func @running_sums(%h: tensor<3x4xf32>, %xs: tensor<9x4xf32>, %lengths: tensor<3xi64>,
                         %starts: tensor<3xi64>) -> tensor<9x4xf32> {

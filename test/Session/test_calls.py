@@ -129,7 +129,7 @@ def test_constants_and_chosen_outputs():
         ({"shapes": {"c": (1, 3)}}, 'no input "c"'),
         ({"shapes": {"a": (1, 4), "b": (1, 4)}}, "does not fit"),
         ({"shapes": {"a": (1.5, 3)}}, 'axis "1.5"'),
-        ({"shapes": {"a": ("n:4", 3), "b": ("m:4", 3)}}, "one run-time extent"),
+        ({"shapes": {"a": ("n:4", 3), "b": ("n:5", 3)}}, "one name is one size"),
         ({"shapes": (1, 3)}, "takes a dict"),
         ({"constants": {"c": 1}}, 'no input "c"'),
         ({"carry": {"sum": "c"}}, 'no input "c"'),

@@ -72,7 +72,7 @@ def test_inspect():
 
 def test_inspect_with_open_shapes():
     report = execute("benday", "inspect", "net.onnx")
-    assert "float32[?, 3]" in report
+    assert "float32[n, 5]" in report
     assert "--shape" in report
 
 

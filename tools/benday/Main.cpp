@@ -31,6 +31,10 @@ static cl::list<std::string>
     shapeFlag("shape", cl::value_desc("INPUT=1,3,224,224"), cl::sub(everyCommand),
               cl::sub(convertCommand),
               cl::desc("An input's shape; an axis such as steps:512 is left to run time"));
+static cl::list<std::string> boundFlag(
+    "bound", cl::value_desc("NAME=N"), cl::sub(everyCommand),
+    cl::desc(
+        "The most that a size can be: an axis that the file names, or one that the data decides"));
 static cl::list<std::string> constFlag("const", cl::value_desc("INPUT=VALUE"),
                                        cl::sub(everyCommand),
                                        cl::desc("Fix an input, and take it out of the signature"));
@@ -131,6 +135,15 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
     auto [name, axes] = splitAssignment(shapeFlag, assignment);
     setShape(options, name, splitList(axes));
   }
+  for (const std::string &assignment : boundFlag) {
+    auto [name, number] = splitAssignment(boundFlag, assignment);
+    std::int64_t bound = 0;
+    if (!llvm::to_integer(llvm::StringRef(number).trim(), bound, 10))
+      refuse("--bound takes NAME=N with a whole number, not \"", assignment, "\"");
+    setBound(options, llvm::StringRef(name).trim().str(), bound);
+  }
+  // One call is best served by code for its own values.
+  options.countsFromSmallInputs = !runCommand;
   options.carryAll = carryAllFlag;
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
@@ -193,7 +206,7 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
   CompiledObject object = compile(model, options);
   if (out.extension() == ".so")
     object.bytes = linkSharedLibrary(std::move(object.bytes), options.target, out.filename());
-  std::string header = headerText(object.signature);
+  std::string header = atPlace(model.label(), [&] { return headerText(object.signature); });
   std::string rule = depfileFlag.empty() ? "" : dependencyRule(model);
   std::vector<OutputFile> files{{out, object.bytes},
                                 {fs::path(out).replace_extension(".h"), header}};

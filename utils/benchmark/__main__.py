@@ -18,18 +18,22 @@ from . import (
     chart,
     contests,
     costs,
+    downloads,
     growth,
     keras_models,
     ncnn_models,
     optional_peers,
     real_models,
     scaling,
+    varying,
     workloads,
 )
 from .timing import measure_peak, time_interleaved
 
 GROUPS = workloads.GROUPS | {"models": real_models.names(), "ncnn": real_models.names("ncnn")}
 GROUPS["keras"] = keras_models.names()
+GROUPS["varying"] = varying.NAMES
+GROUPS["downloads"] = downloads.NAMES
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", *optional_peers.PEERS]
 
 
@@ -39,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"networks, or groups: {', '.join(GROUPS)}, scaling, costs, growth",
+        help=f"networks, or groups: {', '.join(GROUPS)}, scaling, costs, growth, open-sizes",
     )
     parser.add_argument("--size", type=float, default=1.0, help="stretches the workloads' widths")
     parser.add_argument("--threads", type=int, default=1, help="for benday and its peers alike")
@@ -54,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
-    known += ["costs", "growth", "scaling", *scaling.COMPARISONS]
+    known += ["costs", "growth", "open-sizes", "scaling", *scaling.COMPARISONS]
     for name in arguments.names:
         if name not in known:
             parser.error(f"there is no {name}; choose from {', '.join(known)}")
@@ -73,6 +77,10 @@ def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) 
         return ncnn_models.contest(name, arguments.threads)
     if group == "keras":
         return keras_models.contest(name, folder, arguments.threads)
+    if group == "varying":
+        return varying.contest(name, folder, arguments.size, arguments.threads)
+    if group == "downloads":
+        return varying.downloaded_contest(name, arguments.threads)
     if group == "train":
         return contests.training(name, folder, arguments.size, arguments.threads)
     return contests.inference(name, folder, arguments.size, arguments.threads, others)
@@ -93,6 +101,7 @@ def race(name: str, contest: contests.Contest, peak: float, arguments: argparse.
         f"{ratio:.2f}",
         f"{contest.flops / ours / (peak * arguments.threads):.0%}" if contest.flops else "-",
         f"{contest.compile_seconds:.2f}",
+        str(contest.compilations),
     )
     return ratio
 
@@ -113,7 +122,7 @@ def main(folder: Path) -> int:
     print(
         f"peak {peak / 1e9:.1f} GFLOP/s a core, threads {arguments.threads}, size {arguments.size}"
     )
-    print_row("microseconds", "benday", *PEERS, "ratio", "of peak", "compile, s")
+    print_row("microseconds", "benday", *PEERS, "ratio", "of peak", "compile, s", "compiles")
 
     failures = 0
     results: dict[str, dict[str, float]] = {}
@@ -141,6 +150,8 @@ def main(folder: Path) -> int:
     print_scaling(arguments)
     if "costs" in (arguments.names or ["costs"]):
         costs.report(folder, arguments.size, arguments.rounds, print_row)
+    if "open-sizes" in (arguments.names or ["open-sizes"]):
+        varying.report_open_sizes(folder, arguments.size, arguments.rounds, print_row)
     if "growth" in arguments.names:
         growth.report(folder, arguments.size, print_row)
     if not GROUPS["models"]:

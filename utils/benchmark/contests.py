@@ -34,13 +34,18 @@ class Contest:
     """Each peer has a call for each of its settings, of which the fastest counts."""
     compile_seconds: float
     flops: int | None
+    compilations: int = 1
 
 
-def _onnxruntime_calls(path: Path, feeds: dict[str, np.ndarray], threads: int) -> list[Call]:
+def open_onnxruntime(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _onnxruntime_calls(path: Path, feeds: dict[str, np.ndarray], threads: int) -> list[Call]:
+    session = open_onnxruntime(path, threads)
     names = [output.name for output in session.get_outputs()]
     binding = session.io_binding()
     for name, array in feeds.items():

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "benday/Support/Signature.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -14,7 +16,7 @@ void registerTranslation(mlir::MLIRContext &context);
 
 /// Has the checks of `module` follow the `count` of other programs in their status codes.
 void numberChecksFrom(mlir::ModuleOp module, int64_t count);
-/// The message of each check of a module in the LLVM dialect, in the order of their codes.
-std::vector<std::string> checkMessages(mlir::ModuleOp module);
+/// The checks of a module in the LLVM dialect, in the order of their codes.
+std::vector<Check> checksOf(mlir::ModuleOp module);
 
 } // namespace benday

@@ -27,14 +27,27 @@ def Benday_SizesAttr : AttrDef<Benday_Dialect, "Sizes", [DeclareAttrInterfaceMet
   let summary = "Formulas for sizes that only a call will tell";
   let description = [{
     A formula is made of integers, symbols with their bounds, `+`, `-`, `*`, `floordiv`, `min` and
-    `max`. It is kept, and printed, in a normal form. `local` marks a symbol that an op defines.
+    `max`. It is kept, and printed, in a normal form. `local` marks a symbol that a loop defines,
+    and `data` one that a `benday.size` does. `about` gives the value to tune for, if not the bound.
 
-    Example: `#benday.sizes<batch:16, floordiv(steps:512 + 1, 2), local(rows:4)>`
+    Example: `#benday.sizes<batch:16, floordiv(steps:512 about 64 + 1, 2), local(rows:4)>`
   }];
   let parameters = (ins AttrParameter<"Sizes", "", "const Sizes &">:$sizes);
   let hasCustomAssemblyFormat = 1;
   let genMnemonicAlias = 1;
 }
+
+// The same, for ops whose accessors and builders work in `Sizes` and `Size`.
+class Benday_SizesAs<string type, string read, string test>
+    : Attr<CPred<"::llvm::isa<::benday::SizesAttr>($_self)" # test>, !tolower(type)> {
+  let storageType = "::benday::SizesAttr";
+  let returnType = "::benday::" # type;
+  let convertFromStorage = "$_self.getSizes()" # read;
+  let constBuilderCall = "::benday::SizesAttr::get($_builder.getContext(), $0)";
+}
+def Benday_SizeList : Benday_SizesAs<"Sizes", "", "">;
+def Benday_OneSize : Benday_SizesAs<"Size", ".front()",
+                                    " && ::llvm::cast<::benday::SizesAttr>($_self).getSizes().size() == 1">;
 
 // `AllShapesMatch` would take any two `?` for equal.
 class Benday_SameSizes<list<string> names>

@@ -1,4 +1,5 @@
 // Ops that move elements without computing on them. Shapes.cpp checks their constraints.
+// Where one depends on the sizes of a call, a `benday.require` must see to it.
 
 #ifndef BENDAY_DIALECT_MOVEMENTOPS_TD
 #define BENDAY_DIALECT_MOVEMENTOPS_TD
@@ -17,7 +18,7 @@ class Benday_ViewOp<string mnemonic, dag attributes, string format>
 def Benday_ReshapeOp : Benday_ViewOp<"reshape", (ins), ""> {
   let summary = "The same elements in the same order, under another shape";
   let description = [{
-    (C1) The element counts agree. (C2) Each `?` stays an axis of its own.
+    (C1) The element counts agree.
 
     Example: `benday.reshape %x : tensor<?x6xf32> -> tensor<?x2x3xf32>`
   }];
@@ -41,15 +42,18 @@ def Benday_BroadcastOp : Benday_ViewOp<"broadcast", (ins), ""> {
   }];
 }
 
-def Benday_SliceOp : Benday_ViewOp<"slice", (ins DenseI64ArrayAttr:$starts, DenseI64ArrayAttr:$steps),
-                                   "`starts` $starts `steps` $steps"> {
+def Benday_SliceOp : Benday_ViewOp<"slice", (ins Benday_SizeList:$starts, DenseI64ArrayAttr:$steps),
+                                   "`starts` custom<SizeList>($starts) `steps` $steps"> {
   let summary = "Takes elements `starts + i * steps`, as many as the result holds";
   let description = [{
     (C1) There is a start and a non-zero step for each axis. (C2) Every element taken exists.
-    (C3) Along `?`, a negative start counts from the end, and a `?` result is the whole axis in
-    either direction. A fixed result needs a `benday.check` that the extent is long enough.
+    Along `?`, a start that is a negative number counts from the end.
 
     Example: `benday.slice %x starts [4] steps [-2] : tensor<5xf32> -> tensor<2xf32>`
+  }];
+  let extraClassDeclaration = [{
+    /// The starts, all counted from the beginning.
+    Sizes getFirsts();
   }];
 }
 
@@ -81,12 +85,12 @@ def Benday_PadOp : Benday_Op<"pad", [Pure, SameOperandsAndResultElementType]> {
 
     Example: `benday.pad %x, %zero low [1] high [0] between [1] : tensor<2xf32>, tensor<f32> -> tensor<4xf32>`
   }];
-  let arguments = (ins Benday_Tensor:$input, 0DTensorOf<[AnyType]>:$value, DenseI64ArrayAttr:$low,
-                       DenseI64ArrayAttr:$high, DenseI64ArrayAttr:$between);
+  let arguments = (ins Benday_Tensor:$input, 0DTensorOf<[AnyType]>:$value, Benday_SizeList:$low,
+                       Benday_SizeList:$high, DenseI64ArrayAttr:$between);
   let results = (outs Benday_Tensor:$result);
   let assemblyFormat = [{
-    $input `,` $value `low` $low `high` $high `between` $between attr-dict
-    `:` type($input) `,` type($value) `->` type($result)
+    $input `,` $value `low` custom<SizeList>($low) `high` custom<SizeList>($high)
+    `between` $between attr-dict `:` type($input) `,` type($value) `->` type($result)
   }];
   let hasVerifier = 1;
 }

@@ -46,7 +46,6 @@ def Benday_ConvOp : Benday_LayerOp<"conv"> {
   let description = [{
     The input has `low` and `high` zeros around each spatial axis.
     (C1) `groups` divides C and M. (C2) The window fits the padded input at least once.
-    (C3) Along `?` the result is as long as the input. `--benday-unroll-windows` removes such a one.
   }];
   let arguments = (ins Benday_Tensor:$input, Benday_Tensor:$weights, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, DenseI64ArrayAttr:$low, DenseI64ArrayAttr:$high,

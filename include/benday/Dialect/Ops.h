@@ -61,14 +61,26 @@ inline bool isView(Operation *op) {
 
 /// What a `?` without a formula stands for.
 Size plainExtent();
-/// The symbols that a call of `function` must give, those of its arguments first.
+/// A symbol that a loop defines, and that is at most `limit`.
+Size loopSymbol(const std::string &name, const Size &limit);
+/// The sizes in the types of `op`'s results, or of a function's arguments, and in its attributes.
+Sizes sizesUsedBy(Operation *op);
+/// The symbols that a call of `function` must give, those of its arguments first, and then those
+/// that its data decides.
 std::vector<Symbol> symbolsOf(Operation *function);
+/// The symbols of each `benday.size` that `op` is or holds.
+std::vector<Symbol> symbolsDefinedIn(Operation *op);
 
 /// The text of `SizesAttr` within its brackets.
 mlir::ParseResult parseSizes(mlir::AsmParser &parser, Sizes &sizes);
 void printSizes(mlir::AsmPrinter &printer, const Sizes &sizes);
+/// For the formats of ops: the same in square brackets, and a single size.
+mlir::ParseResult parseSizeList(mlir::AsmParser &parser, SizesAttr &attribute);
+void printSizeList(mlir::AsmPrinter &printer, Operation *op, SizesAttr attribute);
+mlir::ParseResult parseOneSize(mlir::AsmParser &parser, SizesAttr &attribute);
+void printOneSize(mlir::AsmPrinter &printer, Operation *op, SizesAttr attribute);
 // NOLINTNEXTLINE(readability-identifier-naming): LLVM looks it up.
-inline llvm::hash_code hash_value(const Sizes &sizes) { return llvm::hash_value(toString(sizes)); }
+llvm::hash_code hash_value(const Sizes &sizes);
 
 /// The one value that fills `value`, if it is a constant seen through views; otherwise null.
 mlir::TypedAttr splatOf(Value value);

@@ -60,30 +60,38 @@ def Benday_StateOp : Benday_Op<"state"> {
     `kept` for trained weights, `carried` for what a reset restores, `random` for the generator,
     `exchanged` for what ranks add up, or `skipped` for the verdict of a step. Its name means nothing.
 
+    One that `grows` uses only the start of its first axis, which is that axis of the model's tensor.
+    The rest is never read, and has no first value.
     (C1) `filler` is of the element type, and stands in place of `initial`.
 
     Example: `benday.state "gru/h" carried : tensor<1x8xf32>`
   }];
   let arguments = (ins StrAttr:$name, DefaultValuedAttr<Benday_Role, "Role::Kept">:$role,
-                       OptionalAttr<StrAttr>:$initial, OptionalAttr<TypedAttrInterface>:$filler);
+                       OptionalAttr<StrAttr>:$initial, OptionalAttr<TypedAttrInterface>:$filler,
+                       OptionalAttr<I64Attr>:$grows);
   let results = (outs Benday_FixedTensor:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::StringRef":$name, "Role":$role,
                                  CArg<"::mlir::StringAttr", "{}">:$initial), [{
-    build($_builder, $_state, type, name, role, initial, ::mlir::TypedAttr());
+    build($_builder, $_state, type, name, role, initial, ::mlir::TypedAttr(), ::mlir::IntegerAttr());
   }]>];
   let assemblyFormat = [{
-    $name (`from` $initial^)? (`filled` `(` $filler^ `)`)? ($role^)? attr-dict `:` type($result)
+    $name (`from` $initial^)? (`filled` `(` $filler^ `)`)? ($role^)? (`grows` $grows^)?
+    attr-dict `:` type($result)
   }];
   let hasVerifier = 1;
 }
 
-def Benday_UpdateOp : Benday_Op<"update", [AllTypesMatch<["state", "value"]>]> {
+def Benday_UpdateOp : Benday_Op<"update", [AllElementTypesMatch<["state", "value"]>]> {
   let summary = "Gives a state its value for the next call, provided that every check passes";
   let description = [{
+    With `appends`, the value begins with all that is in use of the state, so it may be computed in place.
     (C1) `state` is the result of a `benday.state`. (C2) The op is not within a loop or a branch.
+    (C3) The value has the state's shape, but for the first axis of one that grows.
   }];
-  let arguments = (ins Benday_FixedTensor:$state, Benday_FixedTensor:$value);
-  let assemblyFormat = "$state `,` $value attr-dict `:` type($state)";
+  let arguments = (ins Benday_FixedTensor:$state, Benday_Tensor:$value, UnitAttr:$appends);
+  let assemblyFormat = [{
+    $state `,` $value (`appends` $appends^)? attr-dict `:` custom<UpdateTypes>(type($state), type($value))
+  }];
   let hasVerifier = 1;
 }
 
@@ -91,6 +99,33 @@ def Benday_CheckOp : Benday_Op<"check"> {
   let summary = "Ends the call with `message` unless `condition` holds";
   let arguments = (ins 0DTensorOf<[I1]>:$condition, StrAttr:$message);
   let assemblyFormat = "$condition `,` $message attr-dict `:` type($condition)";
+}
+
+def Benday_RequireOp : Benday_Op<"require"> {
+  let summary = "Ends the call with `message` if a formula of sizes is negative";
+  let description = [{
+    The ops after it may count on that, though they do not use it. So none of them moves before it.
+    Code for fixed sizes may serve a call that fails it, unless it is `hard`.
+
+    Example: `benday.require steps:512 - 3, "a window of 3 must fit"`
+  }];
+  let arguments = (ins Benday_OneSize:$slack, StrAttr:$message, UnitAttr:$hard);
+  let assemblyFormat = "custom<OneSize>($slack) `,` $message (`hard` $hard^)? attr-dict";
+}
+
+def Benday_SizeOp : Benday_Op<"size"> {
+  let summary = "Gives a symbol the value of a count that the data decides";
+  let description = [{
+    The ops after it may use the symbol, and none of them moves before it. If both branches of a
+    `benday.if` give a symbol a value, so may the ops after that. A count that is negative, or more
+    than the call has room for, ends the call.
+    (C1) `symbol` is one symbol, marked `data`.
+
+    Example: `benday.size %count as data(boxes:100) : tensor<i64>`
+  }];
+  let arguments = (ins 0DTensorOf<[I64]>:$count, Benday_OneSize:$symbol);
+  let assemblyFormat = "$count `as` custom<OneSize>($symbol) attr-dict `:` type($count)";
+  let hasVerifier = 1;
 }
 
 class Benday_MarkOp<string mnemonic, string text>

@@ -52,24 +52,24 @@ Sizes join(ArrayRef<Sizes> parts) {
   return all;
 }
 
-/// The count of elements. A size that is left to run time may only stand beside sizes of 1.
+/// The count of elements.
 Size product(const Sizes &sizes);
+/// Of two sizes that are to be equal, the one with the simpler formula.
+const Size &simplerOf(const Size &a, const Size &b);
 
-/// The first axis whose size is not fixed, or else the rank.
-int64_t firstRunTimeAxis(const Sizes &shape);
-
-/// NumPy's common shape of two operands.
+/// NumPy's common shape of two operands. A size that is left to run time is not taken to be 1, so
+/// it must equal the other, which `broadcast` sees to.
 Sizes jointShape(const Sizes &a, const Sizes &b);
 
 void checkBitcast(DType from, DType to);
 void checkReshape(const Sizes &from, const Sizes &to);
 void checkBroadcast(const Sizes &from, const Sizes &to);
-void checkSlice(const Sizes &from, IntsRef starts, IntsRef steps, const Sizes &to);
+void checkSlice(const Sizes &from, const Sizes &starts, IntsRef steps, const Sizes &to);
 void checkGather(const Sizes &data, const Sizes &indices, int64_t axis);
 Sizes transposeShape(const Sizes &input, IntsRef perm);
 Sizes subsampleShape(const Sizes &input, IntsRef strides);
 Sizes windowShape(const Sizes &input, IntsRef sizes, IntsRef strides, IntsRef dilations);
-Sizes padShape(const Sizes &input, IntsRef low, IntsRef high, IntsRef between);
+Sizes padShape(const Sizes &input, const Sizes &low, const Sizes &high, IntsRef between);
 Sizes concatShape(ArrayRef<Sizes> inputs, int64_t axis);
 Sizes matMulShape(const Sizes &lhs, const Sizes &rhs);
 

@@ -1,7 +1,8 @@
 // Builds dialect ops from formulas. Importers, patterns and gradient rules are written in this.
 //
 // Operands broadcast as in NumPy, axes may count from the end, and small constants fold at once.
-// Operands that do not fit are refused with a `benday::Error`.
+// Operands that do not fit are refused with a `benday::Error`. Where only a call can tell, it is
+// checked there.
 #pragma once
 
 #include "benday/Dialect/Shapes.h"
@@ -47,13 +48,38 @@ public:
   template <std::integral T>
   Operand(T number) : content(static_cast<int64_t>(number)) {}
   Operand(double number) : content(number) {}
+  Operand(const Size &size) : content(size) {}
 
   Tensor tensor() const;
   Tensor resolve(Builder &builder, DType dtype) const;
 
 private:
-  std::variant<Tensor, int64_t, double> content;
+  std::variant<Tensor, int64_t, double, Size> content;
 };
+
+// Sizes.
+
+/// Whether `size >= least` in every call that gets as far as the builder's place.
+bool isAtLeast(Builder &builder, const Size &size, const Size &least);
+/// Makes the call fail unless it is. `purpose` ends the message, as in "for a window of [3]".
+void requireAtLeast(Builder &builder, const Size &size, const Size &least,
+                    const std::string &purpose);
+/// If it `isHard`, code for fixed sizes would fail too.
+void requireAtMost(Builder &builder, const Size &size, const Size &most, const std::string &purpose,
+                   bool isHard = false);
+/// Whether `size >= least` for the usual sizes. A call in which that is otherwise fails.
+bool assumeAtLeast(Builder &builder, const Size &size, const Size &least,
+                   const std::string &purpose);
+/// Makes the call fail unless the two are equal, and gives the simpler.
+Size agree(Builder &builder, const Size &a, const Size &b);
+/// `x` under other formulas for its sizes, which must come to the same. Sizes that can never
+/// agree stay, for the caller to refuse.
+Tensor conform(Tensor x, const Sizes &shape);
+/// As `smaller` and `larger`, but simpler where what has been required decides.
+Size smaller(Builder &builder, const Size &a, const Size &b);
+Size larger(Builder &builder, const Size &a, const Size &b);
+/// Gives `symbol` the value of the integer scalar `count`. See `benday.size`.
+Size defineSize(Tensor count, const Symbol &symbol);
 
 // Sources.
 
@@ -133,9 +159,9 @@ Tensor squeeze(Tensor x, IntsRef axes);
 /// The vector `values`, shaped to broadcast along `axis` of a tensor of rank `rank`.
 Tensor alongAxis(Tensor values, int64_t axis, int64_t rank);
 Tensor broadcast(Tensor x, const Sizes &shape);
-Tensor slice(Tensor x, IntsRef starts, IntsRef steps, const Sizes &sizes);
-/// `size` elements along one axis. A negative `start` counts from the end.
-Tensor narrow(Tensor x, int64_t axis, int64_t start, const Size &size, int64_t step = 1);
+Tensor slice(Tensor x, const Sizes &starts, IntsRef steps, const Sizes &sizes);
+/// `size` elements along one axis. A `start` that is a negative number counts from the end.
+Tensor narrow(Tensor x, int64_t axis, const Size &start, const Size &size, int64_t step = 1);
 /// The element at `index` along `axis`, without that axis.
 Tensor pick(Tensor x, int64_t axis, int64_t index);
 /// Cuts `x` into equal parts.
@@ -144,7 +170,9 @@ Tensor reverse(Tensor x, IntsRef axes);
 Tensor subsample(Tensor x, IntsRef strides);
 Tensor window(Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations);
 /// Negative `low` and `high` crop. An empty `between` means none.
-Tensor pad(Tensor x, Operand value, IntsRef low, IntsRef high, IntsRef between = {});
+Tensor pad(Tensor x, Operand value, const Sizes &low, const Sizes &high, IntsRef between = {});
+/// Only the cropping of `pad`: counts that are not negative do nothing.
+Tensor crop(Tensor x, const Sizes &low, const Sizes &high);
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis);
 /// Joins `parts` along a new axis.
 Tensor stack(ArrayRef<Tensor> parts, int64_t axis);
@@ -187,8 +215,11 @@ struct Raggedness {
 /// See `benday.scan`. Gives the last states, then the outputs.
 Tensors scan(ArrayRef<Tensor> states, ArrayRef<Tensor> sequences, bool reverse, ScanBody body,
              const Raggedness &ragged = {});
+/// Makes a new symbol from data, which is at most `most`.
+using SymbolMaker = llvm::function_ref<Symbol(const Size &most)>;
+/// With `makeSymbol` the branches may give results of different sizes.
 Tensors ifElse(Tensor condition, llvm::function_ref<Tensors()> thenBody,
-               llvm::function_ref<Tensors()> elseBody);
+               llvm::function_ref<Tensors()> elseBody, SymbolMaker makeSymbol = {});
 
 /// As `node "fc1" (Gemm, opset 17)`, or empty if `location` names no node.
 std::string describeNode(mlir::Location location);

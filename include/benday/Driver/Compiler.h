@@ -15,6 +15,12 @@ struct CompileOptions {
   std::map<std::string, Sizes> shapes;
   /// For each axis of `shapes`, the name that it was given, or "". It outlasts a fixed size.
   std::map<std::string, std::vector<std::string>> axisNames;
+  /// By name: of the file's open axes, which become symbols, and of sizes that the data decides.
+  std::map<std::string, std::int64_t> bounds;
+  /// Whether a size that the data decides becomes a symbol, and whether it does also where it
+  /// follows from small inputs alone. Otherwise the compile asks for parts, or for values.
+  bool countsFromData = true;
+  bool countsFromSmallInputs = true;
   /// Inputs that are fixed, and leave the signature.
   std::map<std::string, Array> constants;
   /// Inputs that arrive as bytes, which the code converts to the type that the model takes.
@@ -97,8 +103,11 @@ std::string emit(const ModelFile &model, const CompileOptions &options, Stage st
 struct Outline {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  /// Of the matrix products and convolutions of one call, with every size at its bound.
+  /// Of the matrix products and convolutions of one call, with every size at its bound, or if the
+  /// data decides it, at a guess.
   std::int64_t flops = 0;
+  /// The formulas of the caller's sizes that no call may make negative.
+  Sizes slacks = {};
 };
 
 Outline outline(const ModelFile &model, const CompileOptions &options);

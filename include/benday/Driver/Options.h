@@ -6,10 +6,22 @@
 
 namespace benday {
 
-/// Sets the shape of `input`. An axis is a size, "steps:512" for the run-time extent and its
-/// bound, or "-1" to leave it open.
+/// Sets the shape of `input`. An axis is a size, "steps:512" for a symbol and its bound,
+/// or "-1" to leave it open.
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes);
+
+void setBound(CompileOptions &options, const std::string &name, std::int64_t bound);
+/// Lets `change` edit each axis of the inputs that are not constant. `name` is the file's, or
+/// empty.
+using AxisChange = llvm::function_ref<void(const std::string &input, std::size_t axis,
+                                           const std::string &name, Size &size)>;
+void changeAxes(const ModelFile &model, CompileOptions &options, AxisChange change);
+/// Gives a symbol to each open axis whose name in the file has a bound, or is that of an axis with
+/// a symbol, such as the batch of a second input. Refuses a bound that names nothing.
+void spreadSymbols(const ModelFile &model, CompileOptions &options);
+/// The same, and an axis of a carried input that no call gives becomes one along which it grows.
+CompileOptions withSizesResolved(const ModelFile &model, CompileOptions options);
 
 /// Those of `options.shapes`.
 std::vector<Symbol> symbolsOf(const CompileOptions &options);

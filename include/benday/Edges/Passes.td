@@ -5,7 +5,8 @@ def PlanStreamPass : TensorPass<"benday-plan-stream"> {
   let description = [{
     It goes by the scans that are marked `benday.recurrent`, by causal padding, and by the
     `benday.axes` of the arguments. Each window that needs earlier steps gets a `benday.history`.
-    This pass runs on a graph as it is imported, and takes the names of nodes from its locations.
+    This pass runs on a graph as it is imported with fixed sizes, and takes the names of nodes from
+    its locations.
   }];
   let options = [
     Option<"mayMix", "may-mix", "bool", "false", "Let ops mix the steps of a chunk, as a loss does">
@@ -18,16 +19,12 @@ def KeepHistoriesPass : TensorPass<"benday-keep-histories"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
-def UnrollWindowsPass : TensorPass<"benday-unroll-windows"> {
-  let summary = "Gathers the window of a convolution along a run-time size into channels";
-  let dependentDialects = ["benday::BendayDialect"];
-}
-
 def CarryPass : TensorPass<"benday-carry"> {
   let summary = "Makes inputs states that results update, and takes both out of the signature";
   let description = [{
     Arguments and results go by their `benday.name`. If a result is marked `benday.commits`, the
-    states change only where it is true, and it leaves the signature too.
+    states change only where it is true, and it leaves the signature too. An input with an axis
+    whose symbol is marked `data` starts empty, and grows along that axis.
   }];
   let options = [
     ListOption<"outputs", "outputs", "std::string", "The results to carry">,

@@ -70,6 +70,8 @@ public:
 
   /// Every tensor of the main graph.
   std::set<std::string> tensorNames() const;
+  /// Whether a node has that output, in any graph.
+  bool computes(const std::string &tensor) const;
 
   /// The data of a tensor of this model, without a copy where it is stored as raw bytes.
   Array arrayOf(const onnx::TensorProto &tensor) const;

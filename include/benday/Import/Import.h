@@ -25,6 +25,12 @@ struct Cut {
 struct ImportOptions {
   std::map<std::string, Sizes> shapes;
   std::map<std::string, Array> constants;
+  /// Of sizes that the data decides, by name.
+  std::map<std::string, int64_t> bounds;
+  /// Whether such a size may become a symbol, and whether it may also where it follows from small
+  /// inputs alone. Otherwise the import asks for its value.
+  bool countsFromData = false;
+  bool countsFromSmallInputs = false;
   /// Inputs that no wanted tensor depends on, and that the function shall not take.
   std::set<std::string> idle;
   /// The function's results. Empty means the graph's outputs.

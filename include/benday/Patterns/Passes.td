@@ -33,7 +33,7 @@ def TransposeToReshapePass : TensorPass<"benday-transpose-to-reshape"> {
 
 def ViewSimplifyPass : TensorPass<"benday-view-simplify"> {
   let summary = "Merges two reshapes, transposes, broadcasts or slices in a row";
-  let description = [{ Slices along the run-time extent stay as they are. }];
+  let description = [{ The merged view reads the input of the first. }];
 }
 
 def SumToAddPass : TensorPass<"benday-sum-to-add"> {

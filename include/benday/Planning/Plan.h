@@ -11,12 +11,18 @@
 
 namespace benday {
 
-/// `@run(context, constants, sizes..., inputs..., outputs...)`, all but the sizes as bytes.
+/// `@run(context, constants, shelves, sizes..., inputs..., outputs...)`, all but the sizes as
+/// bytes. Only one that has sizes takes `Shelves`.
 inline constexpr llvm::StringLiteral kRunFunction = "run";
 /// On the module: a `SizesAttr` of the symbols that are the sizes of `@run`.
 inline constexpr llvm::StringLiteral kSymbolsAttr = "benday.symbols";
 /// `@prepare(constants)`.
 inline constexpr llvm::StringLiteral kPrepareFunction = "prepare";
+
+/// On a cf.assert that is about sizes. If the caller's alone decide, it holds the `Check::slack`.
+inline constexpr llvm::StringLiteral kSlackAttr = "benday.slack";
+/// On a cf.assert: its `Check::lacksRoomFor`.
+inline constexpr llvm::StringLiteral kRoomAttr = "benday.room";
 
 /// With --mark-calls, each call of a kernel first stores its number in a state. It has as
 /// attributes a description of its loops, and its FLOPs within one call of `@run`.
@@ -58,6 +64,8 @@ struct MemoryPlan {
   int64_t prepareBytes = 0;
   std::vector<Source> sources;
   std::vector<State> states;
+  std::vector<SizeSlot> sizes;
+  Shelves shelves;
 
   static MemoryPlan of(mlir::ModuleOp module);
   /// Tells the planning of another program to find its states here, and to leave them all alone.

@@ -13,6 +13,8 @@ def Plan_Dialect : Dialect {
     From `--benday-place` to `--benday-outline`, each kernel is a `plan.nest` in `@run` or in
     `@prepare`. Memory is a `memref` of bytes or the name of a `memref.global`. An access at the
     indices `i` of the nest's axes goes to the element `shift + offset + dot(i, strides)`.
+    Lengths, offsets and strides are sizes, so they may be formulas. Where a buffer's length is one,
+    its type has the usual value, and its `memref.alloc` has the formula as `benday.bytes`.
   }];
   let dependentDialects = ["::benday::BendayDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -59,7 +61,7 @@ def Plan_NestOp : Op<Plan_Dialect, "nest", [
     (C3) What is read is either a term or not, and no term depends on an accumulated value.
     (C4) Each access has a stride for each axis. Only terms move along the reducing ones.
     (C5) No axis is empty, and each symbol has a value. (C6) The schedule fits the axes.
-    (C7) Only a term of fixed sizes is packed, and only once the nest has a tile with lanes.
+    (C7) Only a term is packed, and only once the nest has a tile with lanes.
 
     Example:
     ```mlir
@@ -85,7 +87,7 @@ def Plan_NestOp : Op<Plan_Dialect, "nest", [
   let extraClassDeclaration = [{
     /// The ops that feed an accumulator, and the accumulators.
     ::llvm::DenseSet<::mlir::Operation *> findTerms();
-    /// The sizes of the axes, and those that the body mentions.
+    /// The sizes of the axes, and then all that the body mentions.
     Sizes listSizes();
   }];
   let hasRegionVerifier = 1;
@@ -94,21 +96,23 @@ def Plan_NestOp : Op<Plan_Dialect, "nest", [
 def Plan_Element : 0DTensorOf<[Benday_Float, Benday_Integer]>;
 def Plan_Bytes : ConfinedType<MemRefRankOf<[I8], [1]>, [HasStaticShapePred]>;
 
+def Plan_SizeOrZero : DefaultValuedAttr<Benday_OneSize, "::benday::Size(0)">;
+
 class Plan_InnerOp<string mnemonic, list<Trait> traits = []>
     : Op<Plan_Dialect, mnemonic, traits # [HasParent<"NestOp">]>;
 
 class Plan_AccessOp<string mnemonic, MemoryEffect effect, dag own, string before, string after>
     : Plan_InnerOp<mnemonic, [MemoryEffects<[effect]>, AttrSizedOperandSegments]> {
   let arguments = !con(own, (ins Optional<Plan_Bytes>:$memory, OptionalAttr<FlatSymbolRefAttr>:$global,
-                                 Optional<Index>:$shift, DefaultValuedAttr<I64Attr, "0">:$offset,
-                                 DenseI64ArrayAttr:$strides));
+                                 Optional<Index>:$shift, Plan_SizeOrZero:$offset, Benday_SizeList:$strides));
   let assemblyFormat = before # [{ ($memory^ `:` type($memory))? ($global^)? (`shift` $shift^)?
-                                   (`offset` $offset^)? `strides` $strides }] # after;
+                                   (`offset` custom<OneSize>($offset)^)?
+                                   `strides` custom<SizeList>($strides) }] # after;
 }
 
 def Plan_ReadOp : Plan_AccessOp<"read", MemRead,
-    (ins UnitAttr:$to_pack, DefaultValuedAttr<I64Attr, "0">:$panel_stride), "",
-    "(`to_pack` $to_pack^)? (`panels` $panel_stride^)? attr-dict `->` type($result)"> {
+    (ins UnitAttr:$to_pack, Plan_SizeOrZero:$panel_stride), "",
+    "(`to_pack` $to_pack^)? (`panels` custom<OneSize>($panel_stride)^)? attr-dict `->` type($result)"> {
   let summary = "Reads an element";
   let description = [{
     `to_pack` asks `--benday-pack` for a packed copy. Along the lanes, such a copy is cut into
@@ -122,8 +126,8 @@ def Plan_WriteOp : Plan_AccessOp<"write", MemWrite, (ins Plan_Element:$value), "
   let summary = "Writes an element, after all that the same indices read";
 }
 
-defvar Plan_Table = (ins 0DTensorOf<[I64]>:$index, Benday_SizesAttr:$length, I64Attr:$spacing);
-defvar Plan_TableFormat = "`at` $index `of` custom<SizeList>($length) `spacing` $spacing attr-dict ";
+defvar Plan_Table = (ins 0DTensorOf<[I64]>:$index, Benday_SizesAttr:$length, Benday_OneSize:$spacing);
+defvar Plan_TableFormat = "`at` $index `of` custom<SizeList>($length) `spacing` custom<OneSize>($spacing) attr-dict ";
 
 def Plan_ReadAtOp : Plan_AccessOp<"read_at", MemRead, Plan_Table, "",
                                   Plan_TableFormat # "`:` type($index) `->` type($result)"> {
@@ -139,9 +143,11 @@ def Plan_WriteAtOp : Plan_AccessOp<"write_at", MemWrite,
 
 def Plan_PositionOp : Plan_InnerOp<"position"> {
   let summary = "The number `offset + dot(i, strides)`";
-  let arguments = (ins DefaultValuedAttr<I64Attr, "0">:$offset, DenseI64ArrayAttr:$strides);
+  let arguments = (ins Plan_SizeOrZero:$offset, Benday_SizeList:$strides);
   let results = (outs 0DTensorOf<[I64]>:$result);
-  let assemblyFormat = "(`offset` $offset^)? `strides` $strides attr-dict `:` type($result)";
+  let assemblyFormat = [{
+    (`offset` custom<OneSize>($offset)^)? `strides` custom<SizeList>($strides) attr-dict `:` type($result)
+  }];
 }
 
 def Plan_AccumulateOp : Plan_InnerOp<"accumulate", [Pure, AllTypesMatch<["term", "result"]>]> {

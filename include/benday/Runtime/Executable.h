@@ -23,7 +23,9 @@ private:
   int (*init)(void *context);
   void (*restart)(void *context);
   /// For each of the signature's entries.
-  std::vector<int (*)(void *context, const std::int64_t *sizes, void *const *tensors)> entries;
+  std::vector<int (*)(void *context, void *shelves, const std::int64_t *sizes,
+                      void *const *tensors)>
+      entries;
   void (*reset)(void *context);
   void (*setParallelFor)(void *context, decltype(&parallelFor) hook, void *pool);
 };
@@ -35,9 +37,15 @@ public:
 
   const Signature &signature() const { return executable->signature(); }
 
-  /// `sizes` are for the signature's symbols, and `tensors` are the inputs, then the outputs.
-  /// Refuses with the message of a check that fails.
-  void run(std::span<const std::int64_t> sizes, void *const *tensors);
+  /// Makes room for a call that gives these sizes. Returns them, and then for each symbol from data
+  /// the most that there is room for.
+  std::span<const std::int64_t> reserve(std::span<const std::int64_t> given);
+  /// After `reserve`. `tensors` are the inputs, then the outputs. Refuses with the message of a
+  /// check that fails. Returns false, with no state changed, if the data called for more room: the
+  /// next `reserve` makes that.
+  [[nodiscard]] bool run(void *const *tensors);
+  /// A size of an output, or a symbol from data, as the latest call left it.
+  std::int64_t valueOf(const Size &size) const;
   /// Ends a training step whose gradients the ranks have added up.
   void update();
   /// Restores all state, as in a new context.
@@ -49,9 +57,17 @@ public:
 
 private:
   void lendThreads();
+  void guessRoom();
 
   const Executable *executable;
-  std::unique_ptr<std::byte, decltype(&std::free)> memory;
+  using Memory = std::unique_ptr<std::byte, decltype(&std::free)>;
+  static Memory allocate(std::int64_t bytes);
+
+  Memory memory, shelves;
+  std::int64_t shelfBytes = 0;
+  /// What `reserve` last returned, and whether the shelves are known to suit that.
+  std::vector<std::int64_t> sizes;
+  bool isReserved = false;
 };
 
 } // namespace benday

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "benday/Session/Variant.h"
+#include "benday/Support/Error.h"
 
 #include <atomic>
 #include <functional>
@@ -9,6 +10,7 @@ namespace benday {
 
 namespace session {
 class Parts;
+class Variants;
 } // namespace session
 
 /// An input or output of a model, as far as it is known before a call.
@@ -23,12 +25,13 @@ struct Port {
 /// Runs the slow way of a call, which compiles as it goes, such that the user can interrupt it.
 using CompileRunner = std::function<std::vector<Datum>(std::function<std::vector<Datum>()>)>;
 
-/// A network that can be called in this process, from any number of threads. It compiles a variant
-/// for each new shape, and for each new value of an input that decides a shape.
+/// A network that can be called in this process, from any number of threads. It compiles as calls
+/// bring new shapes, and new values of inputs that decide shapes, until its code serves them all.
 class Model {
 public:
   /// Compiles at once unless something is left for a call to decide.
   Model(ModelFile file, CompileOptions chosen);
+  ~Model();
 
   const ModelFile &file() const { return source; }
   /// The file with its nodes, as they are for the latest variant.
@@ -44,20 +47,25 @@ public:
   void checkInputs(std::size_t count) const;
   void checkInputs(const std::vector<std::string> &names) const;
 
-  /// The variant that serves every call, if nothing was left for a call to decide.
-  const Variant *onlyVariant() const { return only; }
+  /// The variant that serves every sound call, if nothing was left for a call to decide.
+  const SharedVariant &onlyVariant() const { return only; }
   /// The variant for `arguments` if it has been compiled. Takes no lock and allocates nothing.
-  const Variant *findVariant(Arguments arguments) const;
-  /// The same, compiled if need be. Refuses arguments that do not fit the inputs. Null if it turns
-  /// out that the model `runsInParts`.
-  const Variant *variantFor(Arguments arguments) const;
+  SharedVariant findVariant(Arguments arguments) const;
+  /// The same, compiled if need be. Refuses arguments that do not fit the inputs. Null if the call
+  /// is one for `runInParts`. After the `failure` of a variant to serve the sizes that the data
+  /// decided, it is one that leaves no size to run time.
+  SharedVariant variantFor(Arguments arguments, const Error *failure = nullptr) const;
+  /// How often it has made or loaded code.
+  std::int64_t compilations() const;
+  /// Once in its life: why it compiles again and again. Otherwise empty.
+  std::string takeWarning() const;
 
   /// The random numbers of a new call of `variant`. No two calls get the same, on any threads.
   Draw drawFor(const Variant &variant) const {
     return variant.drawsRandomNumbers() ? nextDraw() : Draw();
   }
 
-  /// Whether data decides shapes, or an input or output is not a tensor. Every call is then for
+  /// Whether data decides ranks, or an input or output is not a tensor. Every call is then for
   /// `runInParts`.
   bool runsInParts() const { return isInParts; }
   /// Takes aligned arrays of the inputs' types.
@@ -74,8 +82,7 @@ private:
   void prepareParts();
   std::vector<std::string> inputNames() const;
   void checkShapes(Arguments arguments) const;
-  const Variant *specialise(Arguments arguments) const;
-  const Variant &addVariant(const CompileOptions &variantOptions) const;
+  void warn(const std::string &reason) const;
 
   ModelFile source;
   CompileOptions options;
@@ -83,20 +90,16 @@ private:
   std::vector<Port> outputPorts;
   /// How many of the inputs are the graph's. The target of a built-in loss follows them.
   std::size_t graphInputs = 0;
-  const Variant *only = nullptr;
+  SharedVariant only;
+  std::unique_ptr<session::Variants> variants;
   /// Null where state or gradients rule parts out.
   std::shared_ptr<session::Parts> parts;
   mutable std::atomic<bool> isInParts = false;
   mutable std::atomic<std::uint64_t> draws = 0;
 
-  /// The variants form a list that only grows, at its head, so that calls read it without a lock.
-  struct Node {
-    Variant variant;
-    CompileOptions options;
-    const Node *older;
-  };
-  mutable std::atomic<const Node *> newest = nullptr;
-  mutable std::vector<std::unique_ptr<Node>> nodes;
+  /// Why it runs in parts, and the warning. `compileMutex` guards them.
+  mutable std::string partsReason, warning;
+  mutable std::atomic<bool> hasWarning = false, hasWarned = false;
   mutable std::mutex compileMutex;
 };
 

@@ -15,8 +15,9 @@ public:
   const Model &model() const { return *shared; }
   const std::shared_ptr<const Model> &sharedModel() const { return shared; }
 
-  /// `variant` is the model's for `arguments`. The state follows from one variant to the next.
-  void run(const Variant &variant, Arguments arguments, std::span<void *const> outputs);
+  /// Lends `work` the context of one of the model's variants. The state follows from one variant to
+  /// the next.
+  void withContext(const SharedVariant &variant, llvm::function_ref<void(Context &)> work);
   /// Restores the carried tensors, and keeps trained weights.
   void reset();
 
@@ -54,12 +55,15 @@ private:
   struct Home {
     const StateSlot *slot;
     std::span<std::byte> bytes;
+    const Variant *variant;
   };
 
   const StateSlot &exchangedSlot() const;
-  void switchTo(const Variant &variant);
-  void lendStateTo(const Variant &predictor);
-  Context &moveStateTo(const Variant &variant, bool onlyCarried);
+  std::span<std::byte> bytesInUse(const Home &home) const;
+  void dropSpareContexts();
+  void switchTo(const SharedVariant &variant);
+  void lendStateTo(const SharedVariant &predictor);
+  Context &moveStateTo(const SharedVariant &variant, bool onlyCarried);
   void checkFit(const Request &request, const Variant &variant) const;
   void checkWeights(const NamedArrays &arrays) const;
   void apply(const Request &request);
@@ -68,10 +72,10 @@ private:
   std::unique_ptr<const Model> guest;
   std::optional<std::uint64_t> seed;
   mutable std::mutex mutex;
-  std::map<const Variant *, Context> contexts;
+  std::map<SharedVariant, Context> contexts;
   std::map<std::string, Home> homes;
   /// The latest variant of the model, which says what state there is. Null until a call tells.
-  const Variant *layout = nullptr;
+  SharedVariant layout;
   /// What was set while there was no layout to check it by.
   std::vector<Request> waiting;
   /// The variant whose context has the latest state, if any does.

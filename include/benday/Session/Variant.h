@@ -34,7 +34,9 @@ public:
 
   /// Whether it was compiled for `arguments`, which may be only the first few of a call.
   bool accepts(Arguments arguments) const;
-  /// The values that accepted `arguments` give to the signature's symbols.
+  /// If they have its shapes and values, but not sizes that it can work with: the check that fails.
+  const Check *findUnmet(Arguments arguments) const;
+  /// The values that accepted `arguments` give to the symbols that a call gives.
   using SymbolValues = llvm::SmallVector<std::int64_t, 8>;
   SymbolValues symbolValuesOf(Arguments arguments) const;
 
@@ -42,10 +44,18 @@ public:
   bool onlyPredicts() const { return isPrediction; }
   bool drawsRandomNumbers() const { return randomState != nullptr; }
 
-  /// Runs from the initial state, in a context that no other thread is using.
-  void run(Arguments arguments, std::span<void *const> outputs, Draw draw = {}) const;
-  std::vector<Array> runToArrays(Arguments arguments, Draw draw) const;
+  /// Whether the sizes of its outputs follow from those of its inputs.
+  bool knowsOutputSizes() const { return outputsAreKnown; }
+  /// Whether its model has given it up, for one that serves more calls.
+  bool isRetired() const { return retired; }
+  void retire() const { retired = true; }
+
+  /// Lends `work` a context that is in the initial state, and that no other thread is using.
+  void withContext(Draw draw, llvm::function_ref<void(Context &)> work) const;
+  /// `outputs` must have room for any sizes that the data may decide.
   void runIn(Context &context, Arguments arguments, std::span<void *const> outputs) const;
+  std::vector<Array> runToArrays(Context &context, Arguments arguments) const;
+  std::vector<Array> runToArrays(Arguments arguments, Draw draw) const;
 
 private:
   struct Parameter {
@@ -57,10 +67,21 @@ private:
 
   const StateSlot *findRandomState() const;
 
+  bool hasShapesOf(Arguments arguments, const SymbolValues &values) const;
+  const Check *findUnmet(const SymbolValues &values) const;
+  /// Calls `outputsFor` with what `Context::reserve` returns, for each try.
+  void
+  run(Context &context, Arguments arguments,
+      llvm::function_ref<std::span<void *const>(std::span<const std::int64_t>)> outputsFor) const;
+
   std::string label;
   Executable code;
   const StateSlot *randomState = findRandomState();
   bool isPrediction = false;
+  bool outputsAreKnown = true;
+  mutable std::atomic<bool> retired = false;
+  /// The checks that a caller's sizes alone decide.
+  std::vector<const Check *> requirements;
   std::vector<Parameter> parameters;
   /// For each input of the code, the position of its argument.
   std::vector<std::size_t> positions;
@@ -68,5 +89,7 @@ private:
   /// Owned. There is no lock, which another thread might hold just as the process forks.
   mutable std::array<std::atomic<Context *>, 256> idleContexts = {};
 };
+
+using SharedVariant = std::shared_ptr<const Variant>;
 
 } // namespace benday

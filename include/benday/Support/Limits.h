@@ -10,6 +10,8 @@ inline constexpr std::int64_t kMostAxes = 32;
 inline constexpr std::int64_t kMostNodes = 1'000'000;
 /// Of subgraphs and calls of functions.
 inline constexpr std::int64_t kMostNesting = 24;
+/// Of a loop whose trips differ in shape.
+inline constexpr std::int64_t kMostUnrolledTrips = 4096;
 inline constexpr std::int64_t kMostTensorBytes = std::int64_t{1} << 34;
 /// That the importer works out for one axis of a Resize or a Pad.
 inline constexpr std::int64_t kMostKnownIndices = std::int64_t{1} << 25;

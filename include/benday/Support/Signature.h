@@ -22,6 +22,12 @@ struct StateSlot {
   TensorInfo tensor;
   std::int64_t offsetBytes = 0;
   StateRole role = StateRole::Kept;
+  /// Of a carried tensor that grows: along which of the model's axes. In `tensor` that axis comes
+  /// first, and is as long as there is room for. The state `lengthName()` says how much is in use.
+  std::optional<std::int64_t> growingAxis = std::nullopt;
+
+  std::string lengthName() const { return lengthNameOf(tensor.name); }
+  static std::string lengthNameOf(const std::string &state) { return state + "/length"; }
 
   bool isCarried() const { return role == StateRole::Carried; }
 };
@@ -32,11 +38,36 @@ struct Draw {
   std::uint64_t count = 0;
 };
 
+/// Where in the context a call leaves the value of a size, as an int64.
+struct SizeSlot {
+  Size size;
+  std::int64_t offsetBytes = 0;
+};
+
+/// The memory that a call needs beside its context, because the sizes of its buffers are formulas.
+/// It is a row of shelves, each as long as the longest buffer that uses it. A symbol from data
+/// counts with the most that the call has room for.
+using Shelves = std::vector<Sizes>;
+
 /// The function that runs one program: `NAME_run`, `NAME_predict` or `NAME_update`.
 struct Entry {
   std::string name;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  /// Of each symbol from data, and of each axis of an output that is not fixed.
+  std::vector<SizeSlot> sizes = {};
+  Shelves shelves = {};
+};
+
+/// What a call can fail.
+struct Check {
+  std::string message;
+  /// Whether it is about sizes, so that code for fixed ones might not fail.
+  bool isAboutSizes = false;
+  /// If the caller's sizes alone decide: what must not be negative.
+  std::optional<Size> slack = std::nullopt;
+  /// If it fails because the call has too little room for a symbol from data: that one.
+  std::optional<Symbol> lacksRoomFor = std::nullopt;
 };
 
 /// Adds `set_learning_rate`, `save` and `load` to a training step.
@@ -52,17 +83,18 @@ struct TrainingInterface {
 /// An object compiled under the name `net` defines the functions of its header, and for the
 /// runtime these, the first for each entry:
 ///
-///     int  net_run_array(void *context, const int64_t *sizes, void *const *tensors);
+///     int  net_run_array(void *context, void *shelves, const int64_t *sizes, void **tensors);
 ///     void net_restart(void *context);  // `net_init` without its checks
 struct Signature {
   std::string name;
   /// "run" comes first. They share one context.
   std::vector<Entry> entries;
-  /// The sizes that a call gives, in order.
+  /// The sizes that a call gives, in order, and then those that the data decides. For one of these,
+  /// `sizes` has the most that the call has room for.
   std::vector<Symbol> symbols;
   std::vector<StateSlot> states;
-  /// The message of each check that a call can fail.
-  std::vector<std::string> checks;
+  std::vector<Check> checks;
+  /// Without the shelves, which in C follow it.
   std::int64_t contextBytes = 0;
   std::int64_t constantBytes = 0;
   /// The most tasks that one `parallel_for` is given.
@@ -73,12 +105,18 @@ struct Signature {
 
   const std::vector<TensorInfo> &inputs() const { return entries.front().inputs; }
   const std::vector<TensorInfo> &outputs() const { return entries.front().outputs; }
+  /// How many of `symbols` a call gives.
+  std::size_t givenSymbols() const;
   /// `size` in a call that gives `symbols` these values.
-  std::int64_t valueOf(const Size &size, std::span<const std::int64_t> values) const {
-    return size.isFixed() ? size.constant() : size.valueFor([&](const Symbol &symbol) {
-      return values[std::ranges::find(symbols, symbol) - symbols.begin()];
-    });
-  }
+  std::int64_t valueOf(const Size &size, std::span<const std::int64_t> values) const;
+  /// The same for a shape, where the symbols from data are anywhere up to their values.
+  Shape peakShape(const TensorInfo &tensor, std::span<const std::int64_t> values) const;
+  std::int64_t shelfBytes(std::span<const std::int64_t> values) const;
+  /// As "batch is 2 and steps is 5".
+  std::string describe(std::span<const std::int64_t> values) const;
+  /// Of a context in C, with its shelves for any sizes within the bounds. Refuses a symbol without
+  /// a bound, and a context that is over the limit.
+  std::int64_t mostContextBytes() const;
 };
 
 inline constexpr std::int64_t kContextAlignment = 64;

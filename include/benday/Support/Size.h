@@ -1,6 +1,8 @@
 // The length of an axis: a number, or a formula of numbers that only a call will tell.
 #pragma once
 
+#include "llvm/ADT/STLFunctionalExtras.h"
+
 #include <concepts>
 #include <cstdint>
 #include <functional>
@@ -15,12 +17,23 @@ namespace benday {
 
 /// A number from 0 to `bound` that is left to run time. One name is one number.
 struct Symbol {
+  /// Who gives it its value. Names from different sources do not clash.
+  enum class Source : std::uint8_t {
+    Caller, ///< The shapes of a call's inputs.
+    Loop,   ///< The loop around its uses, anew for each trip.
+    Data,   ///< A `benday.size`, from a count that the program computes.
+  };
+  /// The bound of one that was given none. Only memory limits it then.
+  static constexpr std::int64_t kNoBound = INT32_MAX;
+
   std::string name;
   std::int64_t bound = 0;
-  /// Whether the program itself gives it a value, and not the caller. It then clashes with no name
-  /// of a user's.
-  bool isLocal = false;
+  Source source = Source::Caller;
+  /// The value to tune the code for, or 0 for the bound.
+  std::int64_t usual = 0;
 
+  bool isBounded() const { return bound != kNoBound; }
+  bool isFromData() const { return source == Source::Data; }
   auto operator<=>(const Symbol &) const = default;
 };
 
@@ -52,7 +65,13 @@ public:
   /// No call gives less, or more. Like the next two, these need a size that is not open.
   std::int64_t least() const { return range().first; }
   std::int64_t most() const { return range().second; }
-  std::int64_t valueFor(const std::function<std::int64_t(const Symbol &)> &valueOf) const;
+  /// What estimates of time and memory go by: its value where each symbol has its usual one.
+  std::int64_t usual() const;
+  /// Refuses to overflow.
+  std::int64_t valueFor(llvm::function_ref<std::int64_t(const Symbol &)> valueOf) const;
+  /// With a formula in place of each symbol.
+  Size replace(llvm::function_ref<Size(const Symbol &)> formulaFor) const;
+  bool hasSymbolFrom(Symbol::Source source) const;
   /// Appends those of its symbols that are not there yet.
   void addSymbolsTo(std::vector<Symbol> &symbols) const;
 
@@ -111,6 +130,13 @@ Size ceilDiv(const Size &size, std::int64_t divisor);
 std::optional<Size> exactQuotient(const Size &size, const Size &divisor);
 Size smaller(const Size &a, const Size &b);
 Size larger(const Size &a, const Size &b);
+/// 1 where `a < b`, and otherwise 0.
+Size isLess(const Size &a, const Size &b);
+/// A polynomial that divides both: for 6 * n * m and 4 * n, it is 2 * n.
+Size commonFactor(const Size &a, const Size &b);
+/// At least `size`, also where the symbols that no caller gives are smaller than they are taken to
+/// be. For 8 + n - m, with both from data, it is 8 + n.
+Size peakOf(const Size &size);
 
 /// As "2 * steps + 1", or "?" if it is open. By default a symbol is spelt as its name.
 std::string formulaOf(const Size &size,
@@ -143,6 +169,7 @@ public:
   /// As the functions of `Size`, for each.
   Shape fixed(std::string_view what = "it") const;
   Shape most() const;
+  Shape usual() const;
   std::vector<Symbol> symbols() const;
 
   friend bool operator==(const Sizes &a, const Sizes &b) {

@@ -11,56 +11,7 @@ namespace benday {
 using namespace edges;
 
 #define GEN_PASS_DEF_KEEPHISTORIESPASS
-#define GEN_PASS_DEF_UNROLLWINDOWSPASS
 #include "benday/Edges/Passes.h.inc"
-
-/// If `op` slides a window along a run-time size, gathers the window's elements into channels so
-/// that it no longer does. `history`, if given, stands in for the padding in front.
-static void unrollAlongExtent(Builder &builder, ConvOp op, Tensor history = {}) {
-  Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
-  int64_t axis = firstRunTimeAxis(x.shape());
-  if (axis < 2 || axis == x.rank() || weights.size(axis) == 1)
-    return;
-  mlir::OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPoint(op);
-  builder.setLoc(op.getLoc());
-  ConvGeometry geometry = ConvGeometry::of(op);
-  Size taps = weights.size(axis), channels = weights.size(1);
-  int64_t low = geometry.low[axis - 2];
-
-  // The axes are batch, places, group, tap and channel.
-  Sizes places = x.shape().drop_front(2);
-  Sizes shape = join({x.size(0), places, {geometry.groups, taps, channels}});
-  int64_t time = axis - 1, rank = std::ssize(shape);
-  auto read = [&](Tensor data, Tensor steps) {
-    data = moveAxis(data, 1, -1);
-    data = reshape(data, join({data.shape().drop_back(), {geometry.groups, 1, channels}}));
-    return gather(data, broadcast(steps, shape), time);
-  };
-  Tensor steps = alongAxis(iota(builder, x.size(axis)), time, rank) +
-                 alongAxis(iota(builder, taps) * geometry.dilations[axis - 2], rank - 2, rank);
-  Tensor unrolled =
-      select(steps < low, history ? Operand(read(history, steps)) : 0, read(x, steps - low));
-  if (geometry.high[axis - 2] > 0)
-    unrolled = select(steps - low < sizesTensor(builder, x.size(axis)), unrolled, 0);
-  unrolled = reshape(unrolled, join({x.size(0), places, geometry.groups * taps * channels}));
-
-  Sizes folded = setAxes(setAxes(weights.shape(), axis, 1), 1, taps * channels);
-  op.getInputMutable().assign(moveAxis(unrolled, -1, 1).value());
-  op.getWeightsMutable().assign(reshape(moveAxis(weights, axis, 1), folded).value());
-  op.setLow(setAxes(geometry.low, axis - 2, 0));
-  op.setHigh(setAxes(geometry.high, axis - 2, 0));
-}
-
-/// The last steps of `history` followed by `x`, where the length of `x` is left to run time.
-static Tensor shiftIn(Tensor history, Tensor x, int64_t axis) {
-  Tensor extent = reshape(sizesTensor(x.builder(), x.size(axis)), {});
-  Tensor older =
-      gather(history, broadcast(indexAlong(history, axis) + extent, history.shape()), axis);
-  // The steps that are too early all go to the first place, where the right one comes last.
-  return scatter(Combiner::Last, older, indexAlong(x, axis) - extent + history.size(axis).fixed(),
-                 x, axis);
-}
 
 static bool followsFromConstants(Value value) {
   llvm::SetVector<Operation *> sources;
@@ -124,14 +75,8 @@ struct KeepHistoriesPass : impl::KeepHistoriesPassBase<KeepHistoriesPass> {
     }
 
     history = cast(history, x.dtype());
-    if (!x.size(axis).isFixed()) {
-      unrollAlongExtent(builder, mlir::cast<ConvOp>(op), history);
-      // With the channels last, each step moves as vectors.
-      return store(
-          state, moveAxis(shiftIn(moveAxis(history, 1, -1), moveAxis(x, 1, -1), axis - 1), -1, 1));
-    }
     Tensor longer = concat({history, x}, axis);
-    store(state, narrow(longer, axis, x.size(axis).fixed(), count));
+    store(state, narrow(longer, axis, x.size(axis), count));
     op->setOperand(0, longer.value());
     if (padding)
       padding.setLow(setAxes(padding.getLow(), axis, 0));
@@ -156,13 +101,6 @@ struct KeepHistoriesPass : impl::KeepHistoriesPassBase<KeepHistoriesPass> {
   }
 
   llvm::StringMap<int64_t> namesakes;
-};
-
-struct UnrollWindowsPass : impl::UnrollWindowsPassBase<UnrollWindowsPass> {
-  void transform() override {
-    Builder builder(getOperation().getLoc(), &getContext());
-    getOperation().walk([&](ConvOp op) { unrollAlongExtent(builder, op); });
-  }
 };
 
 } // namespace

@@ -169,6 +169,9 @@ struct PlanStreamPass : impl::PlanStreamPassBase<PlanStreamPass> {
 
   void transform() override {
     mlir::func::FuncOp function = getOperation();
+    sizesUsedBy(function).fixed("finding the axis of time");
+    for (Operation &op : function.getOps())
+      sizesUsedBy(&op).fixed("finding the axis of time");
     auto loops = llvm::filter_to_vector(function.getOps<ScanOp>(),
                                         [](ScanOp loop) { return loop->hasAttr(kRecurrentAttr); });
     for (ScanOp loop : loops) {

@@ -35,14 +35,15 @@ Sliding Sliding::of(Operation *op, int64_t axis) {
                         conv.getHigh());
       })
       .Case<PoolOp, WindowOp>([&](auto pool) { return windowed(pool, pool.getSizes(), {}, {}); })
-      .Case([&](PadOp pad) { return Sliding{pad.getLow()[axis], pad.getHigh()[axis]}; })
+      .Case([&](PadOp pad) {
+        return Sliding{pad.getLow()[axis].fixed("padding a stream"),
+                       pad.getHigh()[axis].fixed("padding a stream")};
+      })
       .Case([&](SubsampleOp every) { return Sliding{.stride = every.getStrides()[axis]}; })
       .Case([&](SliceOp slice) {
-        if (!shapeOf(slice.getInput())[axis].isFixed())
-          return Sliding();
         int64_t whole = shapeOf(slice.getInput())[axis].fixed(),
                 size = shapeOf(slice)[axis].fixed();
-        int64_t start = slice.getStarts()[axis], step = slice.getSteps()[axis];
+        int64_t start = slice.getStarts()[axis].fixed(), step = slice.getSteps()[axis];
         return Sliding{-start, start + (size - 1) * step + 1 - whole, 1, size == 1 ? 1 : step};
       })
       .Default(Sliding());
@@ -74,11 +75,7 @@ static SmallVector<Ints> labelAxes(Operation *op, bool isRecurrent) {
         }
       })
       .Case([&](SliceOp slice) {
-        mixWhere([&](int64_t axis) {
-          return !shapeOf(slice.getInput())[axis].isFixed()
-                     ? slice.getStarts()[axis] != 0 || shapeOf(slice)[axis].isFixed()
-                     : Sliding::of(slice, axis).stride < 0;
-        });
+        mixWhere([&](int64_t axis) { return Sliding::of(slice, axis).stride < 0; });
       })
       .Case([&](PadOp pad) { mixWhere([&](int64_t axis) { return pad.getBetween()[axis] != 0; }); })
       .Case<ConcatOp, ScatterOp>([&](auto each) { mixAll(each.getAxis()); })
@@ -197,19 +194,12 @@ void TimeAxes::mark(Value value, const Place &place, Operation *reason) {
 }
 
 void TimeAxes::spreadThroughReshape(ReshapeOp op, Value from, Value to, const Place &place) {
-  if (!place.steps.isFixed())
-    return mark(to, {firstRunTimeAxis(shapeOf(to)), place.steps}, op);
   int64_t steps = place.steps.fixed();
   if (steps <= 1) {
     hasLost = true;
     return;
   }
-  // The extent stays an axis of its own, so any size can stand in for it.
-  auto fixedShapeOf = [](Value value) {
-    return llvm::map_to_vector(shapeOf(value),
-                               [](const Size &size) { return size.isFixed() ? size.fixed() : 2; });
-  };
-  Ints before = fixedShapeOf(from), shape = fixedShapeOf(to);
+  Shape before = shapeOf(from).fixed(), shape = shapeOf(to).fixed();
   int64_t within = place.inner * elementCount(IntsRef(before).drop_front(place.axis + 1));
   for (auto [axis, size] : llvm::enumerate(shape)) {
     int64_t after = elementCount(IntsRef(shape).drop_front(axis + 1));
@@ -224,7 +214,7 @@ static bool takesLastStep(Operation *op, int64_t axis) {
   if (!slice || shapeOf(slice)[axis] != 1)
     return false;
   Size whole = shapeOf(slice.getInput())[axis];
-  return whole != 1 && slice.getStarts()[axis] == (whole.isFixed() ? whole - 1 : -1);
+  return whole != 1 && slice.getStarts()[axis] == whole - 1;
 }
 
 void TimeAxes::spread(Operation *op, size_t index, const Place &place) {

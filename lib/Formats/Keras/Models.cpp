@@ -124,7 +124,7 @@ static Tensors timeDistributed(Call &call) {
   Tensor first = inputs.front();
   Tensor mask = call.maskOf(first);
   inputs.front() = first.withMask(mask);
-  // Folding would cost the run-time extent, and a Dense acts on the last axis anyway.
+  // A Dense acts on the last axis anyway.
   if (inner.className == "Dense" && first.rank() > 2)
     return call.callPart(inner, Arguments::of(inputs));
 

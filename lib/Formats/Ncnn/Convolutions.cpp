@@ -18,7 +18,7 @@ struct Filter {
   Attributes attributes() const {
     return {{"strides", window.strides},
             {"dilations", window.dilations},
-            {"pads", window.pads()},
+            window.padding(),
             {"group", groups}};
   }
 
@@ -130,13 +130,14 @@ static Formula deconvolution(Layer &layer, bool hasGroups) {
         requireChannels(x, weights.size(0), bias, shape[1]);
 
         for (std::int64_t axis : {0, 1}) {
-          std::int64_t whole = (x.size(2 + axis).fixed() - 1) * window.strides[axis] +
-                               window.reach(axis) + extra[axis];
+          Size whole =
+              (x.size(2 + axis) - 1) * window.strides[axis] + window.reach(axis) + extra[axis];
           if (hasWantedSize) {
-            if (whole < wanted[axis] || (whole > wanted[axis] && !filter.same))
+            std::int64_t spare = whole.fixed() - wanted[axis];
+            if (spare < 0 || (spare > 0 && !filter.same))
               refuse("it asks for ", wanted[axis], " elements of an axis that has ", whole,
                      filter.same ? "" : ", without pads of -233 or -234 to say which");
-            window.sharePadding(axis, whole - wanted[axis], filter.same == OddAtEnd);
+            window.sharePadding(axis, spare, filter.same == OddAtEnd);
           }
           shape.push_back(whole - window.low[axis] - window.high[axis]);
         }

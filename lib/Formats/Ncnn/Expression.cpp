@@ -11,10 +11,13 @@ namespace benday::formats::ncnn {
 
 struct Expression::Function {
   Function(double (*unary)(double)) : unary(unary) {}
-  Function(double (*binary)(double, double)) : binary(binary) {}
+  Function(double (*binary)(double, double), Size (*ofSizes)(const Size &, const Size &) = nullptr)
+      : binary(binary), ofSizes(ofSizes) {}
 
   double (*unary)(double) = nullptr;
   double (*binary)(double, double) = nullptr;
+  /// The same for sizes that are left to run time, if it has such a form.
+  Size (*ofSizes)(const Size &, const Size &) = nullptr;
 };
 
 static std::int64_t truncated(double value) {
@@ -28,6 +31,18 @@ static double divideWhole(double a, double b) {
   return a == std::trunc(a) && b == std::trunc(b) ? std::trunc(a / b) : std::floor(a / b);
 }
 
+static Size divideSizes(const Size &a, const Size &b) {
+  if (a.least() < 0 || b.fixed() < 1)
+    refuseRunTimeSize("dividing what may be negative");
+  return floorDiv(a, b.fixed());
+}
+
+template <typename Operation>
+static Expression::Function arithmetic() {
+  return {[](double a, double b) { return Operation()(a, b); },
+          [](const Size &a, const Size &b) { return Operation()(a, b); }};
+}
+
 template <typename Operation>
 static double bitwise(double a, double b) {
   return static_cast<double>(Operation()(truncated(a), truncated(b)));
@@ -37,11 +52,11 @@ static const Expression::Function *functionNamed(const std::string &name) {
   using Unary = double (*)(double);
   using Binary = double (*)(double, double);
   static const std::map<std::string, Expression::Function> functions{
-      {"+", +[](double a, double b) { return a + b; }},
-      {"-", +[](double a, double b) { return a - b; }},
-      {"*", +[](double a, double b) { return a * b; }},
+      {"+", arithmetic<std::plus<>>()},
+      {"-", arithmetic<std::minus<>>()},
+      {"*", arithmetic<std::multiplies<>>()},
       {"/", +[](double a, double b) { return a / b; }},
-      {"//", divideWhole},
+      {"//", {divideWhole, divideSizes}},
       {"max", Binary(std::fmax)},
       {"min", Binary(std::fmin)},
       {"pow", Binary(std::pow)},
@@ -94,26 +109,52 @@ Expression::Expression(const std::string &source, std::size_t inputCount) {
   }
 }
 
-Ints Expression::evaluate(const Blobs &inputs) const {
-  // ncnn keeps whole numbers exact and rounds all others to float32: *(10,0.7) is 7.
-  llvm::SmallVector<double> stack;
-  auto push = [&](double value) {
-    stack.push_back(value == std::trunc(value) ? value : static_cast<float>(value));
-  };
+namespace {
+/// A size here is never a fixed one.
+using Value = std::variant<double, Size>;
+} // namespace
+
+/// ncnn keeps whole numbers exact and rounds all others to float32: *(10,0.7) is 7.
+static Value valueOf(double number) {
+  return number == std::trunc(number) ? number : static_cast<float>(number);
+}
+
+static Value valueOf(const Size &size) {
+  return size.isFixed() ? Value(static_cast<double>(size.fixed())) : Value(size);
+}
+
+static Size sizeOf(const Value &value) {
+  const double *number = std::get_if<double>(&value);
+  return number ? truncated(*number) : std::get<Size>(value);
+}
+
+static Value apply(const Expression::Function &function, const Value &a, const Value &b) {
+  const double *x = std::get_if<double>(&a), *y = std::get_if<double>(&b);
+  if (x && y)
+    return valueOf(function.unary ? function.unary(*x) : function.binary(*x, *y));
+  if (!function.ofSizes || (x && *x != std::trunc(*x)) || (y && *y != std::trunc(*y)))
+    refuseRunTimeSize("its expression");
+  return valueOf(function.ofSizes(sizeOf(a), sizeOf(b)));
+}
+
+Sizes Expression::evaluate(const Blobs &inputs) const {
+  std::vector<Value> stack;
   for (const auto &term : terms) {
     if (const auto *number = std::get_if<double>(&term)) {
-      push(*number);
+      stack.push_back(valueOf(*number));
     } else if (const auto *size = std::get_if<SizeOfInput>(&term)) {
-      push(static_cast<double>(namedSize(inputs[size->input], size->letter).fixed()));
+      stack.push_back(valueOf(namedSize(inputs[size->input], size->letter)));
     } else {
       const Function &function = *std::get<const Function *>(term);
-      double first = stack.pop_back_val();
-      push(function.unary ? function.unary(first) : function.binary(first, stack.pop_back_val()));
+      Value first = stack.back();
+      if (function.binary)
+        stack.pop_back();
+      stack.back() = ncnn::apply(function, first, stack.back());
     }
   }
-  Ints sizes;
-  for (double value : llvm::reverse(stack))
-    sizes.push_back(truncated(value));
+  Sizes sizes;
+  for (const Value &value : llvm::reverse(stack))
+    sizes.push_back(sizeOf(value));
   return sizes;
 }
 

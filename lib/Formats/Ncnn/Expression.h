@@ -12,7 +12,7 @@ public:
 
   /// False for the empty list.
   explicit operator bool() const { return !terms.empty(); }
-  Ints evaluate(const Blobs &inputs) const;
+  Sizes evaluate(const Blobs &inputs) const;
 
   struct Function;
 

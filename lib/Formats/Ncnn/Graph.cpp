@@ -2,6 +2,8 @@
 
 #include "benday/Support/Error.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace benday::formats::ncnn {
 
 std::string_view axisLetters(std::int64_t rank) {
@@ -31,6 +33,64 @@ void requireShape(const Blob &x, const Sizes &shape, std::string_view what) {
   refuse(what, " has the shape ", toString(x.shape), " but should have ", toString(shape));
 }
 
+/// A vector of one element, or nothing if no lender helps.
+static Blob borrowed(const Size &size, const Blobs &lenders) {
+  auto number = [&](const Size &n) { return constantInts(*lenders.front().graph, {n.fixed()}); };
+  if (size.isFixed())
+    return number(size);
+  for (const Blob &lender : lenders)
+    for (std::int64_t axis = 0; axis < lender.rank(); ++axis) {
+      const Size &own = lender.shape[axis];
+      if (own.isFixed())
+        continue;
+      std::optional<Size> factor = exactQuotient(size - size.constant(), own - own.constant());
+      if (!factor || !factor->isFixed())
+        continue;
+      Blob lent = sizesOf(lender, axis, axis + 1);
+      return size == own ? lent : lent * number(*factor) + number(size - own * *factor);
+    }
+  return {};
+}
+
+Blob sizeVector(const Sizes &sizes, const Blobs &lenders) {
+  if (sizes.isFixed())
+    return constantInts(*lenders.front().graph, sizes.fixed());
+  Blobs parts;
+  for (const Size &size : sizes)
+    if (!parts.emplace_back(borrowed(size, lenders)))
+      refuseRunTimeSize(text("the size ", size));
+  return concat(parts, 0);
+}
+
+Blob reshape(const Blob &x, Sizes shape, Blobs others) {
+  bool hasRest = llvm::is_contained(shape, -1);
+  auto leftToRunTime = llvm::count_if(shape, [](const Size &size) { return !size.isFixed(); });
+  if (shape == x.shape || (hasRest ? leftToRunTime == 0 : leftToRunTime <= 1 && others.empty()))
+    return reshape(x, 0, shape);
+  others.insert(others.begin(), x);
+  Sizes target = shape;
+  if (hasRest) {
+    std::optional<Size> rest = exactQuotient(countOf(x.shape), -countOf(shape));
+    if (!rest)
+      refuseRunTimeSize("reshaping");
+    *std::ranges::find(shape, -1) = *rest;
+  } else if (auto odd =
+                 llvm::find_if(target, [&](const Size &size) { return !borrowed(size, others); });
+             odd != target.end() && countOf(shape) == countOf(x.shape)) {
+    *odd = -1;
+  }
+  return node("Reshape", {x, sizeVector(target, others)}, shape);
+}
+
+Blob withAtLeast(const Blob &x, std::int64_t axis, std::int64_t count) {
+  if (count <= 1)
+    return x;
+  Ints least(x.rank());
+  least[x.axis(axis)] = count;
+  return node("Reshape", {x, map("Max", {sizesOf(x, 0, x.rank()), constantInts(*x.graph, least)})},
+              x.shape);
+}
+
 Blob withRank(const Blob &x, std::int64_t rank) {
   Sizes shape = x.shape;
   while (std::ssize(shape) > rank) {
@@ -51,13 +111,23 @@ Blob perChannel(const Blob &values, const Blob &x) {
   return reshape(values, shape);
 }
 
-Blob narrow(const Blob &x, std::int64_t axis, std::int64_t start, std::int64_t size) {
+Blob narrow(const Blob &x, std::int64_t axis, const Size &start, const Size &size, Blobs lenders) {
   if (start == 0 && size == x.size(axis))
     return x;
-  if (start < 0 || size < 1 || start + size > x.size(axis).fixed())
+  if (start.most() < 0 || size.most() < 1 || (x.size(axis) - start - size).most() < 0)
     refuse("axis ", axis, " of ", toString(x.shape), " has no elements from ", start, " up to ",
            start + size);
-  return slice(x, axis, start, start + size);
+  if (Sizes{start, size, x.size(axis)}.isFixed())
+    return slice(x, axis, start.fixed(), (start + size).fixed());
+  lenders.insert(lenders.begin(), x);
+  Sizes shape = x.shape;
+  shape[x.axis(axis)] = size;
+  Blob part = node("Slice",
+                   {x, sizeVector(start, lenders), sizeVector(start + size, lenders),
+                    constantInts(*x.graph, {axis})},
+                   shape);
+  // Where ONNX's Slice would give fewer elements, this fails the call.
+  return node("Reshape", {part, sizeVector(shape, lenders)}, shape);
 }
 
 Blob take(const Blob &x, std::int64_t axis, const Ints &indices) {

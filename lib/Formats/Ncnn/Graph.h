@@ -20,13 +20,20 @@ std::int64_t listable(const Size &size);
 void requireShape(const Blob &x, const Sizes &shape, std::string_view what);
 
 inline Blob scale(const Blob &x, float factor) { return factor == 1 ? x : x * factor; }
-inline Blob reshape(const Blob &x, const Sizes &shape) { return reshape(x, 0, shape); }
+/// `sizes` as a vector. Each that is left to run time must follow from an axis of a lender, by a
+/// factor and an offset.
+Blob sizeVector(const Sizes &sizes, const Blobs &lenders);
+/// One size may be -1. `x` lends its sizes, as do the `others`.
+Blob reshape(const Blob &x, Sizes shape, Blobs others = {});
+/// Makes each call check that the axis has so many elements.
+Blob withAtLeast(const Blob &x, std::int64_t axis, std::int64_t count);
 /// Adds or drops leading axes of size 1.
 Blob withRank(const Blob &x, std::int64_t rank);
 /// Shapes a vector so that it runs along the first axis of `x`.
 Blob perChannel(const Blob &values, const Blob &x);
 /// Refuses elements that the axis does not have.
-Blob narrow(const Blob &x, std::int64_t axis, std::int64_t start, std::int64_t size);
+Blob narrow(const Blob &x, std::int64_t axis, const Size &start, const Size &size,
+            Blobs lenders = {});
 Blob take(const Blob &x, std::int64_t axis, const Ints &indices);
 /// `low` and `high` are for the last axes.
 Blob padLastAxes(const Blob &x, const Ints &low, const Ints &high, float value,

@@ -44,8 +44,12 @@ static Blob poolWindows(Blob x, Window window, PadMode mode, bool isMean, bool c
   bool isPaddedBeyondWindow = false;
   for (std::int64_t axis = 0; axis < window.rank(); ++axis) {
     std::int64_t stride = window.strides[axis], kernel = window.kernel[axis];
-    if (mode == PadMode::RoundUp && stride > 1) {
-      std::int64_t room = x.size(2 + axis).fixed() + window.low[axis] + window.high[axis] - kernel;
+    std::int64_t unpadded = kernel - window.low[axis] - window.high[axis];
+    if (mode == PadMode::RoundUp && stride > 1 && !x.size(2 + axis).isFixed()) {
+      x = withAtLeast(x, 2 + axis, unpadded);
+      window.high[axis] += stride - 1;
+    } else if (mode == PadMode::RoundUp && stride > 1) {
+      std::int64_t room = x.size(2 + axis).fixed() - unpadded;
       // C's remainder, as in ncnn: a window that is longer than the axis may yield two results.
       if (room % stride != 0)
         window.high[axis] += stride - room % stride;
@@ -56,7 +60,7 @@ static Blob poolWindows(Blob x, Window window, PadMode mode, bool isMean, bool c
   if (isPaddedBeyondWindow && (!isMean || countsPads))
     x = window.takePadding(x, isMean ? 0 : -FLT_MAX);
   Attributes attributes{
-      {"kernel_shape", window.kernel}, {"strides", window.strides}, {"pads", window.pads()}};
+      {"kernel_shape", window.kernel}, {"strides", window.strides}, window.padding()};
   if (isMean)
     attributes.emplace_back("count_include_pad", std::int64_t{countsPads});
   return node(isMean ? "AveragePool" : "MaxPool", {x}, window.resultShape(x, x.size(1)),

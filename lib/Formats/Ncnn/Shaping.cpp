@@ -15,9 +15,9 @@ static Blob rotateAxes(const Blob &x, std::int64_t count) {
 }
 
 /// A size of 0 is that of the axis of `x` with the same letter.
-static Sizes resolveSizes(const Blob &x, const Ints &given) {
+static Sizes resolveSizes(const Blob &x, const Sizes &given) {
   std::string_view letters = axisLetters(std::ssize(given));
-  if (std::ranges::count(given, -1) > 1 || std::ranges::min(given) < -1)
+  if (std::ranges::count(given, -1) > 1 || std::ranges::min(given.most()) < -1)
     refuse("the shape ", toString(given), " may have one -1, and no other negative size");
   Sizes shape = given;
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
@@ -37,12 +37,12 @@ static Formula reshapeLayer(Layer &layer) {
   if (!expression && sizes.empty())
     refuse("it gives no shape");
   return layer.merging(1, expression ? Layer::kAny : 1, [=](Graph &, const Blobs &in) {
-    Ints given = expression ? expression.evaluate(in) : sizes;
+    Sizes given = expression ? expression.evaluate(in) : Sizes(sizes);
     if (expression)
       std::ranges::reverse(given);
     Sizes shape = resolveSizes(in[0], given);
     if (!isChannelsLast)
-      return reshape(in[0], shape);
+      return reshape(in[0], shape, Blobs(in.begin() + 1, in.end()));
     std::ranges::rotate(shape, shape.begin() + 1);
     return rotateAxes(reshape(rotateAxes(in[0], 1), shape), std::ssize(shape) - 1);
   });

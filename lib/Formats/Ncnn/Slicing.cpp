@@ -13,14 +13,14 @@ static Formula slice(Layer &layer) {
   if (cuts.empty() ? std::ssize(sizes) < count : std::ssize(cuts) < count - 1)
     refuse("it has too few sizes or cut points for its ", count, " outputs");
   return [=](Graph &, const Blobs &in) {
-    std::int64_t whole = in[0].size(axis).fixed(), start = 0;
+    Size whole = in[0].size(axis), start = 0;
     Blobs parts;
     for (std::int64_t part = 0; part < count; ++part) {
-      std::int64_t end = whole;
+      Size end = whole;
       if (cuts.empty())
-        end = start + (sizes[part] == kUnset ? (whole - start) / (count - part) : sizes[part]);
+        end = start + (sizes[part] == kUnset ? floorDiv(whole - start, count - part) : sizes[part]);
       else if (part < count - 1)
-        end = cuts[part] < 0 ? whole + cuts[part] : cuts[part];
+        end = cuts[part] < 0 ? whole + cuts[part] : Size(cuts[part]);
       parts.push_back(narrow(in[0], axis, start, end - start));
       start = end;
     }
@@ -28,19 +28,27 @@ static Formula slice(Layer &layer) {
   };
 }
 
-static Blob cropBetween(Blob x, const Ints &starts, const Ints &ends, const Ints &axes) {
+/// An end that is left to run time is taken to lie within its axis, which `narrow` checks.
+static Size clampedEnd(const Size &end, const Size &whole) {
+  return end == INT32_MAX || (whole - end).most() <= 0 ? whole : end;
+}
+
+static Blob cropBetween(const Blobs &in, const Sizes &starts, const Sizes &ends, const Ints &axes) {
+  Blob x = in[0];
   std::size_t count = axes.empty() ? x.shape.size() : axes.size();
   if (starts.size() < count || ends.size() < count)
     refuse("it should have a start and an end for each of ", count, " axes");
   for (std::size_t index = 0; index < count; ++index) {
     std::int64_t axis = axes.empty() ? static_cast<std::int64_t>(index) : axes[index];
-    std::int64_t start = starts[index] == kUnset ? 0 : starts[index];
-    std::int64_t end = ends[index] == kUnset ? 0 : ends[index];
+    Size start = starts[index] == kUnset ? 0 : starts[index];
+    Size end = ends[index] == kUnset ? 0 : ends[index];
     if (start == 0 && (end == 0 || end == INT32_MAX))
       continue;
-    std::int64_t whole = x.size(axis).fixed();
-    start += start < 0 ? whole : 0;
-    x = narrow(x, axis, start, std::min(whole, end > 0 ? end : whole + end) - start);
+    Size whole = x.size(axis);
+    if (start.most() < 0)
+      start += whole;
+    end = end.most() > 0 ? clampedEnd(end, whole) : whole + end;
+    x = narrow(x, axis, start, end - start, in);
   }
   return x;
 }
@@ -56,15 +64,18 @@ struct Margins {
 static Blob cropMargins(Blob x, const std::map<char, Margins> &margins, const Blob &model) {
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     char letter = axisLetters(x.rank())[axis];
-    auto [before, size, after] = margins.at(letter);
-    std::int64_t room = x.size(axis).fixed() - before - after;
+    auto [before, wanted, after] = margins.at(letter);
+    Size size = x.size(axis) - before - after;
     if (model && letter == 'c' && model.rank() != x.rank())
-      size = x.size(axis).fixed();
+      size = x.size(axis);
     else if (model)
-      size = namedSize(model, letter).fixed();
-    else
-      size = size == kUnset ? room : std::min(size, room);
-    x = narrow(x, axis, before, size);
+      size = namedSize(model, letter);
+    else if (wanted != kUnset)
+      size = clampedEnd(wanted, size);
+    x = narrow(after > 0 && !model && !x.size(axis).isFixed()
+                   ? narrow(x, axis, 0, x.size(axis) - after)
+                   : x,
+               axis, before, size, {model});
   }
   return x;
 }
@@ -83,10 +94,12 @@ static Formula crop(Layer &layer) {
 
   if (startsOf && endsOf)
     return layer.merging(1, Layer::kAny, [=](Graph &, const Blobs &in) {
-      return cropBetween(in[0], startsOf.evaluate(in), endsOf.evaluate(in), axesOf.evaluate(in));
+      return cropBetween(in, startsOf.evaluate(in), endsOf.evaluate(in),
+                         axesOf.evaluate(in).fixed());
     });
   if (!starts.empty() && !ends.empty())
-    return layer.unary([=](Graph &, const Blob &x) { return cropBetween(x, starts, ends, axes); });
+    return layer.unary(
+        [=](Graph &, const Blob &x) { return cropBetween({x}, starts, ends, axes); });
   return layer.merging(hasSizes ? 1 : 2, hasSizes ? 1 : 2, [=](Graph &, const Blobs &in) {
     return cropMargins(in[0], margins, hasSizes ? Blob() : in[1]);
   });
@@ -102,18 +115,21 @@ static Formula padding(Layer &layer) {
   return layer.unary([=](Graph &g, const Blob &x) {
     std::int64_t count = std::min<std::int64_t>(x.rank(), 3);
     Ints low(before.end() - count, before.end()), high(after.end() - count, after.end());
+    Blob inner = x;
     for (std::int64_t axis = 0; axis < count; ++axis) {
       std::int64_t widest = std::max(low[axis], high[axis]);
       if (mode != "constant")
         listable(widest);
-      if (mode == "reflect" && widest > 0 && widest >= x.size(axis - count).fixed())
+      if (mode == "reflect" && widest >= x.size(axis - count).most())
         refuse("it cannot reflect ", widest, " elements of an axis of ", x.size(axis - count));
+      if (mode == "reflect" && !x.size(axis - count).isFixed())
+        inner = withAtLeast(inner, axis - count, widest + 1);
     }
-    Blob y = padLastAxes(x, low, high, value, mode);
+    Blob y = padLastAxes(inner, low, high, value, mode);
     if (!g.weight("values") || mode != "constant" || x.rank() < 3 || y.shape == x.shape)
       return y;
     Blob border =
-        padLastAxes(node("Expand", {g.number(0), g.ints(x.shape.fixed())}, x.shape), low, high, 1);
+        padLastAxes(node("Expand", {g.number(0), sizeVector(x.shape, {x})}, x.shape), low, high, 1);
     return map("Where", {map("Equal", {border, 1.F}), perChannel(g.weight("values"), y), y});
   });
 }

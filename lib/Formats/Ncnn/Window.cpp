@@ -8,6 +8,12 @@ Ints Window::pads() const {
   return both;
 }
 
+Attributes::value_type Window::padding() const {
+  if (automatic.empty())
+    return {"pads", pads()};
+  return {"auto_pad", automatic};
+}
+
 void Window::sharePadding(std::int64_t axis, std::int64_t total, bool isOddAtEnd) {
   low[axis] = isOddAtEnd ? total / 2 : total - total / 2;
   high[axis] = total - low[axis];
@@ -16,12 +22,19 @@ void Window::sharePadding(std::int64_t axis, std::int64_t total, bool isOddAtEnd
 void Window::padToSame(const Blob &x, bool isOddAtEnd) {
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
     std::int64_t stride = strides[axis];
+    if (stride > 1 && !x.size(axis - rank()).isFixed()) {
+      automatic = isOddAtEnd ? "SAME_UPPER" : "SAME_LOWER";
+      low = high = Ints(rank(), 0);
+      return;
+    }
     std::int64_t lastStep = stride == 1 ? 1 : (x.size(axis - rank()).fixed() - 1) % stride + 1;
     sharePadding(axis, std::max<std::int64_t>(reach(axis) - lastStep, 0), isOddAtEnd);
   }
 }
 
 Blob Window::takePadding(const Blob &x, float value) {
+  if (!automatic.empty())
+    refuseRunTimeSize("padding with a value to a whole count of strides");
   Blob padded = padLastAxes(x, low, high, value);
   low = high = Ints(rank(), 0);
   return padded;
@@ -30,15 +43,12 @@ Blob Window::takePadding(const Blob &x, float value) {
 Sizes Window::resultShape(const Blob &x, const Size &channels) const {
   Sizes shape{1, channels};
   for (std::int64_t axis = 0; axis < rank(); ++axis) {
-    Size size = x.size(2 + axis);
-    if (strides[axis] > 1 || low[axis] + high[axis] != reach(axis) - 1) {
-      std::int64_t room = size.fixed() + low[axis] + high[axis] - reach(axis);
-      if (room < 0)
-        refuse("its window spans ", reach(axis), " elements, and the padded axis has only ",
-               size + low[axis] + high[axis]);
-      size = room / strides[axis] + 1;
-    }
-    shape.push_back(size);
+    Size padded = x.size(2 + axis) + low[axis] + high[axis];
+    if (!automatic.empty())
+      padded += reach(axis) - 1;
+    if (padded.most() < reach(axis))
+      refuse("its window spans ", reach(axis), " elements, and the padded axis has only ", padded);
+    shape.push_back(floorDiv(padded - reach(axis), strides[axis]) + 1);
   }
   return shape;
 }

@@ -7,11 +7,14 @@ namespace benday::formats::ncnn {
 /// The window of a convolution or a pool. Each list is for h and w, or for w alone.
 struct Window {
   Ints kernel, strides, dilations, low, high;
+  /// ONNX's `auto_pad`, where the pads follow from a size that is left to run time.
+  std::string automatic = {};
 
   std::int64_t rank() const { return std::ssize(kernel); }
   std::int64_t reach(std::int64_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
   /// The low pads and then the high ones, as ONNX lists them.
   Ints pads() const;
+  Attributes::value_type padding() const;
 
   /// Shares `total` between the ends of an axis.
   void sharePadding(std::int64_t axis, std::int64_t total, bool isOddAtEnd);

@@ -87,10 +87,11 @@ Tensor node(std::string_view type, const Tensors &inputs, Sizes shape,
 
 /// The size of an axis that is `size` in `a` and `other` in `b`.
 static Size agreed(const Size &size, const Size &other, const Sizes &a, const Sizes &b) {
-  if (!size.isOpen() && !other.isOpen() && size != other && size.fixed() != other.fixed())
+  if (size.isFixed() && other.isFixed() && size != other)
     refuse("the shapes ", toString(a), " and ", toString(b),
            " do not match; check the shapes of the inputs");
-  return size.isOpen() ? other : size;
+  // Sizes that are left to run time are compared there.
+  return size.isOpen() || other.isFixed() ? other : size;
 }
 
 Sizes jointShape(Sizes a, Sizes b) {

@@ -1,6 +1,7 @@
 // Operators whose results follow from attributes and shapes.
 
 #include "Operators.h"
+#include "benday/Dialect/Folding.h"
 
 namespace benday::importing {
 
@@ -28,7 +29,22 @@ static Tensor shapeBetween(Node &n) {
   return sizesTensor(n.builder(), permute(shape, axisRange(place(n.attr("start", 0)), end)));
 }
 
+/// The length of a Range, as ops.
+static Tensor countSteps(Node &n) {
+  auto scalar = [&](int64_t index) {
+    return cast(reshape(n.input(index), {}), n.input(0).isFloat() ? DType::Float64 : DType::Int64);
+  };
+  Tensor distance = scalar(1) - scalar(0), delta = scalar(2);
+  check(~equal(delta, 0), "the range does not end; check its limit and delta");
+  Tensor steps =
+      delta.isFloat() ? -floor(-distance / delta) : (distance + (delta - sign(delta))) / delta;
+  return max(cast(steps, DType::Int64), 0);
+}
+
 static Size rangeLength(Node &n) {
+  if (!llvm::all_of(n.inputs(), [&](Tensor x) { return n.isConstant(x); }))
+    if (Tensor count = countSteps(n); traceSizes(count.value()) || n.mayBecomeSymbol(count))
+      return n.sizeFromData(count);
   if (n.input(0).isFloat()) {
     double length = std::ceil((n.constantFloat(1) - n.constantFloat(0)) / n.constantFloat(2));
     if (!(length < INT32_MAX))
@@ -37,8 +53,6 @@ static Size rangeLength(Node &n) {
   }
   int64_t start = n.constantInt(0);
   int64_t delta = n.constantInt(2);
-  if (Sizes limit = n.constantSizes(1); start == 0 && delta == 1 && !limit.isFixed())
-    return product(limit);
   int64_t distance = 0;
   if (delta == 0 || llvm::SubOverflow(n.constantInt(1), start, distance) || distance == INT64_MIN)
     refuse("the range does not end; check its limit and delta");
@@ -49,15 +63,10 @@ void addConstantOperators(OperatorTable &ops) {
   ops.add("Constant", 1, constantFromAttribute);
   ops.add("ConstantOfShape", 9, [](Node &n) {
     Tensor value = n.attrOr("value", full(n.builder(), DType::Float32, {}, 0));
-    return broadcast(reshape(value, {}), n.constantSizes(0));
+    return broadcast(reshape(value, {}), n.counts(0));
   });
   ops.add("Shape", 1, shapeBetween);
-  ops.add("Size", 1, [](Node &n) {
-    Tensor count = full(n.builder(), DType::Int64, {}, 1);
-    for (const Size &size : n.input(0).shape())
-      count = count * reshape(sizesTensor(n.builder(), size), {});
-    return count;
-  });
+  ops.add("Size", 1, [](Node &n) { return sizeScalar(n.builder(), product(n.input(0).shape())); });
   ops.add("Range", 11, [](Node &n) {
     n.ignore("stash_type");
     Tensor start = atLeastFloat32(reshape(n.input(0), {}));

@@ -13,13 +13,22 @@ static Items branch(Node &n) {
   Tensor condition = n.input(0);
   auto takenBranch = [&] { return n.constantInt(0) ? "then_branch" : "else_branch"; };
   // The branch not taken often makes no sense for these shapes.
-  if (traceSizes(condition.value()) || n.isConstant(condition))
+  std::optional<Sizes> traced = traceSizes(condition.value());
+  if ((traced && traced->isFixed()) || n.isConstant(condition))
     return n.importItems(takenBranch());
+  bool isFormula = traced && traced->size() == 1;
+  bool isData = (!isFormula || traced->front().hasSymbolFrom(Symbol::Source::Data)) &&
+                n.mayBecomeSymbol(condition);
+  auto makeSymbol = [&](const Size &most) { return n.makeSymbol(most); };
   Outcome both = attempt([&] {
     return ifElse(
         condition, [&] { return n.importGraph("then_branch"); },
-        [&] { return n.importGraph("else_branch"); });
+        [&] { return n.importGraph("else_branch"); }, isData ? SymbolMaker(makeSymbol) : nullptr);
   });
+  if (!both && isFormula) {
+    bool holds = assumeAtLeast(n.builder(), traced->front(), 1, "for the branch that was compiled");
+    return n.importItems(holds ? "then_branch" : "else_branch");
+  }
   if (both || both.needs(Need::FixedSizes))
     return itemsOf(both.value());
   // The branches do not make one piece of code, so the condition has to be known.
@@ -82,7 +91,7 @@ static Tensors scanEachOfBatch(Node &n) {
     return n.scanOverGraph({}, inputs,
                            [&](auto, auto row) { return scanGraph(n, row, "directions"); });
 
-  int64_t steps = inputs.back().size(1).fixed("scanning part of an axis");
+  Size steps = inputs.back().size(1);
   Tensor lengths = integerVector(n.input(0), inputs.back().size(0), "the input sequence_lens");
   check((lengths >= 0) & (lengths <= steps), "a sequence length is out of range");
   inputs.push_back(lengths);

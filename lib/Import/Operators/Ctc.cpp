@@ -29,11 +29,10 @@ struct Frames {
     if (!n.input(0).isFloat())
       refuse("the log-probabilities are ", infoOf(n.input(0).dtype()).name, "; add a Cast");
     scores = max(n.input(0), kImpossible);
-    Shape shape = scores.shape().fixed("aligning labels");
-    if (blank < 0 || blank >= shape[2])
+    if (blank < 0 || blank >= scores.size(2).fixed("the number of classes"))
       refuse("blank is ", blank, ", but there are ", scores.size(2), " classes");
     Tensor lengths = integerVector(n.input(lengthsInput), scores.size(1), "the input of lengths");
-    check((lengths >= 0) & (lengths <= shape[0]),
+    check((lengths >= 0) & (lengths <= scores.size(0)),
           "an input length is negative, or more than the input has steps");
     counts = unsqueeze(indexAlong(pick(scores, 2, 0), 0) < lengths, 2);
   }
@@ -53,18 +52,18 @@ static Tensor ctcLoss(Node &n) {
   Tensor scores = frames.scores;
   Size batch = scores.size(1);
   requireRank(n.input(1), 2, 2);
-  int64_t longest = n.input(1).size(1).fixed("aligning labels");
-  requireShape(n.input(1), {batch, longest}, "the input of targets");
-  Tensor targets = reshape(integerVector(n.input(1), batch * longest, "the input of targets"),
-                           n.input(1).shape());
+  Size longest = n.input(1).size(1);
+  Tensor targets = withShape(n.input(1), {batch, longest}, "the input of targets");
+  targets =
+      reshape(integerVector(targets, batch * longest, "the input of targets"), targets.shape());
   Tensor lengths = unsqueeze(integerVector(n.input(3), batch, "the input of target lengths"), 1);
   check((lengths >= 0) & (lengths <= longest),
         "a target length is negative, or more than the targets have labels");
   targets = select(indexAlong(targets, 1) < lengths, targets, frames.blank);
   checkLabels(targets, scores.size(2));
 
-  Tensor path = longest > 0 ? pad(targets, frames.blank, {0, 1}, {0, 1}, {0, 1})
-                            : full(n.builder(), DType::Int64, {batch, 1}, frames.blank);
+  Tensor path = longest != 0 ? pad(targets, frames.blank, {0, 1}, {0, 1}, {0, 1})
+                             : full(n.builder(), DType::Int64, {batch, 1}, frames.blank);
   auto shifted = [&](Tensor x, int64_t count, Operand filler) {
     return padLastAxes(x, filler, count, -count);
   };

@@ -19,8 +19,7 @@ Tensor take(Tensor data, Tensor indices, int64_t axis) {
   return gather(unsqueeze(data, axisRange(axis + 1, axis + indices.rank())), spread, axis);
 }
 
-/// Each element along `axis`, `count` times in a row.
-static Tensor repeatEach(Tensor x, int64_t axis, int64_t count) {
+Tensor repeatEach(Tensor x, int64_t axis, int64_t count) {
   Tensor single = unsqueeze(x, axis + 1);
   return reshape(broadcast(single, setAxes(single.shape(), axis + 1, count)),
                  setAxes(x.shape(), axis, x.size(axis) * count));
@@ -90,7 +89,9 @@ static Tensor gatherSlices(Node &n) {
       join({data.shape().take_front(axis), indices.shape(), data.shape().drop_front(axis + 1)});
   if (known && known->size() == 1 && !data.size(axis).isFixed())
     return reshape(pick(data, axis, known->front()), shape);
-  int64_t size = data.size(axis).fixed("indexing an axis");
+  if (!data.size(axis).isFixed())
+    return take(data, checkedIndices(indices, data.size(axis)), axis);
+  int64_t size = data.size(axis).fixed();
   // An index out of range is refused only when it runs: its branch may never be taken.
   if (!known || llvm::any_of(*known, [&](int64_t index) { return index < -size || index >= size; }))
     return take(data, checkedIndices(indices, size), axis);
@@ -145,9 +146,8 @@ static Tensor scatterIntoPart(Combiner combiner, Tensor data, Tensor indices, Te
   for (int64_t other : llvm::seq(data.rank())) {
     if (result.size(other) == data.size(other))
       continue;
-    data.size(other).fixed("scattering into part of an axis");
-    int64_t size = result.size(other).fixed();
-    Tensor rest = slice(data, setAxes(Ints(data.rank(), 0), other, size), Ints(data.rank(), 1),
+    Size size = result.size(other);
+    Tensor rest = slice(data, setAxes(Sizes(data.rank(), 0), other, size), Ints(data.rank(), 1),
                         setAxes(result.shape(), other, data.size(other) - size));
     result = concat({result, rest}, other);
   }
@@ -157,9 +157,9 @@ static Tensor scatterIntoPart(Combiner combiner, Tensor data, Tensor indices, Te
 static Tensor scatterElements(Node &n) {
   Tensor data = n.input(0);
   int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
-  requireShape(n.input(2), n.input(1).shape(), "the input \"updates\"");
+  Tensor updates = withShape(n.input(2), n.input(1).shape(), "the input \"updates\"");
   return scatterIntoPart(scatterCombiner(n), data, checkedIndices(n.input(1), data.size(axis)),
-                         n.input(2), axis);
+                         updates, axis);
 }
 
 /// Without initial values, a place that no index names holds 1 for a product, and otherwise 0.
@@ -212,7 +212,7 @@ static std::pair<Tensor, Tensor> mergeIndexedAxes(Tensor data, Tensor tuples, in
   if (first < 0 || first + count > data.rank())
     refuse("indices of shape ", toString(tuples.shape()), " do not fit data of shape ",
            toString(data.shape()));
-  Shape sizes = data.shape().slice(first, count).fixed("indexing an axis");
+  Sizes sizes = data.shape().slice(first, count);
   Tensor flat = full(data.builder(), DType::Int64, tuples.shape().drop_back(), 0);
   for (auto [axis, size] : llvm::enumerate(sizes))
     flat = flat * size + checkedIndices(pick(tuples, -1, static_cast<int64_t>(axis)), size);
@@ -236,8 +236,9 @@ static Tensor gatherTuples(Node &n) {
 static Tensor scatterTuples(Node &n) {
   auto [data, indices] = mergeIndexedAxes(n.input(0), n.input(1), 0);
   Sizes after = data.shape().drop_front();
-  requireShape(n.input(2), join({indices.shape(), after}), "the input \"updates\"");
-  Tensor updates = reshape(n.input(2), join({product(indices.shape()), after}));
+  Tensor updates =
+      reshape(withShape(n.input(2), join({indices.shape(), after}), "the input \"updates\""),
+              join({product(indices.shape()), after}));
   return reshape(scatter(scatterCombiner(n), data, alongAxis(indices, 0, data.rank()), updates, 0),
                  n.input(0).shape());
 }
@@ -266,9 +267,9 @@ static Tensor reverseSequence(Node &n) {
   int64_t time = n.attr("time_axis", 0);
   int64_t batch = n.attr("batch_axis", 1);
   normalizeAxes({time, batch}, x.rank());
-  requireShape(n.input(1), x.size(batch), "the input \"sequence_lens\"");
-  int64_t steps = x.size(time).fixed("reversing part of an axis");
-  Tensor lengths = alongAxis(cast(n.input(1), DType::Int64), batch, x.rank());
+  Size steps = x.size(time);
+  Tensor lengths = withShape(n.input(1), x.size(batch), "the input \"sequence_lens\"");
+  lengths = alongAxis(cast(lengths, DType::Int64), batch, x.rank());
   check((lengths >= 0) & (lengths <= steps), "a sequence length is out of range");
   Tensor step = indexAlong(x, time);
   return gather(x, broadcast(select(step < lengths, lengths - 1 - step, step), x.shape()), time);
@@ -280,8 +281,9 @@ static Tensor tensorScatter(Node &n) {
   int64_t axis = normalizeAxis(n.attr("axis", -2), cache.rank());
   if (axis == 0)
     refuse("axis 0 is the batch, so it cannot hold the sequence");
-  int64_t size = cache.size(axis).fixed("indexing an axis");
-  requireShape(update, setAxes(cache.shape(), axis, update.size(axis)), "the input \"update\"");
+  Size size = cache.size(axis);
+  update =
+      withShape(update, setAxes(cache.shape(), axis, update.size(axis)), "the input \"update\"");
   Tensor places = indexAlong(update, axis);
   if (n.hasInput(2))
     places = places + alongAxis(integerVector(n.input(2), cache.size(0), "the input of indices"), 0,

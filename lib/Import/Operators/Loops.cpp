@@ -3,6 +3,7 @@
 #include "Operators.h"
 
 #include "benday/Dialect/Folding.h"
+#include "benday/Support/Limits.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -12,16 +13,36 @@ namespace benday::importing {
 constexpr int64_t kDigitBase = 64;
 constexpr int kDigitCount = 4;
 constexpr int64_t kMostTrips = kDigitBase * kDigitBase * kDigitBase * kDigitBase;
-constexpr int64_t kMostUnrolledTrips = 4096;
 
+/// The states that are tensors. The others are lists, to which each trip adds one element.
+static Tensors startOf(Node &n) {
+  return tensorsIn(llvm::filter_to_vector<2>(n.items(2), areTensors));
+}
+
+/// Gives the condition, the next states, the outputs, and then what is added to each list.
 static Tensors importLoopBody(Node &n, Tensor iteration, ArrayRef<Tensor> states) {
   // In an iteration that runs, the condition is true.
-  Tensors arguments{iteration, full(n.builder(), DType::Bool, {}, 1)};
-  llvm::append_range(arguments, states);
-  Tensors results = n.importGraph("body", arguments);
-  if (results.size() <= states.size())
-    refuse("its body should give a condition and ", states.size(), " states");
-  return results;
+  Items arguments{iteration, full(n.builder(), DType::Bool, {}, 1)}, start = n.items(2);
+  for (const Item &state : start)
+    arguments.push_back(areTensors(state) ? Item(states.consume_front())
+                                          : Sequence{.earlier = &state});
+  Items results = n.importItems("body", arguments);
+  if (results.size() <= start.size())
+    refuse("its body should give a condition and ", start.size(), " states");
+  Tensors tensors, added;
+  for (auto [index, result] : llvm::enumerate(results)) {
+    const auto *list = std::get_if<Sequence>(&result);
+    const Item *state = index > 0 && index <= start.size() ? &start[index - 1] : nullptr;
+    if (areTensors(result) && (!state || areTensors(*state)))
+      tensors.push_back(std::get<Tensor>(result));
+    else if (state && list && list->earlier == state && list->elements.size() == 1 &&
+             !list->stacked)
+      added.push_back(list->elements.front());
+    else
+      refuseFor(Need::Unrolling, "its graph \"body\" gives a sequence or an empty optional");
+  }
+  tensors.append(added);
+  return tensors;
 }
 
 /// Makes a trip for each of `iterations`, but skips `body` once the first state is false.
@@ -45,7 +66,7 @@ static Tensors iterate(Node &n, Tensor iteration, ArrayRef<Tensor> states, bool 
 
 static Tensors loopWithExit(Node &n, Tensor iterations, Tensor condition) {
   Tensors start{condition};
-  llvm::append_range(start, n.inputs(2));
+  llvm::append_range(start, startOf(n));
   Tensors results = repeatWhile(n, iterations, start, [&](Tensor step, ArrayRef<Tensor> states) {
     return iterate(n, step, states, /*heedsCondition=*/true);
   });
@@ -74,7 +95,7 @@ static Tensors openLoop(Node &n) {
   Tensors states{n.hasInput(1) ? reshape(n.input(1), {}) : full(n.builder(), DType::Bool, {}, 1)};
   if (n.hasInput(0))
     states[0] = states[0] & (reshape(n.input(0), {}) > 0);
-  llvm::append_range(states, n.inputs(2));
+  llvm::append_range(states, startOf(n));
   states.push_back(full(n.builder(), DType::Int64, {}, 0));
   states = loopOverDigits(n, states.back(), kDigitCount, states);
   check(~states[0], text("the loop has not ended after ", kMostTrips, " trips"));
@@ -86,7 +107,7 @@ static bool isSurelyTrue(Tensor flag) { return traceSizes(flag.value()) == Sizes
 /// Makes all of `trips`. Sets `condition`, if that is given, to the one that the body gives.
 static Tensors countedLoop(Node &n, const Size &trips, Tensor *condition = nullptr) {
   Tensor iterations = iota(n.builder(), trips);
-  return n.scanOverGraph(n.inputs(2), iterations, [&](ArrayRef<Tensor> states, auto steps) {
+  return n.scanOverGraph(startOf(n), iterations, [&](ArrayRef<Tensor> states, auto steps) {
     Tensors next = importLoopBody(n, steps[0], states);
     if (condition)
       *condition = reshape(next[0], {});
@@ -152,7 +173,9 @@ static std::optional<int64_t> tripsByCounters(Node &n, ScanOp loop, Value condit
 
 /// A loop with an output for each trip, whose count is thus needed while compiling.
 static Tensors growingLoop(Node &n) {
-  Sizes given = n.hasInput(0) ? n.constantSizes(0) : Sizes();
+  bool isFromData =
+      n.hasInput(0) && !traceSizes(n.input(0).value()) && n.mayBecomeSymbol(n.input(0));
+  Sizes given = n.hasInput(0) && !isFromData ? n.constantSizes(0) : Sizes();
   Size limit = given.size() == 1 ? larger(given[0], 0) : INT64_MAX;
   bool isCounted = limit.least() <= kMostTrips;
   if (!n.hasInput(1) && isCounted)
@@ -177,11 +200,11 @@ static Tensors growingLoop(Node &n) {
   Tensor trips = openLoop(n).back();
   if (n.usesState(trips))
     refuseFor(Need::Unrolling, "its trips cannot be repeated, because they draw random numbers");
-  return countedLoop(n, n.valueFromData(trips, {}));
+  return countedLoop(n, n.sizeFromData(trips, isCounted ? limit : kOpen));
 }
 
 static Tensors rolledLoop(Node &n) {
-  if (n.outputCount() > n.inputCount() - 2)
+  if (n.outputCount() > std::ssize(startOf(n)))
     return growingLoop(n);
   bool isCounted = n.hasInput(0) && (traceSizes(n.input(0).value()) || n.isConstant(n.input(0)));
   Sizes given = isCounted ? n.constantSizes(0) : Sizes();
@@ -243,12 +266,28 @@ static Items unrolledLoop(Node &n) {
   return states;
 }
 
+/// Puts what a rolled loop gives in the order of the node's outputs.
+static Items withLists(Items states, ArrayRef<Tensor> results) {
+  for (Item &state : llvm::reverse(states))
+    if (auto *list = std::get_if<Sequence>(&state))
+      *list = {list->stacked ? list->listAll() : list->elements, results.consume_back(),
+               list->earlier};
+  for (Item &state : states)
+    if (areTensors(state))
+      state = results.consume_front();
+  llvm::append_range(states, results);
+  return states;
+}
+
 static Items anyLoop(Node &n) {
   n.ignore("body");
-  if (!areTensors(n.items(2)))
+  Items states = n.items(2);
+  if (llvm::any_of(states,
+                   [](const Item &state) { return std::holds_alternative<Nothing>(state); }))
     return unrolledLoop(n);
-  Outcome rolled = attempt([&] { return rolledLoop(n); });
-  return rolled.needs(Need::Unrolling) ? unrolledLoop(n) : itemsOf(rolled.value());
+  Outcome rolled = attempt([&] { return withLists(states, rolledLoop(n)); });
+  return rolled.needs(Need::Unrolling) || (!rolled && !areTensors(states)) ? unrolledLoop(n)
+                                                                           : rolled.value();
 }
 
 void addLoopOperators(OperatorTable &ops) { ops.add("Loop", 1, anyLoop); }

@@ -19,8 +19,7 @@ static Tensor negativeLogLikelihood(Node &n, Tensor logProbabilities) {
 
   Tensor weights;
   if (n.hasInput(2)) {
-    requireShape(n.input(2), classes, "the input of weights");
-    weights = take(n.input(2), labels, 0);
+    weights = take(withShape(n.input(2), classes, "the input of weights"), labels, 0);
     losses = losses * weights;
   }
   if (isIgnored) {

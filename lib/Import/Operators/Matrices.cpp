@@ -35,7 +35,7 @@ static Tensor alignTo(Tensor x, Ints labels, IntsRef all) {
     int64_t twin = llvm::find(labels, labels[axis]) - labels.begin();
     if (twin == axis)
       continue;
-    requireShape(x, setAxes(x.shape(), axis, x.size(twin)), "an operand with a repeated label");
+    x = withShape(x, setAxes(x.shape(), axis, x.size(twin)), "an operand with a repeated label");
     x = sum(select(equal(indexAlong(x, twin), indexAlong(x, axis)), x, 0), axis);
     labels.erase(labels.begin() + axis);
   }
@@ -95,7 +95,7 @@ static Tensor einsum(Node &n) {
 static Tensor determinant(Node &n) {
   constexpr double kTinyPivot = 0x1p-50;
   Tensor x = n.input(0);
-  requireShape(x, setAxes(x.shape(), normalizeAxis(-1, x.rank()), x.size(-2)), "the matrix");
+  x = withShape(x, setAxes(x.shape(), normalizeAxis(-1, x.rank()), x.size(-2)), "the matrix");
   Tensor row = indexAlong(x, -2), column = indexAlong(x, -1);
   Tensor one = full(n.builder(), x.dtype(), join({x.shape().drop_back(2), {1, 1}}), 1);
   Tensors results =

@@ -13,8 +13,8 @@ static Tensor variance(Tensor x, IntsRef axes) {
 
 /// Input `index`, which has one value for each channel of `x`, shaped to broadcast against it.
 static Tensor perChannel(Node &n, int64_t index, Tensor x) {
-  requireShape(n.input(index), x.size(1), text("input ", index));
-  return alongAxis(cast(n.input(index), x.dtype()), 1, x.rank());
+  Tensor values = withShape(n.input(index), x.size(1), text("input ", index));
+  return alongAxis(cast(values, x.dtype()), 1, x.rank());
 }
 
 /// Moves the running statistic in input `index` towards `batch`. A training step keeps the result.
@@ -42,8 +42,8 @@ static Tensors batchNormalization(Node &n, bool isUnbiased) {
   bool isSpatial = n.attr("spatial", 1) || n.input(1).rank() == 1;
   Ints axes = isSpatial ? dropAxes(axisRange(0, x.rank()), 1) : Ints{0};
   auto parameter = [&](int64_t index) {
-    requireShape(n.input(index), dropAxes(x.shape(), axes), text("input ", index));
-    return cast(n.input(index), x.dtype());
+    return cast(withShape(n.input(index), dropAxes(x.shape(), axes), text("input ", index)),
+                x.dtype());
   };
   auto affine = [&](Tensor z, Tensor scale, Tensor shift) {
     Tensor y = z * unsqueeze(scale, axes) + unsqueeze(shift, axes);
@@ -106,13 +106,14 @@ static Tensor instanceNormalization(Node &n) {
 /// `x` as [batch, group, channel of the group, ...]. If `isStrided`, the groups take turns.
 static Tensor groupChannels(Node &n, Tensor x, bool isStrided) {
   auto groups = n.attr<int64_t>("num_groups");
-  int64_t channels = x.size(1).fixed("grouping channels");
-  if (groups < 1 || channels % groups != 0)
+  Size channels = x.size(1);
+  if (groups < 1 || (channels.isFixed() && channels.fixed() % groups != 0))
     refuse(channels, " channels do not divide into ", groups, " groups");
-  auto split = [&](int64_t outer) {
-    return reshape(x, join({{x.size(0), outer, channels / outer}, x.shape().drop_front(2)}));
+  Size each = floorDiv(channels, groups);
+  auto split = [&](const Size &outer, const Size &inner) {
+    return reshape(x, join({{x.size(0), outer, inner}, x.shape().drop_front(2)}));
   };
-  return isStrided && channels > 0 ? moveAxis(split(channels / groups), 2, 1) : split(groups);
+  return isStrided ? moveAxis(split(each, groups), 2, 1) : split(groups, each);
 }
 
 static Tensors groupNormalizationWithStatistics(Node &n) {

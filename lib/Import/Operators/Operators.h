@@ -67,6 +67,8 @@ Tensor nearestInteger(Tensor x, DType dtype);
 Tensor take(Tensor data, Tensor indices, int64_t axis);
 /// The same for known indices, with views in place of a gather where they are regular.
 Tensor takeKnown(const Node &node, Tensor data, IntsRef indices, int64_t axis);
+/// Each element along `axis`, `count` times in a row.
+Tensor repeatEach(Tensor x, int64_t axis, int64_t count);
 /// Refuses to work out so many indices, before the memory for them is asked for.
 void requireFewIndices(double count);
 
@@ -92,6 +94,8 @@ Tensor runningCount(Tensor flags);
 
 /// Refuses a tensor that the operator cannot take. `what` names it.
 void requireShape(Tensor x, const Sizes &shape, llvm::StringRef what);
+/// The same, but sizes that only a call tells are checked there.
+Tensor withShape(Tensor x, const Sizes &shape, llvm::StringRef what);
 void requireRank(Tensor x, int64_t least, int64_t most = INT64_MAX);
 /// An input of `count` integers, as int64 of shape [count].
 Tensor integerVector(Tensor x, const Size &count, llvm::StringRef what);
@@ -99,7 +103,7 @@ Tensor integerVector(Tensor x, const Size &count, llvm::StringRef what);
 // Slicing.cpp.
 
 /// Cuts `x` into parts of these sizes, which must add up to the axis.
-Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes);
+Tensors splitInto(Tensor x, int64_t axis, const Sizes &sizes);
 
 // Sorting.cpp.
 
@@ -108,7 +112,7 @@ Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes);
 Tensor sortKeys(Tensor x);
 /// The indices along `axis` of the `k` largest or smallest elements, best first. Ties go to the
 /// lower index.
-Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k);
+Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, const Size &k);
 
 // Windows.cpp.
 

@@ -101,8 +101,8 @@ static Tensor productOfBytes(Node &n, int64_t second, int64_t firstZero, int64_t
   auto isByte = [&](int64_t input) {
     return llvm::is_contained({DType::Int8, DType::UInt8}, n.input(input).dtype());
   };
-  if (!isByte(0) || !isByte(second) || a.rank() < 2 || b.rank() < 2 || a.size(-1).least() < 1 ||
-      a.size(-1) != b.size(-2))
+  if (!isByte(0) || !isByte(second) || a.rank() < 2 || b.rank() < 2 || !a.size(-1).isFixed() ||
+      a.size(-1) == 0 || a.size(-1) != b.size(-2))
     return matMul(a, b);
   a = cast(a, DType::Float32);
   b = cast(b, DType::Float32);

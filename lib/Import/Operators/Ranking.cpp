@@ -6,30 +6,32 @@ namespace benday::importing {
 
 static Tensors topK(Node &n) {
   int64_t axis = n.attr("axis", -1);
-  int64_t k = n.opset() < 10 ? n.attr<int64_t>("k") : n.constantInt(1);
+  Sizes k = n.opset() < 10 ? Sizes(n.attr<int64_t>("k")) : n.counts(1, n.input(0).size(axis));
+  if (k.size() != 1)
+    refuse("input 1 has ", k.size(), " elements but should have one");
   n.ignore("sorted");
-  Tensor indices =
-      indicesOfBest(n.attr("largest", 1) ? Combiner::Max : Combiner::Min, n.input(0), axis, k);
+  Tensor indices = indicesOfBest(n.attr("largest", 1) ? Combiner::Max : Combiner::Min, n.input(0),
+                                 axis, k.front());
   return {gather(n.input(0), indices, axis), indices};
 }
 
 static Tensors sortAlongAxis(Node &n) {
   Tensor x = n.input(0);
   int64_t axis = n.attr("axis", -1);
-  Tensor indices = indicesOfBest(n.attr("descending", 0) ? Combiner::Max : Combiner::Min, x, axis,
-                                 x.size(axis).fixed("ranking an axis"));
+  Tensor indices =
+      indicesOfBest(n.attr("descending", 0) ? Combiner::Max : Combiner::Min, x, axis, x.size(axis));
   return {gather(x, indices, axis), cast(indices, DType::Int32)};
 }
 
 static Tensors lowerMedian(Node &n) {
   Tensor x = n.input(0);
   Ints axes = normalizeAxes(n.attr("axes", axisRange(0, x.rank())), x.rank());
-  int64_t count = product(permute(x.shape(), axes)).fixed("ranking an axis");
+  Size count = product(permute(x.shape(), axes));
   if (count == 0)
     refuse("the axes are empty, so they have no median");
   Tensor rows = reshape(transpose(x, join({dropAxes(axisRange(0, x.rank()), axes), axes})),
                         join({dropAxes(x.shape(), axes), count}));
-  Tensor index = narrow(indicesOfBest(Combiner::Min, rows, -1, (count + 1) / 2), -1, -1, 1);
+  Tensor index = narrow(indicesOfBest(Combiner::Min, rows, -1, ceilDiv(count, 2)), -1, -1, 1);
   // As in every reduction, a NaN among the elements is the result.
   if (x.isFloat())
     index = select(reduceKeepingAxes(Combiner::Max, isNaN(rows), -1),

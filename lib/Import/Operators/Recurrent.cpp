@@ -80,12 +80,12 @@ static Activation plainActivation(const std::string &name) {
 static Tensor readLengths(Node &n, Tensor x) {
   if (!n.hasInput(4))
     return {};
-  requireShape(n.input(4), x.size(1), "the input sequence_lens");
+  Tensor given = withShape(n.input(4), x.size(1), "the input sequence_lens");
   std::optional<Sizes> known = traceSizes(n.input(4).value());
   if (known && llvm::count(*known, x.size(0)) == x.size(1))
     return {};
   x.size(2).fixed("the number of features");
-  Tensor lengths = cast(n.input(4), DType::Int64);
+  Tensor lengths = cast(given, DType::Int64);
   check((lengths >= 0) & (lengths <= sizesTensor(n.builder(), x.size(0))),
         "a sequence length is negative, or more than the input has steps");
   return lengths;
@@ -151,14 +151,16 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
   int64_t batchAxis = n.attr("layout", 0) ? 0 : 1;
   requireRank(n.input(0), 3, 3);
   Tensor x = moveAxis(n.input(0), batchAxis, 1);
+  if (n.input(1).rank() == 3)
+    x = conform(x, setAxes(x.shape(), 2, n.input(1).size(2)));
   Tensor projection =
       isOurs && kind.projectionInput ? n.optionalInput(*kind.projectionInput) : Tensor();
   int64_t hidden = checkWeights(n, kind, directions, x, projection);
 
   Steps steps{.ragged = {.lengths = readLengths(n, x)}, .clearsPadding = n.hasLoss()};
   if (isOurs && n.hasInput(kind.maskInput)) {
-    requireShape(n.input(kind.maskInput), n.input(0).shape().drop_back(), "the mask");
-    steps.mask = moveAxis(cast(n.input(kind.maskInput), DType::Bool), batchAxis, 1);
+    Tensor mask = withShape(n.input(kind.maskInput), n.input(0).shape().drop_back(), "the mask");
+    steps.mask = moveAxis(cast(mask, DType::Bool), batchAxis, 1);
   }
   steps.repeatsOutput =
       isOurs && n.choice<bool>("masked_output", {{"zero", false}, {"last", true}}) && steps.mask;
@@ -174,7 +176,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
     Sizes shape{directions, x.size(1), width};
     std::swap(shape[batchAxis], shape[1]);
     if (given)
-      requireShape(given, shape, "an initial state");
+      given = withShape(given, shape, "an initial state");
     initial.push_back(given ? given : full(n.builder(), x.dtype(), shape, 0));
     if (lasts)
       std::tie(carried.emplace_back(), initial.back()) = n.carry(name, initial.back());

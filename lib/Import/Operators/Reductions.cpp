@@ -54,6 +54,7 @@ static Tensor argExtreme(Node &n, Combiner combiner) {
   int64_t axis = n.attr("axis", 0);
   if (n.input(0).size(axis) == 0)
     refuse("axis ", axis, " is empty, so it has no largest or smallest element");
+  requireAtLeast(n.builder(), n.input(0).size(axis), 1, "to have a largest or smallest element");
   Tensor index = indexOfExtreme(combiner, n.input(0), axis, n.attr("select_last_index", 0));
   return n.attr("keepdims", 1) ? index : squeeze(index, axis);
 }

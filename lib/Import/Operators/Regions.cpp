@@ -20,7 +20,7 @@ static Tensor poolTaps(Combiner combiner, Tensor x, Tensor batch, const Taps &ro
                        const Taps &columns) {
   Size channels = x.size(1), height = x.size(2), width = x.size(3);
   Tensor allRows = reshape(moveAxis(x, 1, 0), {channels, product({x.size(0), height}), width});
-  Tensor first = alongAxis(checkedIndices(batch, x.size(0)), 0, 3) * height.fixed();
+  Tensor first = alongAxis(checkedIndices(batch, x.size(0)), 0, 3) * height;
   Tensor read = take(allRows, first + rows.indices, 1);
   Tensor bands = reduce(combiner, rows.weigh(read, join({rows.indices.shape(), 1})), 3);
 
@@ -33,22 +33,20 @@ static Tensor poolTaps(Combiner combiner, Tensor x, Tensor batch, const Taps &ro
 /// Checks the images, and gives the regions, which have `count` numbers each.
 static Tensor readRegions(Node &n, int64_t count) {
   requireRank(n.input(0), 4, 4);
-  n.input(0).shape().fixed("pooling regions");
-  requireShape(n.input(1), {n.input(1).size(0), count}, "the input \"rois\"");
-  return detach(n.input(1));
+  return detach(withShape(n.input(1), {n.input(1).size(0), count}, "the input \"rois\""));
 }
 
 /// Two taps for each sample of a bilinear interpolation. `start` and `length` are [regions, 1, 1].
-static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, int64_t size, int64_t samples,
-                         bool isMean) {
-  auto indices = [&](int64_t count) { return iota(start.builder(), count); };
+static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, const Size &size,
+                         int64_t samples, bool isMean) {
+  auto indices = [&](const Size &count) { return iota(start.builder(), count); };
   Tensor binSize = length / bins;
   Tensor count = samples > 0 ? fullLike(length, samples) : max(-floor(-binSize), 1);
   Tensor spacing = binSize / count;
   Tensor origin = start + unsqueeze(cast(indices(bins), start.dtype()), 1) * binSize;
   // The count may be any number, but then samples lie over half an element apart. So few of them
   // meet the image, and the taps start just before it.
-  Tensor tap = indices(2 * (samples > 0 ? samples : 2 * size + 6));
+  Tensor tap = indices(2 * (samples > 0 ? Size(samples) : 2 * size + 6));
   Tensor sample = cast(tap / 2, start.dtype());
   if (samples == 0)
     sample = sample + select(count > 1, clamp(floor((-1 - origin) / spacing) - 1, 0, count - 1), 0);
@@ -75,7 +73,7 @@ static Tensor roiAlign(Node &n) {
       n.opset() >= 16 && n.choice<bool>("coordinate_transformation_mode",
                                         {{"half_pixel", true}, {"output_half_pixel", false}});
   int64_t samples = n.attr("sampling_ratio", 0);
-  auto taps = [&](int64_t corner, llvm::StringRef attribute, int64_t size) {
+  auto taps = [&](int64_t corner, llvm::StringRef attribute, const Size &size) {
     int64_t bins = n.attr(attribute, 1);
     if (bins < 1 || samples < 0 || samples > INT32_MAX)
       refuse(attribute.str(), " should be positive, and sampling_ratio not negative");
@@ -84,8 +82,8 @@ static Tensor roiAlign(Node &n) {
     return bilinearTaps(isCentred ? start - 0.5 : start, isCentred ? length : max(length, 1), bins,
                         size, samples, combiner == Combiner::Sum);
   };
-  Taps rows = taps(1, "output_height", x.size(2).fixed());
-  Taps columns = taps(0, "output_width", x.size(3).fixed());
+  Taps rows = taps(1, "output_height", x.size(2));
+  Taps columns = taps(0, "output_width", x.size(3));
   Tensor batch = integerVector(n.input(2), corners.size(0), "the input \"batch_indices\"");
   return poolTaps(combiner, x, batch, rows, columns);
 }
@@ -99,7 +97,7 @@ static Tensor maxRoiPool(Node &n) {
     refuse("the pooled_shape ", toString(bins), " should be two positive numbers");
 
   // [regions, bins, size]: whether each element belongs to each bin.
-  auto members = [&](int64_t corner, int64_t count, int64_t size) {
+  auto members = [&](int64_t corner, int64_t count, const Size &size) {
     Tensor start = alongAxis(pick(corners, 1, corner), 0, 3);
     Tensor length = max(alongAxis(pick(corners, 1, corner + 2), 0, 3) - start + 1, 1);
     Tensor bin = unsqueeze(iota(n.builder(), count), 1);
@@ -113,8 +111,7 @@ static Tensor maxRoiPool(Node &n) {
                   return select(reshape(isMember, shape), read, lowest);
                 }};
   };
-  Tensor inRows = members(2, bins[0], x.size(2).fixed()),
-         inColumns = members(1, bins[1], x.size(3).fixed());
+  Tensor inRows = members(2, bins[0], x.size(2)), inColumns = members(1, bins[1], x.size(3));
   Tensor y = poolTaps(Combiner::Max, x, cast(pick(regions, 1, 0), DType::Int64), taps(inRows),
                       taps(inColumns));
   Tensor hasRows = unsqueeze(reduce(Combiner::Max, inRows, 2), {1, 3});

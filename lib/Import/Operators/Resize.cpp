@@ -1,6 +1,7 @@
-// Resize and Upsample, one axis at a time, with every index and weight worked out here.
+// Resize and Upsample, one axis at a time. Every index and weight is worked out here, unless only a
+// call tells the sizes or the region.
 
-#include "Operators.h"
+#include "Resampling.h"
 
 #include "benday/Support/Limits.h"
 
@@ -8,34 +9,15 @@ namespace benday::importing {
 
 namespace {
 
-enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
-enum class Rounding : uint8_t { HalfDown, HalfUp, Down, Up, Legacy };
-enum class Mapping : uint8_t {
-  HalfPixel,
-  HalfPixelSymmetric,
-  PyTorchHalfPixel,
-  TensorFlowHalfPixel,
-  AlignCorners,
-  Asymmetric,
-  Crop,
-};
-
-struct ResizeMethod {
-  Author author = Author::Onnx;
-  Interpolation interpolation = Interpolation::Nearest;
-  Mapping mapping = Mapping::Asymmetric;
-  Rounding rounding = Rounding::Legacy;
-  double cubicA = -0.75;
-  double extrapolation = 0;
-  bool antialias = false;
-  bool excludeOutside = false;
-};
-
 struct ResizedAxis {
-  int64_t axis, from, to;
-  double scale;
+  int64_t axis;
+  Size from, to;
+  /// Unset where it is the quotient of two sizes that only a call tells.
+  std::optional<double> scale;
   /// The region of interest, as fractions of the axis.
   double first = 0, last = 1;
+  /// The same as a vector of the two, where only a call tells.
+  Tensor region = {};
 };
 
 } // namespace
@@ -67,90 +49,15 @@ static ResizeMethod readResizeMethod(Node &n) {
   return method;
 }
 
-/// Where in the input the result's element `index` lies.
-static double sourcePlace(const ResizeMethod &method, const ResizedAxis &axis, int64_t index) {
-  auto i = static_cast<double>(index);
-  auto from = static_cast<double>(axis.from);
-  auto to = static_cast<double>(axis.to);
-  double width = from * axis.scale;
-  double halfPixel = (i + 0.5) / axis.scale - 0.5;
-  // Where a scale gives a fractional length, ONNX's evaluator alone aligns the corners of that.
-  double lastIndex = (method.author == Author::Onnx ? width : to) - 1;
-  switch (method.mapping) {
-  case Mapping::HalfPixel:
-    return halfPixel;
-  case Mapping::HalfPixelSymmetric:
-    return halfPixel + from / 2 * (1 - to / width);
-  case Mapping::PyTorchHalfPixel:
-    return axis.to > 1 ? halfPixel : 0;
-  case Mapping::TensorFlowHalfPixel:
-    return halfPixel + 0.5;
-  case Mapping::AlignCorners:
-    return axis.to > 1 ? i * (from - 1) / lastIndex : 0;
-  case Mapping::Asymmetric:
-    return i / axis.scale;
-  case Mapping::Crop:
-    return (axis.first + (axis.last - axis.first) * (axis.to > 1 ? i / lastIndex : 0.5)) *
-           (from - 1);
-  }
-  llvm_unreachable("covered switch");
-}
-
-static double nearestPlace(Rounding rounding, double place, double scale) {
-  switch (rounding) {
-  case Rounding::HalfDown:
-    return std::ceil(place - 0.5);
-  case Rounding::HalfUp:
-    return std::floor(place + 0.5);
-  case Rounding::Down:
-    return std::floor(place);
-  case Rounding::Up:
-    return std::ceil(place);
-  case Rounding::Legacy:
-    return scale < 1 ? std::ceil(place) : std::floor(place);
-  }
-  llvm_unreachable("covered switch");
-}
-
-/// The pixel that a framework takes, in the modes that round down the place of a pixel's start or
-/// centre. They work in float32, so they may land just below a whole number. PyTorch multiplies by
-/// the inverse of the scale, and ONNX Runtime divides. Null if the exact pixel is as good a choice.
-static std::optional<double> pixelInFloat32(const ResizeMethod &method, const ResizedAxis &axis,
-                                            int64_t index) {
-  auto is = [&](Mapping mapping, Rounding rounding) {
-    return method.mapping == mapping && method.rounding == rounding;
-  };
-  bool takesStart = is(Mapping::Asymmetric, Rounding::Down) ||
-                    (is(Mapping::Asymmetric, Rounding::Legacy) && axis.scale >= 1);
-  bool takesCentre =
-      is(Mapping::HalfPixel, Rounding::HalfUp) || is(Mapping::TensorFlowHalfPixel, Rounding::Down);
-  if (!takesStart && !takesCentre)
-    return std::nullopt;
-  float place = static_cast<float>(index) + (takesCentre ? 0.5F : 0);
-  float byProduct = std::floor(place * static_cast<float>(1 / axis.scale));
-  float byQuotient = std::floor(place / static_cast<float>(axis.scale));
-  if (method.author == Author::PyTorch || byProduct == byQuotient)
-    return byProduct;
-  return std::nullopt;
-}
-
-static double filterWeight(const ResizeMethod &method, double distance) {
-  double d = std::abs(distance);
-  double a = method.cubicA;
-  if (method.interpolation == Interpolation::Linear)
-    return std::max(1 - d, 0.0);
-  if (d <= 1)
-    return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
-}
-
 static int64_t clampedIndex(double place, const ResizedAxis &axis) {
-  return static_cast<int64_t>(std::clamp(place, 0.0, static_cast<double>(axis.from - 1)));
+  return static_cast<int64_t>(std::clamp(place, 0.0, static_cast<double>(axis.from.fixed() - 1)));
 }
 
 /// By how much the filter's argument shrinks, which widens it.
 static double squeezeOf(const ResizeMethod &method, const ResizedAxis &axis) {
-  return method.antialias ? std::min(axis.scale, 1.0) : 1;
+  if (method.antialias && !axis.scale)
+    refuseRunTimeSize("antialiasing");
+  return method.antialias ? std::min(*axis.scale, 1.0) : 1;
 }
 
 /// How many elements of the input make one of the result.
@@ -165,18 +72,19 @@ static double tapsOf(const ResizeMethod &method, const ResizedAxis &axis) {
 static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
                           ArrayRef<double> places) {
   double squeeze = squeezeOf(method, axis);
+  int64_t to = axis.to.fixed();
   auto taps = static_cast<int64_t>(tapsOf(method, axis));
   // Both are [taps, to].
-  Ints indices(taps * axis.to);
+  Ints indices(taps * to);
   SmallVector<double> weights(indices.size());
   for (auto [index, place] : llvm::enumerate(places)) {
     double total = 0, source = std::floor(place) - static_cast<double>(taps) / 2 + 1;
-    for (size_t at = index; at < indices.size(); at += axis.to, ++source) {
+    for (size_t at = index; at < indices.size(); at += to, ++source) {
       indices[at] = clampedIndex(source, axis);
       bool isExcluded = method.excludeOutside && static_cast<double>(indices[at]) != source;
       total += weights[at] = isExcluded ? 0 : filterWeight(method, (source - place) * squeeze);
     }
-    for (size_t at = index; at < indices.size(); at += axis.to)
+    for (size_t at = index; at < indices.size(); at += to)
       weights[at] /= total == 0 ? 1 : total;
   }
 
@@ -193,44 +101,101 @@ static Tensor interpolate(Node &n, Tensor x, const ResizeMethod &method, const R
     // Some of these taps lie beyond the filter's reach.
     Tensor terms = weighted(pixels(0, indices.size()), shares(0, indices.size()));
     Sizes shape = x.shape();
-    return sum(reshape(terms, join({shape.take_front(axis.axis),
-                                    {taps, axis.to},
-                                    shape.drop_front(axis.axis + 1)})),
-               axis.axis);
+    return sum(
+        reshape(terms,
+                join({shape.take_front(axis.axis), {taps, to}, shape.drop_front(axis.axis + 1)})),
+        axis.axis);
   }
   Tensors terms;
-  for (size_t first = 0; first < indices.size(); first += axis.to)
-    terms.push_back(pixels(first, axis.to) * shares(first, axis.to));
+  for (size_t first = 0; first < indices.size(); first += to)
+    terms.push_back(pixels(first, to) * shares(first, to));
+  return addAll(terms);
+}
+
+/// The same as `resizeAxis`, with the places and weights as ops.
+static Tensor resizeInCall(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
+                           Tensor &isOutside) {
+  bool isWhole = axis.scale && *axis.scale == std::floor(*axis.scale) &&
+                 method.interpolation == Interpolation::Nearest;
+  bool repeats = (method.mapping == Mapping::Asymmetric &&
+                  (method.rounding == Rounding::Down || method.rounding == Rounding::Legacy)) ||
+                 (method.mapping == Mapping::HalfPixel &&
+                  (method.rounding == Rounding::HalfDown || method.rounding == Rounding::HalfUp));
+  // With any other factor, the frameworks' float32 strays along a long axis.
+  if (isWhole && repeats && llvm::isPowerOf2_64(static_cast<uint64_t>(*axis.scale)))
+    return repeatEach(x, axis.axis, static_cast<int64_t>(*axis.scale));
+
+  auto real = [&](Operand number) {
+    return cast(number.resolve(n.builder(), DType::Float64), DType::Float64);
+  };
+  Stretching<Tensor> stretching{real(axis.from), real(axis.to),
+                                axis.scale ? real(*axis.scale) : real(axis.to) / real(axis.from),
+                                real(axis.region ? Operand(pick(axis.region, 0, 0)) : axis.first),
+                                real(axis.region ? Operand(pick(axis.region, 0, 1)) : axis.last)};
+  Tensor i = real(iota(n.builder(), axis.to)),
+         place = snapToHalves(sourcePlace(method, stretching, i));
+  // As in `staysAsItIs`. Whether a scale near 1 is skipped depends on the other axes too.
+  if (!axis.scale)
+    place = select(equal(stretching.from, stretching.to) & equal(stretching.first, 0) &
+                       equal(stretching.last, 1),
+                   i, place);
+  else if (*axis.scale > 1)
+    requireAtLeast(n.builder(), axis.to, axis.from + smaller(axis.from, 1),
+                   "for the scale to change it");
+  auto spread = [&](Tensor values) { return alongAxis(values, axis.axis, x.rank()); };
+  if (method.mapping == Mapping::Crop)
+    isOutside = isOutside | spread((place < 0) | (place > axis.from - 1));
+  auto pixels = [&](Tensor places) {
+    return take(x, cast(clamp(places, 0, axis.from - 1), DType::Int64), axis.axis);
+  };
+  if (method.interpolation == Interpolation::Nearest)
+    return pixels(nearestPixel(method, stretching.scale, i, place));
+
+  constexpr double kMostTaps = 16;
+  double taps = tapsOf(method, axis);
+  if (taps > kMostTaps)
+    refuseRunTimeSize("so wide a filter");
+  Tensors sources, weights, terms;
+  for (int64_t tap : llvm::seq(static_cast<int64_t>(taps))) {
+    Tensor source = sources.emplace_back(floor(place) + (static_cast<double>(tap) + 1 - taps / 2));
+    Tensor weight = filterWeight(method, (source - place) * squeezeOf(method, axis));
+    weights.push_back(
+        method.excludeOutside ? select((source < 0) | (source >= axis.from), 0, weight) : weight);
+  }
+  Tensor total = addAll(weights);
+  for (auto [source, weight] : llvm::zip(sources, weights))
+    terms.push_back(pixels(source) *
+                    spread(cast(weight / select(equal(total, 0), 1, total), x.dtype())));
   return addAll(terms);
 }
 
 static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const ResizedAxis &axis,
                          Tensor &isOutside) {
-  x.size(axis.axis).fixed("resizing an axis");
   if (axis.to == 0)
     return narrow(x, axis.axis, 0, 0);
   // Before the tables are made.
   requireBoundedTensor(x.dtype(), setAxes(x.shape(), axis.axis, axis.to));
-  requireFewIndices(static_cast<double>(axis.to) * tapsOf(method, axis));
-  if (axis.to < 0 || axis.from == 0)
+  requireFewIndices(static_cast<double>(axis.to.least()) * tapsOf(method, axis));
+  if (axis.to.most() < 0 || axis.from == 0)
     refuse("axis ", axis.axis, " cannot be resized from ", axis.from, " to ", axis.to);
+  if (axis.region || !Sizes{axis.from, axis.to}.isFixed())
+    return resizeInCall(n, x, method, axis, isOutside);
 
+  int64_t to = axis.to.fixed();
+  Stretching<double> stretching{static_cast<double>(axis.from.fixed()), static_cast<double>(to),
+                                *axis.scale, axis.first, axis.last};
   SmallVector<double> places;
-  for (int64_t index : llvm::seq(axis.to)) {
-    // Rounding errors must not decide on which side of a tie or an edge a place falls.
-    double place = sourcePlace(method, axis, index);
-    double half = std::round(2 * place) / 2;
-    places.push_back(std::abs(place - half) < 1e-9 ? half : place);
-  }
+  for (int64_t index : llvm::seq(to))
+    places.push_back(snapToHalves(sourcePlace(method, stretching, static_cast<double>(index))));
   if (method.mapping == Mapping::Crop) {
     Tensor at = alongAxis(n.makeVector(places, DType::Float64), axis.axis, x.rank());
     isOutside = isOutside | (at < 0) | (at > axis.from - 1);
   }
   if (method.interpolation != Interpolation::Nearest)
     return interpolate(n, x, method, axis, places);
-  Ints indices = llvm::map_to_vector(llvm::seq(axis.to), [&](int64_t index) {
-    double exact = nearestPlace(method.rounding, places[index], axis.scale);
-    return clampedIndex(pixelInFloat32(method, axis, index).value_or(exact), axis);
+  Ints indices = llvm::map_to_vector(llvm::seq(to), [&](int64_t index) {
+    return clampedIndex(
+        nearestPixel(method, *axis.scale, static_cast<double>(index), places[index]), axis);
   });
   return takeKnown(n, x, indices, axis.axis);
 }
@@ -241,7 +206,7 @@ static Tensor resizeAxis(Node &n, Tensor x, const ResizeMethod &method, const Re
 static bool staysAsItIs(const ResizeMethod &method, const ResizedAxis &axis,
                         ArrayRef<ResizedAxis> all) {
   auto keepsLength = [](const ResizedAxis &each) {
-    return each.to == each.from && each.first == 0 && each.last == 1;
+    return each.to == each.from && each.first == 0 && each.last == 1 && !each.region;
   };
   if (axis.scale == 1 || !keepsLength(axis))
     return keepsLength(axis);
@@ -279,22 +244,25 @@ static double intendedScale(double scale) {
   return scale;
 }
 
-/// An axis that stays as it is may be left to run time, and any length stands in for it.
-static int64_t lengthToResize(const Size &size, bool stays) {
-  return stays && !size.isFixed() ? 1 : size.fixed("resizing an axis");
+/// In float32, as exporters mean it: 10 * 0.7f is 7, though the exact product is less.
+static Size scaledLength(Node &n, const Size &from, double scale) {
+  if (scale == 1)
+    return from;
+  if (from.isFixed())
+    return static_cast<int64_t>(float(from.fixed()) * float(scale));
+  Tensor length = cast(sizeScalar(n.builder(), from), DType::Float32) * scale;
+  return n.sizeFromData(cast(length, DType::Int64), from * static_cast<int64_t>(std::ceil(scale)));
 }
 
-static SmallVector<ResizedAxis> axesByScales(Tensor x, IntsRef axes, ArrayRef<double> scales) {
+static SmallVector<ResizedAxis> axesByScales(Node &n, IntsRef axes, ArrayRef<double> scales) {
+  Tensor x = n.givenInput(0);
   if (scales.size() != axes.size() ||
       !llvm::all_of(scales, [](double scale) { return scale > 0 && scale < INT32_MAX; }))
     refuse("there should be ", axes.size(), " positive scales");
   SmallVector<ResizedAxis> result;
-  for (auto [axis, scale] : llvm::zip(axes, scales)) {
-    int64_t from = lengthToResize(x.size(axis), scale == 1);
-    // In float32, as exporters mean it: 10 * 0.7f is 7, though the exact product is less.
-    int64_t to = scale == 1 ? from : static_cast<int64_t>(float(from) * float(scale));
-    result.push_back({normalizeAxis(axis, x.rank()), from, to, intendedScale(scale)});
-  }
+  for (auto [axis, scale] : llvm::zip(axes, scales))
+    result.push_back({normalizeAxis(axis, x.rank()), x.size(axis),
+                      scaledLength(n, x.size(axis), scale), intendedScale(scale)});
   return result;
 }
 
@@ -303,18 +271,24 @@ static SmallVector<ResizedAxis> axesBySizes(Tensor x, IntsRef axes, const Sizes 
   if (sizes.size() != axes.size())
     refuse("the sizes ", toString(sizes), " should have ", axes.size(), " entries");
   SmallVector<ResizedAxis> result;
-  for (auto [axis, size] : llvm::zip(axes, sizes)) {
-    bool stays = size == x.size(axis) && !commonScale;
-    int64_t from = lengthToResize(x.size(axis), stays), to = lengthToResize(size, stays);
-    result.push_back(
-        {normalizeAxis(axis, x.rank()), from, to, to == from ? 1 : double(to) / double(from)});
+  for (auto [axis, to] : llvm::zip(axes, sizes)) {
+    Size from = x.size(axis);
+    std::optional<Size> factor = exactQuotient(to, from);
+    std::optional<double> scale;
+    if (commonScale || Sizes{from, to}.isFixed())
+      scale = to == from && to.isFixed()
+                  ? 1
+                  : double(to.fixed("a common scale")) / double(from.fixed("a common scale"));
+    else if (factor && factor->isFixed() && factor->fixed() > 0)
+      scale = factor->fixed();
+    result.push_back({normalizeAxis(axis, x.rank()), from, to, scale});
   }
   if (!commonScale || result.empty())
     return result;
   auto [least, most] = std::ranges::minmax(result, {}, &ResizedAxis::scale);
   for (ResizedAxis &axis : result) {
     axis.scale = commonScale == Combiner::Min ? least.scale : most.scale;
-    axis.to = std::llround(axis.scale * double(axis.from));
+    axis.to = std::llround(*axis.scale * double(axis.from.fixed()));
   }
   return result;
 }
@@ -332,10 +306,15 @@ static Tensor resize(Node &n) {
   };
   if (isGiven(2) == isGiven(3))
     refuse(R"(exactly one of the inputs "scales" and "sizes" should be given)");
-  SmallVector<ResizedAxis> resized = isGiven(2)
-                                         ? axesByScales(x, axes, n.constantFloats(2))
-                                         : axesBySizes(x, axes, n.constantSizes(3), commonScale);
-  if (method.mapping == Mapping::Crop) {
+  SmallVector<ResizedAxis> resized = isGiven(2) ? axesByScales(n, axes, n.constantFloats(2))
+                                                : axesBySizes(x, axes, n.counts(3), commonScale);
+  if (method.mapping == Mapping::Crop && n.input(1).isFloat() && !n.isConstant(n.input(1))) {
+    Tensor region = withShape(n.input(1), 2 * axes.size(), "the region of interest");
+    check(abs(region) < std::numeric_limits<double>::infinity(),
+          "the region of interest should be finite");
+    for (auto [index, axis] : llvm::enumerate(resized))
+      axis.region = narrow(region, 0, index, 2, std::ssize(axes));
+  } else if (method.mapping == Mapping::Crop) {
     SmallVector<double> region = n.constantFloats(1);
     if (region.size() != 2 * axes.size() ||
         !llvm::all_of(region, [](double bound) { return std::isfinite(bound); }))
@@ -352,14 +331,14 @@ static Tensor upsample(Node &n) {
   Tensor x = n.givenInput(0);
   SmallVector<double> scales =
       n.opset() < 9 ? n.attr<SmallVector<double>>("scales") : n.constantFloats(1);
-  return resizeAxes(n, readResizeMethod(n), axesByScales(x, axisRange(0, x.rank()), scales));
+  return resizeAxes(n, readResizeMethod(n), axesByScales(n, axisRange(0, x.rank()), scales));
 }
 
 void addResizeOperators(OperatorTable &ops) {
   ops.add("Upsample", 1, [](Node &n) {
     requireRank(n.input(0), 4, 4);
     SmallVector<double> scales{n.attr<double>("height_scale"), n.attr<double>("width_scale")};
-    return resizeAxes(n, readResizeMethod(n), axesByScales(n.input(0), {2, 3}, scales));
+    return resizeAxes(n, readResizeMethod(n), axesByScales(n, {2, 3}, scales));
   });
   ops.add("Upsample", 7, upsample);
   ops.add("Resize", 10, upsample);

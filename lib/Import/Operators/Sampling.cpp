@@ -20,7 +20,7 @@ struct Sampler {
 
 private:
   Tensor weightAt(Tensor offset) const;
-  Tensor pixelFor(Tensor index, int64_t size) const;
+  Tensor pixelFor(Tensor index, const Size &size) const;
 };
 
 Tensor Sampler::weightAt(Tensor offset) const {
@@ -34,10 +34,10 @@ Tensor Sampler::weightAt(Tensor offset) const {
   return select(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4));
 }
 
-Tensor Sampler::pixelFor(Tensor index, int64_t size) const {
+Tensor Sampler::pixelFor(Tensor index, const Size &size) const {
   if (border != Border::Reflect || size == 1)
     return clamp(index, 0, size - 1);
-  int64_t period = alignsCorners ? 2 * (size - 1) : 2 * size;
+  Size period = alignsCorners ? larger(2 * (size - 1), 1) : 2 * size;
   Tensor phase = (index % period + period) % period;
   return select(phase < size, phase, (alignsCorners ? period : period - 1) - phase);
 }
@@ -46,8 +46,7 @@ Tensor Sampler::sample(Tensor x, ArrayRef<Tensor> coordinates) const {
   // These have an axis for the taps along each axis of the image, between N and the places.
   Tensor position, weight, isInside;
   int64_t rank = std::ssize(coordinates);
-  for (auto [axis, coordinate, length] : llvm::enumerate(coordinates, x.shape().drop_front(2))) {
-    int64_t size = length.fixed("sampling an axis");
+  for (auto [axis, coordinate, size] : llvm::enumerate(coordinates, x.shape().drop_front(2))) {
     if (size == 0)
       refuse("the image is empty, so it cannot be sampled");
     Tensor place = clamp(unsqueeze(coordinate, axisRange(1, rank + 1)), -INT32_MAX, INT32_MAX);
@@ -76,7 +75,7 @@ static Tensor gridSample(Node &n) {
   requireRank(x, 3);
   requireRank(grid, x.rank(), x.rank());
   Sizes places = grid.shape().drop_front().drop_back();
-  requireShape(grid, join({x.size(0), places, x.rank() - 2}), "the grid");
+  grid = withShape(grid, join({x.size(0), places, x.rank() - 2}), "the grid");
   Sampler sampler{
       n.choice<int64_t>(
           "mode", {{"linear", 2}, {"bilinear", 2}, {"nearest", 1}, {"cubic", 4}, {"bicubic", 4}}),
@@ -91,7 +90,7 @@ static Tensor gridSample(Node &n) {
   Tensors coordinates;
   // The grid lists the last axis first.
   for (int64_t axis : axisRange(2, x.rank())) {
-    int64_t size = x.size(axis).fixed("sampling an axis");
+    Size size = x.size(axis);
     Tensor fromStart = pick(grid, 2, x.rank() - 1 - axis) + 1;
     coordinates.push_back(sampler.alignsCorners ? fromStart / 2 * (size - 1)
                                                 : (fromStart * size - 1) / 2);
@@ -106,16 +105,18 @@ static Tensor deformConv(Node &n) {
   Shape kernel = kernelSizes(n, weights);
   int64_t rank = std::ssize(kernel);
   ConvGeometry geometry = readGeometry(n, rank);
-  int64_t channels = x.shape().fixed("a deformable convolution")[1];
+  x = conform(x, setAxes(x.shape(), 1, weights.size(1) * geometry.groups));
+  int64_t channels = x.size(1).fixed("grouping channels");
   Sizes shape = convShape(x.shape(), weights.shape(), geometry);
   Sizes places = shape.drop_front(2);
   Size batch = x.size(0), taps = product(kernel);
   int64_t sets = n.attr("offset_group", 1);
   if (sets < 1 || channels % sets != 0)
     refuse("offset_group is ", sets, ", which does not divide the ", x.size(1), " channels");
-  requireShape(n.input(2), join({{batch, sets * taps * rank}, places}), "the input \"offset\"");
+  Tensor offsets =
+      withShape(n.input(2), join({{batch, sets * taps * rank}, places}), "the input \"offset\"");
 
-  Tensor offsets = reshape(n.input(2), join({batch * sets, kernel, rank, places}));
+  offsets = reshape(offsets, join({batch * sets, kernel, rank, places}));
   Sizes samples{batch * sets, taps * product(places)};
   Tensors coordinates;
   for (int64_t axis : llvm::seq(rank)) {
@@ -127,8 +128,8 @@ static Tensor deformConv(Node &n) {
   Tensor images = reshape(x, join({{batch * sets, channels / sets}, x.shape().drop_front(2)}));
   Tensor columns = cast(Sampler().sample(images, coordinates), x.dtype());
   if (n.hasInput(4)) {
-    requireShape(n.input(4), join({{batch, sets * taps}, places}), "the input \"mask\"");
-    columns = columns * unsqueeze(reshape(n.input(4), samples), 1);
+    Tensor mask = withShape(n.input(4), join({{batch, sets * taps}, places}), "the input \"mask\"");
+    columns = columns * unsqueeze(reshape(mask, samples), 1);
   }
   int64_t groups = geometry.groups;
   Size depth = weights.size(1) * taps;
@@ -140,21 +141,21 @@ static Tensor deformConv(Node &n) {
 /// ONNX's function body squeezes a batch of one away, and divides by 0 for an axis of one pixel.
 static Tensor affineGrid(Node &n) {
   Tensor theta = n.input(0);
-  Sizes sizes = n.constantSizes(1);
+  Sizes sizes = n.counts(1);
   if (sizes.size() != 4 && sizes.size() != 5)
     refuse("the size ", toString(sizes), " should have 4 or 5 entries");
-  Shape image = sizes.drop_front(2).fixed("an axis of a grid");
+  Sizes image = sizes.drop_front(2);
   int64_t rank = std::ssize(image);
-  requireShape(theta, {sizes[0], rank, rank + 1}, "the input \"theta\"");
+  theta = withShape(theta, {sizes[0], rank, rank + 1}, "the input \"theta\"");
   bool alignsCorners = n.attr("align_corners", 0);
   auto column = [&](int64_t index) {
     return unsqueeze(pick(theta, 2, index), axisRange(1, 1 + rank));
   };
   Tensor grid = column(rank);
   for (int64_t axis : llvm::seq(rank)) {
-    int64_t size = image[axis];
+    Size size = image[axis];
     Tensor fromCentre = cast(2 * iota(n.builder(), size) + 1 - size, theta.dtype());
-    Tensor places = fromCentre / std::max<int64_t>(alignsCorners ? size - 1 : size, 1);
+    Tensor places = fromCentre / larger(alignsCorners ? size - 1 : size, 1);
     // The matrix lists the last axis first.
     grid = grid + column(rank - 1 - axis) * alongAxis(places, 1 + axis, rank + 2);
   }

@@ -9,7 +9,7 @@ static Tensor flattened(Tensor x) { return reshape(x, product(x.shape())); }
 
 /// The positions of the set elements of a bool vector, followed by zeros up to its length.
 static Tensor positionsOfSet(Tensor flags) {
-  int64_t size = flags.size(0).fixed("selecting from an axis");
+  Size size = flags.size(0);
   Tensor zeros = full(flags.builder(), DType::Int64, size + 1, 0);
   Tensor targets = select(flags, runningCount(flags) - 1, size);
   return narrow(scatter(Combiner::Last, zeros, targets, iota(flags.builder(), size), 0), 0, 0,
@@ -21,14 +21,14 @@ static Tensor countSet(Tensor flags) { return sum(cast(flags, DType::Int64), 0);
 /// Just the positions of the set elements. `kept` is as for `Node::valueFromData`.
 static Tensor selectPositions(Node &n, Tensor flags, Tensors kept = {}) {
   kept.push_back(positionsOfSet(flags));
-  return narrow(kept.back(), 0, 0, n.valueFromData(countSet(flags), kept));
+  return narrow(kept.back(), 0, 0, n.sizeFromData(countSet(flags), flags.size(0), kept));
 }
 
 /// For each axis of `shape`, the index along it of each of the row-major `positions`.
 static Tensors unravel(Tensor positions, const Sizes &shape) {
   Tensors indices;
   for (auto [axis, size] : llvm::enumerate(shape))
-    indices.push_back(positions / product(shape.drop_front(axis + 1)).fixed() % size.fixed());
+    indices.push_back(positions / product(shape.drop_front(axis + 1)) % size);
   return indices;
 }
 
@@ -42,7 +42,8 @@ static Tensor nonZero(Node &n) {
 
 static Tensor compress(Node &n) {
   Tensor x = n.has("axis") ? n.input(0) : flattened(n.input(0));
-  int64_t axis = n.attr("axis", 0), size = x.size(axis).fixed("compressing an axis");
+  int64_t axis = n.attr("axis", 0);
+  Size size = x.size(axis);
   requireRank(n.input(1), 1, 1);
   std::string tooLong = text("the condition is longer than the ", size, " elements of the axis");
   if (!n.isConstant(n.input(1))) {
@@ -54,14 +55,14 @@ static Tensor compress(Node &n) {
   for (auto [index, isKept] : llvm::enumerate(n.constantInts(1)))
     if (isKept)
       kept.push_back(static_cast<int64_t>(index));
-  if (!kept.empty() && kept.back() >= size)
+  if (!kept.empty() && kept.back() >= size.most())
     refuse(tooLong);
   return takeKnown(n, x, kept, axis);
 }
 
 /// The order of the rows of a matrix, by one stable sort for each column from the last.
 static Tensor lexicalOrder(Tensor rows) {
-  int64_t count = rows.size(0).fixed();
+  Size count = rows.size(0);
   return scan(iota(rows.builder(), count), transposeMatrices(rows), /*reverse=*/true,
               [&](auto order, auto column) {
                 Tensor keys = take(column[0], order[0], 0);
@@ -72,7 +73,7 @@ static Tensor lexicalOrder(Tensor rows) {
 static Tensors uniqueSlices(Node &n) {
   Tensor x = n.has("axis") ? n.input(0) : flattened(n.input(0));
   int64_t axis = normalizeAxis(n.attr("axis", 0), x.rank());
-  int64_t size = x.size(axis).fixed("selecting from an axis");
+  Size size = x.size(axis);
   Tensor rows = reshape(moveAxis(sortKeys(x), axis, 0), {size, product(dropAxes(x.shape(), axis))});
   Tensor order = lexicalOrder(rows), place = iota(n.builder(), size);
   Tensor differs = ~equal(take(rows, order, 0), take(rows, take(order, max(place - 1, 0), 0), 0));
@@ -89,7 +90,7 @@ static Tensors uniqueSlices(Node &n) {
     firsts = positionsOfSet(isFirst);
   }
   Tensor counts = scatter(Combiner::Sum, fullLike(place, 0), groups, fullLike(place, 1), 0);
-  int64_t count = n.valueFromData(countSet(startsGroup), {firsts, groups, counts});
+  Size count = n.sizeFromData(countSet(startsGroup), size, {firsts, groups, counts});
   firsts = narrow(firsts, 0, 0, count);
   return {take(x, firsts, axis), firsts, groups, narrow(counts, 0, 0, count)};
 }
@@ -114,43 +115,33 @@ static Tensor overlapsChosen(ArrayRef<Tensor> bounds, Tensor chosen, Operand thr
   return (common > 0) & (common / (area(bounds) + area(own) - common) > threshold);
 }
 
-/// The boxes whose score `passes` in some class, in order and followed by -1. Of a detector's boxes
-/// that is a few. The length is halved for as long as they fit, so that few lengths are compiled.
-static Tensor candidateBoxes(Node &n, Tensor passes) {
-  constexpr int64_t kLeastLength = 128;
-  Tensor isCandidate = reduce(Combiner::Max, passes, {0, 1});
-  Tensor count = countSet(isCandidate), length = fullLike(count, passes.size(2).fixed());
-  for (int64_t half = passes.size(2).fixed() / 2; half >= kLeastLength; half /= 2)
-    length = select(count <= half, half, length);
-  Tensor boxes = select(indexAlong(isCandidate, 0) < count, positionsOfSet(isCandidate), -1);
-  return narrow(boxes, 0, 0, n.valueFromData(length, {boxes}));
-}
-
 /// Takes the best box that is left, for all classes at once, and drops those that overlap it.
 static Tensor nonMaxSuppression(Node &n) {
   Tensor scores = n.input(1);
   requireRank(scores, 3, 3);
-  scores.shape().fixed("suppressing boxes");
-  requireShape(n.input(0), {scores.size(0), scores.size(2), 4}, "the input \"boxes\"");
+  Tensor boxes = withShape(n.input(0), {scores.size(0), scores.size(2), 4}, "the input \"boxes\"");
   bool areCentred = n.attr("center_point_box", 0);
   auto scalar = [&](int64_t index) { return reshape(n.input(index), {}); };
   if (!n.hasInput(2) || product(scores.shape()) == 0)
     return full(n.builder(), DType::Int64, {0, 3}, 0);
 
-  Tensor boxes = n.input(0), candidates = iota(n.builder(), scores.size(2));
+  // Of a detector's boxes, only a few have a score that passes in some class.
+  Tensor candidates = iota(n.builder(), scores.size(2));
   if (n.hasInput(4)) {
-    candidates = candidateBoxes(n, scores > scalar(4));
-    boxes = take(boxes, max(candidates, 0), 1);
-    scores = take(scores, max(candidates, 0), 2);
+    candidates = selectPositions(n, reduce(Combiner::Max, scores > scalar(4), {0, 1}));
+    if (candidates.size(0) == 0)
+      return full(n.builder(), DType::Int64, {0, 3}, 0);
+    boxes = take(boxes, candidates, 1);
+    scores = take(scores, candidates, 2);
   }
   Tensors bounds = boundsOfBoxes(boxes, areCentred);
   Tensor keys = sortKeys(scores);
   Tensor gone = identity(n.builder(), keys.dtype(), Combiner::Max);
   if (n.hasInput(4))
-    keys = select((scores > scalar(4)) & (candidates >= 0), keys, gone);
-  int64_t most = scores.size(2).fixed();
+    keys = select(scores > scalar(4), keys, gone);
+  Size most = scores.size(2);
   if (n.isConstant(n.input(2)))
-    most = std::clamp<int64_t>(n.constantInt(2), 1, most);
+    most = smaller(most, std::clamp<int64_t>(n.constantInt(2), 1, INT32_MAX));
   auto pickBest = [&](ArrayRef<Tensor> left, ArrayRef<Tensor> turn) {
     Tensor best = indexOfExtreme(Combiner::Max, left[0], 2);
     Tensor isTaken = (gather(left[0], best, 2) > gone) & (turn[0] < scalar(2));
@@ -159,7 +150,8 @@ static Tensor nonMaxSuppression(Node &n) {
                    squeeze(select(isTaken, best, -1), 2)};
   };
   // Exporters allow as many picks as there are boxes, so rounds are skipped once none is left.
-  int64_t perRound = std::min<int64_t>(most, 16), rounds = llvm::divideCeilSigned(most, perRound);
+  int64_t perRound = std::clamp<int64_t>(most.most(), 1, 16);
+  Size rounds = ceilDiv(most, perRound);
   Tensor turns = reshape(iota(n.builder(), rounds * perRound), {rounds, perRound});
   Tensor none = full(n.builder(), DType::Int64, {perRound, scores.size(0), scores.size(1)}, -1);
   Tensor picks = scan(keys, turns, false, [&](ArrayRef<Tensor> left, ArrayRef<Tensor> round) {
@@ -181,8 +173,6 @@ void addSelectionOperators(OperatorTable &ops) {
   ops.add("Unique", 11, uniqueSlices);
   ops.add("NonMaxSuppression", 10, nonMaxSuppression);
   ops.markAsNarrow({"NonZero", "Compress", "Unique"});
-  // Gradients are not taken across parts.
-  ops.markWithoutGradient("Unique");
 }
 
 } // namespace benday::importing

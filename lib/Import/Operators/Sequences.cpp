@@ -23,6 +23,11 @@ static Tensor sequenceAt(Node &n) {
 }
 
 static Item sequenceInsert(Node &n) {
+  if (Item given = n.item(0); std::holds_alternative<Sequence>(given) && !n.hasInput(2))
+    if (auto &sequence = std::get<Sequence>(given); !sequence.stacked) {
+      sequence.elements.push_back(n.input(1));
+      return given;
+    }
   Tensors all = n.sequence(0);
   int64_t length = std::ssize(all);
   all.insert(all.begin() + (n.hasInput(2) ? positionIn(n, 2, length, length) : length), n.input(1));
@@ -57,16 +62,35 @@ static Item splitToSequence(Node &n) {
 }
 
 static Tensor concatFromSequence(Node &n) {
-  Tensors all = n.sequence(0);
+  bool hasNewAxis = n.attr("new_axis", 0);
+  auto axis = n.attr<int64_t>("axis");
+  Item given = n.item(0);
+  const auto *sequence = std::get_if<Sequence>(&given);
+  bool isStacked =
+      sequence && sequence->stacked && !sequence->earlier && sequence->stacked.size(0) != 0;
+  Tensors all = isStacked ? sequence->elements : n.sequence(0);
+  if (hasNewAxis)
+    all = llvm::map_to_vector(all, [&](Tensor x) { return unsqueeze(x, axis); });
+  if (isStacked) {
+    Tensor rest = sequence->stacked;
+    axis = normalizeAxis(axis, rest.rank() - (hasNewAxis ? 0 : 1));
+    Sizes shape = rest.shape().drop_front();
+    all.push_back(hasNewAxis ? moveAxis(rest, 0, axis)
+                             : reshape(moveAxis(rest, 0, axis),
+                                       setAxes(shape, axis, shape[axis] * rest.size(0))));
+  }
   if (all.empty())
     refuse("the sequence is empty, so the result has no shape");
-  return (n.attr("new_axis", 0) ? stack : concat)(all, n.attr<int64_t>("axis"));
+  return concat(all, axis);
 }
 
 static Items sequenceMap(Node &n) {
   n.ignore("body");
   size_t length = n.sequence(0).size();
   Items inputs = n.items(), outputs(n.outputCount(), Sequence());
+  for (Item &input : inputs)
+    if (const auto *sequence = std::get_if<Sequence>(&input))
+      input = Sequence{sequence->listAll()};
   for (size_t position : llvm::seq(length)) {
     Items arguments = inputs;
     for (Item &argument : arguments)

@@ -34,7 +34,7 @@ static Complex tableOfRoots(Builder &builder, int64_t rows, int64_t columns, int
 
 /// Cuts the last axis short, or fills it up with zeros.
 static Complex resized(const Complex &x, int64_t size) {
-  int64_t growth = size - x.re.size(-1).fixed("a Fourier transform");
+  Size growth = size - x.re.size(-1);
   return x.map([&](Tensor part) { return padLastAxes(part, 0, 0, growth); });
 }
 
@@ -83,10 +83,11 @@ static Complex fourier(const Complex &x) {
 /// From ONNX's layout, in which a last axis holds the real part and perhaps the imaginary one.
 static Complex complexOf(Tensor x) {
   requireRank(x, 2);
-  if (!x.isFloat() || (x.size(-1) != 1 && x.size(-1) != 2))
+  int64_t parts = x.size(-1).fixed("the axis of real and imaginary parts");
+  if (!x.isFloat() || (parts != 1 && parts != 2))
     refuse("the signal should be floats, with a last axis of 1 or 2 parts");
   Tensor wide = cast(x, DType::Float64), re = pick(wide, -1, 0);
-  return {re, x.size(-1) == 2 ? pick(wide, -1, 1) : fullLike(re, 0)};
+  return {re, parts == 2 ? pick(wide, -1, 1) : fullLike(re, 0)};
 }
 
 static int64_t positiveLength(int64_t length, llvm::StringRef what) {
@@ -111,12 +112,12 @@ static Tensor dft(Node &n) {
   if (axis == input.rank() - 1)
     refuse("the last axis holds the parts of a number, so it cannot be transformed");
   bool isInverse = n.attr("inverse", 0), isOneSided = n.attr("onesided", 0);
-  int64_t size = input.size(axis).fixed("a Fourier transform");
+  Size size = input.size(axis);
   bool givesReals = isInverse && isOneSided;
-  int64_t length = positiveLength(n.hasInput(1) ? n.constantInt(1)
-                                  : givesReals  ? 2 * (size - 1)
-                                                : size,
-                                  "dft_length");
+  int64_t length = positiveLength(
+      n.hasInput(1) ? n.constantInt(1)
+                    : (givesReals ? 2 * (size - 1) : size).fixed("a Fourier transform"),
+      "dft_length");
 
   x = x.map([&](Tensor part) { return moveAxis(part, axis, -1); });
   x = givesReals ? mirrored(x, length) : resized(x, length);
@@ -129,12 +130,13 @@ static Tensor stft(Node &n) {
   requireRank(n.input(0), 2, 3);
   // PyTorch leaves out the axis of parts.
   Complex x = complexOf(n.input(0).rank() == 2 ? unsqueeze(n.input(0), 2) : n.input(0));
-  int64_t samples = x.re.size(1).fixed("cutting a signal into frames");
   int64_t step = positiveLength(n.constantInt(1), "frame_step");
   int64_t length = positiveLength(n.hasInput(3)   ? n.constantInt(3)
                                   : n.hasInput(2) ? n.input(2).size(0).fixed("a window")
-                                                  : samples,
+                                                  : x.re.size(1).fixed("a frame"),
                                   "frame_length");
+  if (!x.re.size(1).isFixed())
+    requireAtLeast(n.builder(), x.re.size(1), length, "to fill a frame");
   x = x.map([&](Tensor part) { return window(part, length, step, 1); });
   if (n.hasInput(2)) {
     requireShape(n.input(2), length, "the window");

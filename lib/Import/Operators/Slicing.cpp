@@ -2,6 +2,7 @@
 
 #include "Operators.h"
 
+#include "benday/Dialect/Folding.h"
 #include "benday/Support/Limits.h"
 
 #include <numeric>
@@ -12,45 +13,51 @@ namespace {
 
 /// The elements that a Slice takes along one axis.
 struct Stretch {
-  int64_t start, step;
+  Size start;
+  int64_t step;
   Size size;
 };
 
 } // namespace
 
-/// Of the run-time extent we can take all, or the first or last element. ONNX would shorten any
-/// other stretch when the extent is small.
-static Stretch stretchOfExtent(const Size &whole, const Size &start, const Size &end,
-                               int64_t step) {
-  // Exporters write "to the end" as the limit of int32 or of int64.
-  auto isBeyond = [&](const Size &place) { return place == whole || place.least() >= INT32_MAX; };
-  bool isToEnd = step > 0 ? isBeyond(end) : end.most() <= -INT32_MAX;
-  if (isToEnd && step == 1 && start == 0)
-    return {0, 1, whole};
-  if (isToEnd && step == -1 && (start == -1 || isBeyond(start)))
-    return {-1, -1, whole};
-  if (step < 0 || !((start == 0 && end == 1) || (start == -1 && isToEnd)))
-    refuseRunTimeSize("slicing part of an axis");
-  return {start.fixed(), 1, 1};
-}
-
-static Stretch stretchOf(const Size &length, const Size &from, const Size &to, int64_t step) {
-  if (step == 0)
-    refuse("a slice cannot have a step of 0");
-  if (!length.isFixed())
-    return stretchOfExtent(length, from, to, step);
-  int64_t whole = length.fixed(), start = from.fixed("a bound of the slice"),
-          end = to.fixed("a bound of the slice");
+static Stretch stretchOf(Builder &builder, const Size &whole, const Size &from, const Size &to,
+                         int64_t step) {
   if (whole == 0)
     return {0, 1, 0};
-  auto place = [&](int64_t index, int64_t least) {
-    return std::clamp(index < 0 ? index + whole : index, least, step > 0 ? whole : whole - 1);
+  // Exporters write "to the end" as the limit of int32 or of int64.
+  int64_t far = whole.isFixed() ? whole.fixed() + 1 : INT32_MAX;
+  // The first or the last element is wanted as one element, and not as "at most one".
+  if (!whole.isFixed() && step > 0 && ((from == 0 && to == 1) || (from == -1 && to.least() >= far)))
+    return {from == 0 ? 0 : whole - 1, 1, 1};
+  Size last = step > 0 ? whole : whole - 1;
+  auto place = [&](const Size &index, int64_t least) {
+    if (index.least() >= far || index.most() <= -far)
+      return index.least() >= far ? last : smaller(builder, least, last);
+    bool isFromStart = assumeAtLeast(builder, index, 0, "as a bound of a slice");
+    return smaller(builder, isFromStart ? index : larger(builder, index + whole, least), last);
   };
-  start = place(start, 0);
-  end = place(end, step > 0 ? 0 : -1);
-  step = std::clamp(step, -whole, whole);
-  int64_t size = llvm::divideCeilSigned(end - start, step);
-  return size > 0 ? Stretch{start, step, size} : Stretch{0, 1, 0};
+  Size start = place(from, 0), end = place(to, step > 0 ? 0 : -1);
+  step = std::clamp(step, -std::max<int64_t>(far - 1, 1), std::max<int64_t>(far - 1, 1));
+  Size size = larger(builder, ceilDiv(step > 0 ? end - start : start - end, std::abs(step)), 0);
+  return size == 0 ? Stretch{0, 1, 0} : Stretch{start, step, size};
+}
+
+/// The same for bounds that the data decides, with a positive step.
+static Stretch stretchFromData(Node &n, const Size &whole, Tensor from, Tensor to, int64_t step) {
+  // A loop that takes x[i : i + 2] needs the same shape in each trip.
+  if (std::optional<int64_t> length = traceDistance(from.value(), to.value());
+      length > 0 && n.builder().getBlock()->getParent()->getParentOfType<ScanOp>()) {
+    check(equal(to - from, *length), "the length of the slice changes");
+    // A start outside the axis is no mistake, so it is left for the slice to require otherwise.
+    return {n.sizeFromData(clamp(from, -1, whole) + 1, whole + 1) - 1, step,
+            ceilDiv(*length, step)};
+  }
+  auto place = [&](Tensor index) {
+    return min(select(index < 0, max(index + whole, 0), index), whole);
+  };
+  step = std::min<int64_t>(step, INT32_MAX);
+  Size start = n.sizeFromData(place(from), whole);
+  return {start, step, n.sizeFromData((max(place(to) - start, 0) + (step - 1)) / step, whole)};
 }
 
 /// The axes that `count` values refer to, in their order.
@@ -61,41 +68,56 @@ static Ints axesFor(Tensor x, const std::optional<Ints> &given, int64_t count) {
 }
 
 static Tensor sliceAsAsked(Node &n) {
-  std::optional<Overhang> surplus = n.acceptOverhang(Overhang::Kind::Unknown);
   Tensor x = n.input(0);
-  Sizes starts = n.opset() < 10 ? Sizes(n.attr<Ints>("starts")) : n.constantSizes(1);
-  Sizes ends = n.opset() < 10 ? Sizes(n.attr<Ints>("ends")) : n.constantSizes(2);
+  auto isFromData = [&](int64_t index) {
+    return n.opset() >= 10 && !traceSizes(n.input(index).value()) &&
+           n.mayBecomeSymbol(n.input(index));
+  };
+  Ints steps = n.hasInput(4) ? n.constantInts(4) : Ints();
+  bool areFromData = (isFromData(1) || isFromData(2)) &&
+                     llvm::all_of(steps, [](int64_t step) { return step > 0; });
+  auto boundsIn = [&](const char *attribute, int64_t index) {
+    return n.opset() < 10 ? Sizes(n.attr<Ints>(attribute))
+           : areFromData  ? Sizes(product(n.input(index).shape()).fixed("a list of bounds"), kOpen)
+                          : n.constantSizes(index);
+  };
+  Sizes starts = boundsIn("starts", 1), ends = boundsIn("ends", 2);
   Ints axes = axesFor(x, n.intsFrom("axes", 3), std::ssize(starts));
-  Ints steps = n.hasInput(4) ? n.constantInts(4) : Ints(starts.size(), 1);
+  if (!n.hasInput(4))
+    steps.assign(starts.size(), 1);
   if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
     refuse("the starts, ends, axes and steps should be equally long");
+  if (llvm::is_contained(steps, 0))
+    refuse("a slice cannot have a step of 0");
 
-  Ints firsts(x.rank(), 0), strides(x.rank(), 1);
-  Sizes sizes = x.shape();
-  for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps)) {
-    if (surplus && axis == surplus->axis && start == 0 && step == 1 &&
-        (end == -surplus->high || end == x.size(axis))) {
-      surplus.reset();
-      continue;
-    }
-    Stretch stretch = stretchOf(x.size(axis), start, end, step);
+  Sizes firsts(x.rank(), 0), sizes = x.shape();
+  Ints strides(x.rank(), 1);
+  for (auto [entry, axis, start, end, step] : llvm::enumerate(axes, starts, ends, steps)) {
+    auto bound = [&](int64_t index) {
+      return pick(integerVector(n.input(index), axes.size(), "a list of bounds"), 0,
+                  static_cast<int64_t>(entry));
+    };
+    Stretch stretch = areFromData ? stretchFromData(n, x.size(axis), bound(1), bound(2), step)
+                                  : stretchOf(n.builder(), x.size(axis), start, end, step);
     firsts[axis] = stretch.start;
     strides[axis] = stretch.step;
     sizes[axis] = stretch.size;
   }
-  if (surplus)
-    refuseRunTimeSize("slicing part of an axis");
   return slice(x, firsts, strides, sizes);
 }
 
-Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes) {
-  int64_t whole = x.size(axis).fixed();
-  if (llvm::any_of(sizes, [&](int64_t size) { return size < 0 || size > whole; }) ||
-      std::reduce(sizes.begin(), sizes.end()) != whole)
+Tensors splitInto(Tensor x, int64_t axis, const Sizes &sizes) {
+  Size whole = x.size(axis);
+  if (llvm::any_of(
+          sizes, [&](const Size &size) { return size.most() < 0 || size.least() > whole.most(); }))
     refuse("the sizes ", toString(sizes), " do not split ", whole, " elements in ", sizes.size());
+  Size total = std::accumulate(sizes.begin(), sizes.end(), Size());
+  if (total != whole && (total - whole).isFixed())
+    refuse("the sizes ", toString(sizes), " do not split ", whole, " elements in ", sizes.size());
+  agree(x.builder(), total, whole);
   Tensors parts;
-  int64_t start = 0;
-  for (int64_t size : sizes) {
+  Size start;
+  for (const Size &size : sizes) {
     parts.push_back(narrow(x, axis, start, size));
     start += size;
   }
@@ -104,17 +126,19 @@ Tensors splitInto(Tensor x, int64_t axis, IntsRef sizes) {
 
 static Tensors split(Node &n) {
   Tensor x = n.input(0);
-  int64_t axis = n.attr("axis", 0);
-  int64_t whole = x.size(axis).fixed("splitting an axis");
-  int64_t parts = n.outputCount();
+  int64_t axis = n.attr("axis", 0), parts = n.outputCount();
+  Size whole = x.size(axis);
   if (n.attrOr("num_outputs", parts) != parts)
     refuse("num_outputs should be ", parts, ", the number of its outputs");
-  Ints sizes = n.intsFrom("split", 1).value_or(Ints());
+  Sizes sizes = n.hasInput(1) ? n.counts(1, whole) : Sizes(n.attr("split", Ints()));
   if (sizes.empty() && n.opset() < 18)
     return chunk(x, axis, parts);
   if (sizes.empty())
-    for (int64_t each = llvm::divideCeilSigned(whole, parts), part = 0; part < parts; ++part)
-      sizes.push_back(std::clamp<int64_t>(whole - part * each, 0, each));
+    for (Size start; std::ssize(sizes) < parts; start += sizes.back())
+      sizes.push_back((std::ssize(sizes) + 1 == parts
+                           ? whole
+                           : smaller(ceilDiv(whole, parts) * (sizes.size() + 1), whole)) -
+                      start);
   if (std::ssize(sizes) != parts)
     refuse("the sizes ", toString(sizes), " do not split ", whole, " elements in ", parts);
   return splitInto(x, axis, sizes);
@@ -130,38 +154,47 @@ static int64_t sourceIndex(llvm::StringRef mode, int64_t index, int64_t size) {
   return std::min(llvm::mod(index, period), llvm::mod(-index, period));
 }
 
-static Tensor padFromItself(Node &n, llvm::StringRef mode, IntsRef low, IntsRef high) {
-  auto limited = [](IntsRef pads, int64_t least, int64_t most) {
-    return llvm::map_to_vector(pads, [&](int64_t count) { return std::clamp(count, least, most); });
-  };
-  Tensor x = padLastAxes(n.input(0), 0, limited(low, -INT32_MAX, 0), limited(high, -INT32_MAX, 0));
-  Ints before = limited(low, 0, INT64_MAX);
-  Sizes shape = padShape(x.shape(), before, limited(high, 0, INT64_MAX), Ints(x.rank(), 0));
-  requireBoundedTensor(x.dtype(), shape);
-  for (int64_t axis : llvm::seq(x.rank())) {
-    if (shape[axis] == x.size(axis))
+/// The same as ops, for sizes that only a call tells.
+static Tensor sourceIndex(llvm::StringRef mode, Tensor index, const Size &size) {
+  if (mode == "edge")
+    return clamp(index, 0, size - 1);
+  Size period = mode == "wrap" ? size : 2 * (size - 1);
+  Tensor phase = (index % period + period) % period;
+  return mode == "wrap" ? phase : min(phase, period - phase);
+}
+
+static Tensor padFromItself(Node &n, llvm::StringRef mode, Sizes low, Sizes high) {
+  Tensor x = crop(n.input(0), low, high);
+  for (Size &count : llvm::concat<Size>(low, high))
+    count = larger(n.builder(), count, 0);
+  requireBoundedTensor(x.dtype(), padShape(x.shape(), low, high, Ints(x.rank(), 0)));
+  for (auto [axis, size, before, after] : llvm::enumerate(x.shape(), low, high)) {
+    if (before == 0 && after == 0)
       continue;
-    int64_t size = x.size(axis).fixed();
     if (size == 0)
       refuse("axis ", axis, " is empty, so only the mode \"constant\" can pad it");
-    auto margin = [&](int64_t first, int64_t end) {
-      requireFewIndices(static_cast<double>(end - first));
-      auto source = [&](int64_t index) { return sourceIndex(mode, index, size); };
-      return takeKnown(n, x, llvm::map_to_vector(llvm::seq(first, end), source), axis);
+    auto along = static_cast<int64_t>(axis);
+    auto margin = [&](const Size &first, const Size &count) {
+      if (!Sizes{size, first, count}.isFixed())
+        return take(x, sourceIndex(mode, iota(n.builder(), count) + first, size), along);
+      requireFewIndices(static_cast<double>(count.fixed()));
+      auto source = [&](int64_t index) {
+        return sourceIndex(mode, first.fixed() + index, size.fixed());
+      };
+      return takeKnown(n, x, llvm::map_to_vector(llvm::seq(count.fixed()), source), along);
     };
-    x = concat({margin(-before[axis], 0), x, margin(size, shape[axis].fixed() - before[axis])},
-               axis);
+    x = concat({margin(-before, before), x, margin(size, after)}, along);
   }
   return x;
 }
 
 static Tensor padAsAsked(Node &n) {
   Tensor x = n.input(0);
-  Ints pads = n.opset() < 11 ? n.attr<Ints>("pads") : n.constantInts(1);
+  Sizes pads = n.opset() < 11 ? Sizes(n.attr<Ints>("pads")) : n.constantSizes(1);
   Ints axes = axesFor(x, n.intsFrom("axes", 3), x.rank());
   if (pads.size() != 2 * axes.size())
     refuse("the pads ", toString(pads), " should have ", 2 * axes.size(), " entries");
-  Ints low(x.rank(), 0), high(x.rank(), 0);
+  Sizes low(x.rank(), 0), high(x.rank(), 0);
   for (auto [index, axis] : llvm::enumerate(axes)) {
     low[axis] = pads[index];
     high[axis] = pads[index + axes.size()];
@@ -172,19 +205,8 @@ static Tensor padAsAsked(Node &n) {
       n.isConstant(n.input(2)) && !splatOf(n.input(2).value()))
     value = n.constantFloat(2);
   std::string mode = n.attr("mode", "constant");
-  if (mode == "constant") {
-    // Zeros along the run-time extent are left to the convolution that follows.
-    int64_t axis = firstRunTimeAxis(x.shape());
-    mlir::TypedAttr splat = splatOf(value.resolve(n.builder(), x.dtype()).value());
-    if (axis >= 2 && axis < x.rank() && (low[axis] != 0 || high[axis] != 0) &&
-        std::min(low[axis], high[axis]) >= 0 && std::max(low[axis], high[axis]) <= INT32_MAX &&
-        splat == n.builder().getZeroAttr(elementTypeOf(x.value()))) {
-      n.overhang = {Overhang::Kind::Zeros, axis, std::exchange(low[axis], 0),
-                    std::exchange(high[axis], 0)};
-      return padLastAxes(x, 0, low, high);
-    }
+  if (mode == "constant")
     return pad(x, value, low, high);
-  }
   if (mode != "edge" && mode != "reflect" && mode != "wrap")
     refuseChoice("mode", mode);
   return padFromItself(n, mode, low, high);
@@ -192,14 +214,14 @@ static Tensor padAsAsked(Node &n) {
 
 static Tensor centerCropPad(Node &n) {
   Tensor x = n.input(0);
-  Ints sizes = n.constantInts(1);
+  Sizes sizes = n.counts(1);
   Ints axes = axesFor(x, n.attr("axes", axisRange(0, x.rank())), x.rank());
   if (sizes.size() != axes.size())
     refuse("the shape ", toString(sizes), " should have ", axes.size(), " entries");
-  Ints low(x.rank(), 0), high(x.rank(), 0);
+  Sizes low(x.rank(), 0), high(x.rank(), 0);
   for (auto [axis, size] : llvm::zip(axes, sizes)) {
-    int64_t growth = (size - x.size(axis)).fixed("centring an axis");
-    low[axis] = growth / 2;
+    Size growth = size - x.size(axis);
+    low[axis] = floorDiv(larger(growth, 0), 2) - floorDiv(larger(-growth, 0), 2);
     high[axis] = growth - low[axis];
   }
   return padLastAxes(x, 0, low, high);

@@ -19,48 +19,53 @@ Tensor sortKeys(Tensor x) {
 /// This is a bitonic network, in the form in which every exchange puts the lesser element first.
 /// An element whose partner lies beyond the end just stays, so any length will do.
 static Tensor sortByKeys(Tensor keys, Tensor indices) {
-  int64_t size = keys.size(-1).fixed();
+  Size size = keys.size(-1), rounds;
   Ints masks;
-  for (int64_t run = 1; run < size; run *= 2) {
+  for (int64_t run = 1; run < std::min(size.most(), Symbol::kNoBound); run *= 2) {
+    size_t before = masks.size();
     masks.push_back(2 * run - 1);
     for (int64_t distance = run / 2; distance > 0; distance /= 2)
       masks.push_back(distance);
+    rounds += isLess(run, size) * (masks.size() - before);
   }
   indices = broadcast(indices, keys.shape());
   if (masks.empty())
     return indices;
 
   // Where a key and its index fit one word, a round reads and writes half as much.
-  bool isPacked = keys.dtype() == DType::Int32 && size <= INT32_MAX;
+  bool isPacked = keys.dtype() == DType::Int32 && size.least() <= INT32_MAX;
   Tensors start =
       isPacked ? Tensors{cast(keys, DType::Int64) << 32 | indices} : Tensors{keys, indices};
-  Tensors sorted = scan(start, sizesTensor(keys.builder(), masks), false, [&](auto own, auto mask) {
-    Tensor place = indexAlong(keys, -1);
-    Tensor partner = broadcast(place ^ mask[0], keys.shape());
-    Tensors other = llvm::map_to_vector(own, [&](Tensor x) { return gather(x, partner, -1); });
-    Tensor isLess = other[0] < own[0];
-    if (!isPacked)
-      isLess = isLess | (equal(other[0], own[0]) & (other[1] < own[1]));
-    Tensor swaps = (isLess ^ (partner < place)) & (partner < size);
-    for (auto [theirs, ours] : llvm::zip(other, own))
-      theirs = select(swaps, theirs, ours);
-    return other;
-  });
+  Tensors sorted = scan(start, narrow(sizesTensor(keys.builder(), masks), 0, 0, rounds), false,
+                        [&](auto own, auto mask) {
+                          Tensor place = indexAlong(keys, -1);
+                          Tensor partner = broadcast(place ^ mask[0], keys.shape());
+                          Tensors other = llvm::map_to_vector(
+                              own, [&](Tensor x) { return gather(x, partner, -1); });
+                          Tensor isLess = other[0] < own[0];
+                          if (!isPacked)
+                            isLess = isLess | (equal(other[0], own[0]) & (other[1] < own[1]));
+                          Tensor swaps = (isLess ^ (partner < place)) & (partner < size);
+                          for (auto [theirs, ours] : llvm::zip(other, own))
+                            theirs = select(swaps, theirs, ours);
+                          return other;
+                        });
   return isPacked ? sorted[0] & UINT32_MAX : sorted[1];
 }
 
 /// The k least keys lie in the k chunks whose least keys are least. So one pass over a long axis
 /// leaves only about the root of its length to sort.
-static Tensor indicesOfLeastKeys(Tensor keys, int64_t k) {
+static Tensor indicesOfLeastKeys(Tensor keys, const Size &k) {
   if (k == 1)
     return indexOfExtreme(Combiner::Min, keys, -1);
-  int64_t size = keys.size(-1).fixed();
-  auto width = static_cast<int64_t>(std::sqrt(size / k));
+  Size size = keys.size(-1);
+  auto width =
+      Sizes{size, k}.isFixed() ? static_cast<int64_t>(std::sqrt(size.fixed() / k.fixed())) : 0;
   constexpr int64_t kLeastWidth = 4;
   if (width < kLeastWidth)
     return narrow(sortByKeys(keys, indexAlong(keys, -1)), -1, 0, k);
 
-  int64_t chunks = llvm::divideCeilSigned(size, width);
+  Size chunks = ceilDiv(size, width);
   Sizes rows = keys.shape().drop_back();
   keys = padLastAxes(keys, identity(keys.builder(), keys.dtype(), Combiner::Min), 0,
                      chunks * width - size);
@@ -70,10 +75,11 @@ static Tensor indicesOfLeastKeys(Tensor keys, int64_t k) {
   return narrow(sortByKeys(gather(keys, candidates, -1), candidates), -1, 0, k);
 }
 
-Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, int64_t k) {
+Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, const Size &k) {
   axis = normalizeAxis(axis, x.rank());
-  if (k > x.size(axis).fixed("ranking an axis") || k < 0)
+  if (k.least() > x.size(axis).most() || k.most() < 0)
     refuse("k is ", k, ", but axis ", axis, " has ", x.size(axis), " elements");
+  requireAtLeast(x.builder(), x.size(axis), k, "to take so many of its elements");
   if (k == 0)
     return full(x.builder(), DType::Int64, setAxes(x.shape(), axis, 0), 0);
   Tensor keys = sortKeys(moveAxis(x, axis, -1));

@@ -45,24 +45,44 @@ static int64_t reachOf(const ConvGeometry &geometry, IntsRef sizes, size_t axis)
   return (sizes[axis] - 1) * geometry.dilations[axis] + 1;
 }
 
-static void sharePadding(ConvGeometry &geometry, size_t axis, int64_t total, AutoPad mode) {
-  int64_t half = llvm::divideFloorSigned(total, 2);
-  geometry.low[axis] = mode == AutoPad::SameUpper ? half : total - half;
-  geometry.high[axis] = total - geometry.low[axis];
+/// How much of a padding of `total` goes in front.
+static Size frontOf(const Size &total, AutoPad mode) {
+  return mode == AutoPad::SameUpper ? floorDiv(total, 2) : ceilDiv(total, 2);
 }
 
-static ConvGeometry slidingGeometry(Node &n, IntsRef sizes) {
-  ConvGeometry geometry = readGeometry(n);
+namespace {
+
+/// A window's geometry, and its padding with `auto_pad` worked out.
+struct Sliding {
+  Sliding(Node &n, IntsRef sizes);
+
+  ConvGeometry geometry;
+  Sizes low, high;
+};
+
+Sliding::Sliding(Node &n, IntsRef sizes)
+    : geometry(readGeometry(n)), low(geometry.low), high(geometry.high) {
   AutoPad mode = readAutoPad(n);
   if (mode != AutoPad::SameUpper && mode != AutoPad::SameLower)
-    return geometry;
+    return;
   for (auto [axis, whole, stride] :
        llvm::enumerate(n.input(0).shape().drop_front(2), geometry.strides)) {
-    int64_t lastStep = stride == 1 ? 1 : llvm::mod(whole.fixed("padding an axis") - 1, stride) + 1;
-    sharePadding(geometry, axis, std::max<int64_t>(reachOf(geometry, sizes, axis) - lastStep, 0),
-                 mode);
+    Size lastStep = whole - floorDiv(whole - 1, stride) * stride;
+    Size total = larger(reachOf(geometry, sizes, axis) - lastStep, 0);
+    low[axis] = frontOf(total, mode);
+    high[axis] = total - low[axis];
   }
-  return geometry;
+}
+
+} // namespace
+
+/// An empty chunk of a stream leaves the window no place, and so may an empty input of a layer that
+/// keeps its length. Anywhere else that is a mistake.
+static void requirePlaces(Node &n, Tensor y, IntsRef sizes) {
+  for (const Size &places : y.shape().drop_front(2))
+    if (!places.isFixed() && !places.asSymbol() && !n.streams())
+      requireAtLeast(n.builder(), places, 1,
+                     text("for a window of ", toString(sizes), " to fit its input"));
 }
 
 Shape kernelSizes(Node &n, Tensor weights) {
@@ -76,50 +96,32 @@ Shape kernelSizes(Node &n, Tensor weights) {
   return sizes;
 }
 
-/// An empty chunk of a stream leaves the window no place. Anywhere else that is a mistake.
-static Tensor checkedConv(Node &n, Tensor x, Tensor weights, const ConvGeometry &geometry) {
-  Tensor y = conv(x, weights, geometry);
+Tensor convolve(Node &n, Tensor x, Tensor weights) {
+  Shape sizes = kernelSizes(n, weights);
+  auto [geometry, low, high] = Sliding(n, sizes);
+  if (low.isFixed() && high.isFixed()) {
+    geometry.low = llvm::to_vector(low.fixed());
+    geometry.high = llvm::to_vector(high.fixed());
+  }
+  Tensor y =
+      conv(low.isFixed() && high.isFixed() ? x : padLastAxes(x, 0, low, high), weights, geometry);
   if (!n.streams() && llvm::is_contained(y.shape().drop_front(2), 0))
     refuse("a window of ", toString(weights.shape().drop_front(2)), " does not fit the input ",
            toString(x.shape()), " and its padding; give a larger input");
+  requirePlaces(n, y, sizes);
   return y;
-}
-
-Tensor convolve(Node &n, Tensor x, Tensor weights) {
-  return checkedConv(n, x, weights, slidingGeometry(n, kernelSizes(n, weights)));
-}
-
-/// Along the run-time extent, Conv takes its zeros from a Pad before it, and leaves to a Slice
-/// after it what would make the result longer than the input. Causal layers are exported in both
-/// ways.
-static Tensor convolveWithOverhang(Node &n) {
-  std::optional<Overhang> zeros = n.acceptOverhang(Overhang::Kind::Zeros);
-  Shape sizes = kernelSizes(n, n.input(1));
-  ConvGeometry geometry = slidingGeometry(n, sizes);
-  if (zeros) {
-    geometry.low[zeros->axis - 2] += zeros->low;
-    geometry.high[zeros->axis - 2] += zeros->high;
-  }
-  if (size_t axis = firstRunTimeAxis(n.input(0).shape().drop_front(2)); axis < sizes.size()) {
-    int64_t surplus = geometry.low[axis] + geometry.high[axis] + 1 - reachOf(geometry, sizes, axis);
-    if (surplus > 0 && surplus <= geometry.high[axis]) {
-      geometry.high[axis] -= surplus;
-      n.overhang = {Overhang::Kind::Unknown, static_cast<int64_t>(axis) + 2, 0, surplus};
-    }
-  }
-  return checkedConv(n, n.input(0), n.input(1), geometry);
 }
 
 Tensor addChannelBias(Tensor y, Tensor bias) {
   if (!bias)
     return y;
-  requireShape(bias, y.size(1), "the bias");
-  return y + alongAxis(bias, 1, y.rank());
+  return y + alongAxis(withShape(bias, y.size(1), "the bias"), 1, y.rank());
 }
 
 static Tensor convTranspose(Node &n) {
   Tensor x = n.input(0);
   Shape sizes = kernelSizes(n, n.input(1));
+  x = conform(x, setAxes(x.shape(), 1, n.input(1).size(0)));
   ConvGeometry geometry = readGeometry(n);
   AutoPad mode = readAutoPad(n);
   Ints extra = readPerAxis(n, "output_padding", sizes.size(), 0);
@@ -131,11 +133,11 @@ static Tensor convTranspose(Node &n) {
 
   for (auto [axis, length, stride] : llvm::enumerate(x.shape().drop_front(2), geometry.strides)) {
     if (!wanted.empty() || mode == AutoPad::SameUpper || mode == AutoPad::SameLower) {
-      int64_t size = length.fixed("a transposed convolution");
-      int64_t whole = (size - 1) * stride + reachOf(geometry, sizes, axis) + extra[axis];
-      int64_t excess = whole - (wanted.empty() ? size * stride : wanted[axis]);
-      sharePadding(geometry, axis, std::max<int64_t>(excess, 0), mode);
-      geometry.high[axis] += std::min<int64_t>(excess, 0);
+      Size whole = (length - 1) * stride + reachOf(geometry, sizes, axis) + extra[axis];
+      int64_t excess = (whole - (wanted.empty() ? length * stride : wanted[axis]))
+                           .fixed("the attribute output_shape");
+      geometry.low[axis] = frontOf(std::max<int64_t>(excess, 0), mode).fixed();
+      geometry.high[axis] = excess - geometry.low[axis];
     }
     geometry.high[axis] -= extra[axis];
   }
@@ -186,41 +188,44 @@ static Tensors multiConv(Node &n) {
 namespace {
 
 /// The window of a pool.
-struct PoolWindow {
-  explicit PoolWindow(Node &n);
+struct PoolWindow : Sliding {
+  explicit PoolWindow(Node &n) : PoolWindow(n, readSizes(n)) {}
+  PoolWindow(Node &n, const Ints &sizes);
+
+  static Ints readSizes(Node &n) {
+    requireRank(n.input(0), 3);
+    n.attr<Ints>("kernel_shape");
+    return readPerAxis(n, "kernel_shape", n.input(0).rank() - 2, 1);
+  }
 
   Tensor padded(Tensor x, Operand value) const {
-    return padLastAxes(x, value, geometry.low, highWithOverhang);
+    return padLastAxes(x, value, low, highWithOverhang);
   }
   Tensor combine(Combiner combiner, Tensor x) const {
-    return pool(combiner, x, sizes, geometry.strides, geometry.dilations);
+    Tensor y = pool(combiner, x, sizes, geometry.strides, geometry.dilations);
+    requirePlaces(node, y, sizes);
+    return y;
   }
   Tensor spread(Tensor x) const { return window(x, sizes, geometry.strides, geometry.dilations); }
 
+  Node &node;
   Ints sizes;
-  ConvGeometry geometry;
   /// With `ceil_mode`, the last window may reach beyond the padding.
-  Ints highWithOverhang;
+  Sizes highWithOverhang;
 };
 
-PoolWindow::PoolWindow(Node &n) : sizes(n.attr<Ints>("kernel_shape")) {
-  requireRank(n.input(0), 3);
-  Sizes image = n.input(0).shape().drop_front(2);
-  sizes = readPerAxis(n, "kernel_shape", image.size(), 1);
-  geometry = slidingGeometry(n, sizes);
-  highWithOverhang = geometry.high;
+PoolWindow::PoolWindow(Node &n, const Ints &sizes)
+    : Sliding(n, sizes), node(n), sizes(sizes), highWithOverhang(high) {
   if (!n.attr("ceil_mode", 0) || readAutoPad(n) != AutoPad::NotSet)
     return;
-  for (auto [axis, length, stride] : llvm::enumerate(image, geometry.strides)) {
+  for (auto [axis, whole, stride] :
+       llvm::enumerate(n.input(0).shape().drop_front(2), geometry.strides)) {
     if (stride == 1)
       continue;
-    int64_t whole = length.fixed("sliding a window along an axis");
-    int64_t room =
-        geometry.low[axis] + whole + geometry.high[axis] - reachOf(geometry, sizes, axis);
-    int64_t lastStart = llvm::divideCeilSigned(room, stride) * stride;
+    Size room = low[axis] + whole + high[axis] - reachOf(geometry, sizes, axis);
+    Size lastStart = ceilDiv(room, stride) * stride;
     // No window starts past the input.
-    if (lastStart >= geometry.low[axis] + whole)
-      lastStart -= stride;
+    lastStart = lastStart - isLess(low[axis] + whole - 1, lastStart) * stride;
     highWithOverhang[axis] += lastStart - room;
   }
 }
@@ -233,14 +238,13 @@ static Tensor averagePool(Node &n) {
   Tensor total = window.combine(Combiner::Sum, window.padded(x, 0));
   Ints none(window.sizes.size(), 0);
   bool countsPads = n.attr("count_include_pad", 0);
-  const Ints &low = countsPads ? window.geometry.low : none;
-  const Ints &high = countsPads ? window.geometry.high : none;
-  if (low == window.geometry.low && high == window.highWithOverhang)
+  Sizes low = countsPads ? window.low : none, high = countsPads ? window.high : none;
+  if (low == window.low && high == window.highWithOverhang)
     return total / elementCount(window.sizes);
 
-  Ints lowRest, highRest;
+  Sizes lowRest, highRest;
   for (size_t axis = 0; axis < none.size(); ++axis) {
-    lowRest.push_back(window.geometry.low[axis] - low[axis]);
+    lowRest.push_back(window.low[axis] - low[axis]);
     highRest.push_back(window.highWithOverhang[axis] - high[axis]);
   }
   Sizes counted = padShape(x.shape().drop_front(2), low, high, none);
@@ -257,7 +261,7 @@ static Tensors maxPool(Node &n) {
   if (!n.hasOutput(1))
     return {y};
 
-  int64_t count = product(x.shape()).fixed("numbering the elements");
+  Size count = product(x.shape());
   Tensor places = reshape(iota(n.builder(), count), x.shape());
   Tensor elements = window.spread(padded);
   Ints within = axisRange(y.rank(), elements.rank());
@@ -276,17 +280,16 @@ static Tensor maxUnpool(Node &n) {
   ConvGeometry geometry = readGeometry(n);
   Ints sizes = readPerAxis(n, "kernel_shape", geometry.low.size(), 1);
   Size count = product(x.shape());
-  requireShape(n.input(1), x.shape(), "the input of indices");
+  Tensor places = withShape(n.input(1), x.shape(), "the input of indices");
   Sizes shape = x.shape().take_front(2);
   for (auto [axis, size] : llvm::enumerate(x.shape().drop_front(2))) {
-    size.fixed("unpooling an axis");
     shape.push_back((size - 1) * geometry.strides[axis] + sizes[axis] - geometry.low[axis] -
                     geometry.high[axis]);
   }
   Sizes wanted = shape;
   if (n.hasInput(2)) {
     requireShape(n.input(2), x.rank(), "the input \"output_shape\"");
-    wanted = n.constantInts(2);
+    wanted = n.counts(2);
     checkBroadcast({}, wanted);
   }
   // MaxPool counts places in its whole input. ONNX's evaluator alone takes them to be in the part
@@ -294,11 +297,11 @@ static Tensor maxUnpool(Node &n) {
   if (n.author() != Author::Onnx)
     shape = wanted;
   Tensor zeros = full(n.builder(), x.dtype(), product(shape), 0);
-  Tensor indices = checkedIndices(reshape(n.input(1), count), zeros.size(0));
+  Tensor indices = checkedIndices(reshape(places, count), zeros.size(0));
   Tensor y = reshape(scatter(Combiner::Last, zeros, indices, reshape(x, count), 0), shape);
-  Ints growth;
+  Sizes growth;
   for (auto [longer, size] : llvm::zip(wanted, shape))
-    growth.push_back((longer - size).fixed("unpooling an axis"));
+    growth.push_back(longer - size);
   return padLastAxes(y, 0, Ints(x.rank(), 0), growth);
 }
 
@@ -306,8 +309,10 @@ static Tensor maxUnpool(Node &n) {
 static Tensor columnsToImage(Node &n) {
   Tensor x = n.input(0);
   requireRank(x, 3, 3);
-  Ints image = n.constantInts(1), block = n.constantInts(2);
-  if (image.empty() || image.size() != block.size() || *llvm::min_element(join({image, block})) < 1)
+  Sizes image = n.counts(1);
+  Ints block = n.constantInts(2);
+  if (image.empty() || image.size() != block.size() ||
+      llvm::any_of(join({image, block}), [](const Size &size) { return size.most() < 1; }))
     refuse("the shapes ", toString(image), " and ", toString(block),
            " should be positive, and equally long");
   int64_t rank = std::ssize(image);
@@ -318,8 +323,8 @@ static Tensor columnsToImage(Node &n) {
   Size blocks = product(places.shape().take_front(rank));
   places = transposeMatrices(reshape(places, {blocks, product(block)}));
 
-  Sizes outer{x.size(0), x.size(1).fixed("grouping channels") / elementCount(block)};
-  requireShape(x, {outer[0], outer[1] * product(block), blocks}, "the input");
+  Sizes outer{x.size(0), floorDiv(x.size(1), elementCount(block))};
+  x = withShape(x, {outer[0], outer[1] * product(block), blocks}, "the input");
   Size count = product(places.shape());
   Tensor y = scatter(Combiner::Sum, full(n.builder(), x.dtype(), join({outer, product(padded)}), 0),
                      reshape(places, count), reshape(x, join({outer, count})), 2);
@@ -337,8 +342,9 @@ static Tensor poolNorm(Node &n, llvm::function_ref<Tensor(Tensor)> addUp) {
 static Ints imageAxes(Node &n) { return axisRange(2, n.input(0).rank()); }
 
 void addWindowOperators(OperatorTable &ops) {
-  ops.add("Conv", 1,
-          [](Node &n) { return addChannelBias(convolveWithOverhang(n), n.optionalInput(2)); });
+  ops.add("Conv", 1, [](Node &n) {
+    return addChannelBias(convolve(n, n.input(0), n.input(1)), n.optionalInput(2));
+  });
   ops.add("ConvTranspose", 1, convTranspose);
   ops.add("Col2Im", 18, columnsToImage);
   ops.addGraphcore("MultiConv", multiConv);

@@ -68,6 +68,7 @@ class Step:
 
         self.options = make_options(file, shapes=shapes, loss=loss, patterns=patterns)
         self.options.results = distinct
+        self.options.counts_from_data = False  # A session allocates its anchors beforehand.
         if loss:
             set_optimizer(self.options, optimizer)
             self.options.accumulate(accumulation, mean_accumulation)

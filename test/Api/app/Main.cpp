@@ -96,6 +96,25 @@ static void report(const std::function<void()> &mistake) {
   }
 }
 
+static void sizes(Network &net) {
+  net.setInputAxes("x", {"rows:4", "-1"});
+  net.setBound("columns", 6);
+  net.compile();
+  const void *place = net.output(0).untypedData();
+  for (std::int64_t rows : {4, 0, 2}) {
+    net.setSize("rows", rows);
+    net.setSize("columns", rows + 2);
+    step(net);
+    std::cout << net.input(0).shape()[1] << ' ' << net.output(0).shape()[0] << ' '
+              << (net.output(0).untypedData() == place) << ' ';
+  }
+  std::cout << '\n';
+  report([&] { net.setSize("rows", 5); });
+  report([&] { net.setSize("row", 1); });
+  report([&] { net.setBound("columns", 0); });
+  report([&] { net.setInputAxes(0, {"rows", "2"}); });
+}
+
 static void mistakes(Network &net) {
   report([] { Network("absent.onnx"); });
   report([&] { net.run(); });
@@ -107,7 +126,7 @@ static void mistakes(Network &net) {
   report([&] { net.compile(); });
   net.setInputShape("x", {1, 4});
   report([&] { net.compile(); });
-  net.setConstant<std::int64_t>("sizes", {4});
+  net.setConstant<std::int64_t>("sizes", {0});
   net.compile();
   report([&] { net.output(1); });
   report([&] { net.input("sizes"); });
@@ -194,6 +213,7 @@ int main(int, char **argv) {
                                                              {"carried layers", carriedLayers},
                                                              {"random numbers", randomNumbers},
                                                              {"settings", settings},
+                                                             {"sizes", sizes},
                                                              {"mistakes", mistakes},
                                                              {"lifetimes", lifetimes},
                                                              {"short of memory", shortOfMemory},

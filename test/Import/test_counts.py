@@ -1,0 +1,152 @@
+"""Sizes that the data decides, in one piece of code."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+import benday
+from guarded_object import GuardedObject
+from support import assert_close, execute, parse, randn, refusal, run_onnxruntime
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+SELECT_ROWS = """g (float[100,3] x) => (y, at, total) {
+    h = MatMul(x, w)
+    score = ReduceMax<axes = [1], keepdims = 0>(h)
+    half = Constant<value_float = 0.5>()
+    passes = Greater(score, half)
+    [search] at = NonZero(passes)
+    rows = Gather(h, at)
+    y = Tanh(rows)
+    total = ReduceSum(y) }"""
+# Nothing in the graph limits the count.
+RAMP = """g (int64[70] durations) => (y) {
+    total = ReduceSum<keepdims = 0>(durations)
+    zero = Constant<value_int = 0>() one = Constant<value_int = 1>()
+    frames = Range(zero, total, one)
+    y = Mul(frames, frames) }"""
+FILL = """g (int64[70] durations) => (y) {
+    total = ReduceSum(durations) [fill] y = ConstantOfShape<value = float[1] {2}>(total) }"""
+
+
+def assert_one_object_serves(source, *calls):
+    """In Python, and from C between guard pages."""
+    model = benday.compile(source)
+    onnx.save(source, "net.onnx")
+    net = GuardedObject("net.onnx")
+    for turn, feeds in enumerate(calls):
+        expected = run_onnxruntime(source, **feeds)
+        assert_close(model.run(feeds), expected)
+        assert_close(net.call([], list(feeds.values()), at_end=turn % 2)[1], expected)
+    assert model.compilations == 1
+
+
+def durations(total):
+    return np.array([total, *[0] * 69])
+
+
+def test_nonzero():
+    inputs = [randn(100, 3) / 8, np.zeros((100, 3), "f"), randn(100, 3)[::-1] / 8, randn(100, 3)]
+    assert_one_object_serves(parse(SELECT_ROWS, w=randn(3, 30)), *({"x": x} for x in inputs))
+
+
+def test_gradients_pass_through_a_selection():
+    w, x = randn(3, 30), randn(100, 3) / 8
+    *_, dw = benday.compile(parse(SELECT_ROWS, w=w), loss="total", wrt=["w"])(x)
+    rows = x[(x @ w).max(1) > 0.5]
+    assert_close([dw], [rows.T @ (1 - np.tanh(rows @ w) ** 2)])
+
+
+def test_a_slice_and_a_branch_chosen_by_data():
+    source = parse("""g (float[100] x) => (y) {
+        best = ArgMax(x)
+        zero = Constant<value_ints = [0]>()
+        head = Slice(x, zero, best)
+        total = ReduceSum(x)
+        none = Constant<value_float = 0.0>()
+        positive = Greater(total, none)
+        y = If(positive) <
+            then_branch = a () => (float[] t) { t = Concat<axis = 0>(head, x) },
+            else_branch = b () => (float[] e) {
+                big = Greater(head, none) e = Compress(head, big) }> }""")
+    assert_one_object_serves(source, *({"x": randn(100, seed=s) + (-1) ** s} for s in range(4)))
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+@pytest.mark.parametrize("shape", [(301,), (77, 3), (0,)])
+def test_unique(is_sorted, shape):
+    x = np.round(randn(*shape) * (9 if len(shape) == 1 else 1))
+    node = onnx.helper.make_node("Unique", ["x"], list("abcd"), axis=0, sorted=is_sorted)
+    _, first, inverse, counts = np.unique(x, True, True, True, axis=0)
+    if not is_sorted:
+        order = np.argsort(first)
+        first, inverse, counts = first[order], np.argsort(order)[inverse], counts[order]
+    assert_close(
+        list(benday.backend.run_node(node, [x])), [x[first], first, inverse.ravel(), counts]
+    )
+
+
+@pytest.mark.parametrize(("most", "least"), [(0, 0.1), (20, 0.1), (2**63 - 1, 0.1), (9, 2.3)])
+def test_non_max_suppression(most, least):
+    source = parse(
+        """g (float[2,300,4] b, float[2,3,300] s) => (y) {
+            y = NonMaxSuppression(b, s, most, iou, least) }""",
+        most=np.array([most]),
+        iou=np.float32([0.3]),
+        least=np.float32([least]),
+    )
+    boxes, scores = randn(2, 300, 4), randn(2, 3, 300)
+    scores[0, 1, 0] = 4
+    assert_one_object_serves(source, *({"b": boxes, "s": scores - by} for by in (0, 1, 9)))
+
+
+def test_python_makes_room_for_any_count():
+    model = benday.compile(parse(RAMP))
+    for total in 3, 0, -5, 70_000, 3_000_000, 3:
+        assert_close(model(durations(total)), [np.arange(total) ** 2])
+    assert model.compilations == 1
+
+
+def test_c_needs_a_bound_and_keeps_to_it():
+    onnx.save(parse(RAMP), "net.onnx")
+    assert "give one with --bound frames=N" in refusal("compile", "net.onnx", "-o", "net.o")
+    net = GuardedObject("net.onnx", "--bound=frames=40")
+    assert "#define NET_BOUND_FRAMES 40" in net.header
+    assert_close(net.call([], [durations(40)], at_end=True)[1], [np.arange(40) ** 2])
+    status, _ = net.call([], [durations(41)], at_end=True)
+    assert '"frames", which the data decides, is over its bound of 40' in net.meaning(status)
+
+
+@pytest.mark.parametrize("bounds", [None, {"y": 50}])
+@pytest.mark.parametrize("total", [-1, -(2**63), 2**31, 2**40, 2**63 - 1])
+def test_a_count_that_is_negative_or_huge(bounds, total):
+    model = benday.compile(parse(FILL), bounds=bounds)
+    with pytest.raises(benday.Error, match=r'"fill".*the size "y", which the data decides, is'):
+        model(durations(total))
+    assert_close(model(durations(2)), [np.float32([2, 2])])
+    assert model.compilations == 1
+
+
+def test_a_bad_count_leaves_the_state():
+    source = parse("""g (int64[70] durations, float[1] sum) => (y, next) {
+        one = Constant<value_float = 1.0>() next = Add(sum, one)
+        total = ReduceSum(durations) y = Expand(next, total) }""")
+    stream = benday.compile(source, carry={"next": "sum"}).stream()
+    stream(durations(3))
+    with pytest.raises(benday.Error, match="is negative"):
+        stream(durations(-3))
+    # This one runs out of room, and is made again.
+    assert_close(stream(durations(200_000)), [np.full(200_000, 2, np.float32)])
+    assert stream.state["sum"] == 2
+
+
+def test_the_commands_take_them():
+    source = parse(SELECT_ROWS, w=randn(3, 30))
+    onnx.save(source, "net.onnx")
+    assert re.search(r"y +float32\[1, at, 30\]", execute("benday", "inspect", "net.onnx"))
+    assert "(MatMul" in execute("benday", "profile", "net.onnx", "--seconds=0.1")
+    np.savez("in.npz", x=randn(100, 3))
+    execute("benday", "run", "net.onnx", "--inputs", "in.npz", "-o", "out.npz")
+    assert_close(list(np.load("out.npz").values()), run_onnxruntime(source, x=randn(100, 3)))

@@ -53,10 +53,11 @@ const StateSlot *Variant::findRandomState() const {
 
 Variant::SymbolValues Variant::symbolValuesOf(Arguments arguments) const {
   const std::vector<Symbol> &symbols = signature().symbols;
+  if (symbols.empty())
+    return {};
   SymbolValues values(signature().givenSymbols());
   // The first axis that has a symbol gives it its value.
-  for (std::size_t index = values.empty() ? 0 : std::min(parameters.size(), arguments.size());
-       index-- > 0;)
+  for (std::size_t index = std::min(parameters.size(), arguments.size()); index-- > 0;)
     if (const std::optional<Sizes> &shape = parameters[index].shape)
       for (auto [compiled, size] : llvm::zip(*shape, arguments[index].shape))
         if (const Symbol *symbol = compiled.asSymbol())
@@ -69,7 +70,8 @@ bool Variant::hasShapesOf(Arguments arguments, const SymbolValues &values) const
     if (value > symbol.bound)
       return false;
   auto fits = [&](const Size &compiled, std::int64_t size) {
-    return size == signature().valueOf(compiled, values);
+    return size ==
+           (compiled.isFixed() ? compiled.constant() : signature().valueOf(compiled, values));
   };
   for (auto [parameter, argument] : llvm::zip(parameters, arguments)) {
     if (parameter.shape && !std::ranges::equal(*parameter.shape, argument.shape, fits))

@@ -91,7 +91,7 @@ static py::list callVariant(const Model &model, Stream *stream, const SharedVari
   for (const TensorInfo &output : signature.outputs()) {
     Few<std::int64_t> shape;
     for (const Size &size : output.shape)
-      shape.push_back(signature.valueOf(size, sizes));
+      shape.push_back(size.isFixed() ? size.constant() : signature.valueOf(size, sizes));
     py::array result = newArray(output.dtype, shape);
     void *data = result.mutable_data();
     PyList_SET_ITEM(results.ptr(), outputs.size(), result.release().ptr());
@@ -114,7 +114,7 @@ static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject
   if (variant) {
     Outcome results = attempt([&] { return callVariant(model, stream, variant, arguments); });
     if (!results.needs(Need::FixedSizes))
-      return results.value();
+      return std::move(results.value());
     variant = compileVariant(model, arguments, &results.refusal());
   }
   return variant ? callVariant(model, stream, variant, arguments) : callInParts(model, values);

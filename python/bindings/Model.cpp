@@ -15,11 +15,20 @@ static const Model &modelOf(const Stream &stream) { return stream.model(); }
 static Stream *streamOf(const Model & /*model*/) { return nullptr; }
 static Stream *streamOf(Stream &stream) { return &stream; }
 
+/// As `py::cast`, which would look the type up by its name each time.
+template <typename Callee>
+static Callee &calleeIn(py::handle self) {
+  static const py::detail::type_info *type = py::detail::get_type_info(typeid(Callee));
+  py::detail::type_caster_generic caster(type);
+  return caster.load(self, /*convert=*/false) ? *static_cast<Callee *>(caster.value)
+                                              : self.cast<Callee &>();
+}
+
 /// `__call__` as a slot of the type, which spares a call pybind11's dispatcher.
 template <typename Callee>
 static PyObject *callSlot(PyObject *self, PyObject *args, PyObject *keywords) {
   try {
-    auto &callee = py::handle(self).cast<Callee &>();
+    auto &callee = calleeIn<Callee>(self);
     if (keywords && PyDict_Size(keywords) > 0)
       refuse(modelOf(callee).file().label(),
              ": a call takes its arrays in order; use run({name: array}) to name them");

@@ -47,9 +47,16 @@ def downloaded_contest(name: str, threads: int) -> Contest:
     return _series(*downloads.CATALOGUE[name](), threads, REAL_MODEL_TOLERANCE)
 
 
-def _timed_compile(path: Path, **options: object) -> tuple[benday.Model, float]:
+def _timed_compile(
+    path: Path, arrays: list[np.ndarray], **options: object
+) -> tuple[benday.Model, float]:
+    """With the first call, for which a compile may wait, less the time of a later one."""
     start = time.perf_counter()
-    return benday.compile(path, **options), time.perf_counter() - start
+    model = benday.compile(path, **options)
+    model(*arrays)
+    first = time.perf_counter()
+    model(*arrays)
+    return model, first - start - (time.perf_counter() - first)
 
 
 def report_open_sizes(
@@ -63,15 +70,16 @@ def report_open_sizes(
         if not work.ranges:
             continue
         path = folder / f"{name}.onnx"
-        bounds = {key: greatest for key, (_, greatest) in work.ranges.items()}
-        general, open_seconds = _timed_compile(path, bounds=bounds)
+        bounds = {key: high for key, (_, high) in work.ranges.items()}
+        greatest = work.arrays(bounds, np.random.default_rng(0))
+        general, open_seconds = _timed_compile(path, greatest, bounds=bounds)
         for share in 0.25, 0.6, 1:
             sizes = {
                 key: round(low * (high / low) ** share) for key, (low, high) in work.ranges.items()
             }
             arrays = work.arrays(sizes, np.random.default_rng(0))
             shapes = {key: array.shape for key, array in zip(work.inputs, arrays, strict=True)}
-            special, seconds = _timed_compile(path, shapes=shapes)
+            special, seconds = _timed_compile(path, arrays, shapes=shapes)
             assert_close(general(*arrays), special(*arrays))
             calls = [partial(special, *arrays), partial(general, *arrays)]
             fixed, left_open = time_interleaved(calls, rounds, 1)

@@ -150,3 +150,51 @@ def test_the_commands_take_them():
     np.savez("in.npz", x=randn(100, 3))
     execute("benday", "run", "net.onnx", "--inputs", "in.npz", "-o", "out.npz")
     assert_close(list(np.load("out.npz").values()), run_onnxruntime(source, x=randn(100, 3)))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+def test_a_pad_of_either_sign_chosen_by_data(mode):
+    source = parse(f"""g (float[3,100] x) => (y) {{
+        row = ReduceMax<axes = [0], keepdims = 0>(x)
+        best = ArgMax(row)
+        half = Constant<value_ints = [50]>() none = Constant<value_ints = [0]>()
+        left = Sub(best, half)
+        pads = Concat<axis = 0>(none, left, none, best)
+        y = Pad<mode = "{mode}">(x, pads) }}""")
+    model = benday.compile(source)
+    for best in 70, 0, 50, 99, 13:
+        x = randn(3, 100)
+        x[0, best] = 99
+        cropped = x[:, max(50 - best, 0) :]
+        assert_close(model(x), [np.pad(cropped, [(0, 0), (max(best - 50, 0), best)], mode)])
+    assert model.compilations == 1
+
+
+def test_one_hot_rows_as_long_as_the_greatest_index():
+    source = parse("""g (int64[70] ids) => (y) {
+        one = Constant<value_ints = [1]>() values = Constant<value_floats = [-1.0, 2.0]>()
+        most = ReduceMax(ids)
+        depth = Add(most, one)
+        y = OneHot(ids, depth, values) }""")
+    model = benday.compile(source)
+    for depth in 5, 1, 40:
+        ids = np.arange(70) % depth
+        assert_close(model(ids), [3 * np.eye(depth, dtype="f")[ids] - 1])
+    assert model.compilations == 1
+
+
+@pytest.mark.parametrize("keeps", [0, 1])
+def test_a_loop_over_the_steps_of_a_split_axis(keeps):
+    source = parse(f"""g (float[3,steps] x) => (last, sums) {{
+        parts = SplitToSequence<axis = 1, keepdims = {keeps}>(x)
+        count = SequenceLength(parts)
+        back = Constant<value_int = -1>()
+        start = SequenceAt(parts, back)
+        last, sums = Loop(count, , start) <body = b (int64 i, bool c, float[] s) => (d, t, u) {{
+            d = Identity(c) part = SequenceAt(parts, i) t = Add(s, part) u = Identity(t) }}> }}""")
+    model = benday.compile(source, bounds={"steps": 300})
+    for steps in 1, 7, 300:
+        x = randn(3, steps)
+        sums = (x.cumsum(1) + x[:, -1:]).T.reshape(steps, 3, *[1] * keeps)
+        assert_close(model(x), [sums[-1], sums])
+    assert model.compilations == 1

@@ -244,7 +244,11 @@ static Tensor scatterTuples(Node &n) {
 }
 
 static Tensor oneHot(Node &n) {
-  auto depth = static_cast<int64_t>(n.constantFloat(1));
+  Sizes depths =
+      n.input(1).isFloat() ? Sizes(static_cast<int64_t>(n.constantFloat(1))) : n.counts(1);
+  if (depths.size() != 1)
+    refuse("the depth ", toString(depths), " should be one number");
+  const Size &depth = depths.front();
   Tensor indices = cast(n.input(0), DType::Int64);
   Tensor values = reshape(n.input(2), {2});
   int64_t axis = n.attr("axis", -1);

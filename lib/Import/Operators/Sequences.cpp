@@ -12,7 +12,22 @@ static int64_t positionIn(Node &n, int64_t index, int64_t length, int64_t last) 
   return position < 0 ? position + length : position;
 }
 
+/// The elements of input 0 along a first axis, if they are all held in that form.
+static Tensor stackedInput(Node &n) {
+  Item given = n.item(0);
+  const auto *sequence = std::get_if<Sequence>(&given);
+  return sequence && sequence->elements.empty() && !sequence->earlier ? sequence->stacked
+                                                                      : Tensor();
+}
+
+static Tensor sequenceLength(Node &n) {
+  Tensor stacked = stackedInput(n);
+  return sizeScalar(n.builder(), stacked ? stacked.size(0) : n.sequence(0).size());
+}
+
 static Tensor sequenceAt(Node &n) {
+  if (Tensor all = stackedInput(n); all && (!all.size(0).isFixed() || !n.isConstant(n.input(1))))
+    return take(all, checkedIndices(reshape(n.input(1), {}), all.size(0)), 0);
   Tensors all = n.sequence(0);
   int64_t length = std::ssize(all);
   // Among equal tensors the choice can be left to run time, so a loop around it stays a loop.
@@ -47,9 +62,15 @@ static Item splitToSequence(Node &n) {
   Tensor x = n.input(0);
   int64_t axis = n.attr("axis", 0);
   bool keepsAxis = n.attr("keepdims", 1) || n.hasInput(1);
+  bool isEven = !n.hasInput(1) || n.input(1).rank() == 0;
+  if (isEven && (!n.hasInput(1) || n.constantInt(1) == 1)) {
+    axis = normalizeAxis(axis, x.rank());
+    Tensor steps = moveAxis(x, axis, 0);
+    return Sequence{.stacked = keepsAxis ? unsqueeze(steps, axis + 1) : steps};
+  }
   int64_t whole = x.size(axis).fixed("splitting an axis");
-  Ints sizes = n.hasInput(1) ? n.constantInts(1) : Ints{1};
-  if (!n.hasInput(1) || n.input(1).rank() == 0) {
+  Ints sizes = n.constantInts(1);
+  if (isEven) {
     int64_t each = sizes.pop_back_val();
     if (each < 1)
       refuse("the size of a part is ", each, " but should be positive");
@@ -120,8 +141,7 @@ void addSequenceOperators(OperatorTable &ops) {
     return Item(Sequence());
   });
   ops.add("SequenceConstruct", 11, [](Node &n) { return Item(Sequence{n.inputs()}); });
-  ops.add("SequenceLength", 11,
-          [](Node &n) { return full(n.builder(), DType::Int64, {}, n.sequence(0).size()); });
+  ops.add("SequenceLength", 11, sequenceLength);
   ops.add("SequenceAt", 11, sequenceAt);
   ops.add("SequenceInsert", 11, sequenceInsert);
   ops.add("SequenceErase", 11, sequenceErase);

@@ -188,9 +188,31 @@ static Tensor padFromItself(Node &n, llvm::StringRef mode, Sizes low, Sizes high
   return x;
 }
 
+/// A pad from the data may be negative, so it is one count less another.
+static Sizes padsOf(Node &n) {
+  Tensor pads = n.input(1);
+  if (pads.isFloat() || pads.rank() != 1 || !pads.size(0).isFixed() ||
+      pads.size(0).fixed() > 2 * n.input(0).rank() || !n.mayBecomeSymbol(pads))
+    return n.constantSizes(1);
+  Size longest = 0;
+  for (const Size &size : n.input(0).shape())
+    longest = std::max(longest.fixed(), size.most());
+  Sizes sizes;
+  for (const std::optional<Size> &known : traceEachSize(pads.value())) {
+    if (known) {
+      sizes.push_back(*known);
+      continue;
+    }
+    Tensor count = pick(pads, 0, std::ssize(sizes));
+    Size added = defineSize(max(count, 0), n.makeSymbol());
+    sizes.push_back(added - defineSize(max(-count, 0), n.makeSymbol(longest)));
+  }
+  return sizes;
+}
+
 static Tensor padAsAsked(Node &n) {
   Tensor x = n.input(0);
-  Sizes pads = n.opset() < 11 ? Sizes(n.attr<Ints>("pads")) : n.constantSizes(1);
+  Sizes pads = n.opset() < 11 ? Sizes(n.attr<Ints>("pads")) : padsOf(n);
   Ints axes = axesFor(x, n.intsFrom("axes", 3), x.rank());
   if (pads.size() != 2 * axes.size())
     refuse("the pads ", toString(pads), " should have ", 2 * axes.size(), " entries");

@@ -109,3 +109,13 @@ def test_a_pickled_ncnn_model_names_no_format():
     model = pickle.loads((INPUTS / "ncnn-pickle-1.pickle").read_bytes())
     x = randn(3)
     assert_close(model(x), [np.arange(6, dtype=np.float32).reshape(2, 3) @ x])
+
+
+def test_a_pickled_model_keeps_its_bound_and_its_open_axis():
+    """A softmax along the first axis, compiled with the shape ("steps:8", None, 2)."""
+    model = pickle.loads((INPUTS / "extent-pickle-1.pickle").read_bytes())
+    assert model.inputs[0].shape == ("steps:8", None, 2)
+    for x in randn(8, 3, 2), randn(5, 4, 2):
+        assert_close(model(x), [torch.tensor(x).softmax(0).numpy()])
+    with pytest.raises(benday.Error, match='"steps" is at most 8'):
+        model(randn(9, 3, 2))

@@ -17,7 +17,7 @@ Tensor reduceKeepingAxes(Combiner combiner, Tensor x, IntsRef axes) {
   return unsqueeze(reduce(combiner, x, axes), axes);
 }
 
-Tensor padLastAxes(Tensor x, Operand value, const Sizes &low, const Sizes &high) {
+Tensor padLastAxes(Tensor x, const Operand &value, const Sizes &low, const Sizes &high) {
   Sizes none(x.rank() - low.size(), 0), before = join({none, low}), after = join({none, high});
   if (llvm::any_of(join({low, high}), [](const Size &count) { return count.most() > 0; }))
     return pad(x, value, before, after);

@@ -69,11 +69,11 @@ Tensor constant(Builder &builder, mlir::DenseElementsAttr value) {
   return {builder, builder.create<ConstantOp>(value.getType(), value)};
 }
 
-Tensor full(Builder &builder, DType dtype, const Sizes &shape, Operand number) {
+Tensor full(Builder &builder, DType dtype, const Sizes &shape, const Operand &number) {
   return broadcast(number.resolve(builder, dtype), shape);
 }
 
-Tensor fullLike(Tensor like, Operand number) {
+Tensor fullLike(Tensor like, const Operand &number) {
   return full(like.builder(), like.dtype(), like.shape(), number);
 }
 
@@ -177,7 +177,8 @@ Tensor bitcast(Tensor x, DType dtype) {
 }
 
 /// The two operands as tensors of one type, broadcast against each other and against `shape`.
-static std::pair<Tensor, Tensor> unify(Operand a, Operand b, const Sizes &shape = {}) {
+static std::pair<Tensor, Tensor> unify(const Operand &a, const Operand &b,
+                                       const Sizes &shape = {}) {
   Tensor like = a.tensor() ? a.tensor() : b.tensor();
   assert(like && "one operand gives the type");
   Tensor x = a.resolve(like.builder(), like.dtype());
@@ -189,7 +190,7 @@ static std::pair<Tensor, Tensor> unify(Operand a, Operand b, const Sizes &shape 
 }
 
 template <typename Op>
-static Tensor binary(Operand a, Operand b) {
+static Tensor binary(const Operand &a, const Operand &b) {
   auto [x, y] = unify(a, b);
   if (llvm::is_one_of<Op, PowOp, Atan2Op>::value)
     requireFloat(x);
@@ -199,34 +200,34 @@ static Tensor binary(Operand a, Operand b) {
 }
 
 template <typename Op>
-static Tensor comparison(Operand a, Operand b) {
+static Tensor comparison(const Operand &a, const Operand &b) {
   auto [x, y] = unify(a, b);
   Builder &builder = x.builder();
   auto type = tensorType(x.shape(), builder.getI1Type());
   return folded(builder, builder.create<Op>(type, x.value(), y.value()));
 }
 
-Tensor operator+(Operand a, Operand b) { return binary<AddOp>(a, b); }
-Tensor operator-(Operand a, Operand b) { return binary<SubOp>(a, b); }
-Tensor operator*(Operand a, Operand b) { return binary<MulOp>(a, b); }
-Tensor operator/(Operand a, Operand b) { return binary<DivOp>(a, b); }
-Tensor operator%(Operand a, Operand b) { return binary<RemOp>(a, b); }
-Tensor operator&(Operand a, Operand b) { return binary<AndOp>(a, b); }
-Tensor operator|(Operand a, Operand b) { return binary<OrOp>(a, b); }
-Tensor operator^(Operand a, Operand b) { return binary<XorOp>(a, b); }
-Tensor operator<<(Operand a, Operand b) { return binary<ShiftLeftOp>(a, b); }
-Tensor operator>>(Operand a, Operand b) { return binary<ShiftRightOp>(a, b); }
-Tensor operator<(Operand a, Operand b) { return comparison<LessOp>(a, b); }
-Tensor operator<=(Operand a, Operand b) { return comparison<LessEqualOp>(a, b); }
-Tensor operator>(Operand a, Operand b) { return comparison<LessOp>(b, a); }
-Tensor operator>=(Operand a, Operand b) { return comparison<LessEqualOp>(b, a); }
-Tensor equal(Operand a, Operand b) { return comparison<EqualOp>(a, b); }
-Tensor max(Operand a, Operand b) { return binary<MaxOp>(a, b); }
-Tensor min(Operand a, Operand b) { return binary<MinOp>(a, b); }
-Tensor pow(Operand a, Operand b) { return binary<PowOp>(a, b); }
-Tensor atan2(Operand a, Operand b) { return binary<Atan2Op>(a, b); }
+Tensor operator+(const Operand &a, const Operand &b) { return binary<AddOp>(a, b); }
+Tensor operator-(const Operand &a, const Operand &b) { return binary<SubOp>(a, b); }
+Tensor operator*(const Operand &a, const Operand &b) { return binary<MulOp>(a, b); }
+Tensor operator/(const Operand &a, const Operand &b) { return binary<DivOp>(a, b); }
+Tensor operator%(const Operand &a, const Operand &b) { return binary<RemOp>(a, b); }
+Tensor operator&(const Operand &a, const Operand &b) { return binary<AndOp>(a, b); }
+Tensor operator|(const Operand &a, const Operand &b) { return binary<OrOp>(a, b); }
+Tensor operator^(const Operand &a, const Operand &b) { return binary<XorOp>(a, b); }
+Tensor operator<<(const Operand &a, const Operand &b) { return binary<ShiftLeftOp>(a, b); }
+Tensor operator>>(const Operand &a, const Operand &b) { return binary<ShiftRightOp>(a, b); }
+Tensor operator<(const Operand &a, const Operand &b) { return comparison<LessOp>(a, b); }
+Tensor operator<=(const Operand &a, const Operand &b) { return comparison<LessEqualOp>(a, b); }
+Tensor operator>(const Operand &a, const Operand &b) { return comparison<LessOp>(b, a); }
+Tensor operator>=(const Operand &a, const Operand &b) { return comparison<LessEqualOp>(b, a); }
+Tensor equal(const Operand &a, const Operand &b) { return comparison<EqualOp>(a, b); }
+Tensor max(const Operand &a, const Operand &b) { return binary<MaxOp>(a, b); }
+Tensor min(const Operand &a, const Operand &b) { return binary<MinOp>(a, b); }
+Tensor pow(const Operand &a, const Operand &b) { return binary<PowOp>(a, b); }
+Tensor atan2(const Operand &a, const Operand &b) { return binary<Atan2Op>(a, b); }
 
-Tensor select(Tensor condition, Operand onTrue, Operand onFalse) {
+Tensor select(Tensor condition, const Operand &onTrue, const Operand &onFalse) {
   if (condition.dtype() != DType::Bool)
     refuse("the condition is ", infoOf(condition.dtype()).name, "; add a Cast to bool");
   auto [x, y] = unify(onTrue, onFalse, condition.shape());
@@ -234,7 +235,7 @@ Tensor select(Tensor condition, Operand onTrue, Operand onFalse) {
                               y.value());
 }
 
-Tensor clamp(Tensor x, Operand low, Operand high) {
+Tensor clamp(Tensor x, const Operand &low, const Operand &high) {
   Tensor raised = select(x < low, low, x);
   return select(raised > high, high, raised);
 }

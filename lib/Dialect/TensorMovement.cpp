@@ -115,7 +115,7 @@ Tensor window(Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations) {
                               sizes, strides, dilations);
 }
 
-Tensor pad(Tensor x, Operand value, const Sizes &low, const Sizes &high, IntsRef between) {
+Tensor pad(Tensor x, const Operand &value, const Sizes &low, const Sizes &high, IntsRef between) {
   Builder &builder = x.builder();
   auto grown = [&](Sizes pads) {
     for (Size &count : pads)

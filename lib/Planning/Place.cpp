@@ -263,7 +263,7 @@ private:
         program.unbind(symbol);
       }
     }
-    for (auto [symbol, branches] : definitions)
+    for (const auto &[symbol, branches] : definitions)
       if (branches == 2)
         program.bind(symbol,
                      program.loadIndex(program.slotFor(Size(symbol)), program.sizeValue(0)));

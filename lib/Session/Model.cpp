@@ -288,7 +288,8 @@ std::vector<Array> Model::run(const std::vector<Array> &arrays) const {
     Outcome results = attempt([&] { return variant->runToArrays(arguments, drawFor(*variant)); });
     if (!results.needs(Need::FixedSizes))
       return results.value();
-    if ((variant = variantFor(arguments, &results.refusal())))
+    variant = variantFor(arguments, &results.refusal());
+    if (variant)
       return variant->runToArrays(arguments, drawFor(*variant));
   }
   std::vector<Array> results;

@@ -227,8 +227,8 @@ void Variants::keepNewest(Arguments arguments, bool isGeneral) {
     retireThoseThatNewestCovers();
   std::size_t count = 1;
   retireIf([&](const Node &node) {
-    return ++count > kMostVariants && node.example &&
-           (!node.isGeneral || count > 2 * kMostVariants);
+    ++count;
+    return count > kMostVariants && node.example && (!node.isGeneral || count > 2 * kMostVariants);
   });
 }
 

@@ -14,7 +14,7 @@ Tensor transposeMatrices(Tensor x);
 /// As `reduce`, but `axes` stay, with size 1.
 Tensor reduceKeepingAxes(Combiner combiner, Tensor x, IntsRef axes);
 /// Pads or crops the last axes. Unlike `pad`, it makes no op where there is nothing to add.
-Tensor padLastAxes(Tensor x, Operand value, const Sizes &low, const Sizes &high);
+Tensor padLastAxes(Tensor x, const Operand &value, const Sizes &low, const Sizes &high);
 
 /// The adjoint of `conv` with the same weights and geometry. `low` and `high` crop the result,
 /// or extend it with zeros where they are negative.

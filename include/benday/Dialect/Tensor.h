@@ -84,8 +84,8 @@ Size defineSize(Tensor count, const Symbol &symbol);
 // Sources.
 
 Tensor constant(Builder &builder, mlir::DenseElementsAttr value);
-Tensor full(Builder &builder, DType dtype, const Sizes &shape, Operand number);
-Tensor fullLike(Tensor like, Operand number);
+Tensor full(Builder &builder, DType dtype, const Sizes &shape, const Operand &number);
+Tensor fullLike(Tensor like, const Operand &number);
 /// A scalar from which `combiner` starts: for `Max`, the lowest value of the type.
 Tensor identity(Builder &builder, DType dtype, Combiner combiner);
 /// An int64 scalar, and a vector of them.
@@ -124,28 +124,28 @@ Tensor castLazily(Tensor x, DType dtype);
 Tensor bitcast(Tensor x, DType dtype);
 Tensor detach(Tensor x);
 
-Tensor operator+(Operand a, Operand b);
-Tensor operator-(Operand a, Operand b);
-Tensor operator*(Operand a, Operand b);
-Tensor operator/(Operand a, Operand b);
-Tensor operator%(Operand a, Operand b);
-Tensor operator&(Operand a, Operand b);
-Tensor operator|(Operand a, Operand b);
-Tensor operator^(Operand a, Operand b);
-Tensor operator<<(Operand a, Operand b);
-Tensor operator>>(Operand a, Operand b);
-Tensor operator<(Operand a, Operand b);
-Tensor operator<=(Operand a, Operand b);
-Tensor operator>(Operand a, Operand b);
-Tensor operator>=(Operand a, Operand b);
-Tensor equal(Operand a, Operand b);
-Tensor max(Operand a, Operand b);
-Tensor min(Operand a, Operand b);
-Tensor pow(Operand a, Operand b);
-Tensor atan2(Operand a, Operand b);
-Tensor select(Tensor condition, Operand onTrue, Operand onFalse);
+Tensor operator+(const Operand &a, const Operand &b);
+Tensor operator-(const Operand &a, const Operand &b);
+Tensor operator*(const Operand &a, const Operand &b);
+Tensor operator/(const Operand &a, const Operand &b);
+Tensor operator%(const Operand &a, const Operand &b);
+Tensor operator&(const Operand &a, const Operand &b);
+Tensor operator|(const Operand &a, const Operand &b);
+Tensor operator^(const Operand &a, const Operand &b);
+Tensor operator<<(const Operand &a, const Operand &b);
+Tensor operator>>(const Operand &a, const Operand &b);
+Tensor operator<(const Operand &a, const Operand &b);
+Tensor operator<=(const Operand &a, const Operand &b);
+Tensor operator>(const Operand &a, const Operand &b);
+Tensor operator>=(const Operand &a, const Operand &b);
+Tensor equal(const Operand &a, const Operand &b);
+Tensor max(const Operand &a, const Operand &b);
+Tensor min(const Operand &a, const Operand &b);
+Tensor pow(const Operand &a, const Operand &b);
+Tensor atan2(const Operand &a, const Operand &b);
+Tensor select(Tensor condition, const Operand &onTrue, const Operand &onFalse);
 /// Keeps NaN, and passes the whole gradient at a bound.
-Tensor clamp(Tensor x, Operand low, Operand high);
+Tensor clamp(Tensor x, const Operand &low, const Operand &high);
 Tensor addAll(ArrayRef<Tensor> terms);
 
 // Movement.
@@ -170,7 +170,8 @@ Tensor reverse(Tensor x, IntsRef axes);
 Tensor subsample(Tensor x, IntsRef strides);
 Tensor window(Tensor x, IntsRef sizes, IntsRef strides, IntsRef dilations);
 /// Negative `low` and `high` crop. An empty `between` means none.
-Tensor pad(Tensor x, Operand value, const Sizes &low, const Sizes &high, IntsRef between = {});
+Tensor pad(Tensor x, const Operand &value, const Sizes &low, const Sizes &high,
+           IntsRef between = {});
 /// Only the cropping of `pad`: counts that are not negative do nothing.
 Tensor crop(Tensor x, const Sizes &low, const Sizes &high);
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis);

@@ -5,7 +5,7 @@
 
 namespace benday::importing {
 
-Tensor leakyRelu(Tensor x, Operand slope) { return select(x > 0, x, slope * x); }
+Tensor leakyRelu(Tensor x, const Operand &slope) { return select(x > 0, x, slope * x); }
 Tensor thresholdedRelu(Tensor x, double threshold) { return select(x > threshold, x, 0); }
 Tensor softsign(Tensor x) { return x / (1 + abs(x)); }
 Tensor softplus(Tensor x) { return max(x, 0) + log1p(exp(-abs(x))); }

@@ -73,7 +73,7 @@ static Tensor power(Tensor base, Tensor exponent) {
 }
 
 /// The remainder with the sign of `divisor`.
-static Tensor flooredRemainder(Operand dividend, Operand divisor) {
+static Tensor flooredRemainder(const Operand &dividend, const Operand &divisor) {
   Tensor rest = dividend % divisor;
   return select(~equal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
 }
@@ -201,7 +201,7 @@ static void addGraphcoreArithmetic(OperatorTable &ops) {
   binary("BitwiseAnd", operator&);
   binary("BitwiseOr", operator|);
   binary("BitwiseXor", operator^);
-  binary("BitwiseXnor", [](Operand a, Operand b) { return ~(a ^ b); });
+  binary("BitwiseXnor", [](const Operand &a, const Operand &b) { return ~(a ^ b); });
 
   ops.addGraphcore("Scale", [](Node &n) { return scaled(n.attr<double>("scale"), n.input(0)); });
   ops.addGraphcore("ScaledAdd", scaledAdd);

@@ -64,7 +64,7 @@ static Tensor ctcLoss(Node &n) {
 
   Tensor path = longest != 0 ? pad(targets, frames.blank, {0, 1}, {0, 1}, {0, 1})
                              : full(n.builder(), DType::Int64, {batch, 1}, frames.blank);
-  auto shifted = [&](Tensor x, int64_t count, Operand filler) {
+  auto shifted = [&](Tensor x, int64_t count, const Operand &filler) {
     return padLastAxes(x, filler, count, -count);
   };
   Tensor maySkip = ~equal(path, shifted(path, 2, frames.blank));

@@ -39,7 +39,7 @@ void addWindowOperators(OperatorTable &ops);
 
 // Activations.cpp, for the recurrent cells.
 
-Tensor leakyRelu(Tensor x, Operand slope);
+Tensor leakyRelu(Tensor x, const Operand &slope);
 Tensor thresholdedRelu(Tensor x, double threshold);
 Tensor elu(Tensor x, double alpha);
 Tensor hardSigmoid(Tensor x, double alpha, double beta);

@@ -125,7 +125,7 @@ static Tensor resizeInCall(Node &n, Tensor x, const ResizeMethod &method, const 
   if (isWhole && repeats && llvm::isPowerOf2_64(static_cast<uint64_t>(*axis.scale)))
     return repeatEach(x, axis.axis, static_cast<int64_t>(*axis.scale));
 
-  auto real = [&](Operand number) {
+  auto real = [&](const Operand &number) {
     return cast(number.resolve(n.builder(), DType::Float64), DType::Float64);
   };
   Stretching<Tensor> stretching{real(axis.from), real(axis.to),

@@ -153,7 +153,7 @@ static Tensor affineGrid(Node &n) {
   };
   Tensor grid = column(rank);
   for (int64_t axis : llvm::seq(rank)) {
-    Size size = image[axis];
+    const Size &size = image[axis];
     Tensor fromCentre = cast(2 * iota(n.builder(), size) + 1 - size, theta.dtype());
     Tensor places = fromCentre / larger(alignsCorners ? size - 1 : size, 1);
     // The matrix lists the last axis first.

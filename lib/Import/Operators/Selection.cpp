@@ -105,7 +105,7 @@ static Tensors boundsOfBoxes(Tensor boxes, bool areCentred) {
 }
 
 /// Whether the intersection over union of each box with the one that `chosen` names is too large.
-static Tensor overlapsChosen(ArrayRef<Tensor> bounds, Tensor chosen, Operand threshold) {
+static Tensor overlapsChosen(ArrayRef<Tensor> bounds, Tensor chosen, const Operand &threshold) {
   Tensors own = llvm::map_to_vector(bounds, [&](Tensor all) { return gather(all, chosen, 2); });
   auto area = [](ArrayRef<Tensor> box) { return (box[2] - box[0]) * (box[3] - box[1]); };
   auto shared = [&](int axis) {

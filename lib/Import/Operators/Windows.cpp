@@ -198,7 +198,7 @@ struct PoolWindow : Sliding {
     return readPerAxis(n, "kernel_shape", n.input(0).rank() - 2, 1);
   }
 
-  Tensor padded(Tensor x, Operand value) const {
+  Tensor padded(Tensor x, const Operand &value) const {
     return padLastAxes(x, value, low, highWithOverhang);
   }
   Tensor combine(Combiner combiner, Tensor x) const {

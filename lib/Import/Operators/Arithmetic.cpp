@@ -192,7 +192,7 @@ static void addGraphcoreArithmetic(OperatorTable &ops) {
   unary("NearbyInt", round);
   unary("BitwiseNot", [](Tensor x) { return ~x; });
 
-  auto binary = [&](llvm::StringRef name, Tensor (*formula)(Operand, Operand)) {
+  auto binary = [&](llvm::StringRef name, Tensor (*formula)(const Operand &, const Operand &)) {
     ops.addGraphcore(name, [formula](Node &n) { return formula(n.input(0), n.input(1)); });
   };
   binary("Atan2", atan2);
@@ -215,7 +215,7 @@ void addArithmeticOperators(OperatorTable &ops) {
   addFunctions(ops);
   addGraphcoreArithmetic(ops);
 
-  auto binary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(Operand, Operand)) {
+  auto binary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(const Operand &, const Operand &)) {
     ops.add(name, since, [formula](Node &n) { return formula(n.input(0), secondOperand(n)); });
     ops.markAsNarrow(name);
   };
@@ -241,7 +241,7 @@ void addArithmeticOperators(OperatorTable &ops) {
   ops.add("BitShift", 11, bitShift);
   ops.add("Where", 9, [](Node &n) { return select(n.input(0), n.input(1), n.input(2)); });
 
-  auto variadic = [&](llvm::StringRef name, Tensor (*combine)(Operand, Operand)) {
+  auto variadic = [&](llvm::StringRef name, Tensor (*combine)(const Operand &, const Operand &)) {
     ops.add(name, 1, [combine](Node &n) {
       Tensor result = n.input(0);
       for (Tensor next : n.inputs(1))

@@ -25,7 +25,7 @@ class RandomStream:
     def __init__(self, seed, fixed_steps=None):
         self.random = np.random.default_rng(seed)
         self.nodes, self.weights, self.inputs, self.orders = [], [], [], []
-        self.is_streamable, self.has_state = True, False
+        self.is_streamable, self.has_state, self.looks_ahead = True, False, False
         self.batch = self.pick(1, 1, 2)
         self.time_name = self.pick(*TIME_NAMES)
         self.batch_axis = self.pick("batch", self.batch)
@@ -79,7 +79,7 @@ class RandomStream:
         before = max(taps - stride, 0) if self.random.random() < 0.5 else taps - 1
         time = (1, 1) if looks_ahead else (before, 0)
         across = self.pick((wide - 1, 0), (wide // 2, wide // 2), (wide // 2, wide // 2))
-        self.is_streamable &= not looks_ahead
+        self.looks_ahead |= looks_ahead and stride == 1
         self.has_state |= time[0] > 0
         name, pads = x.name, [time[0], across[0], time[1], across[1]]
         if self.random.random() < 0.3:
@@ -92,7 +92,7 @@ class RandomStream:
     def recurrent(self, x):
         """Along either axis, with the other as part of its batch."""
         along_time = self.random.random() < 0.75
-        self.is_streamable &= along_time
+
         self.has_state |= along_time
         order = [TIME, 0, FREQUENCY, 1] if along_time else [FREQUENCY, 0, TIME, 1]
         moved = self.node("Transpose", x.name, perm=order)

@@ -132,7 +132,7 @@ public:
   void setOutputs(const std::vector<std::string> &names);
   /// Keeps `output` as the `input` of the next run, starting from zeros. Neither has a tensor.
   void carry(const std::string &output, const std::string &input);
-  /// Keeps the state of every recurrent layer from one run to the next.
+  /// Keeps what the layers along time need from one run to the next.
   void carryAll();
   void setThreads(int count);
   /// Starts the series of random numbers, of which each run draws new ones.
@@ -158,6 +158,8 @@ public:
   void run();
   /// Returns the carried state to its start.
   void reset();
+  /// By how many of its steps the first output of a stream lags behind that of one whole run.
+  std::int64_t delay() const;
   /// A network with the same code, and with tensors, a new state and random numbers of its own.
   Network stream() const;
 

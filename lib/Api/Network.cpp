@@ -235,6 +235,8 @@ void Network::run() {
 
 void Network::reset() { running().stream.reset(); }
 
+std::int64_t Network::delay() const { return running().model->delay(); }
+
 Network Network::stream() const {
   Network other(std::make_unique<Settings>(settings()));
   other.compiled = std::make_unique<Running>(running().model, running().seedOfNextStream());

@@ -9,23 +9,16 @@
 namespace benday {
 
 void checkStreaming(const ModelFile &model, const CompileOptions &options) {
+  if (!options.carryAll)
+    return;
   // An axis of one step would hide what mixes the steps. This size has many divisors, for strides.
   constexpr int64_t kTrialSize = 720;
-  CompileOptions trial = options;
-  bool differs = false;
-  for (const TensorInfo &input : model.inputs()) {
-    if (model.lacksRank(input.name) || options.constants.contains(input.name))
-      continue;
-    Sizes &shape = trial.shapes.try_emplace(input.name, input.shape).first->second;
-    for (auto [size, declared] : llvm::zip(shape, input.shape)) {
-      if (declared == kOpen && (!size.isFixed() || size.fixed() <= 1)) {
-        size = kTrialSize;
-        differs = true;
-      }
-    }
-  }
-  if (!options.carryAll || !differs)
+  CompileOptions trial = withTrialSizes(model, options, kTrialSize);
+  if (llvm::all_of(trial.shapes, [&](const auto &entry) {
+        return !llvm::is_contained(entry.second, kTrialSize);
+      }))
     return;
+
   // Of any other refusal, the real sizes may fare better.
   if (Outcome known = attempt([&] { return outline(model, trial); });
       known.needs(Need::WholeSequences))
@@ -47,8 +40,18 @@ static CompiledObject lower(const ModelFile &model, const CompileOptions &given,
       forward = buildPrediction(model, options, *graph.module->getContext(), &graph);
       programs.push_back({"predict", *forward.module, &forward.weights});
     }
-    object = lowerPrograms(programs, options, stage,
-                           options.trainingInterface ? fingerprintOf(model) : "");
+    Origin origin;
+    if (options.trainingInterface || options.streamInterface)
+      origin.fingerprint = fingerprintOf(model);
+    if (options.loadableWeights) {
+      origin.architecture = architectureOf(model);
+      origin.weights = weightsOf(model);
+      for (StateOp state : graph.function.getOps<StateOp>())
+        graph.decisive.insert(state.getInitial().value_or("").str());
+      for (LoadableWeight &weight : origin.weights)
+        weight.isCompiledIn |= graph.decisive.contains(weight.name);
+    }
+    object = lowerPrograms(programs, options, stage, origin);
   });
   return object;
 }
@@ -84,6 +87,7 @@ Outline outline(const ModelFile &model, const CompileOptions &options) {
   withGraph(model, options, [&](ImportedGraph &graph) {
     Entry entry = entryOf(*graph.module);
     result = {entry.inputs, entry.outputs, flopsOf(graph.function)};
+
     for (RequireOp op : graph.function.getOps<RequireOp>())
       if (!op.getSlack().hasSymbolFrom(Symbol::Source::Data))
         result.slacks.push_back(op.getSlack());

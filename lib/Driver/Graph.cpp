@@ -8,6 +8,7 @@
 #include "benday/Driver/Programs.h"
 #include "benday/Edges/Passes.h"
 #include "benday/Formats/InferenceMode.h"
+#include "benday/Formats/LoadableWeights.h"
 #include "benday/Support/ForkGuard.h"
 #include "benday/Support/Resources.h"
 
@@ -103,6 +104,14 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
     refuse(R"(gradients need a loss; name a scalar tensor, "mse" or "cross-entropy")");
   WeightChoice choice = options.optimizer ? weightChoiceFor(model, options) : WeightChoice();
   ImportOptions import = importOptionsFor(options, choice);
+  if (options.loadableWeights) {
+    if (options.optimizer)
+      refuse("a trainer's weights are its state; compile it without loadable weights, and load a "
+             "checkpoint");
+    import.keepWeights = true;
+    for (const LoadableWeight &weight : weightsOf(declared))
+      (weight.isCompiledIn ? import.folded : import.weights).insert(weight.name);
+  }
   import.watched = options.wrt;
   import.training = options.optimizer.has_value();
   if (!options.loss.empty() && !isBuiltInLoss(options.loss))
@@ -132,6 +141,17 @@ static ImportedGraph buildGraph(const ModelFile &declared, const ModelFile &mode
     returnOnly(graph, *options.results);
   adaptEdges(graph, options, backward.isFinite);
   return graph;
+}
+
+int64_t streamDelay(const ModelFile &model, const CompileOptions &given) {
+  ForkGuard guard;
+  CompileOptions options = withTrialSizes(model, withSizesResolved(model, given),
+                                          Size(Symbol{"open", Symbol::kNoBound}));
+  ModelFile shaped = shapedFor(model, options);
+  std::unique_ptr<mlir::MLIRContext> context = createContext();
+  return atPlace(model.label(), [&] {
+    return planDelay(model, shaped, importOptionsFor(options, {}), options, *context);
+  });
 }
 
 void withGraph(const ModelFile &model, const CompileOptions &given,

@@ -1,5 +1,7 @@
 #include "benday/Driver/Options.h"
 
+#include "benday/Edges/Passes.h"
+
 #include "benday/Autodiff/Training.h"
 
 #include "llvm/ADT/STLExtras.h"
@@ -73,6 +75,8 @@ void changeAxes(const ModelFile &model, CompileOptions &options, AxisChange chan
 void spreadSymbols(const ModelFile &model, CompileOptions &options) {
   std::map<std::string, Size> named;
   std::set<std::string> known;
+  if (options.carryAll)
+    known.insert(kPastSteps);
   changeAxes(model, options, [&](auto &, auto, const std::string &name, Size &size) {
     if (size.asSymbol())
       known.insert(size.asSymbol()->name);
@@ -124,6 +128,21 @@ CompileOptions withSizesResolved(const ModelFile &model, CompileOptions options)
                                   symbol.bound > kUsualLength ? kUsualLength : 0});
              });
   return options;
+}
+
+CompileOptions withTrialSizes(const ModelFile &model, const CompileOptions &options,
+                              const Size &trialSize) {
+  CompileOptions trial = options;
+
+  for (const TensorInfo &input : model.inputs()) {
+    if (model.lacksRank(input.name) || options.constants.contains(input.name))
+      continue;
+    Sizes &shape = trial.shapes.try_emplace(input.name, input.shape).first->second;
+    for (auto [size, declared] : llvm::zip(shape, input.shape))
+      if (declared == kOpen && (!size.isFixed() || size.fixed() <= 1))
+        size = trialSize;
+  }
+  return trial;
 }
 
 ModelFile shapedFor(const ModelFile &model, const CompileOptions &options) {

@@ -24,7 +24,10 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
   case Phase::Edges:
     addToFunction(
         createCarryPass({llvm::to_vector_of<std::string>(llvm::make_first_range(options.carry)),
-                         llvm::to_vector_of<std::string>(llvm::make_second_range(options.carry))}));
+                         llvm::to_vector_of<std::string>(llvm::make_second_range(options.carry)),
+                         // The programs of a trainer share their states.
+                         options.hidesState && options.loss.empty()}));
+    addToFunction(createReuseStepsPass());
     addToFunction(createTakeBytesPass({llvm::to_vector(options.uint8)}));
     break;
   case Phase::Rewrite:
@@ -38,6 +41,7 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
         {.target = options.target,
          .cpu = options.cpu.empty() && options.target.empty() ? "native" : options.cpu,
          .threads = options.threads}));
+    passes.addPass(createAddSingleStepPass());
     addToFunction(createWinogradPass());
     // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
     // dropped before it.

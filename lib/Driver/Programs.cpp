@@ -38,6 +38,12 @@ Entry entryOf(mlir::ModuleOp module) {
   return entry;
 }
 
+int64_t delayOf(mlir::ModuleOp module) {
+  auto delay =
+      (*module.getOps<func::FuncOp>().begin())->getAttrOfType<mlir::IntegerAttr>(kDelayAttr);
+  return delay ? delay.getInt() : 0;
+}
+
 static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
   std::vector<KernelSite> sites;
   module.walk([&](func::CallOp call) {
@@ -83,10 +89,38 @@ static Array prepareConstants(mlir::ModuleOp prepare, const MemoryPlan &plan,
   return {DType::UInt8, {plan.constantBytes}, bytes, kept};
 }
 
+/// Lets the object do what `prepareConstants` does, with a caller's weights for the origin's.
+static Preparation preparationOf(Signature &signature, const Origin &origin, const MemoryPlan &plan,
+                                 const WeightStore &store) {
+  WeightInterface &interface = signature.loadable.emplace(origin.architecture);
+  interface.preparedBytes = kPreparedHeaderBytes + plan.prepareBytes;
+  Preparation preparation;
+  llvm::StringMap<size_t> places;
+  for (const LoadableWeight &weight : origin.weights) {
+    places[weight.name] = interface.tensors.size();
+    interface.tensors.push_back(weight.type());
+    Preparation::Source &source = preparation.sources.emplace_back();
+    if (weight.isCompiledIn) {
+      interface.compiledIn.push_back(weight.name);
+      source.known = weight.array;
+    }
+  }
+  for (const MemoryPlan::Source &source : plan.sources) {
+    if (!source.bytes && places.contains(source.weight))
+      preparation.sources[places[source.weight]].offsetBytes = source.offsetBytes;
+    else
+      preparation.sources.push_back(
+          {source.offsetBytes, source.bytes ? arrayOf(source.bytes) : store.at(source.weight)});
+  }
+  return preparation;
+}
+
 /// The first program lays the states out, and a later one must find each of its own among them.
 static void addStates(Signature &signature, const MemoryPlan &plan, const std::string &program) {
   for (const MemoryPlan::State &state : plan.states) {
     const TensorInfo &own = state.slot.tensor;
+    if (state.slot.role == StateRole::Derived)
+      continue;
     if (signature.entries.size() == 1)
       signature.states.push_back(state.slot);
     else if (llvm::none_of(signature.states,
@@ -135,14 +169,16 @@ static std::vector<Symbol> orderSymbols(ArrayRef<ProgramGraph> programs,
 }
 
 CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
-                             std::optional<Stage> stage, const std::string &fingerprint) {
+                             std::optional<Stage> stage, const Origin &origin) {
   Target target = Target::named(options.target, options.cpu);
   CompiledObject object;
   Signature &signature = object.signature;
   signature = {
       .name = options.name, .symbols = orderSymbols(programs, options), .threads = options.threads};
+  signature.delay = delayOf(programs.front().module);
   SmallVector<MemoryPlan, 2> plans;
   SmallVector<ObjectProgram, 2> lowered;
+  mlir::OwningOpRef<mlir::ModuleOp> prepare;
   for (auto [name, module, weights] : programs) {
     signature.entries.emplace_back(entryOf(module)).name = name;
     if (!plans.empty()) {
@@ -173,17 +209,35 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
     runPhase(module, Phase::Lower, options);
     llvm::append_range(signature.checks, checksOf(module));
     Progress::reach("packing weights");
-    mlir::OwningOpRef prepare = *module.getOps<mlir::ModuleOp>().begin();
+    prepare = *module.getOps<mlir::ModuleOp>().begin();
     prepare.get()->remove();
     lowered.push_back({module, plan.symbols, prepareConstants(*prepare, plan, *weights)});
   }
-  describeTraining(signature, options, fingerprint);
+  describeTraining(signature, options, origin.fingerprint);
+  const MemoryPlan &plan = plans.front();
+  signature.hasRings =
+      !plan.rings.empty() || llvm::any_of(plan.states, [](const MemoryPlan::State &state) {
+        return state.slot.role == StateRole::Derived;
+      });
+  if (options.streamInterface)
+    signature.streamFingerprint = origin.fingerprint;
+  std::optional<Preparation> preparation;
+  if (!origin.architecture.empty()) {
+    preparation = preparationOf(signature, origin, plan, *programs.front().weights);
+    preparation->module = *prepare;
+  }
 
   Progress::reach("generating code");
   ObjectForm form = !stage                 ? ObjectForm::Binary
                     : stage == Stage::Llvm ? ObjectForm::LlvmText
                                            : ObjectForm::Assembly;
-  object.bytes = buildObject({signature, lowered, plans.front().states, target, form});
+  object.bytes = buildObject({.signature = signature,
+                              .programs = lowered,
+                              .states = plan.states,
+                              .target = target,
+                              .form = form,
+                              .rings = plan.rings,
+                              .preparation = preparation ? &*preparation : nullptr});
   return object;
 }
 

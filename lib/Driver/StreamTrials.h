@@ -11,4 +11,8 @@ ImportedGraph importAsAsked(const ModelFile &declared, const ModelFile &model,
                             const ImportOptions &import, const CompileOptions &options,
                             mlir::MLIRContext &context);
 
+/// The `Signature::delay` of such a stream, which no size changes.
+int64_t planDelay(const ModelFile &declared, const ModelFile &model, const ImportOptions &import,
+                  const CompileOptions &options, mlir::MLIRContext &context);
+
 } // namespace benday::driver

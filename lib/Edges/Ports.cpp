@@ -1,5 +1,7 @@
 // Passes that change what a call passes and gets.
 
+#include "Carry.h"
+
 #include "benday/Dialect/Tensor.h"
 #include "benday/Edges/Passes.h"
 #include "benday/Support/Error.h"
@@ -158,6 +160,13 @@ static void carry(FuncOp function, const std::string &output, const std::string 
   (void)function.eraseArgument(argument.getArgNumber());
 }
 
+void edges::carryResults(FuncOp function, ArrayRef<std::string> outputs,
+                         ArrayRef<std::string> inputs, Value condition) {
+  int64_t room = roomWithoutBound(function);
+  for (auto [output, input] : llvm::zip(outputs, inputs))
+    carry(function, output, input, condition, room);
+}
+
 static void takeAsBytes(FuncOp function, const std::string &input) {
   mlir::BlockArgument argument = inputNamed(function, input);
   if (!argument)
@@ -187,9 +196,10 @@ struct CarryPass : impl::CarryPassBase<CarryPass> {
     for (unsigned index = function.getNumResults(); index-- > 0;)
       if (function.getResultAttr(index, kCommitsAttr))
         condition = takeResult(function, index);
-    int64_t room = roomWithoutBound(function);
-    for (auto [output, input] : llvm::zip(outputs, inputs))
-      carry(function, output, input, condition, room);
+    edges::carryResults(function, outputs, inputs, condition);
+    for (StateOp state : function.getOps<StateOp>())
+      if (hide && state.getRole() == Role::Carried)
+        state.setHidden(true);
   }
 };
 

@@ -1,4 +1,6 @@
-benday_station(Formats LINKS LLVM ONNX::onnx SOURCES
+find_package(nlohmann_json REQUIRED CONFIG)
+
+benday_station(Formats LINKS LLVM ONNX::onnx nlohmann_json::nlohmann_json SOURCES
   Fingerprint.cpp
   ForeignFormats.cpp
   GraphSize.cpp
@@ -20,12 +22,15 @@ benday_station(Formats LINKS LLVM ONNX::onnx SOURCES
   Export/RecurrentScan.cpp
   Export/StandardOnnx.cpp
   Export/StandardRecurrent.cpp
+  Translation/JsonOptions.cpp
   Translation/Tensor.cpp
   Translation/TensorViews.cpp
+  Weights/LoadableWeights.cpp
   Weights/TorchExport.cpp
   Weights/WeightChoice.cpp
   Weights/WeightRoles.cpp)
 add_subdirectory(Keras)
+add_subdirectory(Nam)
 add_subdirectory(Ncnn)
 
 # Tensors and weights are built from their leading fields.

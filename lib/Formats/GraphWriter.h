@@ -22,6 +22,7 @@ struct TranslatedModel {
 class GraphWriter {
 public:
   static constexpr int kOpset = 20;
+  static constexpr const char *kCarriedKey = "benday.always_carried";
 
   GraphWriter();
 
@@ -29,6 +30,11 @@ public:
   void beginLayer(std::string name) { layer = std::move(name); }
   /// Keeps `name` from the tensors that get a name of the writer's choosing.
   void reserve(const std::string &name) { taken.insert(name); }
+  /// Makes the model one that `isAlwaysCarried`. It must have state.
+  void markAsCarried() {
+    if (model.metadata_props().empty())
+      model.add_metadata_props()->set_key(kCarriedKey);
+  }
 
   /// Without a shape, even the rank is open. `axisNames` are for the axes that are `kOpen`.
   void input(const std::string &name, DType dtype, const std::optional<Sizes> &shape,

@@ -170,6 +170,11 @@ ModelFile ModelFile::withShapes(const std::map<std::string, Sizes> &shapes) cons
   return {unshaped->translate(shapes), fileLabel};
 }
 
+bool ModelFile::isAlwaysCarried() const {
+  return llvm::any_of(model->metadata_props(),
+                      [](const auto &entry) { return entry.key() == GraphWriter::kCarriedKey; });
+}
+
 static const onnx::TypeProto &withoutOptional(const onnx::TypeProto &type) {
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the model owns its types.
   return type.has_optional_type() ? type.optional_type().elem_type() : type;

@@ -1,12 +1,13 @@
 #include "Readers.h"
 
 #include "Keras/Reader.h"
+#include "Nam/Reader.h"
 #include "Ncnn/Reader.h"
 
 namespace benday::formats {
 
 std::span<const Reader> readers() {
-  static const std::array table{keras::reader(), ncnn::reader()};
+  static const std::array table{keras::reader(), nam::reader(), ncnn::reader()};
   return table;
 }
 

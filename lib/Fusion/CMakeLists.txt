@@ -5,6 +5,7 @@ benday_station(Fusion USES_MLIR HAS_PASSES SOURCES
   Gates.cpp
   NarrowFactors.cpp
   Prune.cpp
+  SingleStep.cpp
   SinkViews.cpp
   SplitSums.cpp
   Winograd.cpp)

@@ -54,6 +54,38 @@ static void sinkConversion(CastOp conversion) {
   }
 }
 
+/// Whether `value` is a few products and sums of nothing but broadcasts.
+static bool isOuterProduct(Value value, int depth = 0) {
+  constexpr int kMostDepth = 8;
+  Operation *op = value.getDefiningOp();
+  if (!mlir::isa_and_present<MulOp, AddOp, ReshapeOp, TransposeOp>(op) || depth > kMostDepth)
+    return false;
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    Value source = operand;
+    while (mlir::isa_and_present<ReshapeOp, TransposeOp>(source.getDefiningOp()))
+      source = source.getDefiningOp()->getOperand(0);
+    return (isElementwise(op) && source.getDefiningOp<BroadcastOp>()) ||
+           isOuterProduct(operand, depth + 1);
+  });
+}
+
+/// `view` of `x`. An outer product takes it on its factors, or it would have to go to memory.
+static Tensor seenThrough(Tensor x, llvm::function_ref<Tensor(Tensor)> view) {
+  Operation *op = x.value().getDefiningOp();
+  if (!isOuterProduct(x.value()))
+    return view(x);
+  Tensors operands = tensorsOf(x.builder(), op->getOperands());
+  if (auto permuted = mlir::dyn_cast<TransposeOp>(op))
+    return seenThrough(operands[0],
+                       [&](Tensor y) { return view(transpose(y, permuted.getPerm())); });
+  if (mlir::isa<ReshapeOp>(op))
+    return seenThrough(operands[0], [&](Tensor y) { return view(reshape(y, x.shape())); });
+  for (Tensor &operand : operands)
+    operand = seenThrough(operand, view);
+  mlir::Type type = tensorType(operands[0].shape(), elementTypeOf(x.value()));
+  return {x.builder(), mlir::clone(x.builder(), op, type, valuesOf(operands))->getResult(0)};
+}
+
 namespace {
 
 /// Before: relu(transpose(conv))    After: transpose(relu(conv))
@@ -113,16 +145,18 @@ private:
   }
 
   /// Returns the op that now comes before the view.
-  static Operation *sink(Operation *view, Operation *op) {
+  Operation *sink(Operation *view, Operation *op) const {
     Builder builder(op->getLoc(), op);
     Sizes before = shapeOf(view->getOperand(0));
     auto permuted = mlir::dyn_cast<TransposeOp>(view);
     SmallVector<Value> operands;
+    auto undo = [&](Tensor x) {
+      return permuted ? transpose(x, mlir::invertPermutationVector(permuted.getPerm()))
+                      : reshape(x, before);
+    };
     for (Tensor operand : tensorsOf(builder, op->getOperands()))
       operands.push_back(
-          (permuted ? transpose(operand, mlir::invertPermutationVector(permuted.getPerm()))
-                    : reshape(operand, before))
-              .value());
+          (isConstant(operand.value()) ? undo(operand) : seenThrough(operand, undo)).value());
     mlir::Type type = tensorType(before, elementTypeOf(op->getResult(0)));
     Operation *sunk = mlir::clone(builder, op, type, operands);
     Tensor result(builder, sunk->getResult(0));

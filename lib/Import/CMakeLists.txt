@@ -22,6 +22,7 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Normalization.cpp
   Operators/Optimizers.cpp
   Operators/Quantization.cpp
+  Operators/Ramps.cpp
   Operators/Random.cpp
   Operators/Ranking.cpp
   Operators/Recurrent.cpp

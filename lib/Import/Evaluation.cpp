@@ -48,6 +48,11 @@ bool Ancestry::followsFromSmallInputs() const {
   });
 }
 
+void Ancestry::addWeightsTo(std::set<std::string> &names) const {
+  for (Operation *op : ops)
+    op->walk([&](WeightOp weight) { names.insert(weight.getName().str()); });
+}
+
 void Ancestry::hoistOutOf(Operation *outer) const {
   for (Operation *op : ops)
     if (outer->isProperAncestor(op))

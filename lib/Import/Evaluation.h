@@ -20,6 +20,7 @@ public:
   bool variesInLoop() const { return readsStep; }
   /// Whether code for each value of some inputs would do. That never pays for an image or a signal.
   bool followsFromSmallInputs() const;
+  void addWeightsTo(std::set<std::string> &names) const;
 
   /// Moves those of the ops that lie within `outer` to before it. None may vary in a loop.
   void hoistOutOf(Operation *outer) const;

@@ -79,6 +79,7 @@ Tensors GraphImporter::liveTensors() {
 Array GraphImporter::valueOf(Value value, const std::string &what, ArrayRef<Tensor> kept,
                              bool isData) {
   Ancestry ancestry(value);
+  ancestry.addWeightsTo(result.decisive);
   if (ancestry.isConstant() || ancestry.variesInLoop() || (!options.runUpTo && !isData))
     return ancestry.evaluate(what, options, weights());
   if (!options.runUpTo)
@@ -176,7 +177,9 @@ Item GraphImporter::lookupItem(const std::string &name) {
       builder.setInsertionPointToStart(&result.function.front());
       Array array = model.arrayOf(*initializer);
       bool isLarge = elementCount(array.shape) > kMaxFoldedElements;
-      bool isTrainable = options.keepWeights && infoOf(array.dtype).kind == 'f';
+      bool isTrainable = options.weights.contains(name) ||
+                         (options.keepWeights && infoOf(array.dtype).kind == 'f' &&
+                          !options.folded.contains(name));
       bool isMain = &scope == &scopes.front();
       bool isWritten = isMain && written.contains(name);
       Tensor tensor = makeConstant(array, name, isWritten || (isMain && (isLarge || isTrainable)));

@@ -31,6 +31,14 @@ bool Node::isTraining() const { return importer.options.training; }
 bool Node::hasLoss() const { return importer.options.hasLoss; }
 bool Node::keepsWeights() const { return importer.options.keepWeights; }
 bool Node::streams() const { return importer.options.carryAll; }
+
+std::string Node::layerMark() const { return llvm::join(proto.output(), " "); }
+
+bool Node::isCarried() const {
+  // Time cannot be followed into a loop or a branch, so it may well run along a layer in there.
+  return streams() && (importer.options.carriedLayers.contains(layerMark()) ||
+                       !mlir::isa<mlir::func::FuncOp>(builder().getBlock()->getParentOp()));
+}
 LastingState &Node::lastingState() const { return importer.state; }
 int64_t Node::inputCount() const { return proto.input_size(); }
 int64_t Node::outputCount() const { return proto.output_size(); }

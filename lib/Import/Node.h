@@ -48,6 +48,10 @@ public:
   bool keepsWeights() const;
   /// Whether the state of every layer is to be carried.
   bool streams() const;
+  /// What tells this node from all others in `ImportOptions::carriedLayers`, and whether it is
+  /// there.
+  std::string layerMark() const;
+  bool isCarried() const;
 
   int64_t inputCount() const;
   int64_t outputCount() const;

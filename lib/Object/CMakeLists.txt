@@ -8,7 +8,9 @@ benday_station(Object USES_MLIR LINKS lldCommon lldELF SOURCES
   MissingInstructions.cpp
   Object.cpp
   SavedLayout.cpp
+  StreamInterface.cpp
   TrainingInterface.cpp
+  WeightInterface.cpp
   Weights.cpp)
 
 # WebAssembly's front end stands for any 64-bit target: it adds nothing of its own to the bitcode.

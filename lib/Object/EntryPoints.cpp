@@ -7,9 +7,6 @@
 
 namespace benday::object {
 
-/// The fields of `Header` in Routines.c, counted in pointers.
-constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2, kLatestProgramSlot = 3;
-
 namespace {
 
 class EntryBuilder : FunctionWriter {
@@ -29,6 +26,7 @@ public:
     }
     for (size_t program : llvm::seq(request.programs.size()))
       constants.push_back(addWeights(*this, request, program));
+    rings = addRingFunctions(*this, request);
     buildInit(buildRestart());
     buildReset();
     buildSetParallelFor();
@@ -40,6 +38,10 @@ public:
     }
     if (signature.training)
       addTrainingInterface(*this, signature);
+    if (signature.streamFingerprint)
+      addStreamInterface(*this, signature, rings);
+    if (signature.loadable)
+      addWeightInterface(*this, request);
     linkRoutines(*this);
     for (llvm::Function &function : module) {
       function.addFnAttr(llvm::Attribute::NoUnwind);
@@ -140,6 +142,8 @@ private:
     // The gaps between its tensors are added up too.
     if (signature.exchanged)
       restoreState(context, {*signature.exchanged, std::nullopt});
+    if (rings.resume)
+      CreateCall(rings.resume, context);
     CreateRetVoid();
     return function;
   }
@@ -157,6 +161,8 @@ private:
     for (const MemoryPlan::State &state : request.states)
       if (state.slot.isCarried())
         restoreState(context, state);
+    if (rings.resume)
+      CreateCall(rings.resume, context);
     CreateRetVoid();
   }
 
@@ -216,6 +222,10 @@ private:
     }
 
     Values arguments{context, constants[program]};
+    if (signature.loadable) {
+      llvm::Value *loaded = CreateLoad(pointer, slot(context, kWeightsSlot));
+      arguments.back() = CreateSelect(CreateIsNull(loaded), arguments.back(), loaded);
+    }
     if (!request.programs[program].symbols.empty())
       arguments.push_back(function->getArg(1));
     for (const Symbol &symbol : request.programs[program].symbols)
@@ -266,6 +276,7 @@ private:
   const Signature &signature;
   /// Of each program.
   llvm::SmallVector<llvm::GlobalVariable *> constants;
+  RingFunctions rings;
 };
 
 } // namespace

@@ -1,15 +1,24 @@
 #pragma once
 
 #include "benday/Object/Object.h"
+#include "benday/Object/SavedLayout.h"
 
 namespace llvm {
+class Function;
 class GlobalVariable;
 class Module;
+class Value;
 } // namespace llvm
 
 namespace benday::object {
 
 class FunctionWriter;
+
+/// The fields of `Header` in Routines.c, counted in pointers.
+inline constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2, kLatestProgramSlot = 3,
+                          kWeightsSlot = 4;
+
+inline constexpr llvm::StringLiteral kPreparePrefix = "benday.prepare.";
 
 /// What the names of a program's functions and constants begin with: "benday.", and for all but the
 /// first program its entry's name too.
@@ -29,6 +38,19 @@ void requireCpu(FunctionWriter &writer, const Target &target);
 
 /// Adds `set_learning_rate`, `save` and `load`.
 void addTrainingInterface(FunctionWriter &writer, const Signature &signature);
+/// The constants that the routines for `layout` take: a `Layout` of Routines.c, and the preamble.
+SmallVector<llvm::Value *> addLayout(FunctionWriter &writer, const SavedLayout &layout);
+
+/// The functions that `Signature` describes. Both are null without rings.
+struct RingFunctions {
+  llvm::Function *settle = nullptr, *resume = nullptr;
+};
+RingFunctions addRingFunctions(FunctionWriter &writer, const ObjectRequest &request);
+/// Adds `save_state` and `load_state`.
+void addStreamInterface(FunctionWriter &writer, const Signature &signature, RingFunctions rings);
+
+/// Adds `prepare`, `prepare_saved` and `set_weights`.
+void addWeightInterface(FunctionWriter &writer, const ObjectRequest &request);
 
 /// Adds those functions of Routines.c that the module calls.
 void linkRoutines(FunctionWriter &writer);

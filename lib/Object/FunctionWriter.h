@@ -33,20 +33,22 @@ public:
 
   void returnStatus(Status code) { CreateRet(getInt32(code)); }
 
-  void returnIf(llvm::Value *condition, Status code) {
+  void returnIf(llvm::Value *condition, Status code) { returnIf(condition, getInt32(code)); }
+
+  void returnIf(llvm::Value *condition, llvm::Value *code) {
     llvm::BasicBlock *refuse = newBlock();
     llvm::BasicBlock *proceed = newBlock();
     CreateCondBr(condition, refuse, proceed);
     SetInsertPoint(refuse);
-    returnStatus(code);
+    CreateRet(code);
     SetInsertPoint(proceed);
   }
 
-  void requireAligned(llvm::Value *context) {
+  void requireAligned(llvm::Value *context, Status otherwise = Status::BadContext) {
     llvm::Value *low =
         CreateAnd(CreatePtrToInt(context, getIntNTy(8 * abi.pointerBytes)), kContextAlignment - 1);
     llvm::Value *isNull = CreateIsNull(context);
-    returnIf(CreateOr(isNull, CreateIsNotNull(low)), Status::BadContext);
+    returnIf(CreateOr(isNull, CreateIsNotNull(low)), otherwise);
   }
 
   /// Calls a function of Routines.c.

@@ -165,8 +165,64 @@ int {0}_load(void *context, const void *saved, int64_t bytes);)",
       SavedLayout(signature).totalBytes);
 }
 
+static std::string declareStream(const Signature &signature, const std::string &prefix) {
+  return llvm::formatv(R"(#define {1}_SAVED_BYTES {2}
+
+/* Between calls: writes all that lasts from call to call, as {1}_SAVED_BYTES bytes of any alignment.
+ * They do not depend on the CPU, the size of a block or the number of threads. */
+int {0}_save_state(void *context, void *saved);
+
+/* After {0}_init: goes on from what {0}_save_state wrote, or else says why not and changes nothing. */
+int {0}_load_state(void *context, const void *saved, int64_t bytes);
+
+)",
+                       signature.name, prefix, SavedLayout(signature).totalBytes);
+}
+
+static std::string describeDelay(const Signature &signature, const std::string &prefix) {
+  if (!signature.streamFingerprint &&
+      llvm::none_of(signature.states, std::mem_fn(&StateSlot::isCarried)))
+    return "";
+  return text("/* By how many of its steps the first output lags behind that of one whole run. "
+              "*/\n#define ",
+              prefix, "_DELAY ", signature.delay, "\n\n");
+}
+
+static std::string declareWeights(const Signature &signature, const std::string &prefix) {
+  if (!signature.loadable)
+    return "";
+  std::string list;
+  MacroNames names;
+  for (auto [index, tensor] : llvm::enumerate(signature.loadable->tensors))
+    list +=
+        text("#define ", prefix, "_WEIGHT_", names.add(tensor.name), " ", index, " /* \"",
+             toCommentText(tensor.name), "\": ", describeType(tensor),
+             llvm::is_contained(signature.loadable->compiledIn, tensor.name) ? ", compiled in" : "",
+             " */\n");
+  return llvm::formatv(R"(
+
+/* The place of each weight in the list that {0}_prepare takes. */
+{2}#define {1}_WEIGHTS {3}
+#define {1}_PREPARED_BYTES {4}
+
+/* Packs other weights into {1}_PREPARED_BYTES bytes, aligned to 64, that no context is using. Each
+ * weight is dense, in the layout of the model's file. If this fails, it has written nothing. */
+int {0}_prepare(void *prepared, const void *const *weights);
+
+/* The same from the bytes of a .weights file, which it checks. */
+int {0}_prepare_saved(void *prepared, const void *saved, int64_t bytes);
+
+/* Between calls, in constant time: later calls read these weights, or after NULL the built-in ones.
+ * The state stays. Any number of contexts may share prepared weights. */
+int {0}_set_weights(void *context, const void *prepared);)",
+                       signature.name, prefix, list, signature.loadable->tensors.size(),
+                       signature.loadable->preparedBytes);
+}
+
 /// Where the state is, so that a program can read, save and restore it.
 static std::string describeState(const Signature &signature, const std::string &prefix) {
+  if (signature.streamFingerprint)
+    return declareStream(signature, prefix);
   if (signature.states.empty())
     return "";
   std::string tensors;
@@ -208,13 +264,23 @@ std::string headerText(const Signature &signature) {
   addCode("BAD_CONTEXT", BadContext, "the context is null or misaligned");
   addCode("BAD_EXTENT", BadExtent, "a size is negative, or over its bound");
   addCode("UNSUPPORTED_CPU", UnsupportedCpu, "this CPU lacks instructions that the code uses");
-  if (signature.training) {
+  if (signature.training)
     addCode("BAD_LEARNING_RATE", BadLearningRate, "the rate is negative or not finite");
+  if (signature.training || signature.streamFingerprint) {
     addCode("DAMAGED_STATE", DamagedState, "that is no saved state, or is cut off or damaged");
     addCode("UNKNOWN_STATE_VERSION", UnknownStateVersion, "the state is in a newer format");
     addCode("FOREIGN_STATE", ForeignState, "the state is of another model or optimizer");
-    if (signature.training->skippedOffsetBytes)
-      addCode("NON_FINITE", NonFinite, "the loss or a gradient is not finite, so no state changed");
+  }
+  if (signature.training && signature.training->skippedOffsetBytes)
+    addCode("NON_FINITE", NonFinite, "the loss or a gradient is not finite, so no state changed");
+  if (signature.loadable) {
+    addCode("DAMAGED_WEIGHTS", DamagedWeights, "the weights are missing, cut off or damaged");
+    addCode("UNKNOWN_WEIGHTS_VERSION", UnknownWeightsVersion, "the weights are in a newer format");
+    addCode("FOREIGN_WEIGHTS", ForeignWeights, "the weights are of another network");
+    addCode("FIXED_WEIGHT_DIFFERS", FixedWeightDiffers,
+            "a weight that is compiled in has another value");
+    addCode("BAD_PREPARED", BadPrepared,
+            "that memory is misaligned, or was not prepared by this object");
   }
   for (auto [i, check] : llvm::enumerate(signature.checks))
     addCode(text("FAILED_CHECK_", i), FirstCheck + i, check.message);
@@ -260,8 +326,10 @@ void {0}_set_parallel_for(void *context, {0}_parallel_for run, void *pool);
 #endif
 )",
       signature.name, describeSizes(signature, prefix), codes, prefix, kContextAlignment,
-      declareRun(signature) + declareTraining(signature, prefix),
-      describeState(signature, prefix) + declareReset(signature), signature.threads);
+      declareRun(signature) + declareTraining(signature, prefix) +
+          declareWeights(signature, prefix),
+      describeDelay(signature, prefix) + describeState(signature, prefix) + declareReset(signature),
+      signature.threads);
 }
 
 } // namespace benday

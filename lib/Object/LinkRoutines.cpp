@@ -23,6 +23,10 @@ void linkRoutines(FunctionWriter &writer) {
     function.removeFnAttr("target-cpu");
     function.removeFnAttr("target-features");
   }
+  std::vector<std::string> names{"readFloatMode", "writeFloatMode"};
+  for (llvm::Function &function : *routines)
+    if (!function.isDeclaration())
+      names.push_back(function.getName().str());
   llvm::Linker::linkModules(module, std::move(routines), llvm::Linker::LinkOnlyNeeded);
 
   auto define = [&](const char *name) {
@@ -37,8 +41,7 @@ void linkRoutines(FunctionWriter &writer) {
     writeFloatMode(writer, write->getArg(0));
     writer.CreateRetVoid();
   }
-  for (const char *name :
-       {"dispatch", "outputSize", "save", "load", "checksum", "readFloatMode", "writeFloatMode"})
+  for (const std::string &name : names)
     if (llvm::Function *function = module.getFunction(name)) {
       function->setName("benday." + llvm::Twine(name));
       function->setLinkage(llvm::Function::InternalLinkage);

@@ -106,10 +106,10 @@ std::string buildObject(const ObjectRequest &request) {
   std::unique_ptr<llvm::TargetMachine> machine = request.target.createBackend(request.optimize);
   std::unique_ptr<llvm::Module> code;
   int64_t weightBytes = 0;
-  for (auto [index, program] : llvm::enumerate(request.programs)) {
-    requireRoomToRewrite(program.module, kTask);
+  auto link = [&](mlir::ModuleOp module, const std::string &prefix) {
+    requireRoomToRewrite(module, kTask);
     std::unique_ptr<llvm::Module> own = mlir::translateModuleToLLVMIR(
-        program.module, context, request.signature.name, /*disableVerification=*/true);
+        module, context, request.signature.name, /*disableVerification=*/true);
     if (!own)
       refuse("the program cannot be translated to LLVM IR; please report this as a bug");
     own->setTargetTriple(machine->getTargetTriple());
@@ -117,13 +117,18 @@ std::string buildObject(const ObjectRequest &request) {
     // These names cannot clash with the C interface, whatever its prefix.
     for (llvm::Function &function : *own)
       if (!function.isDeclaration())
-        function.setName(prefixOf(request, index) + function.getName().str());
+        function.setName(prefix + function.getName().str());
     if (!code)
       code = std::move(own);
     else if (llvm::Linker::linkModules(*code, std::move(own)))
       refuse("the programs cannot be joined; please report this as a bug");
+  };
+  for (auto [index, program] : llvm::enumerate(request.programs)) {
+    link(program.module, prefixOf(request, index));
     weightBytes += std::ssize(program.constants.bytes);
   }
+  if (request.preparation)
+    link(request.preparation->module, kPreparePrefix.str());
   expandMissingInstructions(*code, request.target);
   if (request.target.abi.isPositionIndependent)
     code->setPICLevel(llvm::PICLevel::BigPIC);

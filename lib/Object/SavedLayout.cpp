@@ -8,15 +8,25 @@ namespace benday {
 SavedLayout::SavedLayout(const Signature &signature) {
   // Carried tensors belong to a stream of calls, and have the size of its batch.
   llvm::copy_if(signature.states, std::back_inserter(slots),
-                [](const StateSlot &slot) { return !slot.isCarried(); });
+                [&](const StateSlot &slot) { return !signature.training || !slot.isCarried(); });
   std::ranges::sort(slots, {}, [](const StateSlot &slot) { return slot.tensor.name; });
+  describe(kMagic,
+           signature.training ? signature.training->fingerprint : *signature.streamFingerprint);
+}
 
+SavedLayout::SavedLayout(const WeightInterface &weights) {
+  for (const TensorInfo &tensor : weights.tensors)
+    slots.push_back({tensor});
+  describe(kWeightsMagic, weights.architecture);
+}
+
+void SavedLayout::describe(std::string_view magic, const std::string &fingerprint) {
   llvm::raw_string_ostream stream(preamble);
   llvm::support::endian::Writer writer(stream, llvm::endianness::little);
-  stream << kMagic;
+  stream << magic;
   writer.write(kVersion);
   writer.write<std::uint32_t>(slots.size());
-  stream << signature.training->fingerprint;
+  stream << fingerprint;
   for (const StateSlot &slot : slots) {
     const auto &[name, dtype, shape] = slot.tensor;
     writer.write<std::uint32_t>(name.size());

@@ -1,9 +1,18 @@
 #include "EntryPoints.h"
 #include "FunctionWriter.h"
 
-#include "benday/Object/SavedLayout.h"
-
 namespace benday::object {
+
+SmallVector<llvm::Value *> addLayout(FunctionWriter &writer, const SavedLayout &layout) {
+  int64_t magicBytes = std::ssize(SavedLayout::kMagic);
+  std::vector<int64_t> numbers{magicBytes, magicBytes + int64_t{sizeof SavedLayout::kVersion},
+                               std::ssize(layout.preamble), layout.totalBytes,
+                               std::ssize(layout.slots)};
+  for (const StateSlot &slot : layout.slots)
+    numbers.insert(numbers.end(), {slot.offsetBytes, slot.tensor.mostBytes()});
+  return {writer.addConstant("benday.layout", std::as_bytes(std::span(numbers))),
+          writer.addConstant("benday.preamble", std::as_bytes(std::span(layout.preamble)))};
+}
 
 void addTrainingInterface(FunctionWriter &writer, const Signature &signature) {
   llvm::Function *setRate = writer.begin(signature.name + "_set_learning_rate", writer.status,
@@ -16,22 +25,12 @@ void addTrainingInterface(FunctionWriter &writer, const Signature &signature) {
                      writer.byte(setRate->getArg(0), signature.training->learningRateOffsetBytes));
   writer.returnStatus(Status::Success);
 
-  // A `Layout` of Routines.c.
-  SavedLayout layout(signature);
-  int64_t magicBytes = std::ssize(SavedLayout::kMagic);
-  std::vector<int64_t> numbers{magicBytes, magicBytes + int64_t{sizeof SavedLayout::kVersion},
-                               std::ssize(layout.preamble), layout.totalBytes,
-                               std::ssize(layout.slots)};
-  for (const StateSlot &slot : layout.slots)
-    numbers.insert(numbers.end(), {slot.offsetBytes, slot.tensor.mostBytes()});
-  llvm::Value *table = writer.addConstant("benday.layout", std::as_bytes(std::span(numbers)));
-  llvm::Value *preamble =
-      writer.addConstant("benday.preamble", std::as_bytes(std::span(layout.preamble)));
+  SmallVector<llvm::Value *> layout = addLayout(writer, SavedLayout(signature));
 
   auto forward = [&](const char *routine, llvm::ArrayRef<llvm::Type *> types) {
     llvm::Function *function = writer.begin(signature.name + "_" + routine, writer.status, types);
     writer.requireAligned(function->getArg(0));
-    llvm::SmallVector<llvm::Value *> arguments{table, preamble};
+    llvm::SmallVector<llvm::Value *> arguments = layout;
     llvm::append_range(arguments, llvm::make_pointer_range(function->args()));
     writer.CreateRet(writer.callRoutine(routine, writer.status, arguments));
   };

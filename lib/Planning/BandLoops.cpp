@@ -1,6 +1,7 @@
 // Builds the loops for the bands that Bands.h chooses.
 
 #include "Bands.h"
+#include "Globals.h"
 #include "Program.h"
 
 #include "benday/Planning/Passes.h"
@@ -16,17 +17,17 @@ using namespace planning;
 
 namespace {
 
-/// Works on the nests of `@run` that are in no loop or branch.
+/// Works on the nests of one block.
 class Bander {
 public:
-  explicit Bander(Program &program) : program(program) {
+  Bander(Program &program, mlir::Block &block) : program(program) {
     llvm::DenseMap<Operation *, size_t> indices;
-    for (NestOp nest : program.runFunction().getOps<NestOp>())
+    for (NestOp nest : block.getOps<NestOp>())
       if (Kernel kernel = program.read(nest); !kernel.scatter && kernel.schedule.tile.empty()) {
         indices[nest] = kernels.size();
         kernels.push_back(std::move(kernel));
       }
-    for (Value memory : program.runFunction().getOps<mlir::memref::AllocOp>()) {
+    for (Value memory : block.getOps<mlir::memref::AllocOp>()) {
       auto &[first, last] = users[memory] = {SIZE_MAX, 0};
       for (Operation *user : memory.getUsers()) {
         size_t index = indices.lookup_or(user->getParentOp(), SIZE_MAX);
@@ -136,7 +137,13 @@ private:
 };
 
 struct BandPass : impl::BandPassBase<BandPass> {
-  void transform(Program &program) override { Bander(program).run(); }
+  void transform(Program &program) override {
+    mlir::Block *block = &program.runFunction().front();
+    for (auto branch : block->getOps<mlir::scf::IfOp>())
+      if (branch->hasAttr(kVersionsAttr))
+        block = branch.elseBlock();
+    Bander(program, *block).run();
+  }
 };
 
 } // namespace

@@ -21,6 +21,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   PlanMemory.cpp
   PlanOps.cpp
   Program.cpp
+  Rings.cpp
   ScanLoops.cpp
   SplitOffPrepare.cpp
   Tile.cpp

@@ -17,6 +17,16 @@ inline constexpr llvm::StringLiteral kRoleAttr = "benday.role";
 /// On a state that grows: its `StateSlot::growingAxis`.
 inline constexpr llvm::StringLiteral kGrowsAttr = "benday.grows";
 
+/// On the memory of a ring: the state that it stands for, and a stride for each axis of that. Its
+/// first line holds an int64, the step at which the history starts.
+inline constexpr llvm::StringLiteral kRingOfAttr = "benday.ring_of";
+inline constexpr llvm::StringLiteral kStridesAttr = "benday.strides";
+/// On the same: the axis of time.
+inline constexpr llvm::StringLiteral kAxisAttr = "benday.axis";
+
+/// On the `scf.if` whose branches are two versions of the whole program.
+inline constexpr llvm::StringLiteral kVersionsAttr = "benday.versions";
+
 inline Role roleOf(Operation *global) {
   auto name = global->getAttrOfType<mlir::StringAttr>(kRoleAttr);
   return symbolizeRole(name ? name.strref() : "").value_or(Role::Kept);

@@ -42,8 +42,9 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
   int64_t steps = divideCeilSigned(kernel.axes[axis].size, step);
   int64_t room =
       kernel.termOps > std::ssize(kernel.reductions) ? machine.latency : machine.busyAccumulators();
-  schedule.chains = std::clamp<int64_t>(std::min(room, machine.registers / 2) / sums, 1,
-                                        std::max<int64_t>(steps / 2, 1));
+  schedule.chains = std::clamp<int64_t>(
+      std::min(room, machine.registers / 2) / sums, 1,
+      std::max<int64_t>(kernel.axesThat(/*reduce=*/true).size() > 1 ? steps : steps / 2, 1));
   // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
   // large tile has none to spare for that.
   bool unrollsWhole =

@@ -1,6 +1,9 @@
+#include "Globals.h"
+#include "Rings.h"
 #include "ScanLoops.h"
 
 #include "benday/Dialect/Scalar.h"
+#include "benday/Fusion/Passes.h"
 #include "benday/Planning/Passes.h"
 #include "benday/Support/Error.h"
 
@@ -18,13 +21,12 @@ namespace {
 /// Walks the function in order, and gives each value a view.
 class Lowering {
 public:
-  Lowering(mlir::ModuleOp module, func::FuncOp source)
-      : source(source), isConstant(source), program(module), builder(program.builder()),
-        placement(program, isConstant), nests(program) {}
-
-  mlir::Location location() { return builder.getLoc(); }
+  Lowering(Program &program, func::FuncOp source, Rings &rings)
+      : source(source), isConstant(source), program(program), builder(program.builder()),
+        rings(rings), placement(program, isConstant, rings), nests(program) {}
 
   void run() {
+    rings.checkRoom();
     mlir::Block &body = source.front();
     for (mlir::BlockArgument input : body.getArguments())
       views[input] = program.callerTensor(input.getArgNumber(), input.getType());
@@ -47,13 +49,10 @@ public:
 
     lowerOps(body);
 
-    for (auto [output, place] : llvm::zip(body.getTerminator()->getOperands(), outputs)) {
+    for (auto [output, place] : llvm::zip(body.getTerminator()->getOperands(), outputs))
       store(output, place);
-      for (const Size &size : place.shape)
-        if (!size.isFixed())
-          program.storeIndex(program.sizeValue(size), program.slotFor(size), program.sizeValue(0));
-    }
     commitUpdates();
+    rings.advance(nests);
   }
 
 private:
@@ -146,9 +145,11 @@ private:
   }
 
   View viewOf(ConcatOp op) {
-    View result = placement.homeOf(op, lookup(op.getInputs().front()).order());
-    for (auto [index, input] : llvm::enumerate(op.getInputs()))
-      nests.copy(lookup(input), Placement::partOf(op, index, result));
+    // A ring holds the first part already.
+    unsigned first = rings.joins(op) && op.getInputs().size() > 1 ? 1 : 0;
+    View result = placement.homeOf(op, lookup(op.getInputs()[first]).order());
+    for (unsigned index : llvm::seq<unsigned>(rings.joins(op), op.getInputs().size()))
+      nests.copy(lookup(op.getInputs()[index]), Placement::partOf(op, index, result));
     return result;
   }
 
@@ -188,6 +189,7 @@ private:
   /// What is appended lies beyond all that is read, and beyond what a failed call must leave.
   void lower(StateOp op) {
     views[op] = program.viewOf(op);
+    rings.noteDenseCopy(op, views[op]);
     for (Operation *user : op->getUsers())
       if (auto update = mlir::dyn_cast<UpdateOp>(user); update && update.getAppends())
         placement.wish(update.getValue(), placeOf(update), op->getBlock());
@@ -248,8 +250,11 @@ private:
 
   void lower(IfOp op) {
     SmallVector<View> homes;
-    for (Value result : op.getResults())
+    for (Value result : op.getResults()) {
       views[result] = homes.emplace_back(placement.homeOf(result));
+      if (Value state = stateBehind(result); rings.holds(state))
+        views[state] = homes.back();
+    }
     auto branch = builder.create<scf::IfOp>(loadFlag(op.getCondition()), /*withElseRegion=*/true);
     // The gradient of a branch gives its symbols their values again.
     std::vector<Symbol> inner = symbolsDefinedIn(op);
@@ -337,7 +342,9 @@ private:
   /// Writes the states that were not updated in place. A new value that still lies in some state
   /// is set aside first, since that state may be overwritten before its turn.
   void commitUpdates() {
-    auto updates = source.getOps<UpdateOp>();
+    auto updates = llvm::filter_to_vector(source.getOps<UpdateOp>(), [&](UpdateOp update) {
+      return !rings.holds(update.getState());
+    });
     llvm::DenseMap<Operation *, View> setAside;
     for (UpdateOp update : updates) {
       View value = lookup(update.getValue());
@@ -356,8 +363,9 @@ private:
 
   func::FuncOp source;
   Constness isConstant;
-  Program program;
+  Program &program;
   Builder &builder;
+  Rings &rings;
   Placement placement;
   NestWriter nests;
   llvm::DenseMap<Value, View> views;
@@ -370,22 +378,52 @@ private:
 struct PlacePass : impl::PlacePassBase<PlacePass> {
   void runOnOperation() override {
     mlir::ModuleOp module = getOperation();
-    auto functions = module.getOps<func::FuncOp>();
-    if (!llvm::hasSingleElement(module.getOps()) || functions.empty()) {
+    auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+    bool hasSingleStep = functions.size() == 2 && functions[1].getName() == kSingleStepFunction;
+    if (llvm::range_size(module.getOps()) != functions.size() ||
+        functions.size() != 1U + hasSingleStep) {
       module.emitError("should hold exactly one function");
       return signalPassFailure();
     }
     spellOutSizes(module);
-    func::FuncOp source = *functions.begin();
-    std::optional<Lowering> lowering;
+    std::optional<Program> program;
     auto lower = [&] {
-      Program::declare(source);
-      lowering.emplace(module, source).run();
+      Program::declare(functions.front());
+      lowerVersions(program.emplace(module), functions.front(),
+                    hasSingleStep ? functions.back() : nullptr);
     };
-    auto place = [&] { return lowering ? lowering->location() : source.getLoc(); };
-    if (mlir::failed(verifyProgram(source)) || mlir::failed(reportRefusals(lower, place)))
+    auto place = [&] { return program ? program->builder().getLoc() : module.getLoc(); };
+    if (llvm::any_of(functions,
+                     [](func::FuncOp each) { return mlir::failed(verifyProgram(each)); }) ||
+        mlir::failed(reportRefusals(lower, place)))
       return signalPassFailure();
-    source.erase();
+    for (func::FuncOp function : functions)
+      function.erase();
+  }
+
+  static void lowerVersions(Program &program, func::FuncOp source, func::FuncOp single) {
+    Builder &builder = program.builder();
+    Rings rings(source, program);
+    std::vector<Symbol> symbols = symbolsOf(source);
+    if (single && symbols.size() == 1 && rings.suit(single)) {
+      mlir::OpBuilder::InsertionGuard guard(builder);
+      Value isOne = builder.create<arith::CmpIOp>(
+          arith::CmpIPredicate::eq, program.sizeValue(Size(symbols.front())), program.sizeValue(1));
+      auto branch = builder.create<scf::IfOp>(isOne, /*withElseRegion=*/true);
+      branch->setAttr(kVersionsAttr, builder.getUnitAttr());
+      // The code for blocks lays the rings out.
+      builder.setInsertionPointToStart(branch.elseBlock());
+      Lowering(program, source, rings).run();
+      builder.setInsertionPointToStart(branch.thenBlock());
+      rings.moveTo(single);
+      Lowering(program, single, rings).run();
+    } else {
+      Lowering(program, source, rings).run();
+    }
+    for (mlir::Type output : source.getResultTypes())
+      for (const Size &size : sizesIn(output))
+        if (!size.isFixed())
+          program.storeIndex(program.sizeValue(size), program.slotFor(size), program.sizeValue(0));
   }
 };
 

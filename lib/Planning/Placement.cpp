@@ -1,5 +1,7 @@
 #include "Placement.h"
 
+#include "Rings.h"
+
 namespace benday::planning {
 
 void Placement::wish(Value value, const View &place, mlir::Block *block) {
@@ -90,7 +92,9 @@ View Placement::homeOf(Value value, IntsRef order) {
   Ints chosen =
       orderForUsers(value, order.empty() ? IntsRef(axisRange(0, std::ssize(shape))) : order);
   std::optional<View> home;
-  if (SmallVector<View> places = wishesFor(value); !places.empty())
+  if (rings.joins(value))
+    home = rings.open(value, chosen);
+  else if (SmallVector<View> places = wishesFor(value); !places.empty())
     home = places.front();
   else
     home = claim(value, View().with(shape, denseStrides(shape, chosen)));

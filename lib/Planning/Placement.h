@@ -5,6 +5,8 @@
 
 namespace benday::planning {
 
+class Rings;
+
 /// Decides where a value is written when it is computed.
 ///
 /// The best place is the one that a later op would copy it to: an output, a part of a
@@ -12,8 +14,8 @@ namespace benday::planning {
 /// a poor choice costs time but cannot change a result.
 class Placement {
 public:
-  Placement(Program &program, const Constness &isConstant)
-      : program(program), isConstant(isConstant) {}
+  Placement(Program &program, const Constness &isConstant, Rings &rings)
+      : program(program), isConstant(isConstant), rings(rings) {}
 
   /// Says that `value` will be copied to `place` at the end of `block`, and that nothing reads
   /// the place until then.
@@ -35,6 +37,7 @@ private:
 
   Program &program;
   const Constness &isConstant;
+  Rings &rings;
   llvm::DenseMap<Value, SmallVector<View, 1>> wishes;
   llvm::DenseMap<Value, View> homes;
 };

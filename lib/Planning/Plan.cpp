@@ -6,7 +6,7 @@ namespace benday {
 
 using namespace planning;
 
-static_assert(getMaxEnumValForRole() == static_cast<unsigned>(StateRole::Marker));
+static_assert(getMaxEnumValForRole() == static_cast<unsigned>(StateRole::Derived));
 
 MemoryPlan MemoryPlan::of(mlir::ModuleOp module) {
   mlir::SymbolTable symbols(module);
@@ -29,6 +29,14 @@ MemoryPlan MemoryPlan::of(mlir::ModuleOp module) {
   for (auto global : module.getOps<memref::GlobalOp>()) {
     if (auto size = global->getAttrOfType<SizesAttr>(kSizeAttr)) {
       plan.sizes.push_back({size.getSizes().front(), offsetOf(global)});
+    } else if (auto owner = global->getAttrOfType<mlir::FlatSymbolRefAttr>(kRingOfAttr)) {
+      int64_t offset = offsetOf(symbols.lookup(owner.getAttr()));
+      plan.rings.push_back(
+          {llvm::find_if(plan.states,
+                         [&](const State &each) { return each.slot.offsetBytes == offset; })
+               ->slot,
+           offsetOf(global), global->getAttrOfType<mlir::IntegerAttr>(kAxisAttr).getInt(),
+           global->getAttrOfType<mlir::DenseI64ArrayAttr>(kStridesAttr).asArrayRef()});
     } else if (auto name = global->getAttrOfType<mlir::StringAttr>(kStateAttr)) {
       auto type =
           mlir::cast<mlir::ShapedType>(global->getAttrOfType<mlir::TypeAttr>(kTypeAttr).getValue());

@@ -209,7 +209,9 @@ View Program::addState(llvm::StringRef name, mlir::RankedTensorType type, Role r
 }
 
 View Program::viewOf(StateOp op) {
-  View view = addState(op.getName(), op.getType(), op.getRole());
+  if (auto known = states.find(op.getName()); known != states.end())
+    return known->second;
+  View view = states[op.getName()] = addState(op.getName(), op.getType(), op.getRole());
   if (op.getGrows())
     view.buffer.global->setAttr(kGrowsAttr, op.getGrowsAttr());
   std::optional<View> initial;

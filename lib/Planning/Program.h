@@ -92,6 +92,7 @@ private:
   Builder runBuilder;
   int64_t globalCount = 0;
   llvm::StringMap<View> weights;
+  llvm::StringMap<View> states;
   llvm::DenseMap<SizesAttr, View> sizeSlots;
 };
 

@@ -97,6 +97,19 @@ static void tileScatter(Kernel &kernel, const Machine &machine) {
       machine.vectorBytes / std::max<int64_t>(bytesOf(table.view.element), 4);
 }
 
+/// Such a sum waits for itself unless it is split into chains, which run along its innermost axis.
+static bool isOneSmallTile(const Kernel &kernel, const Machine &machine) {
+  const Schedule &schedule = kernel.schedule;
+  if (schedule.lanes == Schedule::kNone || kernel.axes[schedule.lanes].reduces ||
+      kernel.axesThat(/*reduce=*/true).size() < 2)
+    return false;
+  Size results = 1;
+  for (int64_t axis : kernel.axesThat(/*reduce=*/false))
+    results *= axis == schedule.lanes ? ceilDiv(kernel.axes[axis].length, schedule.width)
+                                      : kernel.axes[axis].length;
+  return 2 * results.most() <= machine.busyAccumulators();
+}
+
 static void tileKernel(Kernel &kernel, const Machine &machine) {
   Tiling tiling = kernel.isConstant ? Tiling() : chooseTiling(kernel, machine);
   kernel.op.setCycles(static_cast<uint64_t>(std::min(tiling.cycles, 0x1p62)));
@@ -105,8 +118,17 @@ static void tileKernel(Kernel &kernel, const Machine &machine) {
   applyTiling(kernel, tiling, machine);
   // Packed terms will lie however the loops nest, so another term decides that.
   for (const Access &access : kernel.withRole(Access::Role::Term))
-    if (access.view.inMemory() && !access.isToPack)
-      return kernel.followLayout(access, /*reducing=*/true);
+    if (access.view.inMemory() && !access.isToPack) {
+      kernel.followLayout(access, /*reducing=*/true);
+      break;
+    }
+  if (isOneSmallTile(kernel, machine)) {
+    Ints terms = kernel.axesThat(/*reduce=*/true);
+    auto *longest = std::ranges::max_element(
+        terms, {}, [&](int64_t axis) { return std::pair(kernel.axes[axis].size, axis); });
+    std::rotate(longest, std::next(longest), terms.end());
+    kernel.reorder(join({kernel.axesThat(/*reduce=*/false), terms}));
+  }
 }
 
 namespace {

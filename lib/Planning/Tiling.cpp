@@ -5,6 +5,16 @@ namespace benday::planning {
 using llvm::divideCeilSigned;
 using Role = Access::Role;
 
+/// A short axis takes a shorter vector, so that its packed weights are not mostly padding.
+static int64_t widthFor(const Kernel &kernel, const Machine &machine, int64_t lanes) {
+  constexpr int64_t kLeastBytes = 16;
+  const Axis &axis = kernel.axes[lanes];
+  auto enough = static_cast<int64_t>(llvm::PowerOf2Ceil(axis.size)) * kernel.elementBytes;
+  bool isShort = axis.isFixed() && !kernel.reductions.empty();
+  return std::min(machine.vectorBytes, isShort ? std::max(enough, kLeastBytes) : INT64_MAX) /
+         kernel.elementBytes;
+}
+
 namespace {
 
 /// Estimates the cycles of a kernel for one choice of the lanes and the rows.
@@ -13,7 +23,7 @@ public:
   CostModel(const Kernel &kernel, const Machine &machine, int64_t lanes, int64_t rows,
             IntsRef wholeRows)
       : kernel(kernel), machine(machine), lanes(lanes), rows(rows), wholeRows(wholeRows),
-        width(machine.vectorBytes / kernel.elementBytes), lanesReduce(kernel.axes[lanes].reduces) {
+        width(widthFor(kernel, machine, lanes)), lanesReduce(kernel.axes[lanes].reduces) {
     for (auto [axis, each] : llvm::enumerate(kernel.axes)) {
       auto index = static_cast<int64_t>(axis);
       if (each.reduces)

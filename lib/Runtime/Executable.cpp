@@ -31,6 +31,14 @@ Executable::Executable(std::string_view sharedLibrary, Signature signature)
     bind(entries.emplace_back(), "_" + entry.name + "_array");
   bind(reset, "_reset");
   bind(setParallelFor, "_set_parallel_for");
+  if (interface.hasRings) {
+    bind(settle, "_settle");
+    bind(resume, "_resume");
+  }
+  if (interface.loadable) {
+    bind(prepare, "_prepare");
+    bind(setWeights, "_set_weights");
+  }
 }
 
 static void checkStatus(int status, const Signature &signature) {
@@ -45,30 +53,50 @@ static void checkStatus(int status, const Signature &signature) {
   refuse("the compiled code failed with status ", status);
 }
 
-Context::Memory Context::allocate(std::int64_t bytes) {
+static AlignedMemory allocate(std::int64_t bytes) {
   std::size_t whole = (bytes / kContextAlignment + 1) * kContextAlignment;
-  Memory memory(static_cast<std::byte *>(std::aligned_alloc(kContextAlignment, whole)), std::free);
+  AlignedMemory memory(static_cast<std::byte *>(std::aligned_alloc(kContextAlignment, whole)),
+                       std::free);
   if (!memory)
     refuse("cannot allocate the ", bytes,
            " bytes that a call needs; use smaller shapes or a lower bound");
   return memory;
 }
 
+Executable Executable::withWeights(const void *const *weights) const {
+  Executable other = *this;
+  other.prepared = allocate(interface.loadable->preparedBytes);
+  checkStatus(prepare(other.prepared.get(), weights), interface);
+  return other;
+}
+
 Context::Context(const Executable &executable)
     : executable(&executable), memory(allocate(signature().contextBytes)),
       shelves(nullptr, std::free) {
   checkStatus(executable.init(memory.get()), signature());
-  lendThreads();
+  lendThreadsAndWeights();
 }
 
 void Context::restart() {
   executable->restart(memory.get());
-  lendThreads();
+  lendThreadsAndWeights();
 }
 
-void Context::lendThreads() {
+void Context::lendThreadsAndWeights() {
   if (executable->signature().threads > 1)
     executable->setParallelFor(memory.get(), parallelFor, nullptr);
+  if (executable->prepared)
+    checkStatus(executable->setWeights(memory.get(), executable->prepared.get()), signature());
+}
+
+void Context::settle() {
+  if (executable->settle)
+    executable->settle(memory.get());
+}
+
+void Context::resume() {
+  if (executable->resume)
+    executable->resume(memory.get());
 }
 
 /// A call that runs out of room is made again, so this starts with much, unless that takes much.

@@ -44,6 +44,8 @@ static void checkInputNames(const ModelFile &model, const CompileOptions &option
 
 Model::Model(ModelFile file, CompileOptions chosen)
     : source(std::move(file)), options(std::move(chosen)) {
+  options.carryAll |= source.isAlwaysCarried();
+  options.hidesState = true;
   checkInputNames(source, options);
   spreadSymbols(source, options);
   declareInputs();
@@ -82,6 +84,12 @@ Model::Model(ModelFile file, CompileOptions chosen)
 Model::~Model() = default;
 
 ModelFile Model::shapedFile() const { return shapedFor(source, variants->latestOptions()); }
+
+std::int64_t Model::delay() const {
+  if (!options.carryAll || !options.loss.empty())
+    return 0;
+  return only ? only->signature().delay : streamDelay(source, variants->latestOptions());
+}
 
 bool Model::hasTarget() const { return isBuiltInLoss(options.loss) && !options.onlyPredicts; }
 

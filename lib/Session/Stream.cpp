@@ -87,6 +87,8 @@ Context &Stream::moveStateTo(const SharedVariant &variant, bool onlyCarried) {
              toString(slot.tensor.shape), "; reset the stream first, or use another");
   }
 
+  if (currentContext)
+    currentContext->settle();
   Context &context = contexts.try_emplace(variant, variant->executable()).first->second;
   for (const StateSlot &slot : slots) {
     Home here{&slot, context.bytesOf(slot), variant.get()};
@@ -112,6 +114,7 @@ void Stream::switchTo(const SharedVariant &variant) {
     }
   }
   currentContext = &moveStateTo(variant, /*onlyCarried=*/false);
+  currentContext->resume();
   layout = variant;
   current = variant.get();
   for (const Request &request : std::exchange(waiting, {}))
@@ -188,6 +191,8 @@ bool Stream::hasState(const std::string &name) const {
 
 NamedArrays Stream::state() const {
   std::scoped_lock lock(mutex);
+  if (currentContext)
+    currentContext->settle();
   NamedArrays state;
   for (const Request &request : llvm::reverse(waiting))
     state.insert(request.arrays.begin(), request.arrays.end());
@@ -250,8 +255,10 @@ void Stream::checkWeights(const NamedArrays &arrays) const {
 void Stream::apply(const Request &request) {
   if (request.isWhole)
     currentContext->restart();
+  currentContext->settle();
   for (const auto &[name, array] : asStored(request.arrays, layout->signature()))
     std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
+  currentContext->resume();
 }
 
 void Stream::setState(const NamedArrays &arrays, bool isWhole) {

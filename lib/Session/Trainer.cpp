@@ -93,4 +93,9 @@ std::string convertToOnnx(const ModelFile &model, const CompileOptions &options,
   return serializeAsStandardOnnx(shaped, options.shapes);
 }
 
+std::string convertToWeights(const ModelFile &model, const std::string &statePath) {
+  return serializeWeights(model,
+                          statePath.empty() ? NamedArrays() : readSavedState(statePath, model));
+}
+
 } // namespace benday

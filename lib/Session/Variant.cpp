@@ -29,9 +29,7 @@ Variant::Variant(const ModelFile &file, const CompileOptions &options,
     positions.push_back(llvm::find(inputs, input.name) - inputs.begin());
     parameters.at(positions.back()).shape = input.shape;
   }
-  for (const Check &check : signature().checks)
-    if (check.slack)
-      requirements.push_back(&check);
+
   for (const TensorInfo &output : signature().outputs())
     outputsAreKnown &= std::ranges::none_of(output.shape.symbols(), &Symbol::isFromData);
 }
@@ -42,6 +40,26 @@ Variant::Variant(const CompiledObject &object)
     positions.push_back(parameters.size());
     parameters.push_back({.shape = input.shape});
   }
+}
+
+static Executable withWeights(const Executable &code, const std::map<std::string, Array> &weights) {
+  std::vector<const void *> list;
+  for (const TensorInfo &tensor : code.signature().loadable->tensors)
+    list.push_back(weights.at(tensor.name).bytes.data());
+  return code.withWeights(list.data());
+}
+
+Variant::Variant(const Variant &other, const std::map<std::string, Array> &weights)
+    : label(other.label), code(withWeights(other.code, weights)), isPrediction(other.isPrediction),
+      outputsAreKnown(other.outputsAreKnown), parameters(other.parameters),
+      positions(other.positions) {}
+
+std::vector<const Check *> Variant::findRequirements() const {
+  std::vector<const Check *> found;
+  for (const Check &check : signature().checks)
+    if (check.slack)
+      found.push_back(&check);
+  return found;
 }
 
 const StateSlot *Variant::findRandomState() const {

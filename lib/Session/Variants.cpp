@@ -36,6 +36,21 @@ SharedVariant Variants::add(const CompileOptions &chosen) {
   return variant;
 }
 
+void Variants::copyFrom(const Variants &other,
+                        llvm::function_ref<SharedVariant(const SharedVariant &)> convert) {
+  for (const auto &node : other.nodes)
+    if (node->owner) {
+      SharedVariant variant = convert(node->owner);
+      newest = nodes
+                   .emplace_back(new Node{variant, node->options, newest.load(), variant,
+                                          node->isGeneral, node->example})
+                   .get();
+    }
+  compiled = other.compiled.load();
+  std::tie(seen, decisive, valuesVary, tried, refused) =
+      std::tie(other.seen, other.decisive, other.valuesVary, other.tried, other.refused);
+}
+
 void Variants::retireIf(llvm::function_ref<bool(const Node &)> isSpare) {
   for (Node *kept = newest; Node *node = kept->older;) {
     if (!isSpare(*node)) {
@@ -135,6 +150,11 @@ static std::string keyOf(const CompileOptions &options) {
   std::string key = text(options.countsFromSmallInputs);
   for (const Sizes &shape : llvm::make_second_range(options.shapes))
     key += toString(shape);
+  // Rings have room for calls of a few times the usual length, and of at least this one.
+  constexpr std::int64_t kLeastRoom = 4096;
+  if (options.carryAll || !options.carry.empty())
+    for (const Symbol &symbol : symbolsOf(options))
+      key += text(" ", symbol.usual / kLeastRoom);
   return key;
 }
 

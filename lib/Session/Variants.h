@@ -26,6 +26,10 @@ public:
 
   // The rest must take turns.
 
+  /// Starts from all that `other` has compiled and learnt, with what `convert` makes of each
+  /// variant.
+  void copyFrom(const Variants &other,
+                llvm::function_ref<SharedVariant(const SharedVariant &)> convert);
   /// For a model whose options leave nothing to a call.
   Outcome<SharedVariant> compileAsGiven();
   /// For a call that no variant accepts. With `exactly`, no size is left to run time.

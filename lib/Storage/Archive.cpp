@@ -108,7 +108,8 @@ public:
   }
 
   template <typename Quadruple>
-    requires llvm::is_one_of<Quadruple, Size::Factor, Symbol, StateSlot, Check>::value
+    requires llvm::is_one_of<Quadruple, Size::Factor, Symbol, StateSlot, Check,
+                             WeightInterface>::value
   void visit(Quadruple &quadruple) {
     auto &[first, second, third, fourth] = quadruple;
     record(first, second, third, fourth);
@@ -135,16 +136,17 @@ public:
 
   void visit(Signature &signature) {
     auto &[name, entries, symbols, states, checks, contextBytes, constantBytes, threads, training,
-           exchanged] = signature;
+           exchanged, hasRings, streamFingerprint, loadable, delay] = signature;
     record(name, entries, symbols, states, checks, contextBytes, constantBytes, threads, training,
-           exchanged);
+           exchanged, hasRings, streamFingerprint, loadable, delay);
   }
 
   void visit(CompileOptions &options) {
     auto &[shapes, axisNames, bounds, countsFromData, countsFromSmallInputs, constants, uint8,
-           outputs, carry, carryAll, seed, loss, wrt, optimizer, freeze, train, skipNonFinite,
-           onlyPredicts, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
-           threads, name, target, cpu, marksKernels] = options;
+           outputs, carry, carryAll, hidesState, streamInterface, loadableWeights, seed, loss, wrt,
+           optimizer, freeze, train, skipNonFinite, onlyPredicts, accumulation, ranks,
+           trainingInterface, results, variableWeights, patterns, threads, name, target, cpu,
+           marksKernels] = options;
     std::map<std::string, Shape> numbers;
     std::optional<Symbol> extent;
     // As Python has it, which wrote all the archives that lack this field.
@@ -153,7 +155,8 @@ public:
     record(numbers, extent, constants, uint8, outputs, carry, carryAll, loss, wrt, optimizer,
            freeze, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
            threads, name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts,
-           axisNames, shapes, bounds, countsFromData, countsFromSmallInputs);
+           axisNames, shapes, bounds, countsFromData, countsFromSmallInputs, hidesState,
+           streamInterface, loadableWeights);
     // The first archives have numbers for shapes, with these two for what is not fixed.
     for (const auto &[input, shape] : numbers) {
       Sizes &sizes = shapes[input] = shape;

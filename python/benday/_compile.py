@@ -30,6 +30,7 @@ def compile(
     wrt: Iterable[str] | None = None,
     patterns: Patterns | None = None,
     seed: int | None = None,
+    loadable_weights: bool = False,
 ) -> Model:
     """Compiles a network to machine code, and loads it.
 
@@ -51,11 +52,13 @@ def compile(
         patterns: The named rewrites to run, if not the default ones.
         seed: Starts the series of random numbers, of which each call draws new ones. The default
             is 0.
+        loadable_weights: Lets `with_weights` make models of other weights without a compile.
     """
     file = read_model(source)
     options = make_options(
         file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
+    options.loadable_weights = bool(loadable_weights)
     return _native.compile(file, options)
 
 
@@ -116,12 +119,14 @@ def convert(
 ) -> None:
     """Writes a model as one ONNX file in standard operators, as `benday convert` does.
 
+    A path that ends in .weights gets the weights alone, for code with loadable weights.
+
     Args:
         state: A file of what `NAME_save` wrote in a C program. Its weights replace the model's,
             and the result is for inference.
     """
-    if not os.fspath(path).lower().endswith(".onnx"):
-        raise Error(f"{os.fspath(path)}: convert writes ONNX; give a path that ends in .onnx")
+    if not os.fspath(path).lower().endswith((".onnx", ".weights")):
+        raise Error(f"{os.fspath(path)}: give a path that ends in .onnx or .weights")
     file = read_model(source)
     options = make_options(file, shapes)
     _native.convert(file, options, "" if state is None else state, path)

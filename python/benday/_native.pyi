@@ -5,6 +5,7 @@ from typing import Any, ClassVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ._arguments import Source
 from ._arrays import Port
 
 __version__: str
@@ -48,6 +49,7 @@ class Options:
     outputs: list[str]
     carry: dict[str, str]
     carry_all: bool
+    loadable_weights: bool
     loss: str
     wrt: list[str]
     optimizer: Optimizer | None
@@ -72,6 +74,8 @@ class _Callee:
     @property
     def compilations(self) -> int: ...
     @property
+    def delay(self) -> int: ...
+    @property
     def inputs(self) -> list[Port]: ...
     @property
     def outputs(self) -> list[Port]: ...
@@ -89,6 +93,7 @@ class Stream(_Stateful): ...
 
 class Model(_Callee):
     def stream(self, *, seed: int | None = None) -> Stream: ...
+    def with_weights(self, other: Source | Mapping[str, ArrayLike]) -> Model: ...
 
 class Trainer(_Stateful):
     @property

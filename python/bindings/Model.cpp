@@ -1,9 +1,13 @@
 // Models, streams and trainers.
 #include "Call.h"
 #include "Interruptible.h"
+#include "benday/Formats/LoadableWeights.h"
 #include "benday/Session/Trainer.h"
+#include "benday/Storage/SavedState.h"
 #include "benday/Storage/Snapshot.h"
 #include "benday/Support/Files.h"
+
+#include "llvm/ADT/StringRef.h"
 
 #include <pybind11/stl/filesystem.h>
 
@@ -81,6 +85,9 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
           "compilations", [](const Callee &self) { return modelOf(self).compilations(); },
           "How often the model has made or loaded code.")
       .def_property_readonly(
+          "delay", [](const Callee &self) { return modelOf(self).delay(); },
+          "By how many steps a stream's first output lags behind that of one whole run.")
+      .def_property_readonly(
           "inputs", [](const Callee &self) { return describePorts(modelOf(self).inputs()); },
           "The name, shape and dtype of each array that a call takes.")
       .def_property_readonly(
@@ -134,6 +141,32 @@ static py::list predict(Trainer &trainer, const py::args &arrays) {
   return callByPosition(*predictor, &trainer, values);
 }
 
+static std::shared_ptr<Model> withWeights(const Model &model, py::handle other) {
+  if (py::hasattr(other, "keys")) {
+    std::map<std::string, DType> types;
+    for (const LoadableWeight &weight : weightsOf(model.file()))
+      types[weight.name] = weight.array.dtype;
+    NamedArrays arrays;
+    for (auto [key, value] : py::dict(py::reinterpret_borrow<py::object>(other))) {
+      std::string name = py::str(key);
+      // The model refuses a name that is no weight's.
+      arrays[name] =
+          types.contains(name)
+              ? copyFromNumpy(convert(value, types[name],
+                                      text(model.file().label(), ": weight \"", name, "\"")))
+              : Array();
+    }
+    return model.withWeights(arrays);
+  }
+  if (py::isinstance<py::str>(other) || py::hasattr(other, "__fspath__"))
+    if (std::string path = other.cast<std::filesystem::path>();
+        llvm::StringRef(path).ends_with_insensitive(".weights"))
+      return model.withWeights(readWeights(path, model.file()));
+  return model.withWeightsOf(
+      callPython(py::module_::import("benday._arguments").attr("read_model"), other)
+          .cast<ModelFile>());
+}
+
 void bindModel(py::module_ &module) {
   bindStream<Stream>(module, "Stream", "Calls of a model that carry state from one to the next.");
 
@@ -149,6 +182,9 @@ void bindModel(py::module_ &module) {
           py::kw_only(), py::arg("seed") = py::none(),
           "A new stream, whose carried tensors are in their initial state. `seed` starts its "
           "random numbers in place of the model's.")
+      .def("with_weights", withWeights, py::arg("other"),
+           "A new model with this one's code, and the weights of a model of the same architecture, "
+           "of a .weights file or of a dict. It needs `loadable_weights`.")
       .def("__reduce__", [](const Model &self) {
         return py::make_tuple(
             py::module_::import("benday._pickling").attr("restore_model"),
@@ -206,7 +242,9 @@ void bindModel(py::module_ &module) {
       "convert",
       [](const ModelFile &file, const CompileOptions &options, const std::filesystem::path &state,
          const std::filesystem::path &path) {
-        writeFiles({{path, convertToOnnx(file, options, state)}});
+        bool wantsWeights = llvm::StringRef(path.native()).ends_with_insensitive(".weights");
+        writeFiles({{path, wantsWeights ? convertToWeights(file, state)
+                                        : convertToOnnx(file, options, state)}});
       },
       WithoutGil());
 }

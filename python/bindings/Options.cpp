@@ -100,6 +100,7 @@ void bindOptions(py::module_ &module) {
       .def_readwrite("outputs", &CompileOptions::outputs)
       .def_readwrite("carry", &CompileOptions::carry)
       .def_readwrite("carry_all", &CompileOptions::carryAll)
+      .def_readwrite("loadable_weights", &CompileOptions::loadableWeights)
       .def_readwrite("loss", &CompileOptions::loss)
       .def_readwrite("wrt", &CompileOptions::wrt)
       .def_readwrite("optimizer", &CompileOptions::optimizer)

@@ -136,3 +136,20 @@ func.func @very_long_sum(%x: tensor<20000x3xf32>) -> tensor<3xf32> {
   %y = benday.reduce sum %x [0] : tensor<20000x3xf32> -> tensor<3xf32>
   return %y : tensor<3xf32>
 }
+
+// CHECK-LABEL: @few_channels_have_steps_in_the_lanes(
+// CHECK: benday.reduce sum {{.*}} [4, 5] {lanes = 3 : i64} : tensor<1x1x3x62x3x3xf32>
+func.func @few_channels_have_steps_in_the_lanes(%x: tensor<1x3x64xf32>, %w: tensor<3x3x3xf32>) -> tensor<1x3x62xf32> {
+  %y = benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 1
+      : (tensor<1x3x64xf32>, tensor<3x3x3xf32>) -> tensor<1x3x62xf32>
+  return %y : tensor<1x3x62xf32>
+}
+
+// CHECK-LABEL: @one_term_is_no_sum(
+// CHECK-NOT: benday.reduce
+// CHECK: return
+func.func @one_term_is_no_sum(%x: tensor<1x1x64xf32>, %w: tensor<8x1x1xf32>) -> tensor<1x8x64xf32> {
+  %y = benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 1
+      : (tensor<1x1x64xf32>, tensor<8x1x1xf32>) -> tensor<1x8x64xf32>
+  return %y : tensor<1x8x64xf32>
+}

@@ -10,6 +10,7 @@ benday_fuzzer(npz Npz.cpp)
 # The rest of its station needs the whole compiler.
 target_sources(fuzz-npz PRIVATE ${PROJECT_SOURCE_DIR}/lib/Storage/Npz.cpp)
 benday_fuzzer(ncnn Ncnn.cpp)
+benday_fuzzer(nam Nam.cpp ONNX::onnx)
 find_package(nlohmann_json REQUIRED CONFIG)
 benday_fuzzer(keras Keras.cpp nlohmann_json::nlohmann_json)
 benday_fuzzer(onnx Onnx.cpp BendayDialect BendayImport)

@@ -117,9 +117,17 @@ def keras() -> Iterator[bytes]:
             yield from (f"{letter}{v}".encode() + archive.read("config.json") for v in (2, 3))
 
 
+def nam() -> Iterator[bytes]:
+    sys.path.append(str(Path(__file__).parents[1]))
+    from nam_files import samples
+
+    for capture in samples().values():
+        yield Path(capture.write(weights=[0.5] * len(capture.weights))).read_bytes()
+
+
 if __name__ == "__main__":
     (name,) = sys.argv[1:]
     Path("corpus").mkdir(exist_ok=True)
-    seeds = {"npz": npz, "onnx": onnx, "ncnn": ncnn, "keras": keras}[name]
+    seeds = {"npz": npz, "onnx": onnx, "nam": nam, "ncnn": ncnn, "keras": keras}[name]
     for number, seed in enumerate(seeds()):
         Path(f"corpus/seed{number}").write_bytes(seed)

@@ -69,6 +69,8 @@ STREAMABLE = {
     "causal": lambda m, x: m.chomped(m.lstm(m.causal(x).relu())[0]),
     "no-loop": lambda m, x: x + m.causal(m.chomped(x).tanh()),
     "image": lambda m, x: m.gru(m.spectral(x))[0],
+    "running-sum": lambda m, x: m.gru(x.cumsum(1))[0],
+    "position": lambda m, x: m.gru(x + torch.arange(x.shape[1])[:, None] / 8)[0],
 }
 pytestmark = pytest.mark.filterwarnings("ignore")  # The exporter has much to say.
 
@@ -120,18 +122,14 @@ def test_a_head_on_the_last_step(steps):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        (lambda m, x: m.gru(swap(m.same(swap(x))))[0], "same/Conv.*not causal"),
-        (lambda m, x: m.valid(swap(m.gru(x)[0])), "valid/Conv.*not causal"),
-        (lambda m, x: m.same(swap(x)), "same/Conv.*not causal"),
         (lambda m, x: m.full(swap(m.gru(x)[0])), "full/Conv.*adds time steps"),
+        (lambda m, x: m.gru(swap(m.same(swap(x))))[1], "same/Conv.*not causal"),
         (lambda m, x: m.gru(x)[0].softmax(1), "Softmax.*mixes time steps"),
         (lambda m, x: m.gru(x - x.mean(1, True))[0], "ReduceMean.*mixes time steps"),
         (lambda m, x: m.gru(x.flip(1))[0], "Slice.*mixes time steps"),
-        (lambda m, x: m.gru(x.cumsum(1))[0], "CumSum.*mixes time steps"),
         (lambda m, x: m.gru(x)[0] @ swap(x), "MatMul.*mixes time steps"),
         (lambda m, x: m.gru(x)[0][:, 0], "Gather"),
         (lambda m, x: m.gru(x + x[:, -1:])[0], "from the last one"),
-        (lambda m, x: m.gru(x + torch.arange(x.shape[1])[:, None])[0], "position in time"),
         (lambda m, x: m.dense(x), "no recurrent layer"),
     ],
 )

@@ -39,7 +39,7 @@ def check(graph, signals, sizes, axis, fixed=None):
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_network_streams_exactly_or_is_refused(seed):
     net = RandomStream(seed)
-    sizes = net.stride() * np.array([[1, 1, 1, 1], [2, 2, 2], [1, 3, 1]][seed % 3])
+    sizes = net.stride() * np.array([[1] * 7, [2] * 4, [1, 3, 4]][seed % 3])
     signals = net.signals(sizes.sum())
     try:
         chunks = streamed(net.model(), signals, sizes)
@@ -48,11 +48,15 @@ def test_a_random_network_streams_exactly_or_is_refused(seed):
         return
     feeds = {f"x{index}": x for index, (x, _) in enumerate(signals)}
     whole = run_onnxruntime(net.model(), **feeds)
-    assert_close([np.concatenate(parts, TIME) for parts in chunks], whole)
+    delay = benday.compile(net.model(), carry=True).delay * net.outputs[0].stride
+    assert (delay > 0) == net.looks_ahead
+    for parts, wanted, y in zip(chunks, whole, net.outputs, strict=True):
+        got = np.concatenate(parts, TIME)[:, :, delay // y.stride :]
+        assert_close([got], [wanted[:, :, : got.shape[TIME]]])
 
 
 def test_the_random_networks_are_of_both_kinds():
-    assert 20 < sum(RandomStream(seed).is_streamable for seed in range(60)) < 45
+    assert 20 < sum(RandomStream(seed).is_streamable for seed in range(60)) < 55
 
 
 TWO_INPUTS = """g (float[T,1,1] a, float[1,1,{}] b) => (y, z) {{
@@ -77,8 +81,11 @@ def test_a_stride_that_leaves_one_step(fixed):
         d = Conv<strides = [2]>(c, two)  e = Unsqueeze(d, one)  y = Conv<pads = {}>(e, row) }}"""
     signals = [(randn(8, 1, 1), 0)]
     check(graph.format([0, 2, 0, 0]), signals, [2] * 4, 3, fixed)
-    with pytest.raises(benday.Error, match=r'"y".*not causal'):
-        check(graph.format([0, 1, 0, 1]), signals, [2] * 4, 3, fixed)
+    if fixed:
+        with pytest.raises(benday.Error, match=r'"y".*not causal'):
+            check(graph.format([0, 1, 0, 1]), signals, [2] * 4, 3, fixed)
+    else:
+        assert benday.compile(parse(graph.format([0, 1, 0, 1]), **WEIGHTS), carry=True).delay == 1
 
 
 def test_a_single_step_is_no_multiple_of_a_stride():
@@ -133,8 +140,15 @@ def test_a_layer_along_frequency_after_a_causal_convolution(steps, loss):
     graph = f"""g (float[1,1,{steps},5] x) => (y) {{ a = Conv<pads = [2, 0, 0, 0]>(x, column)
         b = Squeeze(a, one)  c = Transpose<perm = [2, 1, 0]>(b)
         y = RNN<hidden_size = 1>(c, w, w) }}"""
-    with pytest.raises(benday.Error, match=r"another axis"):
-        benday.compile(parse(graph, **WEIGHTS), carry=True, loss=loss)
+    source = parse(graph, **WEIGHTS)
+    if steps == 4:
+        with pytest.raises(benday.Error, match=r"another axis"):
+            benday.compile(source, carry=True, loss=loss)
+        return
+    x = randn(1, 1, 6, 5)
+    (whole,) = run_onnxruntime(source, x=x)
+    signals = [(x, 2), (whole, 2)] if loss else [(x, 2)]
+    assert_close([np.concatenate(streamed(source, signals, [2, 4], loss=loss)[-1], 2)], [whole])
 
 
 def test_padding_in_front_of_frequency_keeps_no_history():

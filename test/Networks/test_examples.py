@@ -1,10 +1,13 @@
 import re
 import shutil
 import sys
+import wave
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from nam_files import array, wavenet
 from support import ROOT, assert_close, execute, run_onnxruntime
 
 
@@ -22,6 +25,26 @@ def test_streaming():
         for name in ("noisy", "from-python", "from-c")
     )
     assert_close(results, 2 * run_onnxruntime("denoiser.onnx", noisy=noisy))
+
+
+@pytest.mark.parametrize("channels", [8, 4])
+def test_amplifier(channels):
+    """The second capture takes over only if it is of the same architecture."""
+    first, second = wavenet(array(1, 8, 1)), wavenet(array(1, channels, 1), seed=1)
+    samples = (8000 * np.sin(np.arange(4000) ** 1.2 / 40)).astype("<i2")
+    with wave.open("in.wav", "wb") as file:
+        file.setparams((1, 2, 48000, 0, "NONE", ""))
+        file.writeframes(samples.tobytes())
+    captures = first.write("first.nam"), second.write("second.nam")
+    execute(ROOT / "docs/examples/streaming/amp.sh", *captures, "in.wav", "out.wav")
+    with wave.open("out.wav") as file:
+        played = np.frombuffer(file.readframes(4000), "<i2")
+    x = samples[None, None] / 32768
+    for capture, part in (
+        (first, slice(2000)),
+        (second if channels == 8 else first, slice(2024, None)),
+    ):
+        np.testing.assert_allclose(played[part], 32768 * capture.play(x)[0, 0, part], atol=0.6)
 
 
 def test_sentences():

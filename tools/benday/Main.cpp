@@ -47,7 +47,12 @@ static cl::list<std::string> carryFlag("carry", cl::value_desc("OUTPUT=INPUT"),
                                        cl::desc("Keep this output as that input of the next call"));
 static cl::opt<bool>
     carryAllFlag("carry-all", cl::sub(everyCommand),
-                 cl::desc("Keep the state of every recurrent layer and causal convolution"));
+                 cl::desc("As --stream, but slower, with the state dense in the context"));
+static cl::opt<bool>
+    streamFlag("stream", cl::sub(everyCommand),
+               cl::desc("Keep what the layers along time need from one call to the next"));
+static cl::opt<bool> loadableFlag("loadable-weights", cl::sub(everyCommand),
+                                  cl::desc("Add functions that take other weights at run time"));
 static cl::opt<int> threadsFlag("threads", cl::value_desc("N"), cl::init(1), cl::sub(everyCommand),
                                 cl::desc("Split the work for this many threads (default: 1)"));
 static cl::list<std::string>
@@ -144,7 +149,11 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
   }
   // One call is best served by code for its own values.
   options.countsFromSmallInputs = !runCommand;
-  options.carryAll = carryAllFlag;
+  if (carryAllFlag && streamFlag)
+    refuse("--carry-all promises a layout of the state, and --stream does not; give one of them");
+  options.hidesState = streamFlag || (model.isAlwaysCarried() && !carryAllFlag);
+  options.carryAll = carryAllFlag || options.hidesState;
+  options.loadableWeights = loadableFlag;
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
   options.seed = seedFlag;
@@ -184,6 +193,16 @@ static std::string dependencyRule(const ModelFile &model) {
   return rule + "\n";
 }
 
+static void warnOfLongHistories(const Signature &signature) {
+  constexpr std::int64_t kCheapBytes = 8192;
+  std::int64_t bytes = 0;
+  for (const StateSlot &slot : signature.states)
+    bytes += slot.tensor.name.ends_with("/history") ? slot.tensor.mostBytes() : 0;
+  if (bytes > kCheapBytes)
+    llvm::errs() << "warning: with --carry-all, every call goes over " << bytes
+                 << " bytes of history; with --stream it would not\n";
+}
+
 static void compileModel(const ModelFile &model, CompileOptions options) {
   fs::path out = outFlag.getValue();
   bool emitsText = emitFlag.getNumOccurrences() > 0;
@@ -198,12 +217,17 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
     refuse("--name takes a C identifier, such as ", toIdentifier(options.name), ", not \"",
            options.name, "\"");
   options.trainingInterface = options.optimizer.has_value();
+  if (streamFlag && options.optimizer)
+    refuse("a trainer's state lies dense; give --carry-all in place of --stream");
+  options.streamInterface = options.hidesState && !options.optimizer;
 
   if (emitsText) {
     writeFiles({{out.empty() ? "-" : out, emit(model, options, emitFlag)}});
     return;
   }
   CompiledObject object = compile(model, options);
+  if (carryAllFlag && !options.optimizer)
+    warnOfLongHistories(object.signature);
   if (out.extension() == ".so")
     object.bytes = linkSharedLibrary(std::move(object.bytes), options.target, out.filename());
   std::string header = atPlace(model.label(), [&] { return headerText(object.signature); });
@@ -248,10 +272,12 @@ static void runModel(const ModelFile &file, const CompileOptions &options) {
 }
 
 static void convertModel(const ModelFile &model, const CompileOptions &options) {
-  if (!llvm::StringRef(outFlag).ends_with_insensitive(".onnx"))
-    refuse("say what to write, with -o OUT.onnx");
+  bool wantsWeights = llvm::StringRef(outFlag).ends_with_insensitive(".weights");
+  if (!wantsWeights && !llvm::StringRef(outFlag).ends_with_insensitive(".onnx"))
+    refuse("say what to write, with -o OUT.onnx or -o OUT.weights");
   checkNotOverwritten(stateFlag, outFlag);
-  writeFiles({{outFlag, convertToOnnx(model, options, stateFlag)}});
+  writeFiles({{outFlag, wantsWeights ? convertToWeights(model, stateFlag)
+                                     : convertToOnnx(model, options, stateFlag)}});
 }
 
 static void dispatch() {

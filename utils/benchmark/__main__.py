@@ -25,6 +25,7 @@ from . import (
     optional_peers,
     real_models,
     scaling,
+    streams,
     varying,
     workloads,
 )
@@ -34,6 +35,7 @@ GROUPS = workloads.GROUPS | {"models": real_models.names(), "ncnn": real_models.
 GROUPS["keras"] = keras_models.names()
 GROUPS["varying"] = varying.NAMES
 GROUPS["downloads"] = downloads.NAMES
+REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams"]
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", *optional_peers.PEERS]
 
 
@@ -43,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
         "names",
         nargs="*",
         metavar="NAME",
-        help=f"networks, or groups: {', '.join(GROUPS)}, scaling, costs, growth, open-sizes",
+        help=f"networks, or groups: {', '.join([*GROUPS, *REPORTS])}",
     )
     parser.add_argument("--size", type=float, default=1.0, help="stretches the workloads' widths")
     parser.add_argument("--threads", type=int, default=1, help="for benday and its peers alike")
@@ -58,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
-    known += ["costs", "growth", "open-sizes", "scaling", *scaling.COMPARISONS]
+    known += [*REPORTS, *scaling.COMPARISONS]
     for name in arguments.names:
         if name not in known:
             parser.error(f"there is no {name}; choose from {', '.join(known)}")
@@ -152,6 +154,8 @@ def main(folder: Path) -> int:
         costs.report(folder, arguments.size, arguments.rounds, print_row)
     if "open-sizes" in (arguments.names or ["open-sizes"]):
         varying.report_open_sizes(folder, arguments.size, arguments.rounds, print_row)
+    if "streams" in (arguments.names or ["streams"]):
+        streams.report(folder, arguments.size, arguments.rounds, print_row)
     if "growth" in arguments.names:
         growth.report(folder, arguments.size, print_row)
     if not GROUPS["models"]:

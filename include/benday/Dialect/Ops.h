@@ -34,8 +34,10 @@ inline constexpr llvm::StringLiteral kExtentBoundAttr = "benday.extent_bound";
 /// On a function's arguments and results: the tensor's name in the model.
 inline constexpr llvm::StringLiteral kNameAttr = "benday.name";
 
-/// On the scan of a recurrent layer whose state is carried.
+/// On the scan of a recurrent layer in a stream: a text that tells the layer from all others.
 inline constexpr llvm::StringLiteral kRecurrentAttr = "benday.recurrent";
+/// On the function of a stream that lags: its `Signature::delay`.
+inline constexpr llvm::StringLiteral kDelayAttr = "benday.delay";
 
 mlir::Type typeOf(DType dtype, mlir::MLIRContext *context);
 DType dtypeOf(mlir::Type elementType);

@@ -49,7 +49,8 @@ def Benday_Role : I32EnumAttr<"Role", "what a state is for", [
     I32EnumAttrCase<"Random", 2, "random">,
     I32EnumAttrCase<"Exchanged", 3, "exchanged">,
     I32EnumAttrCase<"Skipped", 4, "skipped">,
-    I32EnumAttrCase<"Marker", 5, "marker">]> {
+    I32EnumAttrCase<"Marker", 5, "marker">,
+    I32EnumAttrCase<"Derived", 6, "derived">]> {
   let cppNamespace = "::benday";
 }
 
@@ -58,25 +59,28 @@ def Benday_StateOp : Benday_Op<"state"> {
   let description = [{
     It starts as the weight named `initial`, or filled with one value, or as zeros. Its role is
     `kept` for trained weights, `carried` for what a reset restores, `random` for the generator,
-    `exchanged` for what ranks add up, or `skipped` for the verdict of a step. Its name means nothing.
+    `exchanged` for what ranks add up, `skipped` for the verdict of a step, or `derived` for
+    what follows from carried states, and is zeroed whenever those are set. Its name means nothing.
 
     One that `grows` uses only the start of its first axis, which is that axis of the model's tensor.
-    The rest is never read, and has no first value.
+    The rest is never read, and has no first value. One that is `hidden` need not lie dense in the
+    context, so `--benday-place` may make it a ring.
     (C1) `filler` is of the element type, and stands in place of `initial`.
 
     Example: `benday.state "gru/h" carried : tensor<1x8xf32>`
   }];
   let arguments = (ins StrAttr:$name, DefaultValuedAttr<Benday_Role, "Role::Kept">:$role,
                        OptionalAttr<StrAttr>:$initial, OptionalAttr<TypedAttrInterface>:$filler,
-                       OptionalAttr<I64Attr>:$grows);
+                       OptionalAttr<I64Attr>:$grows, UnitAttr:$hidden);
   let results = (outs Benday_FixedTensor:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::StringRef":$name, "Role":$role,
                                  CArg<"::mlir::StringAttr", "{}">:$initial), [{
-    build($_builder, $_state, type, name, role, initial, ::mlir::TypedAttr(), ::mlir::IntegerAttr());
+    build($_builder, $_state, type, name, role, initial, ::mlir::TypedAttr(), ::mlir::IntegerAttr(),
+          false);
   }]>];
   let assemblyFormat = [{
     $name (`from` $initial^)? (`filled` `(` $filler^ `)`)? ($role^)? (`grows` $grows^)?
-    attr-dict `:` type($result)
+    (`hidden` $hidden^)? attr-dict `:` type($result)
   }];
   let hasVerifier = 1;
 }

@@ -31,6 +31,12 @@ struct CompileOptions {
   std::map<std::string, std::string> carry;
   /// Carries the state of every recurrent layer, and the history of every causal convolution.
   bool carryAll = false;
+  /// Leaves the layout of what is carried to the compiler, so that a history can be a ring.
+  bool hidesState = false;
+  /// Adds `save_state` and `load_state`.
+  bool streamInterface = false;
+  /// Puts `@prepare` into the object, so that it can take other weights.
+  bool loadableWeights = false;
 
   /// Starts the series of random numbers.
   std::uint64_t seed = 0;
@@ -112,6 +118,8 @@ struct Outline {
 
 Outline outline(const ModelFile &model, const CompileOptions &options);
 
+/// With `carryAll`, the `Signature::delay`. The sizes may be open.
+std::int64_t streamDelay(const ModelFile &model, const CompileOptions &options);
 /// With `carryAll`, refuses a model that cannot be streamed whatever sizes its open axes get.
 void checkStreaming(const ModelFile &model, const CompileOptions &options);
 

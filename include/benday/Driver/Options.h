@@ -50,4 +50,8 @@ std::string quotedNames(const Tensors &tensors) {
   return names.empty() ? "none" : names;
 }
 
+/// With `trialSize` for each axis that the file leaves open, unless they fix it at two or more.
+CompileOptions withTrialSizes(const ModelFile &model, const CompileOptions &options,
+                              const Size &trialSize);
+
 } // namespace benday

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "benday/Driver/Compiler.h"
+#include "benday/Formats/LoadableWeights.h"
 #include "benday/Import/Import.h"
 
 namespace benday {
@@ -14,13 +15,24 @@ struct ProgramGraph {
   const WeightStore *weights;
 };
 
+/// What the optional parts of the C interface need to know of the model.
+struct Origin {
+  /// For saved state.
+  std::string fingerprint;
+  /// Empty unless weights are loadable.
+  std::string architecture;
+  std::vector<LoadableWeight> weights;
+};
+
 /// The inputs and outputs of a module in the benday dialect.
 Entry entryOf(mlir::ModuleOp module);
+/// Its `Signature::delay`.
+int64_t delayOf(mlir::ModuleOp module);
 
 /// Lowers the modules in place. Gives the text of `stage`, which before LLVM is the first
-/// program's, or without one an object file. `fingerprint` is for a `TrainingInterface`.
+/// program's, or without one an object file.
 CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
-                             std::optional<Stage> stage = {}, const std::string &fingerprint = {});
+                             std::optional<Stage> stage = {}, const Origin &origin = {});
 
 /// The result of a module whose function has no arguments, by compiling and running it here.
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights);

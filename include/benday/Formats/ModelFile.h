@@ -51,6 +51,9 @@ public:
   /// The model with its nodes, for inputs of these shapes or else of those that the file suggests.
   ModelFile withShapes(const std::map<std::string, Sizes> &shapes) const;
 
+  /// Whether its format is one of streams, so that all its state is carried without being asked.
+  bool isAlwaysCarried() const;
+
   const std::string &label() const { return fileLabel; }
   /// The model, with its local functions inlined.
   const onnx::ModelProto &proto() const { return *model; }

@@ -8,6 +8,9 @@
 
 namespace benday {
 
+/// What --benday-add-single-step adds.
+inline constexpr llvm::StringLiteral kSingleStepFunction = "single_step";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "benday/Fusion/Passes.h.inc"

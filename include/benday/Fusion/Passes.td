@@ -7,6 +7,14 @@ def PrunePass : TensorPass<"benday-prune"> {
   }];
 }
 
+def AddSingleStepPass : Pass<"benday-add-single-step", "mlir::ModuleOp"> {
+  let summary = "Gives a stream with `hidden` histories a second function, for calls of one step";
+  let description = [{
+    `@single_step` is the function with its only symbol fixed at 1. It is fused and tiled by itself, and
+    `--benday-place` makes it a branch of `@run`, with the same states and rings.
+  }];
+}
+
 def WinogradPass : TensorPass<"benday-winograd"> {
   let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
   let description = [{
@@ -30,7 +38,7 @@ def DecomposePass : TensorPass<"benday-decompose"> {
     of a matrix product to its result, which changes rounding. A product that is only read in a few
     blocks of columns, as the gates of a cell are, becomes a product for each block; in a step of a
     scan, so does elementwise work, and a product over up to four terms is written out. A very
-    long sum runs in float64.
+    long sum runs in float64. A convolution along one axis with few channels gets that axis as its lanes.
   }];
   let dependentDialects = ["benday::BendayDialect"];
 }

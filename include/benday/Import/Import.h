@@ -44,13 +44,19 @@ struct ImportOptions {
   /// Keeps even the smallest float initializers as weights, so that they can be trained.
   bool keepWeights = false;
   /// Other stored tensors to keep so, such as those of Constant nodes, by `StoredTensor::name`.
+  /// They may be integers of the main graph too.
   std::set<std::string> weights;
+  /// Initializers that `keepWeights` leaves to fold.
+  std::set<std::string> folded;
   /// Starts the series of random numbers.
   uint64_t seed = 0;
   /// Imports a training step: Dropout drops, and running statistics become state.
   bool training = false;
-  /// Carries the state of every recurrent layer, and marks its scan for --benday-plan-stream.
+  /// Imports a chunk of a stream, and marks the scan of each recurrent layer for
+  /// --benday-plan-stream.
   bool carryAll = false;
+  /// The layers whose state is then carried, by the text of those marks.
+  std::set<std::string> carriedLayers;
   /// Whether gradients may be taken.
   bool hasLoss = false;
   /// Compiles and runs a module whose function has no arguments and one result. This is how a
@@ -82,6 +88,8 @@ struct ImportedGraph {
   llvm::StringMap<Value> tensors;
   /// `ImportOptions::weights`, and then the main graph's initializers that became weights.
   SmallVector<WeightOp> initializers;
+  /// The weights whose values the import has gone by, as it does for a shape.
+  std::set<std::string> decisive;
 };
 
 /// The model's inputs less the constant ones, with no size open.

@@ -16,6 +16,25 @@ struct ObjectProgram {
   Array constants = {};
 };
 
+/// What an object needs to make the constants of its first program from other weights.
+struct Preparation {
+  /// A stretch of bytes that `@prepare` starts from.
+  struct Source {
+    /// Unset for a weight that is only compared.
+    std::optional<int64_t> offsetBytes;
+    /// Set where no caller gives it, or where a caller must give just this.
+    std::optional<Array> known;
+  };
+
+  /// In the LLVM dialect.
+  mlir::ModuleOp module;
+  /// First one for each tensor of the signature's `WeightInterface`.
+  std::vector<Source> sources;
+};
+
+/// Prepared weights begin with a line that tells which code they are for.
+inline constexpr int64_t kPreparedHeaderBytes = 64;
+
 struct ObjectRequest {
   const Signature &signature;
   /// One for each of the signature's entries.
@@ -25,6 +44,8 @@ struct ObjectRequest {
   const Target &target;
   ObjectForm form = ObjectForm::Binary;
   bool optimize = true;
+  ArrayRef<MemoryPlan::Ring> rings = {};
+  const Preparation *preparation = nullptr;
 };
 
 /// Wraps the `@run` of each program in the functions of the signature.

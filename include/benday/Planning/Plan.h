@@ -33,6 +33,10 @@ inline constexpr llvm::StringLiteral kFlopsAttr = "benday.flops";
 /// a cache line of their own.
 inline constexpr int64_t kContextHeaderBytes = 64;
 
+/// A ring begins with the step at which its history starts, on a line of its own.
+inline constexpr int64_t kRingHeaderBytes = 64;
+inline constexpr int64_t kMostRingRank = 6;
+
 /// Up to this stride, a vector is read as a few whole ones and shuffled, and not lane by lane.
 inline constexpr int64_t kMostShuffledStride = 4;
 
@@ -56,6 +60,14 @@ struct MemoryPlan {
     /// Where among the constants its first value is. Without one it starts as zeros.
     std::optional<int64_t> initialOffsetBytes;
   };
+  /// Where a history is between calls, in place of its state.
+  struct Ring {
+    StateSlot slot;
+    int64_t offsetBytes = 0;
+    int64_t axis = 0;
+    /// In elements.
+    std::vector<int64_t> strides;
+  };
 
   std::vector<Symbol> symbols;
   int64_t contextBytes = 0;
@@ -64,6 +76,7 @@ struct MemoryPlan {
   int64_t prepareBytes = 0;
   std::vector<Source> sources;
   std::vector<State> states;
+  std::vector<Ring> rings;
   std::vector<SizeSlot> sizes;
   Shelves shelves;
 

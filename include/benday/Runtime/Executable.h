@@ -8,12 +8,17 @@
 
 namespace benday {
 
+/// Aligned as a context.
+using AlignedMemory = std::unique_ptr<std::byte, decltype(&std::free)>;
+
 /// A loaded shared library that defines the functions of `signature`.
 class Executable {
 public:
   Executable(std::string_view sharedLibrary, Signature signature);
 
   const Signature &signature() const { return interface; }
+  /// The same code for other weights, which are those that its `WeightInterface` lists.
+  Executable withWeights(const void *const *weights) const;
 
 private:
   friend class Context;
@@ -28,6 +33,12 @@ private:
       entries;
   void (*reset)(void *context);
   void (*setParallelFor)(void *context, decltype(&parallelFor) hook, void *pool);
+  void (*settle)(void *context) = nullptr;
+  void (*resume)(void *context) = nullptr;
+  int (*prepare)(void *prepared, const void *const *weights) = nullptr;
+  int (*setWeights)(void *context, const void *prepared) = nullptr;
+  /// Null for the built-in weights.
+  std::shared_ptr<void> prepared;
 };
 
 /// The scratch memory and state for one call at a time. Its executable must outlive it.
@@ -53,17 +64,18 @@ public:
   /// Restores the carried state.
   void reset() { executable->reset(memory.get()); }
 
+  /// Between `settle` and `resume`, these are the state. They need not be otherwise.
   std::span<std::byte> bytesOf(const StateSlot &slot) const;
+  void settle();
+  void resume();
 
 private:
-  void lendThreads();
+  void lendThreadsAndWeights();
   void guessRoom();
 
   const Executable *executable;
-  using Memory = std::unique_ptr<std::byte, decltype(&std::free)>;
-  static Memory allocate(std::int64_t bytes);
 
-  Memory memory, shelves;
+  AlignedMemory memory, shelves;
   std::int64_t shelfBytes = 0;
   /// What `reserve` last returned, and whether the shelves are known to suit that.
   std::vector<std::int64_t> sizes;

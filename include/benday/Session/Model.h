@@ -33,6 +33,15 @@ public:
   Model(ModelFile file, CompileOptions chosen);
   ~Model();
 
+  /// With `loadableWeights`: a model that shares this one's code. It refuses weights of other
+  /// names, types or shapes, and those that differ from what is compiled in, which may be left out.
+  std::shared_ptr<Model> withWeights(std::map<std::string, Array> weights) const;
+  /// The same from a model of the same architecture.
+  std::shared_ptr<Model> withWeightsOf(const ModelFile &other) const;
+
+  /// See `Signature::delay`. It compiles nothing.
+  std::int64_t delay() const;
+
   const ModelFile &file() const { return source; }
   /// The file with its nodes, as they are for the latest variant.
   ModelFile shapedFile() const;
@@ -76,6 +85,10 @@ public:
   std::vector<Array> run(const std::vector<Array> &arrays) const;
 
 private:
+  /// `file` is that of `other`, with `weights` in it.
+  Model(const Model &other, ModelFile file, const std::map<std::string, Array> &weights);
+  void completeWeights(std::map<std::string, Array> &weights) const;
+
   Draw nextDraw() const { return {options.seed, draws++}; }
   void declareInputs();
   void declareOutputs();

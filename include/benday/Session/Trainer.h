@@ -34,5 +34,7 @@ private:
 /// saved. Its weights then replace the model's, and the result is for inference.
 std::string convertToOnnx(const ModelFile &model, const CompileOptions &options,
                           const std::string &statePath);
+/// The same as a `.weights` file.
+std::string convertToWeights(const ModelFile &model, const std::string &statePath);
 
 } // namespace benday

@@ -27,6 +27,8 @@ public:
           const std::vector<std::string> &inputs);
   /// Code whose arguments are just its inputs. Its refusals name no file.
   explicit Variant(const CompiledObject &object);
+  /// The code of `other`, for weights of these names.
+  Variant(const Variant &other, const std::map<std::string, Array> &weights);
   ~Variant();
 
   const Executable &executable() const { return code; }
@@ -66,6 +68,7 @@ private:
   };
 
   const StateSlot *findRandomState() const;
+  std::vector<const Check *> findRequirements() const;
 
   bool hasShapesOf(Arguments arguments, const SymbolValues &values) const;
   const Check *findUnmet(const SymbolValues &values) const;
@@ -81,7 +84,7 @@ private:
   bool outputsAreKnown = true;
   mutable std::atomic<bool> retired = false;
   /// The checks that a caller's sizes alone decide.
-  std::vector<const Check *> requirements;
+  std::vector<const Check *> requirements = findRequirements();
   std::vector<Parameter> parameters;
   /// For each input of the code, the position of its argument.
   std::vector<std::size_t> positions;

@@ -15,6 +15,7 @@ enum class StateRole : std::uint8_t {
   Exchanged, ///< What the ranks of a trainer add up. These lie together, and have one type.
   Skipped,   ///< Whether the latest step changed nothing, since it met a value that is not finite.
   Marker,    ///< The number of the kernel that is running, for the profiler.
+  Derived, ///< Follows from the carried states, and is zeroed when they are set. No slot shows it.
 };
 
 /// A tensor that lives in the context from one call to the next, dense and row-major.
@@ -80,11 +81,25 @@ struct TrainingInterface {
   std::optional<std::int64_t> skippedOffsetBytes = std::nullopt;
 };
 
+/// Adds `prepare`, `prepare_saved` and `set_weights`.
+struct WeightInterface {
+  /// Of the model, as a file of weights carries it.
+  std::string architecture;
+  /// What `prepare` takes.
+  std::vector<TensorInfo> tensors;
+  /// Those of them that must be as they were in the compile.
+  std::vector<std::string> compiledIn;
+  std::int64_t preparedBytes = 0;
+};
+
 /// An object compiled under the name `net` defines the functions of its header, and for the
 /// runtime these, the first for each entry:
 ///
 ///     int  net_run_array(void *context, void *shelves, const int64_t *sizes, void **tensors);
 ///     void net_restart(void *context);  // `net_init` without its checks
+///
+/// Where it `hasRings`, a history's `StateSlot` is only a copy. `net_settle(context)` brings those
+/// up to date, and `net_resume(context)` makes the rings go on from them.
 struct Signature {
   std::string name;
   /// "run" comes first. They share one context.
@@ -102,6 +117,12 @@ struct Signature {
   std::optional<TrainingInterface> training;
   /// The flat buffer that the ranks of a trainer add up between `run` and `update`.
   std::optional<StateSlot> exchanged;
+  bool hasRings = false;
+  /// Adds `save_state` and `load_state`. It is the model's, as saved state carries it.
+  std::optional<std::string> streamFingerprint;
+  std::optional<WeightInterface> loadable;
+  /// By how many of its steps the first output of a stream lags behind that of one whole run.
+  std::int64_t delay = 0;
 
   const std::vector<TensorInfo> &inputs() const { return entries.front().inputs; }
   const std::vector<TensorInfo> &outputs() const { return entries.front().outputs; }

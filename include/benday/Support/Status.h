@@ -16,6 +16,11 @@ enum Status : unsigned char {
   UnknownStateVersion = 6,
   ForeignState = 7,
   NonFinite = 8,
+  DamagedWeights = 9,
+  UnknownWeightsVersion = 10,
+  ForeignWeights = 11,
+  FixedWeightDiffers = 12,
+  BadPrepared = 13,
   FirstCheck = 16,
 };
 

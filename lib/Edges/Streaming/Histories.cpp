@@ -1,10 +1,9 @@
 // Windows that slide along time.
 
+#include "Histories.h"
+
+#include "CarriedStates.h"
 #include "TimeAxes.h"
-
-#include "benday/Dialect/Tensor.h"
-
-#include "mlir/Analysis/SliceAnalysis.h"
 
 namespace benday {
 
@@ -13,34 +12,49 @@ using namespace edges;
 #define GEN_PASS_DEF_KEEPHISTORIESPASS
 #include "benday/Edges/Passes.h.inc"
 
-static bool followsFromConstants(Value value) {
-  llvm::SetVector<Operation *> sources;
-  mlir::BackwardSliceOptions options;
-  options.inclusive = options.omitBlockArguments = true;
-  return value.getDefiningOp() &&
-         mlir::succeeded(mlir::getBackwardSlice(value, &sources, options)) &&
-         llvm::none_of(sources, [](Operation *op) {
-           return mlir::isa<StateOp, ExtentOp>(op) ||
-                  llvm::any_of(op->getOperands(), llvm::IsaPred<mlir::BlockArgument>);
-         });
+/// The type of float that the input of `op` came to its node in, which may have widened it since.
+static mlir::Type typeInModel(Operation *op) {
+  Value given = op->getOperand(0);
+  for (Operation *source = op;
+       source && source->getLoc() == op->getLoc() && source->getNumOperands() > 0;
+       source = given.getDefiningOp())
+    given = source->getOperand(0);
+  bool areFloats = mlir::isa<mlir::FloatType>(elementTypeOf(given)) &&
+                   mlir::isa<mlir::FloatType>(elementTypeOf(op->getOperand(0)));
+  return elementTypeOf(areFloats ? given : op->getOperand(0));
+}
+
+void edges::planHistory(Operation *op, int64_t axis, int64_t steps, const char *role,
+                        int64_t margin) {
+  mlir::Builder builder(op);
+  mlir::NamedAttrList plan;
+  plan.set("axis", builder.getI64IntegerAttr(axis));
+  plan.set("steps", builder.getI64IntegerAttr(steps));
+  plan.set("name", builder.getStringAttr(text(nodeNameOf(op->getLoc()), "/", role)));
+  plan.set("type", mlir::TypeAttr::get(typeInModel(op)));
+  if (margin > 0)
+    plan.set("margin", builder.getI64IntegerAttr(margin));
+  op->setAttr(kHistoryAttr, plan.getDictionary(op->getContext()));
 }
 
 namespace {
 
 struct KeepHistoriesPass : impl::KeepHistoriesPassBase<KeepHistoriesPass> {
   void transform() override {
-    namesakes.clear();
+    CarriedStates states(getOperation());
     forgetAxes(getOperation());
     for (Operation &op : llvm::make_early_inc_range(getOperation().getOps())) {
       op.removeAttr(kRecurrentAttr);
       op.removeAttr(kTimedAttr);
+      op.removeAttr(kCausalAttr);
       if (mlir::Attribute history = op.removeAttr(kHistoryAttr))
-        keepHistory(&op, mlir::NamedAttrList(mlir::dyn_cast<mlir::DictionaryAttr>(history)));
+        keepHistory(states, &op,
+                    mlir::NamedAttrList(mlir::dyn_cast<mlir::DictionaryAttr>(history)));
     }
   }
 
   /// Changes `op` in place, so that the names of the graph's tensors stay valid.
-  void keepHistory(Operation *op, const mlir::NamedAttrList &plan) {
+  static void keepHistory(CarriedStates &states, Operation *op, const mlir::NamedAttrList &plan) {
     auto along = mlir::dyn_cast_or_null<mlir::IntegerAttr>(plan.get("axis"));
     auto steps = mlir::dyn_cast_or_null<mlir::IntegerAttr>(plan.get("steps"));
     auto name = mlir::dyn_cast_or_null<mlir::StringAttr>(plan.get("name"));
@@ -58,49 +72,16 @@ struct KeepHistoriesPass : impl::KeepHistoriesPassBase<KeepHistoriesPass> {
     auto padding = mlir::dyn_cast<PadOp>(op);
     Tensor filler = padding ? Tensor(builder, padding.getValue()) : full(builder, x.dtype(), {}, 0);
     filler = cast(filler, dtypeOf(type.getValue()));
-    Tensor state, history;
-    Shape shape = setAxes(x.shape(), axis, count).fixed("carrying state between calls");
-    if (mlir::TypedAttr splat = splatOf(filler.value())) {
-      history = state = addState(builder, name.str(), shape, splat);
-    } else if (followsFromConstants(filler.value())) {
-      // The filler may be trained, so it is read where it is until the stream has started.
-      Tensor started =
-          addState(builder, name.str() + "/started", {}, builder.getZeroAttr(builder.getI1Type()));
-      store(started, fullLike(started, 1));
-      state = addState(builder, name.str(), shape, builder.getZeroAttr(type.getValue()));
-      history = select(started, state, filler);
-    } else {
-      refuseFor(Need::WholeSequences, "its initial state comes from an input of the graph; name "
-                                      "that input with carry={output: input} or --carry");
-    }
-
-    history = cast(history, x.dtype());
-    Tensor longer = concat({history, x}, axis);
-    store(state, narrow(longer, axis, x.size(axis), count));
+    auto [state, history] = states.add(name.str(), setAxes(x.shape(), axis, count), filler);
+    Tensor longer = concat({cast(history, x.dtype()), x}, axis);
+    auto margin = mlir::dyn_cast_or_null<mlir::IntegerAttr>(plan.get("margin"));
+    states.store(state, narrow(longer, axis, x.size(axis) - (margin ? margin.getInt() : 0), count));
     op->setOperand(0, longer.value());
     if (padding)
       padding.setLow(setAxes(padding.getLow(), axis, 0));
     else
       mlir::cast<ConvOp>(op).setLow(setAxes(mlir::cast<ConvOp>(op).getLow(), axis - 2, 0));
   }
-
-  Tensor addState(Builder &builder, const std::string &name, const Sizes &shape,
-                  mlir::TypedAttr filler) {
-    // ONNX does not ask that the names of nodes differ.
-    int64_t count = ++namesakes[name];
-    auto state = builder.create<StateOp>(tensorType(shape, filler.getType()),
-                                         count == 1 ? name : text(name, count), Role::Carried);
-    if (filler != builder.getZeroAttr(filler.getType()))
-      state.setFillerAttr(filler);
-    return {builder, state};
-  }
-
-  void store(Tensor state, Tensor next) {
-    Builder(state.builder().getLoc(), getOperation().front().getTerminator())
-        .create<UpdateOp>(state.value(), cast(next, state.dtype()).value());
-  }
-
-  llvm::StringMap<int64_t> namesakes;
 };
 
 } // namespace

@@ -1,31 +1,27 @@
 // Where time runs in each tensor of a model that is to be streamed.
 #pragma once
 
+#include "Attention.h"
+#include "Axes.h"
+
 #include "benday/Edges/InputAxes.h"
 #include "benday/Edges/Passes.h"
 #include "benday/Support/Error.h"
 
 namespace benday::edges {
 
-/// What an op does along one axis: it pads or crops both ends, then slides a window.
-struct Sliding {
-  int64_t low = 0;
-  int64_t high = 0;
-  int64_t reach = 1;
-  int64_t stride = 1;
-
-  /// Of `axis` of the op's first operand.
-  static Sliding of(Operation *op, int64_t axis);
-  bool operator==(const Sliding &) const = default;
-};
-
 /// An imported graph whose state is to be carried.
 struct StreamedGraph {
+  /// Refuses sizes that are not fixed. It gives the loops of `function` their plainest form.
+  StreamedGraph(mlir::func::FuncOp function, bool mayMix);
+
   mlir::Block &block;
   /// Those of the recurrent layers.
-  ArrayRef<ScanOp> loops;
+  SmallVector<ScanOp> loops;
+  /// Those that are marked as causal.
+  SmallVector<Attention, 0> attentions;
   /// For each argument of the block.
-  ArrayRef<SmallVector<InputAxis>> inputs;
+  InputAxes inputs;
   /// Whether there is a loss, which sees one chunk at a time and so may mix its steps.
   bool mayMix;
 };
@@ -44,38 +40,51 @@ public:
   TimeAxes(const StreamedGraph &graph, ArrayRef<Start> starts, bool mayMix);
 
   bool empty() const { return places.empty(); }
+  std::optional<Place> placeOf(Value value) const;
   std::optional<int64_t> axisOf(Value value) const;
-  /// Whether `value` is a recurrent loop's last state, or the last step of a sequence.
+  /// Whether `value` is a loop's last state, or the last step of a sequence.
   bool isLastStep(Value value) const { return lastSteps.contains(value); }
-  /// Whether some op mixes the steps, or depends on their position.
+  /// Whether the steps of `op` are those of time.
+  bool runsAlong(Operation *op) const { return along.contains(op); }
+  /// The attention along time of which `op` is one of the products, if any.
+  const Attention *attentionAt(Operation *op) const;
+  /// Whether `op` is a slice that takes a row of a stored table for each step.
+  bool looksUp(Operation *op) const { return tables.contains(op); }
+
+  /// Whether some op mixes the steps.
   bool isMixed() const { return hasMixed; }
   /// Whether a single step went into a reshape, which hides where it goes.
   bool isLost() const { return hasLost; }
+  /// The first op that needs other steps than its own, the first that depends on the position in
+  /// time, and the first that joins steps into frames. Each may be null.
+  Operation *remembers = nullptr, *counts = nullptr, *frames = nullptr;
 
 private:
-  /// An axis may hold others beside time, merged by a reshape. `inner` is the size of those within.
-  struct Place {
-    int64_t axis;
-    Size steps;
+  struct Trace : Place {
+    /// How many elements of the axis make a step, as far as reshapes have shown.
     int64_t inner = 1;
-
-    bool operator==(const Place &) const = default;
   };
 
   /// To the axes of the other inputs that have the same name.
   void spreadByName(mlir::BlockArgument input, int64_t axis);
-  void mark(Value value, const Place &place, Operation *reason);
+  void mark(Value value, const Trace &trace, Operation *reason);
   /// From the operand or result at `index`, operands first, to the op's other tensors.
-  void spread(Operation *op, size_t index, const Place &place);
-  void spreadThroughReshape(ReshapeOp op, Value from, Value to, const Place &place);
+  void spread(Operation *op, size_t index, Trace trace);
+  void spreadThroughReshape(ReshapeOp op, Value from, Value to, const Trace &trace);
+  /// Where time is the steps of a loop that is no recurrent layer.
+  void spreadAlongLoop(ScanOp loop, const Trace &trace);
+  /// Where time lies within each step. Of the body's arguments and of what it yields, one has it.
+  void spreadAcrossLoop(ScanOp loop, size_t index, bool isArgument, Trace trace);
+  bool spreadThroughAttention(Operation *op, Value value, const Trace &trace);
   void mixes(Operation *op, const char *cause = "mixes time steps");
 
   const StreamedGraph *graph;
   bool mayMix;
   bool hasMixed = false;
   bool hasLost = false;
-  llvm::DenseMap<Value, Place> places;
+  llvm::DenseMap<Value, Trace> places;
   llvm::DenseSet<Value> lastSteps;
+  llvm::DenseSet<Operation *> along, tables;
   SmallVector<Value> pending;
 };
 

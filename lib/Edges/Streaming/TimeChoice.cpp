@@ -3,8 +3,8 @@
 // joins those that mean the same axis into one candidate.
 //
 // Say that x is [1, 2, steps, 5], a convolution is causal along axis 2, and a GRU runs along
-// axis 3. There are two candidates. Every recurrent layer must run along time, which makes it
-// axis 3. But the name of axis 2 says otherwise, so the model is refused.
+// axis 3. There are two candidates. The name of axis 2 makes it time, and since that is a part of
+// the GRU's batch, the GRU keeps no state. Were both axes fixed, the model would be refused.
 
 #include "TimeChoice.h"
 
@@ -50,13 +50,16 @@ struct Candidate {
 
 class TimeChooser {
 public:
-  explicit TimeChooser(const StreamedGraph &graph) : graph(graph) {}
+  explicit TimeChooser(const StreamedGraph &graph) : graph(graph), layers(graph.loops) {}
 
-  SmallVector<Start> run() {
+  TimeChoice run() {
     gatherCandidates();
+    setAsideLayersAcrossTime();
+    if (!graph.mayMix)
+      admitOtherState();
     // A layer of one step says nothing about the windows around it, since an axis of one step
     // cannot be followed through a reshape.
-    bool loopsDecide = llvm::any_of(graph.loops, [](ScanOp loop) { return loop.getLength() != 1; });
+    bool loopsDecide = llvm::any_of(layers, [](ScanOp loop) { return loop.getLength() != 1; });
     for (Candidate &candidate : candidates)
       candidate.isTime = candidate.loop;
     if (!loopsDecide)
@@ -73,7 +76,7 @@ public:
         llvm::append_range(starts, candidate.starts);
     }
     addLostSteps(starts);
-    return starts;
+    return {starts, layers};
   }
 
 private:
@@ -120,6 +123,67 @@ private:
       for (const InputAxis &axis : axes)
         if (axis.hint() >= Hint::Unnamed && readerOf(argument))
           candidateAt({argument, axis.axis, readerOf(argument)});
+  }
+
+  bool runsBothWays(const Candidate &candidate) const {
+    auto runs = [&](bool reverse) {
+      return llvm::any_of(graph.loops, [&](ScanOp loop) {
+        return candidate.trace.runsAlong(loop) && loop.getReverse() == reverse;
+      });
+    };
+    return runs(false) && runs(true);
+  }
+
+  /// Those are the layers that have in their batch a likelier axis with state of its own.
+  void setAsideLayersAcrossTime() {
+    for (Candidate &rival : candidates) {
+      auto outranks = [&](const Candidate &other) {
+        bool hasState = other.loop || other.window;
+        return other.trace.axisOf(rival.loop->getResults().back()) == 1 && !runsBothWays(other) &&
+               ((other.claim() > std::max(rival.claim(), Claim::Weak) &&
+                 (hasState || other.trace.remembers)) ||
+                (other.claim() >= std::max(rival.claim(), Claim::Weak) && hasState &&
+                 runsBothWays(rival)));
+      };
+      if (!rival.loop || llvm::none_of(candidates, outranks))
+        continue;
+      rival.loop = rival.window = nullptr;
+      llvm::erase_if(layers, [&](ScanOp layer) { return rival.trace.runsAlong(layer); });
+    }
+  }
+
+  /// A window that looks ahead, a loop or attention is a weaker sign of time than a causal window.
+  /// It counts as one where there is no other, or where the inputs say more for it.
+  void admitOtherState() {
+    std::optional<Claim> best;
+    for (const Candidate &candidate : candidates)
+      if (candidate.loop || candidate.window)
+        best = std::max({best.value_or(Claim::Weak), candidate.claim()});
+    if (!best && !layers.empty())
+      return;
+    for (Operation &op : graph.block) {
+      if (auto loop = mlir::dyn_cast<ScanOp>(op); loop && !best && !loop->hasAttr(kRecurrentAttr))
+        candidateAt({loop.getSequences().front(), 0, loop});
+      if (!best && mlir::isa<ConvOp, PoolOp>(op))
+        for (int64_t axis : axisRange(2, rankOf(op.getOperand(0))))
+          if (Sliding::of(&op, axis).reach > 1)
+            candidateAt({op.getOperand(0), axis, &op});
+    }
+    SmallVector<Candidate *> admitted;
+    for (Claim claim : {Claim::Named, Claim::Open, Claim::Weak})
+      for (Candidate &each : candidates)
+        if (each.claim() == claim && each.trace.remembers &&
+            (!best || (claim > *best && !each.trace.isMixed())) &&
+            (admitted.empty() || admitted.front()->claim() == claim))
+          admitted.push_back(&each);
+    if (admitted.size() > 1)
+      refuseFor(
+          Need::WholeSequences, describeNode(admitted[0]->trace.remembers->getLoc()),
+          ": it is not causal, so it is unclear whether ", admitted[0]->strongestAxis().describe(),
+          " or ", admitted[1]->strongestAxis().describe(),
+          " is time; export the model with the time axis of every input open and named \"steps\"");
+    if (!admitted.empty())
+      admitted.front()->window = admitted.front()->trace.remembers;
   }
 
   /// Takes every causal window, except those that the inputs put on another axis than the best.
@@ -235,11 +299,12 @@ private:
   }
 
   const StreamedGraph &graph;
+  SmallVector<ScanOp> layers;
   std::vector<Candidate> candidates;
 };
 
 } // namespace
 
-SmallVector<Start> chooseTime(const StreamedGraph &graph) { return TimeChooser(graph).run(); }
+TimeChoice chooseTime(const StreamedGraph &graph) { return TimeChooser(graph).run(); }
 
 } // namespace benday::edges

@@ -5,8 +5,14 @@
 
 namespace benday::edges {
 
-/// The places from which to follow time through `graph`. Refuses a graph with a recurrent layer
-/// along another axis, and one in which two axes are equally likely.
-SmallVector<TimeAxes::Start> chooseTime(const StreamedGraph &graph);
+struct TimeChoice {
+  /// The places from which to follow time.
+  SmallVector<TimeAxes::Start> starts;
+  /// The recurrent layers that do not run across it.
+  SmallVector<ScanOp> layers;
+};
+
+/// Refuses a graph that has state only along another axis, and one in which two are equally likely.
+TimeChoice chooseTime(const StreamedGraph &graph);
 
 } // namespace benday::edges

@@ -1,5 +1,4 @@
 find_library(HDF5_LIBRARY hdf5 REQUIRED)
-find_package(nlohmann_json REQUIRED CONFIG)
 
 benday_station(Keras
   SOURCES Activations.cpp ArchivedModel.cpp ArithmeticOperations.cpp Attention.cpp Call.cpp Core.cpp

@@ -166,7 +166,7 @@ void Call::finish() {
     refuseValue("training", "call the layer without it");
   // Keras passes a mask to layers that have no use for it. Those that do have read it.
   ignore({"mask"});
-  refuseUnread();
+  refuseUnread(isForKerasAlone);
   for (std::size_t position = 0; position < arguments.positional.size(); ++position)
     if (!positionsRead.contains(position) && argument(position))
       refuse("its argument ", position, " is not supported by position; pass it by keyword");

@@ -1,12 +1,8 @@
 #pragma once
 
-#include "../Translation/Tensor.h"
-
-#include <nlohmann/json_fwd.hpp>
+#include "../Translation/JsonOptions.h"
 
 namespace benday::formats::keras {
-
-using Json = nlohmann::json;
 
 /// Parses JSON as Python writes it, with NaN and Infinity. Keras's wrappers for tuples and shapes
 /// become plain lists.
@@ -16,40 +12,7 @@ Json parseJson(std::string_view source);
 /// or for integers that need them.
 Array arrayFromJson(const Json &value, bool isWide = false);
 
-/// The options of a layer, which remember what has been read. An option that is null is absent.
-/// A getter without a fallback refuses an absent option.
-class Options {
-public:
-  /// `keywords`, the arguments of one call, count as options too.
-  explicit Options(const Json &config, const Json *keywords = nullptr);
-
-  /// Null if the option is absent.
-  const Json *find(const std::string &key);
-  bool has(const std::string &key) { return find(key); }
-  bool flag(const std::string &key, bool fallback);
-  double number(const std::string &key, std::optional<double> fallback = {});
-  std::int64_t integer(const std::string &key, std::optional<std::int64_t> fallback = {});
-  /// An integer of at least 1.
-  std::int64_t count(const std::string &key, std::optional<std::int64_t> fallback = {});
-  std::string word(const std::string &key, const std::optional<std::string> &fallback = {});
-  /// One integer or nested lists of them, flattened. A null among them is -1.
-  Ints integers(const std::string &key, const std::optional<Ints> &fallback = {});
-  /// One count for each of `rank` axes, or a single one for them all.
-  Ints counts(const std::string &key, std::int64_t rank, const std::optional<Ints> &fallback = {});
-
-  /// Marks options that have no bearing on the result.
-  void ignore(std::initializer_list<const char *> keys) { read.insert(keys.begin(), keys.end()); }
-  /// Refuses the value that `key` has.
-  [[noreturn]] void refuseValue(const std::string &key, const std::string &remedy = "");
-  /// Refuses every option that was not read, so that none is dropped by oversight.
-  void refuseUnread();
-
-private:
-  /// Null if the option is absent, which is refused unless it `isOptional`.
-  const Json *lookUp(const std::string &key, bool isOptional);
-
-  std::vector<const Json *> sources;
-  std::set<std::string> read;
-};
+/// Whether an option of any layer acts only while Keras builds or trains the model.
+bool isForKerasAlone(std::string_view key);
 
 } // namespace benday::formats::keras

@@ -79,6 +79,9 @@ static Tensor gatherSlices(Node &n) {
   Tensor data = n.input(0);
   Tensor indices = n.input(1);
   int64_t axis = normalizeAxis(n.attr("axis", 0), data.rank());
+  // Time can be followed through a window, but not through a gather.
+  if (Tensor frames = n.streams() && !indices.isFloat() ? takeEvenly(n, data, 1, axis) : Tensor())
+    return frames;
   std::optional<Sizes> traced = traceSizes(indices.value());
   if (!traced && !indices.isFloat() && indices.value().getDefiningOp<WeightOp>())
     traced = n.constantInts(1);

@@ -78,6 +78,11 @@ void requireFewIndices(double count);
 /// `count` may replace the number of elements.
 Tensor reduceLosses(Node &node, Tensor losses, Tensor count = {});
 
+// Ramps.cpp.
+
+/// `take` as a window, if that input is a matrix of indices that describes one. Otherwise null.
+Tensor takeEvenly(Node &n, Tensor data, int64_t indicesInput, int64_t axis);
+
 // Reductions.cpp.
 
 /// The first or last index along `axis` of a largest or smallest element. The axis stays.

@@ -137,9 +137,21 @@ static int64_t checkWeights(Node &n, const LayerKind &kind, int64_t directions, 
   return hidden;
 }
 
-static void markAsRecurrent(const CellRun &run) {
+/// A file of fixed shapes spells out the zeros for each row. If those are the steps of a stream, it
+/// matters that they are all alike.
+static Tensor initialState(Node &n, int64_t input) {
+  Tensor given = n.optionalInput(input);
+  bool mayBeZeros =
+      given && n.streams() && !n.keepsWeights() && !splatOf(given.value()) && n.isConstant(given);
+  return mayBeZeros && llvm::all_of(n.constantFloats(input), std::logical_not())
+             ? fullLike(given, 0)
+             : given;
+}
+
+static void markAsRecurrent(Node &n, const CellRun &run) {
   Tensor y = run.outputs[0];
-  y.value().getDefiningOp()->setAttr(kRecurrentAttr, y.builder().getUnitAttr());
+  if (n.streams())
+    y.value().getDefiningOp()->setAttr(kRecurrentAttr, y.builder().getStringAttr(n.layerMark()));
 }
 
 /// ONNX's operators, and with `isOurs` those of the domain ai.benday, which add to them.
@@ -167,10 +179,6 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
 
   // The states are kept as the operator takes and gives them, with all directions in one tensor.
   bool isStateful = isOurs && n.attr("stateful", 0);
-  if (n.streams() && !isStateful && directions == 2)
-    refuseFor(Need::WholeSequences,
-              "it is bidirectional, so each output needs both the earlier and the later "
-              "chunks; run the whole sequence in one call");
   Tensors initial, carried;
   auto addState = [&](const char *name, const Size &width, Tensor given, bool lasts) {
     Sizes shape{directions, x.size(1), width};
@@ -183,10 +191,10 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
   };
   Size width = n.input(2).size(2);
   for (auto [index, name] : llvm::enumerate(kind.stateNames))
-    addState(name, index == 0 ? width : hidden, n.optionalInput(5 + static_cast<int64_t>(index)),
-             isStateful || n.streams());
+    addState(name, index == 0 ? width : hidden, initialState(n, 5 + static_cast<int64_t>(index)),
+             isStateful || n.isCarried());
   if (steps.repeatsOutput)
-    addState("y", width, {}, n.streams() && !isStateful);
+    addState("y", width, {}, n.isCarried() && !isStateful);
 
   SmallVector<Activation> activations = readActivations(n, kind, directions);
   size_t activationCount = kind.defaultActivations.size();
@@ -199,8 +207,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
         initial, [&](Tensor all) { return pick(all, 1 - batchAxis, direction); });
     steps.reverse = reversals[direction];
     runs.push_back(runCell(kind.describe(n, cell, direction, projection), x, states, steps));
-    if (n.streams())
-      markAsRecurrent(runs.back());
+    markAsRecurrent(n, runs.back());
   }
 
   Tensor y = stack(llvm::map_to_vector(runs, [](CellRun &run) { return run.outputs[0]; }), 1);
@@ -217,14 +224,14 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
 
 /// Runs an LSTM of one direction, whose states last between the calls of a stream if all do.
 static CellRun runLstm(Node &n, const Cell &cell, Tensor x, Tensors states, const Steps &steps) {
-  if (!n.streams())
-    return runCell(cell, x, states, steps);
-  auto [h, firstH] = n.carry("h", states[0]);
-  auto [c, firstC] = n.carry("c", states[1]);
-  CellRun run = runCell(cell, x, {firstH, firstC}, steps);
-  n.lastingState().store(h, castLazily(run.lastStates[0], h.dtype()));
-  n.lastingState().store(c, castLazily(run.lastStates[1], c.dtype()));
-  markAsRecurrent(run);
+  Tensors carried;
+  if (n.isCarried())
+    for (auto [name, state] : llvm::zip(std::array{"h", "c"}, states))
+      std::tie(carried.emplace_back(), state) = n.carry(name, state);
+  CellRun run = runCell(cell, x, states, steps);
+  for (auto [state, last] : llvm::zip(carried, run.lastStates))
+    n.lastingState().store(state, castLazily(last, state.dtype()));
+  markAsRecurrent(n, run);
   return run;
 }
 

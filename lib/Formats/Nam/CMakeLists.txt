@@ -1,0 +1,1 @@
+target_sources(BendayFormats PRIVATE Activations.cpp Lstm.cpp Reader.cpp WaveNet.cpp)

@@ -111,6 +111,11 @@ def distances(x):
     return steps[:, None] - steps
 
 
+def by_einsum(m, x):
+    scores = torch.einsum("bcj,bci->bij", x, conv(m, x, 1)).masked_fill(distances(x) < 0, -math.inf)
+    return torch.einsum("bij,bcj->bic", scores.softmax(-1), x).transpose(1, 2)
+
+
 class Tables(nn.Module):
     """A position for each step and a stored mask, as small language models have them."""
 
@@ -146,6 +151,7 @@ NETS = {
         1,
     ),
     "padded-too-little": (lambda m, x: cropped_residuals(m, x, 15), 5, 1),
+    "zeros-in-front": (lambda m, x: conv(m, torch.cat([torch.zeros(2, 4, 2), x], 2), 3), 0, 1),
     "unpadded": (lambda m, x: gru(m, cropped_residuals(m, x, 0)), 20, 1),
     "same": (lambda m, x: x + gru(m, conv(m, conv(m, x, 5, padding=2), 3, 3, 3, dilation=3)), 5, 1),
     "shifted": (lambda m, x: gru(m, conv(m, F.pad(x, (-2, 2)), 3, 2)), 2, 1),
@@ -165,6 +171,7 @@ NETS = {
         1,
     ),
     "attention-tables": (lambda m, x: m(Tables, 128)(x), 0, 1),
+    "attention-einsum": (by_einsum, 0, 1),
 }
 
 
@@ -278,6 +285,7 @@ def test_a_chunk_that_is_no_multiple_of_the_strides():
         (lambda m, x: conv(m, x, 3, padding=1).mean(2), "ReduceMean.*mixes time steps"),
         (lambda m, x: gru(m, conv(m, x, 3, padding=1))[..., -1], "Conv.*not causal"),
         (lambda m, x: gru(m, F.pad(x, (2, 0), "reflect"))[..., 2:], "Pad"),
+        (lambda m, x: conv(m, F.pad(x, (2, 0), "replicate"), 3), "Pad"),
         (lambda m, x: gru(m, F.interpolate(x, scale_factor=2, mode="linear")), "Resize"),
     ],
 )

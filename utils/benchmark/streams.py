@@ -60,6 +60,15 @@ class Player:
         times = None if seconds is None else seconds.ctypes
         assert self.library.play(ctypes.c_int64(len(blocks)), *arrays, times) == 0
 
+    def watch(self) -> np.ndarray:
+        """The times of a million calls of one step. Each series makes the very same calls."""
+        self.start()
+        self.play(np.zeros(1, np.int64))
+        seconds = np.empty((-(-WATCHED_CALLS // SAMPLES), SAMPLES))
+        for row in seconds:
+            self.play(even_blocks(1), row)
+        return seconds.ravel()
+
     def checked(self, blocks: np.ndarray, module: torch.nn.Module) -> Callable[[], None]:
         self.start()
         self.play(blocks)
@@ -70,7 +79,7 @@ class Player:
 
 def report(folder: Path, size: float, rounds: int, print_row: Callable[..., None]) -> None:
     titles = "fixed 64", "random", "single", "fixed/random", "undil./single", "built/loaded"
-    print_row("ns a sample", *titles, "median, us", "slowest, us")
+    print_row("ns a sample", *titles, "median, us", "slowest, us", "best of 3, us")
     ratios = []
     for name in stream_workloads.catalogue():
         module = stream_workloads.export(name, path := folder / f"{name}.onnx", size)
@@ -85,14 +94,15 @@ def report(folder: Path, size: float, rounds: int, print_row: Callable[..., None
         ]
         fixed, random, single, undilated, loaded = time_interleaved(calls, rounds, 1)
         ratios.append((fixed / random, undilated / single, random / loaded))
-        seconds = np.empty((-(-WATCHED_CALLS // SAMPLES), SAMPLES))
-        for row in seconds:
-            player.play(even_blocks(1), row)
+        seconds = np.array([player.watch() for _ in range(3)])
         print_row(
             name,
             *(f"{each / SAMPLES * 1e9:,.0f}" for each in (fixed, random, single)),
             *(f"{ratio:.2f}" for ratio in ratios[-1]),
-            *(f"{each * 1e6:,.1f}" for each in (np.median(seconds), seconds.max())),
+            *(
+                f"{each * 1e6:,.1f}"
+                for each in (np.median(seconds), seconds[0].max(), seconds.min(0).max())
+            ),
         )
     for title, column in zip(titles[-3:], zip(*ratios, strict=True), strict=True):
         mean = statistics.geometric_mean(column)

@@ -212,6 +212,8 @@ void Spans::requireMultiple(Operation *op, int64_t chunk, int64_t stride) {
 
 Span Spans::slide(Operation *op, const Sliding &sliding, Span span) {
   auto [low, high, reach, stride] = sliding;
+  if (graph.joinedPads.contains(op))
+    edit(op, "mixes time steps");
   if (low > 0 && (span.before > 0 || span.after > 0)) {
     edit(span.cause, kAdds);
     span = span.bare();

@@ -11,12 +11,20 @@ using namespace edges;
 #define GEN_PASS_DEF_PLANSTREAMPASS
 #include "benday/Edges/Passes.h.inc"
 
+/// An op that mixes the steps may have hidden the state. It is then the one to name.
 [[noreturn]] static void refuseForLackOfState(const StreamedGraph &graph) {
+  auto follow = [&](TimeAxes::Start start) { return TimeAxes(graph, start, graph.mayMix); };
+  for (auto [input, axes] : llvm::zip(graph.block.getArguments(), graph.inputs))
+    for (const InputAxis &axis : axes)
+      if (axis.hint() == InputAxis::Hint::Time && readerOf(input))
+        follow({input, axis.axis, readerOf(input)});
   for (Operation &op : graph.block)
     if (mlir::isa<ConvOp, PoolOp>(op))
-      for (int64_t axis : axisRange(2, std::ssize(shapeOf(op.getOperand(0)))))
-        if (Sliding::of(&op, axis).reach > 1)
+      for (int64_t axis : axisRange(2, rankOf(op.getOperand(0))))
+        if (Sliding::of(&op, axis).reach > 1) {
+          follow({op.getOperand(0), axis, &op});
           refuseStreaming(&op, "slides a window that is not causal");
+        }
   refuseFor(Need::WholeSequences,
             "there is no recurrent layer or causal convolution whose state could be "
             "carried; name the state with carry={output: input} or --carry");

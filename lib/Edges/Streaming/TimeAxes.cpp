@@ -18,9 +18,34 @@ Operation *readerOf(Value value) {
   return found == value.user_end() ? nullptr : *found;
 }
 
+/// Replaces `op` with a padding, if it puts constants before or after one tensor.
+static Operation *turnIntoPad(ConcatOp op) {
+  auto parts = op.getInputs();
+  auto inner = llvm::find_if_not(parts, splatOf);
+  if (inner == parts.end() || parts.size() != 2 || !llvm::any_of(parts, splatOf))
+    return nullptr;
+  bool isFirst = inner == parts.begin();
+  Value filler = parts[isFirst ? 1 : 0];
+  Builder builder(op.getLoc(), op);
+  auto axis = static_cast<int64_t>(op.getAxis());
+  Sizes none(rankOf(op), 0), some = setAxes(none, axis, shapeOf(filler)[axis]);
+  Tensor value = constant(
+      builder, mlir::DenseElementsAttr::get(tensorType({}, elementTypeOf(op)), splatOf(filler)));
+  Value padded =
+      pad({builder, *inner}, value, isFirst ? none : some, isFirst ? some : none).value();
+  op.replaceAllUsesWith(padded);
+  op.erase();
+  return padded.getDefiningOp();
+}
+
 StreamedGraph::StreamedGraph(mlir::func::FuncOp function, bool mayMix)
     : block(function.front()), inputs(axesOf(function)), mayMix(mayMix) {
   sizesUsedBy(function).fixed("finding the axis of time");
+  // Without a name for time, one more padding would be one more guess at it.
+  bool hasNamedTime = llvm::any_of(inputs, [](ArrayRef<InputAxis> axes) {
+    return llvm::any_of(axes,
+                        [](const InputAxis &axis) { return axis.hint() == InputAxis::Hint::Time; });
+  });
   for (Operation &op : llvm::make_early_inc_range(block)) {
     sizesUsedBy(&op).fixed("finding the axis of time");
     if (auto softmax = mlir::dyn_cast<SoftmaxOp>(op); softmax && op.hasAttr(kCausalAttr))
@@ -31,6 +56,8 @@ StreamedGraph::StreamedGraph(mlir::func::FuncOp function, bool mayMix)
       loops.push_back(loop);
     else if (loop && !loop.getLengths() && !mayMix)
       simplifyLoop(loop);
+    else if (auto joined = mlir::dyn_cast<ConcatOp>(op); joined && hasNamedTime && !mayMix)
+      joinedPads.insert(turnIntoPad(joined));
   }
   for (ScanOp loop : loops) {
     auto outputs = loop.getResults().drop_front(loop.getStates().size());

@@ -20,6 +20,8 @@ struct StreamedGraph {
   SmallVector<ScanOp> loops;
   /// Those that are marked as causal.
   SmallVector<Attention, 0> attentions;
+  /// Paddings that the model spells as concatenations.
+  llvm::DenseSet<Operation *> joinedPads;
   /// For each argument of the block.
   InputAxes inputs;
   /// Whether there is a loss, which sees one chunk at a time and so may mix its steps.

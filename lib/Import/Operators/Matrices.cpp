@@ -49,6 +49,30 @@ static Tensor alignTo(Tensor x, Ints labels, IntsRef all) {
   return unsqueeze(transpose(x, order), absent);
 }
 
+/// A product of two stacks of matrices, if that is what the labels say. The last of `all` is
+/// summed.
+static Tensor asMatMul(Tensors operands, SmallVector<Ints> labels, IntsRef all) {
+  Ints batch, own;
+  for (int64_t label : all.drop_back())
+    (llvm::is_contained(labels[0], label) && llvm::is_contained(labels[1], label) ? batch : own)
+        .push_back(label);
+  if (own.size() != 2)
+    return {};
+  if (!llvm::is_contained(labels[0], own[0])) {
+    std::swap(operands[0], operands[1]);
+    std::swap(labels[0], labels[1]);
+  }
+  std::array wanted{join({batch, {own[0], all.back()}}), join({batch, {all.back(), own[1]}})};
+  for (auto [x, given, order] : llvm::zip(operands, labels, wanted)) {
+    if (!std::ranges::is_permutation(given, order))
+      return {};
+    x = alignTo(x, given, order);
+  }
+  if (operands[0].size(-1) != operands[1].size(-2))
+    return {};
+  return alignTo(matMul(operands[0], operands[1]), join({batch, own}), all.drop_back());
+}
+
 static Tensor einsum(Node &n) {
   auto equation = n.attr<std::string>("equation");
   std::erase(equation, ' ');
@@ -75,6 +99,11 @@ static Tensor einsum(Node &n) {
       all.push_back(label);
   if (all.size() != uses.size())
     refuse("each label of the result should appear once there, and in an input");
+
+  // A stream knows attention by its two matrix products.
+  if (n.streams() && n.inputCount() == 2 && std::ssize(all) == kept + 1)
+    if (Tensor product = asMatMul(n.inputs(), labels, all))
+      return product;
 
   // A label is summed away as soon as no later operand has it.
   Tensor result;

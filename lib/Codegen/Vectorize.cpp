@@ -115,9 +115,16 @@ private:
       return rest == 0 ? carried : loop(axis, first, last, rest, carried, body);
     }
     last = apply<arith::MaxSIOp>(first, last);
+    auto coverWith = [&](int64_t count) {
+      Value beyond = apply<arith::RemUIOp>(apply<arith::SubIOp>(last, first), index(count));
+      Value stop = apply<arith::SubIOp>(last, beyond);
+      carried = loop(axis, std::exchange(first, stop), stop, count, carried, body);
+    };
     // CPUs with such long vectors have masked moves.
     constexpr int64_t kLeastMaskedWidth = 8;
     if (axis == schedule.lanes && schedule.width >= kLeastMaskedWidth) {
+      if (takesPairs())
+        coverWith(2 * schedule.width);
       auto leave = llvm::make_scope_exit([&] { tile.lanesLeft = nullptr; });
       return loop(axis, first, last, schedule.width, carried, [&](const Values &values) {
         Value left = apply<arith::SubIOp>(last, tile.origin[axis]);
@@ -125,13 +132,16 @@ private:
         return body(values);
       });
     }
-    for (int64_t count : smallerTiles(axis)) {
-      Value beyond = apply<arith::RemUIOp>(apply<arith::SubIOp>(last, first), index(count));
-      Value stop = apply<arith::SubIOp>(last, beyond);
-      carried = loop(axis, first, stop, count, carried, body);
-      first = stop;
-    }
+    llvm::for_each(smallerTiles(axis), coverWith);
     return carried;
+  }
+
+  /// With few rows, the sums of a single vector would wait for each other.
+  bool takesPairs() const {
+    constexpr int64_t kFewRows = 4;
+    int64_t lanes = schedule.tile[schedule.lanes];
+    return nest.reduction && !lanesReduce() && lanes > 2 * schedule.width &&
+           elementCount(IntsRef(schedule.tile).take_front(nest.outerCount())) <= kFewRows * lanes;
   }
 
   /// Each tile of a sum reads all that its rows share, such as the weights, so few tiles are worth

@@ -48,6 +48,8 @@ public:
     }
 
     lowerOps(body);
+    for (auto [op, branch] : postponed)
+      lowerBranches(op, branch);
 
     for (auto [output, place] : llvm::zip(body.getTerminator()->getOperands(), outputs))
       store(output, place);
@@ -248,14 +250,26 @@ private:
     program.bind(symbol, count);
   }
 
+  /// A branch that fills rings waits until the producers of their steps have laid them out.
   void lower(IfOp op) {
+    auto isRing = [&](Value result) { return rings.holds(stateBehind(result)); };
+    for (Value result : llvm::make_filter_range(op.getResults(), std::not_fn(isRing)))
+      views[result] = placement.homeOf(result);
+    auto branch = builder.create<scf::IfOp>(loadFlag(op.getCondition()), /*withElseRegion=*/true);
+    if (llvm::any_of(op.getResults(), isRing))
+      postponed.emplace_back(op, branch);
+    else
+      lowerBranches(op, branch);
+  }
+
+  void lowerBranches(IfOp op, scf::IfOp branch) {
     SmallVector<View> homes;
     for (Value result : op.getResults()) {
-      views[result] = homes.emplace_back(placement.homeOf(result));
       if (Value state = stateBehind(result); rings.holds(state))
-        views[state] = homes.back();
+        views[state] = homes.emplace_back(rings.frontOf(state));
+      else
+        homes.push_back(views.at(result));
     }
-    auto branch = builder.create<scf::IfOp>(loadFlag(op.getCondition()), /*withElseRegion=*/true);
     // The gradient of a branch gives its symbols their values again.
     std::vector<Symbol> inner = symbolsDefinedIn(op);
     std::map<Symbol, int> definitions;
@@ -372,6 +386,7 @@ private:
   /// For each result of a kernel, the wished places that it went to.
   llvm::DenseMap<Value, SmallVector<View>> written;
   llvm::DenseMap<Operation *, SmallVector<UpdateOp, 1>> updatesBy;
+  SmallVector<std::pair<IfOp, scf::IfOp>> postponed;
   Operation *lastCheck = nullptr;
 };
 

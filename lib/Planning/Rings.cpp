@@ -118,6 +118,11 @@ bool Rings::holds(Value state) const {
   return llvm::any_of(rings, [&](const auto &entry) { return entry.second.state == state; });
 }
 
+View Rings::frontOf(Value state) const {
+  return llvm::find_if(rings, [&](const auto &entry) { return entry.second.state == state; })
+      ->second.front;
+}
+
 View Rings::open(Value joined, IntsRef order) {
   Ring &ring = rings.find(joined)->second;
   if (!ring.front.buffer.global)

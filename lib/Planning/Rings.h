@@ -31,6 +31,8 @@ public:
   /// Whether `value` is the concatenation of a ring, or its state.
   bool joins(Value value) const { return rings.contains(value); }
   bool holds(Value state) const;
+  /// Where its history is after the state has been set, once `open` has laid it out.
+  View frontOf(Value state) const;
   void noteDenseCopy(Value state, const View &view) { denseCopies[state] = view; }
   /// Lays the ring out with its axes nested as in `order`, and gives its concatenation.
   View open(Value joined, IntsRef order);

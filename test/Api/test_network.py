@@ -90,6 +90,12 @@ def test_streams_of_a_recurrent_layer(app):
     assert_close(numbers(app("carried layers", "net.param")), [expected])
 
 
+def test_a_stream_that_lags(app):
+    path = save("""g (float[1,1,4] x) => (float y) {
+        w = Constant<value = float[1,1,3] {0, 0, 1}>() y = Conv(x, w) }""")
+    assert_close(numbers(app("delay", path)), [np.float32([0, 0, *ramp(4)[2:], 2])])
+
+
 def test_each_run_and_each_stream_draws_other_random_numbers(app):
     path = save("g (float[4] x) => (float y) { y = RandomNormalLike(x) }")
     (drawn,) = numbers(app("random numbers", path))

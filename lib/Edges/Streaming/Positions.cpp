@@ -132,7 +132,7 @@ private:
       return Sliding::of(slice, each.place.axis) != Sliding();
     };
     Tensor table = at(slice.getInput(), llvm::filter_to_vector(stretches, std::not_fn(crops)));
-    Sizes starts = slice.getFirsts(), sizes = shape;
+    Sizes starts = slice.getFirsts();
     Ints steps(slice.getSteps());
     mlir::Location user = builder.getLoc();
     builder.setLoc(slice.getLoc());
@@ -147,7 +147,7 @@ private:
       steps[axis] = 1;
     }
     builder.setLoc(user);
-    return benday::slice(table, starts, steps, sizes);
+    return benday::slice(table, starts, steps, shape);
   }
 
   SmallVector<Stretch, 2> beforeReshape(ReshapeOp op, ArrayRef<Stretch> stretches) {

@@ -215,7 +215,8 @@ void addArithmeticOperators(OperatorTable &ops) {
   addFunctions(ops);
   addGraphcoreArithmetic(ops);
 
-  auto binary = [&](llvm::StringRef name, int64_t since, Tensor (*formula)(const Operand &, const Operand &)) {
+  auto binary = [&](llvm::StringRef name, int64_t since,
+                    Tensor (*formula)(const Operand &, const Operand &)) {
     ops.add(name, since, [formula](Node &n) { return formula(n.input(0), secondOperand(n)); });
     ops.markAsNarrow(name);
   };

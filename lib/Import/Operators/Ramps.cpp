@@ -88,7 +88,7 @@ Tensor takeEvenly(Node &n, Tensor data, int64_t indicesInput, int64_t axis) {
     return {};
   // The window is the shorter way.
   int64_t along = counts[1].most() >= counts[0].most() ? 1 : 0;
-  Size places = counts[along], size = counts[1 - along];
+  const Size &places = counts[along], &size = counts[1 - along];
   int64_t stride = places == 1 ? 1 : ramp->steps[along],
           dilation = size == 1 ? 1 : ramp->steps[1 - along];
   if (!size.isFixed() || size == 0 || stride < 1 || dilation < 1)

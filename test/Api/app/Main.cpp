@@ -59,6 +59,13 @@ static void carriedLayers(Network &net) {
   streams(net);
 }
 
+static void delay(Network &net) {
+  net.carryAll();
+  net.compile();
+  step(net);
+  std::cout << net.delay();
+}
+
 static void randomNumbers(Network &net) {
   net.setSeed(7);
   net.compile();
@@ -211,6 +218,7 @@ int main(int, char **argv) {
   const std::map<std::string, void (*)(Network &)> scenarios{{"bytes", bytes},
                                                              {"carried pair", carriedPair},
                                                              {"carried layers", carriedLayers},
+                                                             {"delay", delay},
                                                              {"random numbers", randomNumbers},
                                                              {"settings", settings},
                                                              {"sizes", sizes},

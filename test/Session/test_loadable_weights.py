@@ -174,6 +174,16 @@ def test_from_c(target):
         assert_close(results("run", expected(0)), expected(seed))
 
 
+def test_another_capture():
+    first, second = (wavenet(array(1, 4, 1), seed=seed) for seed in (0, 1))
+    model = benday.compile(first.write(), bounds={"steps": 50}, loadable_weights=True)
+    stream, x = model.with_weights(second.write("other.nam")).stream(), randn(1, 1, 60)
+    blocks = [stream(block)[0] for block in np.split(x, [1, 30, 31], 2)]
+    assert_close([np.concatenate(blocks, 2)], [second.play(x)])
+    with pytest.raises(benday.Error, match="but the list has 3"):
+        model.with_weights(second.write("short.nam", weights=[1, 2, 3]))
+
+
 def test_a_capture_changes_between_two_blocks():
     first, second = (wavenet(array(1, 8, 1), seed=seed) for seed in (0, 1))
     flags = ["--shape=x=1,1,100", "--loadable-weights", "-o", "net.o"]

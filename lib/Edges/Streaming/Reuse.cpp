@@ -119,7 +119,7 @@ private:
     for (Operation *user : state->getUsers())
       if (auto update = mlir::dyn_cast<UpdateOp>(user))
         if (auto last = update.getValue().getDefiningOp<SliceOp>();
-            last && last.getInput() == op && last.getSteps()[axis] == 1) {
+            last && last.getInput() == op && llvm::count(last.getSteps(), 1) == rankOf(op)) {
           Size steps = last.getFirsts()[axis], margin = shapeOf(op)[axis] - steps;
           if (margin == shapeOf(state)[axis])
             return Overlap{{axis}, steps, margin.fixed(), /*isStored=*/true};

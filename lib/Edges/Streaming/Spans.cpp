@@ -110,7 +110,9 @@ void Spans::visit(Operation *op) {
       return;
     std::array uses{&attention->scores->getOpOperand(0), &attention->scores->getOpOperand(1),
                     &op->getOpOperand(1)};
-    Span span = commonTo({uses[0]->get(), uses[1]->get(), uses[2]->get()}, op)->bare();
+    Span span = commonTo({uses[0]->get(), uses[1]->get(), uses[2]->get()}, op)
+                    .value_or(Span{lengthOf(op->getResult(0))})
+                    .bare();
     for (mlir::OpOperand *use : uses)
       want(*use, span);
     return give(op->getResult(0), span);

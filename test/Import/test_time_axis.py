@@ -151,6 +151,12 @@ def test_a_layer_along_frequency_after_a_causal_convolution(steps, loss):
     assert_close([np.concatenate(streamed(source, signals, [2, 4], loss=loss)[-1], 2)], [whole])
 
 
+def test_fixed_shapes_with_a_window_that_may_be_along_frequency():
+    graph = "g (float[1,1,4,5] x) => (y) { y = Conv<pads = [0, 1, 0, 1]>(x, row) }"
+    with pytest.raises(benday.Error, match=r'"y".*not causal along axis 3.*time may be axis 2'):
+        benday.compile(parse(graph, **WEIGHTS), carry=True)
+
+
 def test_padding_in_front_of_frequency_keeps_no_history():
     graph = """g (float[1,1,T,5] x) => (y) {
         a = Conv<pads = [0, 2, 0, 0]>(x, row)  y = Conv<pads = [2, 0, 0, 0]>(a, column) }"""

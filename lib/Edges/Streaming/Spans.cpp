@@ -229,7 +229,8 @@ Span Spans::slide(Operation *op, const Sliding &sliding, Span span) {
   missing += llvm::mod(-(span.lag + missing), stride);
   if (missing > 0) {
     edit(op, reach > 1 ? kLooksAhead : kDrops);
-    looksAhead |= reach > 1;
+    if (reach > 1 && !looksAhead)
+      looksAhead = op;
     after = 0;
   }
   requireMultiple(op, span.chunk, stride);

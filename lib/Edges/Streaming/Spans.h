@@ -38,6 +38,8 @@ public:
   /// The greatest number that divides every chunk.
   int64_t hopCount() const;
   int64_t delay() const { return outputLag; }
+  /// The first, or null.
+  Operation *windowThatLooksAhead() const { return looksAhead; }
   /// Whether the graph for one chunk takes more than histories in place of padding.
   bool needsRebuild() const { return firstEdit; }
 
@@ -68,7 +70,7 @@ private:
   /// What is computed from a last step, and what a result is computed from.
   llvm::DenseSet<Value> late, returned;
   Operation *firstEdit = nullptr;
-  bool looksAhead = false;
+  Operation *looksAhead = nullptr;
   int64_t outputLag = 0;
 };
 

@@ -41,6 +41,22 @@ static void requireDirection(ArrayRef<ScanOp> layers, Operation *op, bool revers
   refuseStreaming(op, "runs against the direction of " + describeNode(layers.front()->getLoc()));
 }
 
+/// A window that looks ahead may well be one along frequency. So where the inputs do not say which
+/// axis is time, no other may be fit for it but the first, which is a batch.
+static void requireNoRival(const StreamedGraph &graph, const TimeAxes &time, Operation *window) {
+  for (auto [input, axes] : llvm::zip(graph.block.getArguments(), graph.inputs)) {
+    std::optional<int64_t> own = time.axisOf(input);
+    if (!own || axes[*own].hint() >= InputAxis::Hint::Unnamed)
+      continue;
+    for (const InputAxis &other : llvm::drop_begin(axes))
+      if (other.axis != *own && other.size != 1 && !other.isOpen &&
+          !TimeAxes(graph, TimeAxes::Start{input, other.axis, window}, /*mayMix=*/true).isMixed())
+        refuseFor(Need::WholeSequences, describeNode(window->getLoc()), ": it is not causal along ",
+                  axes[*own].describe(), ", so time may be ", other.describe(),
+                  "; export the model with the time axis of every input open and named \"steps\"");
+  }
+}
+
 namespace {
 
 struct PlanStreamPass : impl::PlanStreamPassBase<PlanStreamPass> {
@@ -60,6 +76,8 @@ struct PlanStreamPass : impl::PlanStreamPassBase<PlanStreamPass> {
       if (time.axisOf(layer.getSequences().front()).value_or(0) != 0)
         refuseStreaming(layer, "runs along another axis than time");
     Spans spans(graph, time, layers);
+    if (Operation *window = spans.windowThatLooksAhead())
+      requireNoRival(graph, time, window);
 
     mlir::Builder builder(function);
     for (Operation &op : graph.block) {

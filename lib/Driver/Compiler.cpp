@@ -18,7 +18,6 @@ void checkStreaming(const ModelFile &model, const CompileOptions &options) {
         return !llvm::is_contained(entry.second, kTrialSize);
       }))
     return;
-
   // Of any other refusal, the real sizes may fare better.
   if (Outcome known = attempt([&] { return outline(model, trial); });
       known.needs(Need::WholeSequences))
@@ -87,7 +86,6 @@ Outline outline(const ModelFile &model, const CompileOptions &options) {
   withGraph(model, options, [&](ImportedGraph &graph) {
     Entry entry = entryOf(*graph.module);
     result = {entry.inputs, entry.outputs, flopsOf(graph.function)};
-
     for (RequireOp op : graph.function.getOps<RequireOp>())
       if (!op.getSlack().hasSymbolFrom(Symbol::Source::Data))
         result.slacks.push_back(op.getSlack());

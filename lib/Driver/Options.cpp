@@ -133,7 +133,6 @@ CompileOptions withSizesResolved(const ModelFile &model, CompileOptions options)
 CompileOptions withTrialSizes(const ModelFile &model, const CompileOptions &options,
                               const Size &trialSize) {
   CompileOptions trial = options;
-
   for (const TensorInfo &input : model.inputs()) {
     if (model.lacksRank(input.name) || options.constants.contains(input.name))
       continue;

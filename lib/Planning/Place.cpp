@@ -191,7 +191,6 @@ private:
   /// What is appended lies beyond all that is read, and beyond what a failed call must leave.
   void lower(StateOp op) {
     views[op] = program.viewOf(op);
-    rings.noteDenseCopy(op, views[op]);
     for (Operation *user : op->getUsers())
       if (auto update = mlir::dyn_cast<UpdateOp>(user); update && update.getAppends())
         placement.wish(update.getValue(), placeOf(update), op->getBlock());

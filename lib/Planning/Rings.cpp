@@ -133,7 +133,7 @@ View Rings::open(Value joined, IntsRef order) {
 }
 
 void Rings::layOut(Ring &ring, IntsRef order) {
-  const View &dense = denseCopies.at(ring.state);
+  View dense = program.viewOf(ring.state.getDefiningOp<StateOp>());
   int64_t line = kContextAlignment / bytesOf(dense.element);
   // An odd count of cache lines, so that the channels of a step do not fall into one set.
   int64_t length =

@@ -33,7 +33,7 @@ public:
   bool holds(Value state) const;
   /// Where its history is after the state has been set, once `open` has laid it out.
   View frontOf(Value state) const;
-  void noteDenseCopy(Value state, const View &view) { denseCopies[state] = view; }
+
   /// Lays the ring out with its axes nested as in `order`, and gives its concatenation.
   View open(Value joined, IntsRef order);
   /// After all reads and checks.
@@ -58,7 +58,6 @@ private:
 
   Program &program;
   llvm::MapVector<Value, Ring> rings;
-  llvm::DenseMap<Value, View> denseCopies;
 };
 
 } // namespace benday::planning

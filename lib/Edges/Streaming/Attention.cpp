@@ -63,11 +63,8 @@ std::array<std::pair<Value, Place>, 4> Attention::sequences() const {
 static Value copyWithSources(Builder &builder, Value value, mlir::IRMapping &copies) {
   if (!copies.contains(value)) {
     Operation *op = value.getDefiningOp();
-    op->walk([&](Operation *inner) {
-      for (Value operand : inner->getOperands())
-        if (!op->isAncestor(operand.getParentBlock()->getParentOp()))
-          copyWithSources(builder, operand, copies);
-    });
+    for (Value input : inputsOf(op))
+      copyWithSources(builder, input, copies);
     builder.clone(*op, copies);
   }
   return copies.lookup(value);

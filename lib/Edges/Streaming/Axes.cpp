@@ -1,6 +1,6 @@
 #include "Axes.h"
 
-#include "llvm/ADT/SetVector.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
@@ -136,11 +136,15 @@ Tensor Place::narrow(Tensor x, const Size &start, const Size &length) const {
   return apply(x, [&](Tensor y, int64_t along) { return benday::narrow(y, along, start, length); });
 }
 
-Tensor copyOf(Builder &builder, Operation *op, mlir::ValueRange operands, mlir::Type type) {
-  Operation *copy = builder.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(type);
-  return {builder, copy->getResult(0)};
+llvm::SetVector<Value> inputsOf(Operation *op) {
+  llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  mlir::getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+Tensor fillerOf(Builder &builder, Value value) {
+  return constant(
+      builder, mlir::DenseElementsAttr::get(tensorType({}, elementTypeOf(value)), splatOf(value)));
 }
 
 void eraseDeadOps(mlir::Block &block) {
@@ -160,11 +164,7 @@ bool followsFromConstants(Value value) {
     Operation *op = sources[next].getDefiningOp();
     if (!op || mlir::isa<StateOp, ExtentOp>(op))
       return false;
-    op->walk([&](Operation *inner) {
-      for (Value operand : inner->getOperands())
-        if (!op->isAncestor(operand.getParentBlock()->getParentOp()))
-          sources.insert(operand);
-    });
+    sources.insert_range(inputsOf(op));
   }
   return true;
 }

@@ -3,6 +3,8 @@
 
 #include "benday/Dialect/Tensor.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace benday::edges {
 
 /// It pads or crops both ends, then slides a window.
@@ -41,8 +43,11 @@ struct Place {
   bool operator==(const Place &) const = default;
 };
 
-/// A copy of `op`, which has one result, with these operands and that type.
-Tensor copyOf(Builder &builder, Operation *op, mlir::ValueRange operands, mlir::Type type);
+/// The operands of `op`, and what its regions take from outside.
+llvm::SetVector<Value> inputsOf(Operation *op);
+
+/// The one value that fills `value`, which must have such, as a scalar.
+Tensor fillerOf(Builder &builder, Value value);
 
 /// Keeps the weights, to which the importer's result still refers.
 void eraseDeadOps(mlir::Block &block);

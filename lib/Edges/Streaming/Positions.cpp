@@ -3,6 +3,8 @@
 #include "benday/Edges/Passes.h"
 #include "benday/Support/Error.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+
 #include <numeric>
 
 namespace benday::edges {
@@ -75,10 +77,8 @@ private:
     for (const Stretch &stretch : stretches)
       shape[stretch.place.axis] = stretch.length * stretch.place.outer;
     mlir::Type type = tensorType(shape, elementTypeOf(value));
-    if (mlir::TypedAttr splat = splatOf(value))
-      return broadcast(
-          constant(builder, mlir::DenseElementsAttr::get(tensorType({}, splat.getType()), splat)),
-          shape);
+    if (splatOf(value))
+      return broadcast(fillerOf(builder, value), shape);
     Operation *op = value.getDefiningOp();
     if (!op || op->getNumRegions() > 0)
       refuseAt(value);
@@ -104,7 +104,7 @@ private:
       }
       operands.push_back(at(operand, inner).value());
     }
-    return copyOf(builder, op, operands, type);
+    return {builder, mlir::clone(builder, op, type, operands)->getResult(0)};
   }
 
   Tensor extend(Value source, ArrayRef<Stretch> stretches, const Sizes &shape) {

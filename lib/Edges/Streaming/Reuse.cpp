@@ -5,6 +5,7 @@
 
 #include "benday/Edges/Passes.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace benday {
@@ -183,7 +184,8 @@ private:
     for (auto [index, operand] : llvm::enumerate(operands))
       if (std::optional<Reading> own = readingOf(op, index, place))
         operand = latest(operand, {own->place, own->earlier + earlier}, steps).value();
-    Tensor result = copyOf(builder, op, operands, place.resized(value, steps + earlier));
+    mlir::Type type = place.resized(value, steps + earlier);
+    Tensor result(builder, mlir::clone(builder, op, type, operands)->getResult(0));
     if (auto slice = result.value().getDefiningOp<SliceOp>())
       slice.setStarts(setAxes(slice.getStarts(), place.axis, 0));
     return computed[{value, earlier}] = result;

@@ -59,7 +59,7 @@ int64_t Spans::hopCount() const {
 void Spans::edit(Operation *op, const char *cause) {
   if (!canRebuild)
     refuseStreaming(op, cause);
-  firstEdit = firstEdit ? firstEdit : op;
+  isEdited = true;
 }
 
 void Spans::want(mlir::OpOperand &use, const Span &span) {
@@ -183,7 +183,7 @@ void Spans::visitLoop(ScanOp loop, const Span &span) {
   }
   if (loop.getLengths())
     canRebuild = false;
-  if (!canRebuild && firstEdit)
+  if (!canRebuild && isEdited)
     refuseStreaming(loop, "has lengths for rows that are steps of time");
   for (Value argument : body->getArguments())
     if (time.placeOf(argument))

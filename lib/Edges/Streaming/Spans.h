@@ -41,7 +41,7 @@ public:
   /// The first, or null.
   Operation *windowThatLooksAhead() const { return looksAhead; }
   /// Whether the graph for one chunk takes more than histories in place of padding.
-  bool needsRebuild() const { return firstEdit; }
+  bool needsRebuild() const { return isEdited; }
 
 private:
   void visit(Operation *op);
@@ -69,7 +69,7 @@ private:
   llvm::DenseMap<Operation *, int64_t> fronts;
   /// What is computed from a last step, and what a result is computed from.
   llvm::DenseSet<Value> late, returned;
-  Operation *firstEdit = nullptr;
+  bool isEdited = false;
   Operation *looksAhead = nullptr;
   int64_t outputLag = 0;
 };

@@ -29,10 +29,9 @@ static Operation *turnIntoPad(ConcatOp op) {
   Builder builder(op.getLoc(), op);
   auto axis = static_cast<int64_t>(op.getAxis());
   Sizes none(rankOf(op), 0), some = setAxes(none, axis, shapeOf(filler)[axis]);
-  Tensor value = constant(
-      builder, mlir::DenseElementsAttr::get(tensorType({}, elementTypeOf(op)), splatOf(filler)));
-  Value padded =
-      pad({builder, *inner}, value, isFirst ? none : some, isFirst ? some : none).value();
+  Value padded = pad({builder, *inner}, fillerOf(builder, filler), isFirst ? none : some,
+                     isFirst ? some : none)
+                     .value();
   op.replaceAllUsesWith(padded);
   op.erase();
   return padded.getDefiningOp();

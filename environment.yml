@@ -21,6 +21,7 @@ dependencies:
   - zstd
   - libxml2-devel
   - nlohmann_json
+  - flatbuffers
   - pybind11
   - scikit-build-core
   - cmake
@@ -47,4 +48,5 @@ dependencies:
   - sysroot_linux-aarch64=2.28
   - pip:
       - ncnn
+      - ai-edge-litert
       - onnxscript>=0.7  # PyTorch's exporter needs a newer one than conda-forge has.

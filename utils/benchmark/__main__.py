@@ -15,6 +15,7 @@ import torch
 import benday
 
 from . import (
+    avx2,
     chart,
     contests,
     costs,
@@ -23,9 +24,11 @@ from . import (
     keras_models,
     ncnn_models,
     optional_peers,
+    quantised,
     real_models,
     scaling,
     streams,
+    tflite_models,
     varying,
     workloads,
 )
@@ -33,10 +36,12 @@ from .timing import measure_peak, time_interleaved
 
 GROUPS = workloads.GROUPS | {"models": real_models.names(), "ncnn": real_models.names("ncnn")}
 GROUPS["keras"] = keras_models.names()
+GROUPS["tflite"] = tflite_models.NAMES
+GROUPS["quantised"] = quantised.NAMES
 GROUPS["varying"] = varying.NAMES
 GROUPS["downloads"] = downloads.NAMES
 REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams"]
-PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", *optional_peers.PEERS]
+PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "LiteRT", *optional_peers.PEERS]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -57,6 +62,7 @@ def parse_arguments() -> argparse.Namespace:
         choices=optional_peers.PEERS,
         help="an optional peer",
     )
+    parser.add_argument("--avx2", action="store_true", help="hides what else the CPU has from all")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
@@ -68,7 +74,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def print_row(name: str, *cells: str) -> None:
-    print(f"{name:20}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+    print(f"{name:24}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
 
 
 def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) -> contests.Contest:
@@ -79,6 +85,10 @@ def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) 
         return ncnn_models.contest(name, arguments.threads)
     if group == "keras":
         return keras_models.contest(name, folder, arguments.threads)
+    if group == "tflite":
+        return tflite_models.contest(name, arguments.threads)
+    if group == "quantised":
+        return quantised.contest(name, folder, arguments.size, arguments.threads)
     if group == "varying":
         return varying.contest(name, folder, arguments.size, arguments.threads)
     if group == "downloads":
@@ -88,23 +98,27 @@ def prepare(group: str, name: str, folder: Path, arguments: argparse.Namespace) 
     return contests.inference(name, folder, arguments.size, arguments.threads, others)
 
 
-def race(name: str, contest: contests.Contest, peak: float, arguments: argparse.Namespace) -> float:
-    """Prints a row of the table, and returns its ratio."""
+def race(
+    name: str, contest: contests.Contest, peak: float, arguments: argparse.Namespace
+) -> float | None:
+    """Prints a row of the table, and returns its ratio if there is a peer."""
     calls = [contest.call, *(call for calls in contest.peers.values() for call in calls)]
     with torch.inference_mode(name not in GROUPS["train"]):
         times = iter(time_interleaved(calls, arguments.rounds, arguments.threads))
     ours = next(times)
     theirs = {peer: min(next(times) for _ in calls) for peer, calls in contest.peers.items()}
-    ratio = min(theirs.values()) / ours
+    ratio = min(theirs.values()) / ours if theirs else None
     print_row(
         name,
         f"{ours * 1e6:,.1f}",
         *(f"{theirs[peer] * 1e6:,.1f}" if peer in theirs else "-" for peer in PEERS),
-        f"{ratio:.2f}",
+        f"{ratio:.2f}" if ratio else "-",
         f"{contest.flops / ours / (peak * arguments.threads):.0%}" if contest.flops else "-",
         f"{contest.compile_seconds:.2f}",
         str(contest.compilations),
     )
+    if contest.remark:
+        print(f"  {contest.remark}")
     return ratio
 
 
@@ -119,6 +133,8 @@ def print_scaling(arguments: argparse.Namespace) -> None:
 
 def main(folder: Path) -> int:
     arguments = parse_arguments()
+    if arguments.avx2 and not avx2.is_in_force():
+        return avx2.run_again(folder)
     torch.set_num_threads(arguments.threads)
     peak = measure_peak(folder)
     print(
@@ -135,10 +151,11 @@ def main(folder: Path) -> int:
             try:
                 contest = prepare(group, name, folder, arguments)
             except (benday.Error, AssertionError) as error:
-                print(f"{name:20}FAILED: {error}")
+                print(f"{name:24}FAILED: {error}")
                 failures += 1
             else:
-                ratios[name] = race(name, contest, peak, arguments)
+                if ratio := race(name, contest, peak, arguments):
+                    ratios[name] = ratio
         if ratios:
             results[group] = ratios
             worst = min(ratios, key=ratios.__getitem__)

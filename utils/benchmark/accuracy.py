@@ -15,3 +15,12 @@ def assert_close(
     for got, wanted in zip(actual, expected, strict=True):
         bound = tolerance * np.abs(wanted).max(initial=0) if wanted.dtype.kind == "f" else 0
         np.testing.assert_allclose(got, wanted, rtol=0, atol=bound, strict=True)
+
+
+def relative_error(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
+    """The length of the difference over that of the expected values, for the worst array."""
+    errors = []
+    for got, wanted in zip(actual, expected, strict=True):
+        assert got.shape == wanted.shape, f"the shape is {got.shape}, not {wanted.shape}"
+        errors.append(np.linalg.norm(got - wanted) / (np.linalg.norm(wanted) or 1))
+    return float(np.max(errors))

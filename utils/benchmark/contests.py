@@ -35,6 +35,7 @@ class Contest:
     compile_seconds: float
     flops: int | None
     compilations: int = 1
+    remark: str = ""
 
 
 def open_onnxruntime(path: Path, threads: int) -> onnxruntime.InferenceSession:

@@ -16,6 +16,7 @@ OP_FAMILIES = {
     "ElementwiseOps.td": "Elementwise ops",
     "MovementOps.td": "Ops that move data",
     "NetworkOps.td": "Layers",
+    "QuantizedOps.td": "Quantised numbers",
     "ProgramOps.td": "Constants, state and control",
 }
 STATIONS = ["Edges", "Patterns", "Autodiff", "Fusion", "Planning", "Codegen"]

@@ -18,6 +18,11 @@ static void selectRule(SelectOp op, Backward &back) {
   back.add(op.getOnFalse(), select(condition, 0, dy));
 }
 
+static void dequantizeRule(DequantizeOp op, Backward &back) {
+  Tensor steps = dequantize(back.tensor(op.getInput()), 1, back.tensor(op.getZero()));
+  back.add(op.getScale(), back.gradientOf(op) * steps);
+}
+
 static void sumRule(SumOp op, Backward &back) {
   for (Value term : op.getInputs())
     back.add(term, back.gradientOf(op));
@@ -50,6 +55,7 @@ static void addUnaryRules(RuleTable &rules) {
 void addElementwiseRules(RuleTable &rules) {
   addUnaryRules(rules);
   rules.add(selectRule);
+  rules.add(dequantizeRule);
   rules.add(sumRule);
 
   rules.add<AddOp>([](Tensor dy, Tensor, Tensor, Tensor) { return Grads{dy, dy}; });

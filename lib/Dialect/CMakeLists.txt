@@ -21,6 +21,7 @@ benday_station(Dialect USES_MLIR SOURCES
   TensorElementwise.cpp
   TensorLayers.cpp
   TensorMovement.cpp
+  TensorQuantized.cpp
   TensorSizes.cpp
   TraceSizes.cpp
   Verifiers.cpp)

@@ -9,11 +9,11 @@ namespace benday {
 
 /// The structured binding fails to compile when `Machine` gains a field that is not listed here.
 #define BENDAY_MACHINE_FIELDS                                                                      \
-  vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency,           \
-      polynomialOps, divisionOps, farBytes, manyReads, panelTerms, tileCycles, horizontalCycles,   \
-      vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles, preferredLanesFactor,            \
-      outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart,                    \
-      cyclesPerPartOfStep, transformCycles, shortProductFactor
+  vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency, dotUnit,  \
+      halfOps, polynomialOps, divisionOps, farBytes, manyReads, panelTerms, tileCycles,            \
+      horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles,                \
+      preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle,             \
+      cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {
@@ -31,25 +31,35 @@ void requireVectorBytes(int64_t bytes) {
     refuse("vector-bytes is ", bytes, "; give a power of two from 8 to 256");
 }
 
+template <typename Number>
+static void readField(const std::string &name, mlir::Attribute given, Number &field) {
+  auto real = mlir::dyn_cast<mlir::FloatAttr>(given);
+  auto integer = mlir::dyn_cast<mlir::IntegerAttr>(given);
+  double value = real      ? real.getValueAsDouble()
+                 : integer ? integer.getValue().signedRoundToDouble()
+                           : 0;
+  if (name == "vector_bytes")
+    requireVectorBytes(static_cast<int64_t>(value));
+  if (!(value > 0 && value <= INT32_MAX) || (real && std::is_integral_v<Number>))
+    refuse("the machine's ", name, " should be positive, and fit 31 bits");
+  field = static_cast<Number>(value);
+}
+
+static void readField(const std::string &name, mlir::Attribute given, const DotUnit *&field) {
+  auto chosen = mlir::dyn_cast<mlir::StringAttr>(given);
+  field = chosen ? dotUnitNamed(chosen.getValue()) : nullptr;
+  if (!field)
+    refuse("the machine's ", name, " should be one of those in benday/Target/DotUnit.h");
+}
+
 Machine machineOf(mlir::Operation *op) {
   while (op->getParentOp() && !op->hasAttr(kMachineAttr))
     op = op->getParentOp();
   Machine machine;
   mlir::NamedAttrList unread(op->getAttrOfType<mlir::DictionaryAttr>(kMachineAttr));
-  forEachField(machine, [&]<typename Number>(const std::string &name, Number &field) {
-    mlir::Attribute given = unread.erase(name);
-    if (!given)
-      return;
-    auto real = mlir::dyn_cast<mlir::FloatAttr>(given);
-    auto integer = mlir::dyn_cast<mlir::IntegerAttr>(given);
-    double value = real      ? real.getValueAsDouble()
-                   : integer ? integer.getValue().signedRoundToDouble()
-                             : 0;
-    if (name == "vector_bytes")
-      requireVectorBytes(static_cast<int64_t>(value));
-    if (!(value > 0 && value <= INT32_MAX) || (real && std::is_integral_v<Number>))
-      refuse("the machine's ", name, " should be positive, and fit 31 bits");
-    field = static_cast<Number>(value);
+  forEachField(machine, [&](const std::string &name, auto &field) {
+    if (mlir::Attribute given = unread.erase(name))
+      readField(name, given, field);
   });
   if (!unread.empty())
     refuse("a machine has no ", unread.begin()->getName().str(), "; see benday/Target/Target.h");
@@ -60,8 +70,10 @@ void describeMachine(mlir::ModuleOp module, const Machine &machine) {
   mlir::Builder builder(module);
   auto attributesOf = [&](Machine described) {
     mlir::NamedAttrList all;
-    forEachField(described, [&]<typename Number>(const std::string &name, Number field) {
-      if constexpr (std::is_integral_v<Number>)
+    forEachField(described, [&]<typename Field>(const std::string &name, Field field) {
+      if constexpr (std::is_pointer_v<Field>)
+        all.set(name, builder.getStringAttr(field->name));
+      else if constexpr (std::is_integral_v<Field>)
         all.set(name, builder.getI64IntegerAttr(field));
       else
         all.set(name, builder.getF64FloatAttr(field));

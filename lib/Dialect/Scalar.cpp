@@ -2,6 +2,7 @@
 
 #include "FloatCodes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace benday {
@@ -115,6 +116,35 @@ public:
       return isUnsigned ? make<arith::UIToFPOp>(to, x) : make<arith::SIToFPOp>(to, x);
     return isUnsigned ? resize<arith::ExtUIOp, arith::TruncIOp>(x, to)
                       : resize<arith::ExtSIOp, arith::TruncIOp>(x, to);
+  }
+
+  /// `y` is in units of the scale, and `zero` is of this type.
+  Value quantize(Value y, Value zero) {
+    Arithmetic real(builder, y.getType()), word(builder, builder.getI32Type());
+    Value offset = cast(zero, word.type);
+    auto bound = [&](Combiner start) {
+      Value extreme = cast(buildScalarConstant(builder, identityOf(start, element)), word.type);
+      return word.cast(make<arith::SubIOp>(extreme, offset), real.type);
+    };
+    Value low = bound(Combiner::Max), high = bound(Combiner::Min);
+    y = select(real.less(low, y), y, low);
+    y = select(real.less(y, high), y, high);
+    // A sum with this is rounded to an integer, which its lowest bits then hold. An even zero
+    // point can join it without changing which way ties go.
+    int64_t shifter = 3 << 22;
+    if (std::optional<int64_t> known = mlir::getConstantIntValue(offset);
+        known && *known % 2 == 0) {
+      shifter += *known;
+      offset = word.number(0);
+    }
+    Value bits = make<arith::BitcastOp>(word.type, make<arith::AddFOp>(y, real.number(shifter)));
+    return make<arith::TruncIOp>(type, make<arith::AddIOp>(bits, offset));
+  }
+
+  Value dequantize(Value x, Value scale, Value zero) {
+    Arithmetic word(builder, builder.getI32Type());
+    Value steps = make<arith::SubIOp>(cast(x, word.type), cast(zero, word.type));
+    return make<arith::MulFOp>(word.cast(steps, scale.getType()), scale);
   }
 
 private:
@@ -235,6 +265,30 @@ mlir::TypedAttr identityOf(Combiner combiner, Type element) {
                                                 : llvm::APSInt::getMaxValue(bits, isUnsigned));
 }
 
+Value buildDot(ImplicitLocOpBuilder &builder, Value a, Value b, int64_t terms, bool isUnsigned) {
+  auto partOf = [&](Value word, int64_t index, bool hasSign) -> Value {
+    auto typeWith = [&](int64_t bits) -> Type {
+      auto vector = mlir::dyn_cast<mlir::VectorType>(word.getType());
+      return vector ? vector.clone(builder.getIntegerType(bits))
+                    : Type(builder.getIntegerType(bits));
+    };
+    int64_t bits = mlir::getElementTypeOrSelf(word).getIntOrFloatBitWidth() / terms;
+    Value shift =
+        mlir::createScalarOrSplatConstant(builder, builder.getLoc(), word.getType(), index * bits);
+    Value part = builder.createOrFold<arith::TruncIOp>(
+        typeWith(bits), builder.createOrFold<arith::ShRUIOp>(word, shift));
+    return hasSign ? builder.createOrFold<arith::ExtSIOp>(typeWith(32), part)
+                   : builder.createOrFold<arith::ExtUIOp>(typeWith(32), part);
+  };
+  Value total;
+  for (int64_t index : llvm::seq(terms)) {
+    Value left = partOf(a, index, !isUnsigned);
+    Value term = builder.createOrFold<arith::MulIOp>(left, partOf(b, index, true));
+    total = total ? builder.createOrFold<arith::AddIOp>(total, term) : term;
+  }
+  return total;
+}
+
 Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange operands) {
   Type element = elementTypeOf(op->getOperands().back());
   Arithmetic m(builder, element);
@@ -286,6 +340,11 @@ Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange
       .Case([&](LessOp) { return m.less(a, b); })
       .Case([&](LessEqualOp) { return m.lessEqual(a, b); })
       .Case([&](SelectOp) { return m.select(a, operands[1], b); })
+      .Case([&](QuantizeOp) { return m.quantize(m.make<arith::DivFOp>(a, operands[1]), b); })
+      .Case([&](DequantizeOp) { return m.dequantize(a, operands[1], b); })
+      .Case([&](DotOp dot) {
+        return buildDot(builder, a, b, static_cast<int64_t>(dot.getTerms()), dot.getIsUnsigned());
+      })
       .Case([&](BitcastOp cast) {
         Type target = elementTypeOf(cast);
         Value bits = toStorageType(builder, a, element);

@@ -22,6 +22,11 @@ Tensor reduce(Combiner combiner, Tensor x, IntsRef axes) {
 
 Tensor sum(Tensor x, IntsRef axes) { return reduce(Combiner::Sum, x, axes); }
 
+Tensor sum(Tensor x, IntsRef axes, int64_t lanes) {
+  return reduceWithLanes(Combiner::Sum, x, axes,
+                         x.builder().getI64IntegerAttr(normalizeAxis(lanes, x.rank())));
+}
+
 Tensor mean(Tensor x, IntsRef axes) {
   // In float16 both the sum and the count overflow long before the mean does.
   Tensor wide = atLeastFloat32(x);
@@ -29,11 +34,7 @@ Tensor mean(Tensor x, IntsRef axes) {
   return cast(total / countAlong(wide, axes), x.dtype());
 }
 
-Tensor contract(Tensor a, Tensor b, IntsRef axes, int64_t lanes) {
-  Tensor products = a * b;
-  return reduceWithLanes(Combiner::Sum, products, axes,
-                         a.builder().getI64IntegerAttr(normalizeAxis(lanes, products.rank())));
-}
+Tensor contract(Tensor a, Tensor b, IntsRef axes, int64_t lanes) { return sum(a * b, axes, lanes); }
 
 Tensor matMul(Tensor a, Tensor b) {
   requireSameType(a, b);

@@ -67,6 +67,27 @@ LogicalResult BitcastOp::verify() {
   });
 }
 
+LogicalResult WordsOp::verify() {
+  return verifyResultShape(*this, [&] {
+    Sizes shape = shapeOf(getInput());
+    if (shape.empty() || getCount() < 2)
+      refuse("should join two or four elements along an axis");
+    if (!shape.back().isFixed() && !exactQuotient(shape.back(), getCount()))
+      refuse("should have whole words along an axis that only a call tells");
+    shape.back() = ceilDiv(shape.back(), getCount());
+    return shape;
+  });
+}
+
+LogicalResult verifyDot(Operation *op, uint64_t terms, Value lhs, Value rhs) {
+  auto isShort = [](Value word) { return mlir::getElementTypeOrSelf(word).isInteger(16); };
+  if (terms != 2 && (terms != 4 || isShort(lhs) || isShort(rhs)))
+    return op->emitOpError("should have two or four terms, of at least a byte each");
+  return mlir::success();
+}
+
+LogicalResult DotOp::verify() { return verifyDot(*this, getTerms(), getLhs(), getRhs()); }
+
 LogicalResult ReshapeOp::verify() {
   return verifyWith(*this, [&] { checkReshape(shapeOf(getInput()), shapeOf(getResult())); });
 }

@@ -68,11 +68,11 @@ void separateGates(Operation *function) {
       writeOut(op);
   });
   // What follows a product is better left in that product's kernel.
-  auto isProduct = [](Value value) { return value.getDefiningOp<MatMulOp>() != nullptr; };
+  auto isMatMul = [](Value value) { return value.getDefiningOp<MatMulOp>() != nullptr; };
   SmallVector<Operation *> ops;
   function->walk([&](Operation *op) {
     if (mlir::isa<MatMulOp>(op) ||
-        (isInStep(op) && isElementwise(op) && llvm::none_of(op->getOperands(), isProduct)))
+        (isInStep(op) && isElementwise(op) && llvm::none_of(op->getOperands(), isMatMul)))
       ops.push_back(op);
   });
   for (Operation *op : llvm::reverse(ops))

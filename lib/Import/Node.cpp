@@ -158,6 +158,17 @@ bool Node::usesState(Tensor tensor) const { return Ancestry(tensor.value()).uses
 
 bool Node::isConstant(Tensor tensor) const { return Ancestry(tensor.value()).isConstant(); }
 
+Tensor Node::splatIfUniform(Tensor tensor) const {
+  auto weight = tensor.value().getDefiningOp<WeightOp>();
+  if (!weight || keepsWeights() || product(tensor.shape()) == 0)
+    return tensor;
+  const Array &all = importer.weights().at(weight.getName().str());
+  auto rest = all.bytes.subspan(infoOf(all.dtype).bytes);
+  if (!std::equal(rest.begin(), rest.end(), all.bytes.begin()))
+    return tensor;
+  return broadcast(makeConstant(Array::copyOf(all.dtype, {}, all.bytes.data())), tensor.shape());
+}
+
 Tensor Node::makeConstant(const Array &array) const {
   return importer.makeConstant(array, proto.output_size() > 0 ? proto.output(0) : "constant");
 }

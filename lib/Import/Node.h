@@ -104,6 +104,8 @@ public:
   bool usesState(Tensor tensor) const;
   /// Whether `tensor` follows from constants alone.
   bool isConstant(Tensor tensor) const;
+  /// `tensor`, or if it is a weight whose elements are and stay equal, a broadcast of one of them.
+  Tensor splatIfUniform(Tensor tensor) const;
   /// A constant of any size, made from data that an entry computes or finds.
   Tensor makeConstant(const Array &array) const;
   Tensor makeVector(IntsRef values) const;

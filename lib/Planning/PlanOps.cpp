@@ -85,6 +85,8 @@ mlir::LogicalResult Schedule::verify(Operation *op, int64_t parallelAxes, int64_
   return fault ? op->emitError(fault) : mlir::success();
 }
 
+mlir::LogicalResult AddDotOp::verify() { return verifyDot(*this, getTerms(), getLhs(), getRhs()); }
+
 llvm::DenseSet<Operation *> NestOp::findTerms() {
   llvm::DenseSet<Operation *> terms;
   for (Operation &op : llvm::reverse(*getBody()))

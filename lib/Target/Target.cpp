@@ -46,6 +46,7 @@ struct Row {
 };
 
 constexpr int64_t kKiB = 1024;
+constexpr int64_t kWrittenOutHalfOps = 14;
 
 /// The first row whose feature the CPU has is the one that counts.
 constexpr auto kRows = std::to_array<Row>({
@@ -151,6 +152,12 @@ Target Target::named(const std::string &triple, const std::string &cpu) {
   for (const Row &row : kRows) {
     if (row.architecture == parsed.getArch() && target.has(row.feature)) {
       target.machine = row.machine;
+      target.machine.dotUnit = &*llvm::find_if(kDotUnits, [&](const DotUnit &unit) {
+        return llvm::Triple::getArchTypeName(row.architecture).str() == unit.architecture &&
+               target.has(std::string(unit.feature));
+      });
+      if (!target.abi.convertsHalves)
+        target.machine.halfOps = kWrittenOutHalfOps;
       return target;
     }
   }

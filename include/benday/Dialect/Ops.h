@@ -53,6 +53,8 @@ inline mlir::Type elementTypeOf(Value value) {
 }
 
 inline bool isElementwise(Operation *op) { return op->hasTrait<mlir::OpTrait::Elementwise>(); }
+/// Whether a sum of `op`, which may be null, is a sum of products.
+inline bool isProduct(Operation *op) { return mlir::isa_and_present<MulOp, DotOp>(op); }
 /// Whether `op`, which may be null, is a view that leaves out no element of its operand.
 inline bool isWholeView(Operation *op) {
   return mlir::isa_and_present<ReshapeOp, TransposeOp, BroadcastOp>(op);
@@ -83,6 +85,9 @@ mlir::ParseResult parseOneSize(mlir::AsmParser &parser, SizesAttr &attribute);
 void printOneSize(mlir::AsmPrinter &printer, Operation *op, SizesAttr attribute);
 // NOLINTNEXTLINE(readability-identifier-naming): LLVM looks it up.
 llvm::hash_code hash_value(const Sizes &sizes);
+
+/// The constraint of `benday.dot`, which `plan.add_dot` shares.
+mlir::LogicalResult verifyDot(Operation *op, uint64_t terms, Value lhs, Value rhs);
 
 /// The one value that fills `value`, if it is a constant seen through views; otherwise null.
 mlir::TypedAttr splatOf(Value value);

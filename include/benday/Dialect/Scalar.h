@@ -24,6 +24,10 @@ Value buildScalarConstant(mlir::ImplicitLocOpBuilder &builder, mlir::TypedAttr e
 /// One element of the elementwise `op`, from one element of each operand.
 Value buildScalar(mlir::ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange operands);
 
+/// What `benday.dot` gives, in plain arithmetic, for two words or two vectors of them.
+Value buildDot(mlir::ImplicitLocOpBuilder &builder, Value a, Value b, int64_t terms,
+               bool isUnsigned);
+
 Value buildCombiner(mlir::ImplicitLocOpBuilder &builder, Combiner combiner, mlir::Type element,
                     Value sofar, Value next);
 /// The value that `combiner` starts from, which for `max` is the lowest of the type.

@@ -148,6 +148,15 @@ Tensor select(Tensor condition, const Operand &onTrue, const Operand &onFalse);
 Tensor clamp(Tensor x, const Operand &low, const Operand &high);
 Tensor addAll(ArrayRef<Tensor> terms);
 
+// Quantised numbers. `x` and `scale` are float32 where they are not integers.
+
+/// The result has the type of `zero`.
+Tensor quantize(Tensor x, const Operand &scale, Tensor zero);
+Tensor dequantize(Tensor x, const Operand &scale, Tensor zero);
+/// Joins each `count` elements of the last axis. See `benday.words` and `benday.dot`.
+Tensor words(Tensor x, int64_t count);
+Tensor dot(Tensor a, Tensor b, int64_t terms, bool isUnsigned);
+
 // Movement.
 
 Tensor reshape(Tensor x, const Sizes &shape);
@@ -185,6 +194,8 @@ Tensor scatter(Combiner combiner, Tensor data, Tensor indices, Tensor updates, i
 
 Tensor reduce(Combiner combiner, Tensor x, IntsRef axes);
 Tensor sum(Tensor x, IntsRef axes);
+/// With vectors preferably along `lanes`.
+Tensor sum(Tensor x, IntsRef axes, int64_t lanes);
 Tensor mean(Tensor x, IntsRef axes);
 /// The sum of `a * b` along `axes`, with vectors preferably along `lanes`. The product never
 /// reaches memory, so this says any contraction at the speed of a matrix product.

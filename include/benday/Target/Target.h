@@ -1,5 +1,7 @@
 #pragma once
 
+#include "benday/Target/DotUnit.h"
+
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -25,6 +27,9 @@ struct Machine {
   std::int64_t ports = 2;
   /// Of a multiply-add, in cycles.
   std::int64_t latency = 4;
+  const DotUnit *dotUnit = dotUnitNamed("avx2");
+  /// The instructions that widen a vector of float16.
+  std::int64_t halfOps = 1;
 
   // The rest are fitted to measurements.
 

@@ -1,6 +1,7 @@
 """Builds and runs C programs around `net.o`, for this host or under qemu for AArch64."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from support import execute
 
 AARCH64 = ("--target", "aarch64-linux-gnu")
+HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 SYSROOT = Path(os.environ["CONDA_PREFIX"]) / "aarch64-conda-linux-gnu/sysroot"
 
 PRELUDE = """
@@ -70,3 +72,15 @@ def results(function, outputs):
         np.fromfile(f"{function}-out{index}", array.dtype).reshape(array.shape)
         for index, array in enumerate(outputs)
     ]
+
+
+def run_object(model, flags, inputs, expected, path="net.o"):
+    execute("benday", "compile", model, "-o", path, *flags)
+    run_main(call("run", inputs, expected), flags, path)
+    return results("run", expected)
+
+
+def innermost_loops(assembly):
+    """Each block that ends by jumping to its own start."""
+    blocks = re.findall(r"^(\.?LBB\w+):(.*?)(?=^\S+:)", assembly, re.MULTILINE | re.DOTALL)
+    return [body[: end.end()] for label, body in blocks if (end := re.search(rf"{label}\n", body))]

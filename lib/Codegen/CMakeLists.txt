@@ -1,5 +1,6 @@
 benday_station(Codegen USES_MLIR HAS_PASSES SOURCES
   Approximations.cpp
+  Dots.cpp
   LoopNest.cpp
   LowerToLLVM.cpp
   Prefetch.cpp

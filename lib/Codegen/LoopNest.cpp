@@ -18,7 +18,7 @@ static bool isScalarCode(linalg::GenericOp generic, bool mayStore) {
       return isFlatMemory(load.getMemref());
     if (auto store = mlir::dyn_cast<memref::StoreOp>(op))
       return mayStore && isFlatMemory(store.getMemref());
-    bool isKnown = mlir::isa<linalg::IndexOp>(op) ||
+    bool isKnown = mlir::isa<linalg::IndexOp, AddDotOp>(op) ||
                    mlir::isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect());
     return isKnown && op.getNumResults() == 1 && isScalar(op.getResultTypes().front()) &&
            llvm::all_of(op.getOperandTypes(), isScalar);

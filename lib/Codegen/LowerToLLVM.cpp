@@ -1,4 +1,5 @@
 #include "Approximations.h"
+#include "Dots.h"
 #include "benday/Codegen/Parallel.h"
 
 #include "benday/Codegen/Passes.h"
@@ -224,6 +225,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     for (auto global : llvm::make_early_inc_range(module.getOps<memref::GlobalOp>()))
       global.erase();
     outlineParallelLoops(module);
+    selectDots(module);
     // Each step makes more ops of those that it finds.
     for (auto step : {approximateMath, lowerLoopsAndCalls, convertToLLVM})
       if (mlir::failed(reportRefusals([&] { requireRoomToRewrite(module, "lowering"); },

@@ -42,6 +42,11 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
          .cpu = options.cpu.empty() && options.target.empty() ? "native" : options.cpu,
          .threads = options.threads}));
     passes.addPass(createAddSingleStepPass());
+    for (auto create : {createMoveNarrowPass, createHoistScalesPass, createFoldScalesPass,
+                        createDotProductsPass}) {
+      addToFunction(create());
+      addToFunction(createPrunePass());
+    }
     addToFunction(createWinogradPass());
     // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
     // dropped before it.

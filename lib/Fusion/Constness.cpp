@@ -16,8 +16,8 @@ Constness::Constness(Operation *function) {
     if (llvm::all_of(user->getOperands(), [&](Value operand) { return (*this)(operand); }))
       constants.insert(op->result_begin(), op->result_end());
     else
-      for (Value factor : llvm::make_filter_range(op->getOperands(), isNarrowFactor))
-        constants.erase(factor);
+      for (Operation *decoder : decodersOf(op))
+        constants.erase(decoder->getResult(0));
   });
 }
 

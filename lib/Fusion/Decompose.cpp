@@ -1,4 +1,5 @@
 #include "Gates.h"
+#include "Products.h"
 
 #include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Tensor.h"
@@ -31,75 +32,14 @@ static Tensor peelFactor(Tensor x, Tensors &factors) {
   return {x.builder(), mul.getLhs()};
 }
 
-/// [..., M, 1, K] times [..., 1, N, K], summed over K.
 static Tensor decomposeMatMul(Tensor a, Tensor b) {
   Tensors factors;
   a = peelFactor(a, factors);
   b = peelFactor(b, factors);
-  Tensor result = contract(unsqueeze(a, -2), unsqueeze(moveAxis(b, -1, -2), -3), -1, /*lanes=*/-2);
+  Tensor result = sumOverColumns(a, moveAxis(b, -1, -2), std::multiplies());
   for (Tensor factor : factors)
     result = result * factor;
   return result;
-}
-
-static Tensor splitAxis(Tensor x, int64_t axis, int64_t groups) {
-  Sizes shape = setAxes(x.shape(), axis, floorDiv(x.size(axis), groups));
-  shape.insert(shape.begin() + axis, groups);
-  return reshape(x, shape);
-}
-
-/// With one term there is no sum, and the product can join the kernel that reads it.
-static Tensor sumOfProducts(Tensor x, Tensor weights, IntsRef axes, int64_t lanes) {
-  if (product(x.shape().take_back(axes.size())) != 1)
-    return contract(x, weights, axes, lanes);
-  return reshape(x, x.shape().drop_back(axes.size())) *
-         reshape(weights, weights.shape().drop_back(axes.size()));
-}
-
-/// A signal with very few channels has its steps in the lanes. With more, a single step would
-/// touch too many cache lines: one for each channel and tap.
-static bool runsAlongSteps(Tensor windows, Tensor weights, const ConvGeometry &geometry,
-                           int64_t width) {
-  constexpr int64_t kMostChannels = 5;
-  auto isFew = [&](const Size &channels) {
-    return channels.usual() <= std::min(width / 2, kMostChannels);
-  };
-  Size inputs = windows.size(1);
-  return windows.rank() == 4 && geometry.strides.front() == 1 && windows.size(2).usual() >= width &&
-         (isFew(weights.size(0)) || (inputs != 1 && isFew(inputs)));
-}
-
-/// [N, G, 1, steps, C/G, taps] times [G, M/G, 1, C/G, taps]. The result is channels-first.
-static Tensor convolveAlongSteps(Tensor windows, Tensor weights, int64_t groups) {
-  Tensor x = unsqueeze(moveAxis(splitAxis(windows, 1, groups), 2, 3), 2);
-  Tensor y = sumOfProducts(x, unsqueeze(splitAxis(weights, 0, groups), 2), {4, 5}, /*lanes=*/3);
-  return reshape(y, {y.size(0), weights.size(0), y.size(3)});
-}
-
-/// [N, places..., G, 1, C/G, taps...] times [G, M/G, C/G, taps...], summed over C/G and the taps.
-/// The result is thus channels-last, and seen through a transpose.
-static Tensor decomposeConv(Tensor x, Tensor weights, const ConvGeometry &geometry, int64_t width) {
-  int64_t spatial = x.rank() - 2;
-  Ints low{0, 0};
-  Ints high{0, 0};
-  llvm::append_range(low, geometry.low);
-  llvm::append_range(high, geometry.high);
-  if (llvm::count(low, 0) + llvm::count(high, 0) < 2 * x.rank())
-    x = pad(x, 0, low, high);
-  x = window(x, weights.shape().drop_front(2).fixed(), geometry.strides, geometry.dilations);
-
-  if (runsAlongSteps(x, weights, geometry, width))
-    return convolveAlongSteps(x, weights, geometry.groups);
-
-  int64_t group = spatial + 1;
-  x = unsqueeze(splitAxis(moveAxis(x, 1, group), group, geometry.groups), group + 1);
-  weights = splitAxis(weights, 0, geometry.groups);
-  bool isDepthwise = weights.size(1) == 1;
-  Tensor y =
-      sumOfProducts(x, weights, axisRange(group + 2, x.rank()), isDepthwise ? group : group + 1);
-
-  Sizes shape = join({y.shape().drop_back(2), product(y.shape().take_back(2))});
-  return moveAxis(reshape(y, shape), -1, 1);
 }
 
 /// Sums of float16 need more range and precision than float16 has.
@@ -185,8 +125,9 @@ static Tensor decompose(Builder &builder, Operation *op) {
       .Case([&](ConvOp conv) {
         if (llvm::is_contained(shapeOf(conv), 0))
           return full(builder, x.dtype(), shapeOf(conv), 0);
-        return decomposeConv(x, operands[1], ConvGeometry::of(conv),
-                             machineOf(op).vectorBytes / infoOf(widened(x.dtype())).bytes);
+        auto geometry = ConvGeometry::of(conv);
+        return sumOverWindows(paddedFor(geometry, x, 0), operands[1], geometry, std::multiplies(),
+                              machineOf(op).vectorBytes / infoOf(widened(x.dtype())).bytes);
       })
       .Case([&](PoolOp pool) {
         Tensor windows = window(x, pool.getSizes(), pool.getStrides(), pool.getDilations());

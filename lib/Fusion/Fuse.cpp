@@ -251,6 +251,7 @@ struct FusePass : impl::FusePassBase<FusePass> {
   void transform() override {
     // No earlier, or the equal conversions of two products would be merged and go to memory.
     readFactorsNarrow(getOperation());
+    dequantizeAtReaders(getOperation());
     // Inner blocks come first, while the values that they take from outside are as analysed.
     Constness isConstant(getOperation());
     SmallVector<mlir::Block *> blocks;

@@ -1,40 +1,41 @@
 #include "NarrowFactors.h"
 
+#include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Tensor.h"
+#include "benday/Fusion/Constness.h"
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace benday::fusion {
 
-static bool widensHalves(Operation *op) {
-  if (!mlir::isa_and_present<CastOp>(op) || !elementTypeOf(op->getResult(0)).isF32())
+/// Whether `op`, which may be null, is a step from a narrow number to one of 32 bits.
+static bool decodes(Operation *op) {
+  if (mlir::isa_and_present<AndOp, ShiftRightOp>(op))
+    return splatOf(op->getOperand(1)) && decodes(op->getOperand(0).getDefiningOp());
+  if (!mlir::isa_and_present<CastOp, DequantizeOp>(op))
     return false;
-  mlir::Type source = elementTypeOf(op->getOperand(0));
-  return source.isF16() || source.isBF16();
+  auto bitsOf = [](Value value) { return elementTypeOf(value).getIntOrFloatBitWidth(); };
+  Value source = op->getOperand(0);
+  return bitsOf(op->getResult(0)) == 32 &&
+         (bitsOf(source) <= 16 || decodes(source.getDefiningOp()));
 }
 
 static bool isSummedProduct(Operation *op) {
-  return mlir::isa<MulOp>(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
+  return isProduct(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
 }
 
-bool isNarrowFactor(Value value) {
-  Operation *op = value.getDefiningOp();
-  return widensHalves(op) && op->hasOneUse() && isSummedProduct(*op->user_begin()) &&
-         op->getBlock() == op->user_begin()->getBlock();
-}
-
-static bool hasFewReaders(Value factor) {
-  constexpr int64_t kManyReaders = 8;
-  auto spread = factor.getDefiningOp<BroadcastOp>();
-  if (!spread)
-    return true;
-  Sizes added;
-  Sizes after = shapeOf(factor), before = shapeOf(spread.getInput());
-  for (auto [size, given] : llvm::zip_longest(llvm::reverse(after), llvm::reverse(before)))
-    if (size != given)
-      added.push_back(*size);
-  return added.isFixed() && product(added).fixed() < kManyReaders;
+SmallVector<Operation *> decodersOf(Operation *op) {
+  if (!isSummedProduct(op))
+    return {};
+  SmallVector<Operation *> found{op};
+  for (size_t i = 0; i < found.size(); ++i)
+    for (Value operand : found[i]->getOperands())
+      if (Operation *source = operand.getDefiningOp();
+          decodes(source) && source->hasOneUse() && source->getBlock() == op->getBlock())
+        found.push_back(source);
+  found.erase(found.begin());
+  return found;
 }
 
 /// Whether `op` holds the elements of its first operand, each about once, and else only zeros.
@@ -46,46 +47,139 @@ static bool rearranges(Operation *op) {
   return isView(op) && !mlir::isa<WindowOp>(op);
 }
 
-/// What `wide` would be had its source not been widened, or null if there is no such source.
-static Value narrowTwinOf(Value wide, llvm::DenseMap<Value, Value> &twins) {
-  Operation *op = wide.getDefiningOp();
-  if (widensHalves(op))
-    return op->getOperand(0);
-  if (twins.contains(wide) || !op || !rearranges(op))
-    return twins.lookup(wide);
-  Value source = narrowTwinOf(op->getOperand(0), twins);
-  if (!source)
-    return {};
-  Builder builder(op->getLoc(), op);
+/// `view` of `source`, whose elements are of another type. An equal view serves again, since sums
+/// share a kernel only if they share an operand.
+static Value viewLike(Operation *view, Value source) {
+  auto type = tensorType(shapeOf(view->getResult(0)), elementTypeOf(source));
+  for (Operation *other : source.getUsers()) {
+    if (!isView(view) || other->getName() != view->getName() ||
+        other->getBlock() != view->getBlock() || other->getResult(0).getType() != type ||
+        other->getAttrDictionary() != view->getAttrDictionary())
+      continue;
+    if (view->isBeforeInBlock(other))
+      other->moveBefore(view);
+    return other->getResult(0);
+  }
+  Builder builder(view->getLoc(), view);
   SmallVector<Value> operands{source};
-  if (mlir::isa<PadOp>(op))
+  if (mlir::isa<PadOp>(view))
     operands.push_back(full(builder, dtypeOf(elementTypeOf(source)), {}, 0).value());
-  auto type = tensorType(shapeOf(wide), elementTypeOf(source));
-  return twins[wide] = mlir::clone(builder, op, type, operands)->getResult(0);
+  return mlir::clone(builder, view, type, operands)->getResult(0);
+}
+
+namespace {
+
+/// An operand of a product that shows the result of `decoder` through `views`, the last one first.
+struct NarrowFactor {
+  static std::optional<NarrowFactor> of(mlir::OpOperand &use) {
+    NarrowFactor factor{.use = &use, .decoder = use.get().getDefiningOp()};
+    for (; factor.decoder && rearranges(factor.decoder);
+         factor.decoder = factor.decoder->getOperand(0).getDefiningOp())
+      factor.views.push_back(factor.decoder);
+    bool keepsZeros = llvm::none_of(factor.views, llvm::IsaPred<PadOp>) ||
+                      mlir::isa_and_present<CastOp>(factor.decoder);
+    return keepsZeros && decodes(factor.decoder) ? std::optional(factor) : std::nullopt;
+  }
+
+  /// How many terms usually read each element.
+  double readers() const {
+    double count = 1;
+    for (Operation *view : llvm::make_filter_range(views, llvm::IsaPred<BroadcastOp>))
+      count *= countOf(view->getResult(0)) / std::max(countOf(view->getOperand(0)), 1.0);
+    return count;
+  }
+
+  static double countOf(Value value) {
+    return static_cast<double>(elementCount(shapeOf(value).usual()));
+  }
+
+  /// Whether decoding takes so many instructions that the sum would wait for them.
+  bool isCostly(const Machine &machine) const {
+    mlir::Type source = elementTypeOf(decoder->getOperand(0));
+    return !source.isInteger() && !source.isBF16() && (!source.isF16() || machine.halfOps > 1);
+  }
+
+  /// `value` as the product sees it, with the views beneath the decoding.
+  Value sunk(Value value) const {
+    Operation *op = value.getDefiningOp();
+    if (!decodes(op)) {
+      for (Operation *view : llvm::reverse(views))
+        value = viewLike(view, value);
+      return value;
+    }
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value each) { return sunk(each); });
+    Builder builder(op->getLoc(), use->getOwner());
+    auto type = tensorType(shapeOf(use->get()), elementTypeOf(value));
+    return mlir::clone(builder, op, type, operands)->getResult(0);
+  }
+
+  mlir::OpOperand *use;
+  Operation *decoder;
+  SmallVector<Operation *> views;
+};
+
+} // namespace
+
+/// The factors to read narrow.
+static SmallVector<NarrowFactor> chooseFactors(Operation *function) {
+  constexpr double kManyReaders = 8, kMostWidenedWeights = 32 * 1024;
+  SmallVector<NarrowFactor> factors;
+  function->walk([&](Operation *op) {
+    for (mlir::OpOperand &use : op->getOpOperands())
+      if (auto factor = isSummedProduct(op) ? NarrowFactor::of(use) : std::nullopt)
+        factors.push_back(*factor);
+  });
+  std::ranges::stable_sort(factors, std::greater(), &NarrowFactor::readers);
+
+  Machine machine = machineOf(function);
+  Constness isConstant(function);
+  double room = kMostWidenedWeights;
+  llvm::erase_if(factors, [&](const NarrowFactor &factor) {
+    if (factor.readers() < kManyReaders)
+      return false;
+    if (!isConstant(factor.decoder) || factor.isCostly(machine))
+      return true;
+    double count = NarrowFactor::countOf(factor.decoder->getResult(0));
+    if (count > room)
+      return false;
+    room -= count;
+    return true;
+  });
+  return factors;
+}
+
+/// Erases those of `ops` that nothing uses, and what only they have used.
+static void eraseUnused(llvm::SetVector<Operation *> ops) {
+  while (!ops.empty())
+    if (Operation *op = ops.pop_back_val(); op->use_empty() && (decodes(op) || rearranges(op))) {
+      for (Value operand : op->getOperands())
+        if (Operation *source = operand.getDefiningOp())
+          ops.insert(source);
+      op->erase();
+    }
 }
 
 void readFactorsNarrow(Operation *function) {
-  SmallVector<mlir::OpOperand *> factors;
-  function->walk([&](MulOp op) {
-    for (mlir::OpOperand &factor : op->getOpOperands())
-      if (isSummedProduct(op) && hasFewReaders(factor.get()))
-        factors.push_back(&factor);
-  });
-
-  llvm::DenseMap<Value, Value> twins;
   llvm::SetVector<Operation *> replaced;
-  for (mlir::OpOperand *factor : factors)
-    if (Value narrow = narrowTwinOf(factor->get(), twins)) {
-      replaced.insert(factor->get().getDefiningOp());
-      Builder builder(factor->getOwner()->getLoc(), factor->getOwner());
-      factor->set(cast({builder, narrow}, DType::Float32).value());
-    }
-  while (!replaced.empty())
-    if (Operation *op = replaced.pop_back_val(); op->use_empty()) {
-      if (!widensHalves(op))
-        replaced.insert(op->getOperand(0).getDefiningOp());
-      op->erase();
-    }
+  for (const NarrowFactor &factor : chooseFactors(function)) {
+    replaced.insert(factor.use->get().getDefiningOp());
+    factor.use->set(factor.sunk(factor.decoder->getResult(0)));
+  }
+  eraseUnused(std::move(replaced));
+}
+
+void dequantizeAtReaders(Operation *function) {
+  Constness isConstant(function);
+  SmallVector<DequantizeOp> ops;
+  function->walk([&](DequantizeOp op) {
+    if (!isConstant(op.getResult()))
+      ops.push_back(op);
+  });
+  for (DequantizeOp op : ops)
+    for (Operation *user : llvm::SetVector<Operation *>(op->user_begin(), op->user_end()))
+      if (!llvm::all_equal(op->getUsers()) && user->getBlock() == op->getBlock() &&
+          (isElementwise(user) || mlir::isa<ReduceOp>(user)))
+        user->replaceUsesOfWith(op, mlir::OpBuilder(user).clone(*op)->getResult(0));
 }
 
 } // namespace benday::fusion

@@ -6,12 +6,16 @@ namespace benday::fusion {
 
 /// Before: sum(x * broadcast(cast(w)))    After: sum(x * cast(broadcast(w)))
 ///
-/// A product that reads each of its weights only a few times waits for their bytes, so weights of
-/// 16 bits stay narrow and are converted as they are loaded. Where many rows read them, converting
-/// them once is faster.
+/// Weights of up to 16 bits stay narrow, and are decoded as they are loaded. That keeps the object
+/// small, and a product that reads each weight only a few times waits for fewer bytes. Where many
+/// rows read them it costs a little, so the busiest weights are widened beforehand within a budget.
 void readFactorsNarrow(Operation *function);
 
-/// Whether `value` is such a conversion. It runs with its product even if it is constant.
-bool isNarrowFactor(Value value);
+/// Gives each reader of a quantised tensor its own `benday.dequantize`, so that none is stored.
+void dequantizeAtReaders(Operation *function);
+
+/// The ops that decode the factors of `op`, if it is a product within a sum. They run with that
+/// product even if they are constant.
+SmallVector<Operation *> decodersOf(Operation *op);
 
 } // namespace benday::fusion

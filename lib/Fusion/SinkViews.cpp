@@ -98,8 +98,8 @@ public:
     if (isConstant(op))
       return;
     // Products and widened terms must stay next to their sum, or they would go to memory.
-    bool isTerm =
-        mlir::isa<MulOp, CastOp>(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
+    bool isTerm = (isProduct(op) || mlir::isa<CastOp>(op)) && op->hasOneUse() &&
+                  mlir::isa<ReduceOp>(*op->user_begin());
     while (isElementwise(op) && !isTerm) {
       Operation *view = viewOfLatestOperand(op);
       if (!view)

@@ -228,8 +228,10 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
     SmallVector<std::pair<ConvOp, Ints>> chosen;
     getOperation().walk([&](ConvOp op) {
       // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
-      if (Ints tile = chooseTile(op, machine);
-          elementCount(tile) > 1 && isConstant(op.getWeights()))
+      // Quantised weights would grow by up to sixteen times.
+      if (Ints tile = chooseTile(op, machine); elementCount(tile) > 1 &&
+                                               isConstant(op.getWeights()) &&
+                                               !op.getWeights().getDefiningOp<DequantizeOp>())
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {

@@ -84,9 +84,9 @@ public:
       if (!use.isWritten || use.kernels == 1)
         continue;
       // Memory that is written anew is first fetched, and at last written back.
-      bool isTransient = use.buffer.memory && isUsedOnlyBy(use.buffer.memory, axes.size()) &&
-                         (use.period.isFixed() ||
-                          exactQuotient(use.buffer.exactBytes(), use.period * use.elementBytes));
+      bool isTransient =
+          use.buffer.memory && isUsedOnlyBy(use.buffer.memory, axes.size()) &&
+          (use.period.isFixed() || exactQuotient(use.buffer.exactBytes(), use.period));
       handedOn += use.bytes * (isTransient ? 3 : 1);
       if (isTransient)
         banding.transient.push_back(use.buffer.memory);
@@ -131,9 +131,8 @@ private:
     int64_t bytes = 0;
     int64_t kernels = 0;
     bool isWritten = false;
-    /// 0 if the bands all read the same, and `kMixed` unless they keep apart in one way.
+    /// In bytes. 0 if the bands all read the same, and `kMixed` unless they keep apart in one way.
     Size period;
-    int64_t elementBytes = 1;
   };
   static constexpr int64_t kMixed = -1;
 
@@ -142,13 +141,13 @@ private:
     for (const Access &access : kernel.accesses) {
       if (!access.view.inMemory())
         continue;
-      Size period = periodOf(access, kernel, axis);
+      Size period = periodOf(access, kernel, axis) * bytesOf(access.view.element);
       if (period != 0 && !keepsIndicesApart(access, kernel, axis))
         period = kMixed;
       Use *use = llvm::find_if(found, [&](Use &each) { return each.buffer == access.view.buffer; });
       if (use == found.end())
         use = &found.emplace_back(access.view.buffer, kernel.bytesTouchedIn(access.view.buffer), 1,
-                                  false, period, bytesOf(access.view.element));
+                                  false, period);
       use->isWritten |= access.role == Access::Role::Output;
       use->period = use->period == period ? period : kMixed;
     }
@@ -176,12 +175,9 @@ private:
       if (use == uses.end())
         uses.push_back(next);
       else
-        *use = {next.buffer,
-                std::max(use->bytes, next.bytes),
-                use->kernels + 1,
+        *use = {next.buffer, std::max(use->bytes, next.bytes), use->kernels + 1,
                 use->isWritten || next.isWritten,
-                use->period == next.period ? next.period : kMixed,
-                next.elementBytes};
+                use->period == next.period ? next.period : kMixed};
     }
     finest = commonFactor(finest, kernel.axes[axis].length);
     axes.push_back(axis);

@@ -99,6 +99,7 @@ static std::optional<Access> accessOf(Operation *op, bool isTerm, int64_t axisCo
 
 /// About how many vector instructions `op` takes.
 static int64_t instructionsOf(Operation *op, bool isTerm, const Machine &machine) {
+  constexpr int64_t kQuantizeOps = 5, kDequantizeOps = 3;
   if (mlir::isa<ExpOp, Expm1Op, LogOp, Log1pOp, TanhOp, SigmoidOp, ErfOp, SinOp, CosOp, PowOp,
                 Atan2Op>(op))
     return machine.polynomialOps;
@@ -106,11 +107,14 @@ static int64_t instructionsOf(Operation *op, bool isTerm, const Machine &machine
     return machine.divisionOps;
   if (auto sum = mlir::dyn_cast<AccumulateOp>(op))
     return isSumOfProducts(sum) ? 0 : 1;
+  if (mlir::isa<QuantizeOp>(op))
+    return kQuantizeOps;
   // A term that is converted as it is loaded takes no registers beyond those of the load.
-  bool isLoad =
-      isTerm && mlir::isa<CastOp>(op) &&
-      mlir::isa<ReadOp, PositionOp, ConstantOp, ExtentOp>(op->getOperand(0).getDefiningOp());
-  return isElementwise(op) && !isLoad ? 1 : 0;
+  if (isTerm && mlir::isa<CastOp, DequantizeOp>(op) &&
+      mlir::isa<ReadOp, PositionOp, ConstantOp, ExtentOp>(op->getOperand(0).getDefiningOp()) &&
+      llvm::all_of(op->getOperands().drop_front(), splatOf))
+    return 0;
+  return mlir::isa<DequantizeOp>(op) ? kDequantizeOps : isElementwise(op) ? 1 : 0;
 }
 
 Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &machine) {
@@ -134,6 +138,7 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
       int64_t &widest = type.isInteger() ? integers : floats;
       widest = std::max(widest, bytesOf(type));
     }
+    kernel.addsApart |= mlir::isa<DotOp>(inner) && machine.dotUnit->addsApart();
     kernel.scatter = mlir::dyn_cast<WriteAtOp>(inner);
   }
   for (Access &access : kernel.accesses)
@@ -190,7 +195,13 @@ std::string Kernel::describe() const {
 }
 
 int64_t Kernel::flops() const {
-  int64_t total = 2 * llvm::count_if(reductions, isSumOfProducts);
+  int64_t total = 0;
+  for (AccumulateOp sum : llvm::make_filter_range(reductions, isSumOfProducts)) {
+    auto words = sum.getTerm().getDefiningOp<DotOp>();
+    // The words of a depthwise convolution are widened bytes, and hold one term each.
+    bool isFull = words && words.getLhs().getDefiningOp<ReadOp>();
+    total += isFull ? 2 * static_cast<int64_t>(words.getTerms()) : 2;
+  }
   for (const Axis &axis : axes)
     total *= axis.size;
   return total;

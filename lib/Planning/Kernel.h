@@ -57,6 +57,8 @@ struct Kernel {
   /// Roughly how many vector instructions one step of the reductions takes, and one result.
   int64_t termOps = 0;
   int64_t resultOps = 0;
+  /// Whether each product takes a register before it joins its sum.
+  bool addsApart = false;
   int64_t elementBytes = 4;
   /// Whether it is in `@prepare`.
   bool isConstant = false;
@@ -95,7 +97,7 @@ struct Kernel {
 };
 
 inline bool isSumOfProducts(AccumulateOp op) {
-  return op.getCombiner() == Combiner::Sum && op.getTerm().getDefiningOp<MulOp>();
+  return op.getCombiner() == Combiner::Sum && isProduct(op.getTerm().getDefiningOp());
 }
 
 /// Refuses a kernel that lacks its tile, or a packed operand.

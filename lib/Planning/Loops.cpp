@@ -49,8 +49,9 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
   // large tile has none to spare for that.
   bool unrollsWhole =
       kernel.axes[axis].isFixed() && steps <= kShortSum && sums <= machine.registers / 2;
-  // LLVM overlaps unrolled steps, and spills unless some registers are free for that.
-  bool hasSpareRegisters = sums <= machine.registers * 3 / 4;
+  // LLVM overlaps unrolled steps, and spills unless some registers are free for that. It also
+  // regroups additions of integers, which takes still more.
+  bool hasSpareRegisters = sums <= machine.registers * (kernel.addsApart ? 1 : 3) / 4;
   int64_t count = schedule.chains;
   if (unrollsWhole)
     count = std::max<int64_t>(steps, 1);

@@ -78,6 +78,30 @@ void NestWriter::copy(const View &from, const View &to) {
   finish();
 }
 
+void NestWriter::joinWords(const View &parts, const View &words) {
+  int64_t last = parts.rank() - 1, bits = 8 * bytesOf(parts.element);
+  int64_t count = bytesOf(words.element) / bytesOf(parts.element);
+  auto joinSome = [&](const Size &first, const Size &length, int64_t present) {
+    View to = words.narrowed(last, first, length);
+    begin(to.shape, {}, to.buffer.isConstant);
+    Tensor word;
+    for (int64_t index : llvm::seq(present)) {
+      View from = parts.sliced(setAxes(Sizes(last + 1, 0), last, first * count + index),
+                               setAxes(Ints(last + 1, 1), last, count), to.shape);
+      Tensor part =
+          cast({body, read(from, from.strides)}, bits == 8 ? DType::UInt8 : DType::UInt16);
+      part = cast(part, dtypeOf(words.element));
+      word = word ? word | part << index * bits : part;
+    }
+    write(word.value(), to);
+    finish();
+  };
+  Size whole = floorDiv(parts.shape.back(), count);
+  joinSome(0, whole, count);
+  if (Size rest = parts.shape.back() - whole * count; rest != 0)
+    joinSome(whole, 1, rest.fixed());
+}
+
 void NestWriter::scatter(ScatterOp op, const View &result, Lookup lookup) {
   View indices = lookup(op.getIndices(), false), updates = lookup(op.getUpdates(), false);
   // Updates may meet in one place, so they run in order, as the steps of a reduction do.

@@ -14,6 +14,8 @@ public:
 
   /// Does nothing if `from` is `to` already.
   void copy(const View &from, const View &to);
+  /// Makes the `words` of `benday.words` from `parts` that do not lie side by side.
+  void joinWords(const View &parts, const View &words);
   /// Returns where the results are.
   SmallVector<View> compute(KernelOp op, bool isConstant, Placement &placement, Lookup lookup);
   /// Applies the updates to `result`, which holds the op's data.

@@ -106,6 +106,7 @@ private:
     return llvm::find_if(spans,
                          [&](const Span &span) {
                            return span.view.buffer == access.view.buffer &&
+                                  span.view.element == access.view.element &&
                                   span.view.shift == access.view.shift &&
                                   Span::baseOf(span.view) == Span::baseOf(access.view);
                          }) -
@@ -285,6 +286,7 @@ private:
             .Case([&](ReadAtOp op) {
               return load(tableEntry(accessOf(op), op.getIndex()), elementTypeOf(op));
             })
+            .Case([&](DotOp op) { return addDot(op, builder.create<arith::ConstantIntOp>(0, 32)); })
             .Default([&](Operation *op) {
               return buildScalar(builder, op,
                                  llvm::map_to_vector(op->getOperands(), [&](Value operand) {
@@ -294,7 +296,15 @@ private:
     return scalars[tensor] = scalar;
   }
 
+  Value addDot(DotOp op, Value total) {
+    Value lhs = scalarOf(op.getLhs()), rhs = scalarOf(op.getRhs());
+    return builder.create<AddDotOp>(total.getType(), op.getTerms(), op.getIsUnsigned(), lhs, rhs,
+                                    total);
+  }
+
   Value accumulate(AccumulateOp reduce, Value sofar) {
+    if (auto words = reduce.getTerm().getDefiningOp<DotOp>(); words && isSumOfProducts(reduce))
+      return addDot(words, sofar);
     auto mul = reduce.getTerm().getDefiningOp<MulOp>();
     if (isSumOfProducts(reduce) && !sofar.getType().isInteger())
       return builder.create<math::FmaOp>(scalarOf(mul.getLhs()), scalarOf(mul.getRhs()), sofar);

@@ -91,7 +91,7 @@ private:
           .Case([&](StateOp state) { lower(state); })
           .Case<ConstantOp, WeightOp>([&](auto each) { views[each] = program.viewOf(each); })
           .Case<IotaOp, ExtentOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp, SubsampleOp,
-                WindowOp, ConcatOp, PadOp, ScatterOp>([&](auto each) {
+                WindowOp, WordsOp, ConcatOp, PadOp, ScatterOp>([&](auto each) {
             View view = viewOf(each);
             views[each] = view;
           })
@@ -143,6 +143,15 @@ private:
       result = before->with(shapeOf(op), denseStrides(shapeOf(op)));
     }
     nests.copy(input, *before);
+    return result;
+  }
+
+  View viewOf(WordsOp op) {
+    View parts = lookup(op.getInput());
+    if (std::optional<View> view = parts.inWords(elementTypeOf(op)))
+      return *view;
+    View result = placement.homeOf(op, parts.order());
+    nests.joinWords(parts, result);
     return result;
   }
 
@@ -332,7 +341,7 @@ private:
     for (SmallVector<Value> aliases{update.getState()}; !aliases.empty();) {
       for (mlir::OpOperand &use : aliases.pop_back_val().getUses()) {
         bool namesTheState = use.getOwner() == update && use.getOperandNumber() == 0;
-        if (isView(use.getOwner()))
+        if (isView(use.getOwner()) || mlir::isa<WordsOp>(use.getOwner()))
           aliases.push_back(use.getOwner()->getResult(0));
         else if (!namesTheState && !isReadInTime(use, kernel, *place))
           return false;

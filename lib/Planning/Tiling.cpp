@@ -125,7 +125,9 @@ private:
     }
     int64_t held = sharedByVectors == 0 ? sharedByRows : std::min(sharedByRows, sharedByVectors);
     int64_t sums = std::ssize(kernel.reductions);
-    int64_t spare = kernel.termOps > sums ? machine.registers / 2 : 1;
+    int64_t spare = kernel.termOps > sums ? machine.registers / 2
+                    : kernel.addsApart    ? machine.registers / 4
+                                          : 1;
     return count * vectors == 1 || count * vectors * sums + held + spare <= machine.registers;
   }
 

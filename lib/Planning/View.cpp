@@ -113,6 +113,22 @@ std::optional<View> View::reshaped(const Sizes &result) const {
   return with(result, spread);
 }
 
+std::optional<View> View::inWords(mlir::Type word) const {
+  if (!inMemory() || shift || strides.back() != 1)
+    return std::nullopt;
+  View result = *this;
+  result.element = word;
+  SmallVector<Size *> inElements{&result.offset, &result.shape.back()};
+  llvm::append_range(inElements, llvm::make_pointer_range(llvm::drop_end(result.strides)));
+  for (Size *size : inElements) {
+    std::optional<Size> whole = exactQuotient(*size, bytesOf(word) / bytesOf(element));
+    if (!whole)
+      return std::nullopt;
+    *size = *whole;
+  }
+  return result.with(result.shape, result.strides);
+}
+
 std::optional<View> View::undo(Operation *op) const {
   if (auto transpose = mlir::dyn_cast<TransposeOp>(op))
     return transposed(mlir::invertPermutationVector(transpose.getPerm()));

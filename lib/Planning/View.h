@@ -55,6 +55,8 @@ struct View {
   View windowed(WindowOp op) const;
   /// Nothing if the elements do not lie so that strides can say it.
   std::optional<View> reshaped(const Sizes &result) const;
+  /// The same memory as wider integers. Nothing unless the last axis lies in whole, aligned ones.
+  std::optional<View> inWords(mlir::Type word) const;
   /// Of the result of a reshape or a transpose: the same memory, seen as that op's operand.
   std::optional<View> undo(Operation *op) const;
   /// The same source, under another shape and other strides.

@@ -8,10 +8,9 @@ import onnx
 import pytest
 
 from benchmark import workloads
-from c_programs import AARCH64, call, results, run_main
+from c_programs import AARCH64, HOST_FLAGS, innermost_loops, run_object
 from support import assert_close, execute, parse, randn, refusal, run_c
 
-HOST_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 NEEDED_FLAG = {"x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl", "bdver2": "xop"}
 
 
@@ -21,12 +20,6 @@ def x86(cpu):
 
 
 RUNNABLE = [*map(x86, ["x86-64-v2", "x86-64-v3", "x86-64-v4"]), pytest.param(AARCH64, id="aarch64")]
-
-
-def run_object(model, flags, inputs, expected, path="net.o"):
-    execute("benday", "compile", model, "-o", path, *flags)
-    run_main(call("run", inputs, expected), flags, path)
-    return results("run", expected)
 
 
 @pytest.mark.parametrize("flags", RUNNABLE)
@@ -101,12 +94,6 @@ READ_ONLY = {
     "android": (["--target", "aarch64-linux-android"], "elf64-littleaarch64", r"fmla\t.*\.4s"),
     "macos": (["--target", "arm64-apple-macos"], "mach-o arm64", r"fmla\.4s"),
 }
-
-
-def innermost_loops(assembly):
-    """Each block that ends by jumping to its own start."""
-    blocks = re.findall(r"^(\.?LBB\w+):(.*?)(?=^\S+:)", assembly, re.MULTILINE | re.DOTALL)
-    return [body[: end.end()] for label, body in blocks if (end := re.search(rf"{label}\n", body))]
 
 
 @pytest.mark.parametrize("target", READ_ONLY)

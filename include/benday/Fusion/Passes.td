@@ -15,6 +15,46 @@ def AddSingleStepPass : Pass<"benday-add-single-step", "mlir::ModuleOp"> {
   }];
 }
 
+def MoveNarrowPass : TensorPass<"benday-move-narrow"> {
+  let summary = "Moves quantised numbers while they are still integers";
+  let description = [{
+    Views, padding with zeros, concatenation, gathers and max pools that follow a `benday.dequantize`
+    come before it. A `benday.quantize` that undoes a `benday.dequantize` goes. No result changes.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def HoistScalesPass : TensorPass<"benday-hoist-scales"> {
+  let summary = "Takes the scales of quantised operands out of products and sums";
+  let description = [{
+    A product or a convolution of two quantised tensors of bytes becomes one of int32, of the bytes
+    less their zero points, and its result is scaled. That is the form in which the `QLinear` and
+    `Integer` operators arrive. Sums and average pools become integer sums. Where only the weights
+    are quantised, their scale moves to the result; weights with a scale for each block are decoded
+    as terms, and those of four bits lie two in a byte.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def FoldScalesPass : TensorPass<"benday-fold-scales"> {
+  let summary = "Folds the division of a `benday.quantize` into the scales before it";
+  let description = [{
+    Requantising a sum then takes one product. A ReLU or a clip goes if the type's range does its
+    work. This may move a result that lies almost halfway between two steps to the other one.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
+def DotProductsPass : TensorPass<"benday-dot-products"> {
+  let summary = "Writes products of bytes as sums of `benday.dot`";
+  let description = [{
+    The machine's `dot_unit` says how many terms a word holds, and of which type the activations
+    must be. The weights become signed bytes, and the zero points a correction of the sum. A
+    depthwise convolution takes one term in each lane. Every sum stays exact.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
 def WinogradPass : TensorPass<"benday-winograd"> {
   let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
   let description = [{

@@ -22,6 +22,7 @@ benday_station(Formats LINKS LLVM ONNX::onnx nlohmann_json::nlohmann_json SOURCE
   Export/RecurrentScan.cpp
   Export/StandardOnnx.cpp
   Export/StandardRecurrent.cpp
+  Export/StandardStates.cpp
   Translation/JsonOptions.cpp
   Translation/Tensor.cpp
   Translation/TensorViews.cpp

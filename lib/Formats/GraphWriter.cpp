@@ -16,10 +16,10 @@ static void declare(onnx::ValueInfoProto &value, const std::string &name, DType 
     value.mutable_type()->mutable_tensor_type()->clear_shape();
 }
 
-GraphWriter::GraphWriter() {
+GraphWriter::GraphWriter(int opset) {
   model.set_producer_name("benday");
-  model.set_ir_version(onnx::IR_VERSION_2023_5_5);
-  model.add_opset_import()->set_version(kOpset);
+  model.set_ir_version(opset > kOpset ? onnx::IR_VERSION_2024_3_25 : onnx::IR_VERSION_2023_5_5);
+  model.add_opset_import()->set_version(opset);
   model.mutable_graph()->set_name("main");
 }
 
@@ -55,6 +55,17 @@ void GraphWriter::alias(const std::string &tensor, const std::string &name) {
   lastNode().set_output(0, name);
 }
 
+void GraphWriter::annotateQuantization(const std::string &tensor, const std::string &scale,
+                                       const std::string &zeroPoint) {
+  onnx::TensorAnnotation &note = *model.mutable_graph()->add_quantization_annotation();
+  note.set_tensor_name(tensor);
+  for (const auto &[key, value] : {std::pair(kScaleKey, scale), {kZeroPointKey, zeroPoint}}) {
+    onnx::StringStringEntryProto &entry = *note.add_quant_parameter_tensor_names();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
 onnx::TensorProto GraphWriter::externalTensor(const std::string &name, const Array &array) {
   weights[name] = array;
   onnx::TensorProto tensor;
@@ -67,8 +78,12 @@ onnx::TensorProto GraphWriter::externalTensor(const std::string &name, const Arr
 
 std::string GraphWriter::weight(const std::string &role, const Array &array) {
   std::string name = freshName(role);
-  *model.mutable_graph()->add_initializer() = externalTensor(name, array);
+  namedWeight(name, array);
   return name;
+}
+
+void GraphWriter::namedWeight(const std::string &name, const Array &array) {
+  *model.mutable_graph()->add_initializer() = externalTensor(name, array);
 }
 
 std::string GraphWriter::frozenWeight(const Array &array) {
@@ -118,22 +133,36 @@ std::vector<std::string> GraphWriter::nodeWithOutputs(int count, std::string_vie
   return {added.output().begin(), added.output().end()};
 }
 
+onnx::GraphProto GraphWriter::subgraph(std::string_view role, std::size_t inputCount,
+                                       const Body &body) {
+  onnx::GraphProto inner;
+  inner.set_name(freshName(role));
+  std::vector<std::string> arguments;
+  while (arguments.size() < inputCount)
+    inner.add_input()->set_name(arguments.emplace_back(freshName("argument")));
+
+  // The body's nodes are written like any others, but to a list of their own.
+  model.mutable_graph()->mutable_node()->Swap(inner.mutable_node());
+  // One tensor may be several results.
+  for (const std::string &result : body(arguments))
+    inner.add_output()->set_name(node("Identity", {result}));
+  model.mutable_graph()->mutable_node()->Swap(inner.mutable_node());
+  return inner;
+}
+
+static void attachGraph(onnx::NodeProto &node, const char *name, onnx::GraphProto graph) {
+  onnx::AttributeProto &attribute = *node.add_attribute();
+  attribute.set_name(name);
+  attribute.set_type(onnx::AttributeProto::GRAPH);
+  *attribute.mutable_g() = std::move(graph);
+}
+
 std::vector<std::string> GraphWriter::scan(const std::vector<std::string> &states,
                                            const std::vector<std::string> &sequences,
                                            bool isReversed, const Body &body) {
-  onnx::GraphProto step;
-  step.set_name(freshName("step"));
-  std::vector<std::string> inputs = states, arguments;
+  std::vector<std::string> inputs = states;
   inputs.insert(inputs.end(), sequences.begin(), sequences.end());
-  while (arguments.size() < inputs.size())
-    step.add_input()->set_name(arguments.emplace_back(freshName("argument")));
-
-  // The body's nodes are written like any others, but to a list of their own.
-  model.mutable_graph()->mutable_node()->Swap(step.mutable_node());
-  // One tensor may be both a state and a result.
-  for (const std::string &result : body(arguments))
-    step.add_output()->set_name(node("Identity", {result}));
-  model.mutable_graph()->mutable_node()->Swap(step.mutable_node());
+  onnx::GraphProto step = subgraph("step", inputs.size(), body);
 
   using Directions = std::vector<std::int64_t>;
   std::vector<std::string> results = nodeWithOutputs(
@@ -141,10 +170,31 @@ std::vector<std::string> GraphWriter::scan(const std::vector<std::string> &state
       {{"num_scan_inputs", std::ssize(sequences)},
        {"scan_input_directions", Directions(sequences.size(), isReversed)},
        {"scan_output_directions", Directions(step.output_size() - states.size(), isReversed)}});
-  onnx::AttributeProto &attribute = *lastNode().add_attribute();
-  attribute.set_name("body");
-  attribute.set_type(onnx::AttributeProto::GRAPH);
-  *attribute.mutable_g() = std::move(step);
+  attachGraph(lastNode(), "body", std::move(step));
+  return results;
+}
+
+std::vector<std::string> GraphWriter::loop(const std::string &trips, const std::string &condition,
+                                           const std::vector<std::string> &states,
+                                           const Body &body) {
+  std::vector<std::string> inputs{trips, condition};
+  inputs.insert(inputs.end(), states.begin(), states.end());
+  onnx::GraphProto trip = subgraph("trip", inputs.size(), [&](const auto &arguments) {
+    return body({arguments.begin() + 1, arguments.end()});
+  });
+  *trip.mutable_input(0)->mutable_type() = tensorType(onnx::TensorProto::INT64, {});
+  *trip.mutable_input(1)->mutable_type() = tensorType(onnx::TensorProto::BOOL, {});
+  std::vector<std::string> results = nodeWithOutputs(trip.output_size() - 1, "Loop", inputs);
+  attachGraph(lastNode(), "body", std::move(trip));
+  return results;
+}
+
+std::vector<std::string> GraphWriter::branch(const std::string &condition, const Body &ifTrue,
+                                             const Body &ifFalse) {
+  onnx::GraphProto first = subgraph("then", 0, ifTrue), second = subgraph("else", 0, ifFalse);
+  std::vector<std::string> results = nodeWithOutputs(first.output_size(), "If", {condition});
+  attachGraph(lastNode(), "then_branch", std::move(first));
+  attachGraph(lastNode(), "else_branch", std::move(second));
   return results;
 }
 
@@ -165,12 +215,20 @@ void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kep
       used.insert(value.name());
   auto isUsed = [&](const std::string &name) { return !name.empty() && used.contains(name); };
   auto &nodes = *graph.mutable_node();
-  for (const onnx::NodeProto &node : llvm::reverse(nodes))
+  for (const onnx::NodeProto &node : llvm::reverse(nodes)) {
+    if (node.op_type() == "WriteState")
+      used.insert(node.output().begin(), node.output().end());
     if (std::ranges::any_of(node.output(), isUsed))
       markInputs(node, used);
+  }
   auto eraseIf = [](auto &list, const auto &isDropped) {
     list.erase(std::remove_if(list.begin(), list.end(), isDropped), list.end());
   };
+  eraseIf(*graph.mutable_quantization_annotation(),
+          [&](const auto &note) { return !isUsed(note.tensor_name()); });
+  for (const onnx::TensorAnnotation &note : graph.quantization_annotation())
+    for (const auto &entry : note.quant_parameter_tensor_names())
+      used.insert(entry.value());
   eraseIf(nodes, [&](const auto &node) { return std::ranges::none_of(node.output(), isUsed); });
   eraseIf(*graph.mutable_initializer(), [&](const auto &tensor) { return !isUsed(tensor.name()); });
 }

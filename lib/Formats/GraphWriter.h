@@ -23,13 +23,15 @@ class GraphWriter {
 public:
   static constexpr int kOpset = 20;
   static constexpr const char *kCarriedKey = "benday.always_carried";
+  static constexpr const char *kScaleKey = "SCALE_TENSOR", *kZeroPointKey = "ZERO_POINT_TENSOR";
 
-  GraphWriter();
+  explicit GraphWriter(int opset = kOpset);
 
   /// What follows is named after this layer of the file, so that messages point to it.
   void beginLayer(std::string name) { layer = std::move(name); }
-  /// Keeps `name` from the tensors that get a name of the writer's choosing.
-  void reserve(const std::string &name) { taken.insert(name); }
+  const std::string &currentLayer() const { return layer; }
+  /// Keeps `name` from the tensors that get a name of the writer's choosing. Says if it was free.
+  bool reserve(const std::string &name) { return taken.insert(name).second; }
   /// Makes the model one that `isAlwaysCarried`. It must have state.
   void markAsCarried() {
     if (model.metadata_props().empty())
@@ -43,9 +45,14 @@ public:
   void output(const std::string &name, DType dtype, const std::optional<Sizes> &shape = {});
   /// Makes `tensor` known as `name`, which has been reserved.
   void alias(const std::string &tensor, const std::string &name);
+  /// Notes which scalars are the scale and the zero point of `tensor`.
+  void annotateQuantization(const std::string &tensor, const std::string &scale,
+                            const std::string &zeroPoint);
 
   /// An initializer, named "LAYER/role". A trainer changes it. `array` must own its data.
   std::string weight(const std::string &role, const Array &array);
+  /// The same under `name`, which has been reserved.
+  void namedWeight(const std::string &name, const Array &array);
   /// The same as a Constant node, which a trainer leaves alone.
   std::string frozenWeight(const Array &array);
   /// A Constant node with a copy of `array`.
@@ -71,11 +78,19 @@ public:
   std::vector<std::string> scan(const std::vector<std::string> &states,
                                 const std::vector<std::string> &sequences, bool isReversed,
                                 const Body &body);
+  /// A Loop of at most `trips`, that runs while a condition holds which starts as `condition`.
+  /// Either may be "". `body` takes the condition and the states, and writes the next of each.
+  std::vector<std::string> loop(const std::string &trips, const std::string &condition,
+                                const std::vector<std::string> &states, const Body &body);
+  /// An If. Its branches take nothing.
+  std::vector<std::string> branch(const std::string &condition, const Body &ifTrue,
+                                  const Body &ifFalse);
 
   TranslatedModel finish() && { return {std::move(model), std::move(weights)}; }
 
 private:
   std::string freshName(std::string_view stem);
+  onnx::GraphProto subgraph(std::string_view role, std::size_t inputCount, const Body &body);
   onnx::TensorProto externalTensor(const std::string &name, const Array &array);
 
   onnx::ModelProto model;
@@ -84,7 +99,8 @@ private:
   std::unordered_set<std::string> taken;
 };
 
-/// Drops the nodes and initializers that neither the outputs nor the tensors in `kept` depend on.
+/// Drops the nodes and initializers that neither the outputs, a state nor the tensors in `kept`
+/// depend on.
 void removeUnusedNodes(onnx::GraphProto &graph, const std::set<std::string> &kept = {});
 
 } // namespace benday::formats

@@ -24,6 +24,10 @@ static bool copiesToWeight(const onnx::NodeProto &node) {
   return operatorName(node) == "ai.graphcore.CopyVarUpdate";
 }
 
+static bool writesState(const onnx::NodeProto &node) {
+  return copiesToWeight(node) || operatorName(node) == "ai.benday.WriteState";
+}
+
 llvm::StringSet<> importing::tensorsWrittenBy(const NodeList &nodes, bool isTraining) {
   llvm::StringSet<> written;
   for (const onnx::NodeProto *node : nodes) {
@@ -82,7 +86,7 @@ NodeList importing::nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::
   NodeList nodes;
   for (const onnx::NodeProto &node : llvm::reverse(graph.node())) {
     bool writes = false;
-    walkNodes(node, [&](const onnx::NodeProto &inner) { writes |= copiesToWeight(inner); });
+    walkNodes(node, [&](const onnx::NodeProto &inner) { writes |= writesState(inner); });
     if (!writes && llvm::none_of(node.output(), [&](const std::string &name) {
           return !name.empty() && needed.contains(name);
         }))

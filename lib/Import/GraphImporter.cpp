@@ -135,7 +135,7 @@ Tensor GraphImporter::makeConstant(const Array &array, const std::string &name, 
 
 std::pair<Tensor, Tensor> GraphImporter::carry(llvm::StringRef role, Tensor initial) {
   initial.shape().fixed("carrying state between calls");
-  std::string name = text(nodeNameOf(builder.getLoc()), "/", role.str());
+  std::string name = text(nodeNameOf(builder.getLoc()), role.empty() ? "" : "/", role.str());
   mlir::Type type = initial.value().getType();
   Ancestry ancestry(initial.value());
   if (!ancestry.isConstant())

@@ -2,6 +2,7 @@
 
 #include "../TensorData.h"
 #include "StandardRecurrent.h"
+#include "StandardStates.h"
 #include "benday/Formats/Opsets.h"
 #include "benday/Support/Error.h"
 
@@ -44,10 +45,12 @@ static void expandOwnOperators(onnx::ModelProto &model, const ModelFile &file) {
     writer.reserve(name);
   bool isOpsetTooOld = file.census().opset < kLeastOpsetForExpansion;
   onnx::GraphProto &graph = *model.mutable_graph();
+  StatePorts states(writer);
   for (onnx::NodeProto &node : *graph.mutable_node()) {
     const std::string &type = node.op_type();
-    if (node.domain() != kOwnDomain || (type != "RNN" && type != "GRU" && type != "LSTM") ||
-        node.output().empty()) {
+    bool isRecurrent = type == "RNN" || type == "GRU" || type == "LSTM";
+    if (node.domain() != kOwnDomain || node.output().empty() ||
+        (!isRecurrent && type != "ReadState" && type != "WriteState")) {
       writer.append(std::move(node));
       continue;
     }
@@ -55,7 +58,12 @@ static void expandOwnOperators(onnx::ModelProto &model, const ModelFile &file) {
       if (isOpsetTooOld)
         refuse("it needs opset ", kLeastOpsetForExpansion, " or later; export the model with that");
       writer.beginLayer(node.name());
-      writeStandardRecurrent(writer, node);
+      if (isRecurrent)
+        writeStandardRecurrent(writer, node);
+      else if (type == "ReadState")
+        states.read(node);
+      else
+        states.write(node);
     });
   }
   onnx::ModelProto written = std::move(writer).finish().proto;

@@ -1,4 +1,4 @@
-// If, Scan and Call, and writing a weight for later calls.
+// If, Scan and Call, and writing a weight or a state for later calls.
 
 #include "../LastingState.h"
 #include "Operators.h"
@@ -107,6 +107,28 @@ static Tensors call(Node &n) {
   return results;
 }
 
+/// Gives the value of a carried state in this call, and the state itself, for a WriteState.
+static Tensors readState(Node &n) {
+  auto shape = n.attr<Ints>("shape");
+  if (n.hasInput(1) && !shape.empty())
+    shape.front() = n.constantInt(1);
+  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
+    refuse("a state cannot have the shape ", toString(shape));
+  DType dtype = dtypeFromOnnx(n.attr<int64_t>("dtype"));
+  auto [state, value] = n.carry("", n.hasInput(0) ? broadcast(cast(n.input(0), dtype), shape)
+                                                  : full(n.builder(), dtype, shape, 0));
+  return {value, state};
+}
+
+static Tensor writeState(Node &n) {
+  Tensor state = n.input(0);
+  if (!n.lastingState().holds(state))
+    refuse("its first input cannot be written; make it the second output of a ReadState");
+  Tensor value = withShape(cast(n.input(1), state.dtype()), state.shape(), "the new value");
+  n.lastingState().store(state, value);
+  return value;
+}
+
 static Tensor copyToWeight(Node &n) {
   Tensor weight = n.input(0), value = n.input(1);
   requireShape(value, weight.shape(), "the new value");
@@ -123,6 +145,9 @@ void addControlFlowOperators(OperatorTable &ops) {
   ops.add("If", 1, branch);
   ops.add("Scan", 8, scanEachOfBatch);
   ops.add("Scan", 9, [](Node &n) { return scanGraph(n, n.inputs(), "scan_input_directions"); });
+  ops.add("ai.benday.ReadState", 1, readState);
+  ops.add("ai.benday.WriteState", 1, writeState);
+  ops.markAsNarrow({"ai.benday.ReadState", "ai.benday.WriteState"});
 
   ops.addGraphcore("Call", call);
   ops.addGraphcore("CopyVarUpdate", copyToWeight);

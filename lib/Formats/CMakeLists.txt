@@ -11,6 +11,7 @@ benday_station(Formats LINKS LLVM ONNX::onnx nlohmann_json::nlohmann_json SOURCE
   NodeOrder.cpp
   Operators.cpp
   Opsets.cpp
+  PortQuantization.cpp
   Readers.cpp
   StoredTensors.cpp
   TensorData.cpp

@@ -92,6 +92,35 @@ private:
 
 } // namespace
 
+static std::string floatLiteral(const PortQuantization &quantization) {
+  std::string digits = quantization.scaleText();
+  return digits + (digits.find_first_of(".e") == std::string::npos ? ".0f" : "f");
+}
+
+static std::string describeTensors(const Signature &signature, const std::string &prefix,
+                                   const PortQuantizations &quantizations) {
+  std::string counts, scales;
+  MacroNames names;
+  llvm::StringSet<> listed;
+  for (const Entry &entry : signature.entries)
+    for (const TensorInfo &tensor : llvm::concat<const TensorInfo>(entry.inputs, entry.outputs)) {
+      if (!listed.insert(tensor.name).second)
+        continue;
+      std::string name = names.add(tensor.name);
+      counts += text("#define ", prefix, "_ELEMENTS_", name, " ", elementCount(tensor.shape.most()),
+                     "\n");
+      if (auto found = quantizations.find(tensor.name); found != quantizations.end())
+        scales +=
+            text("#define ", prefix, "_SCALE_", name, " ", floatLiteral(found->second),
+                 "\n#define ", prefix, "_ZERO_POINT_", name, " (", found->second.zeroPoint, ")\n");
+    }
+  return text("\n/* The most elements that each tensor can have. */\n", counts,
+              scales.empty() ? ""
+                             : "\n/* An element of these stands for (element - zero point) * "
+                               "scale. */\n",
+              scales);
+}
+
 static std::string describeSizes(const Signature &signature, const std::string &prefix) {
   std::string lines =
       text("#define ", prefix, "_CONTEXT_BYTES ", signature.mostContextBytes(), "\n");
@@ -99,17 +128,10 @@ static std::string describeSizes(const Signature &signature, const std::string &
     lines += text("#define ", prefix, "_MAX_EXTENT ", signature.symbols.front().bound, "\n");
   if (!signature.symbols.empty())
     lines += "\n/* The most that each size can be. */\n";
-  MacroNames sizes, tensors;
+  MacroNames sizes;
   for (const Symbol &symbol : signature.symbols)
     lines += text("#define ", prefix, "_BOUND_", sizes.add(symbol.name), " ", symbol.bound,
                   symbol.isFromData() ? " /* no call gives it */\n" : "\n");
-  lines += "\n/* The most elements that each tensor can have. */\n";
-  llvm::StringSet<> listed;
-  for (const Entry &entry : signature.entries)
-    for (const TensorInfo &tensor : llvm::concat<const TensorInfo>(entry.inputs, entry.outputs))
-      if (listed.insert(tensor.name).second)
-        lines += text("#define ", prefix, "_ELEMENTS_", tensors.add(tensor.name), " ",
-                      elementCount(tensor.shape.most()), "\n");
   return lines;
 }
 
@@ -253,7 +275,7 @@ static std::string declareReset(const Signature &signature) {
               "_reset(void *context);");
 }
 
-std::string headerText(const Signature &signature) {
+std::string headerText(const Signature &signature, const PortQuantizations &quantizations) {
   std::string prefix = llvm::StringRef(signature.name).upper();
   std::string codes;
   auto addCode = [&](const std::string &name, std::size_t code, const std::string &meaning) {
@@ -325,7 +347,9 @@ void {0}_set_parallel_for(void *context, {0}_parallel_for run, void *pool);
 
 #endif
 )",
-      signature.name, describeSizes(signature, prefix), codes, prefix, kContextAlignment,
+      signature.name,
+      describeSizes(signature, prefix) + describeTensors(signature, prefix, quantizations), codes,
+      prefix, kContextAlignment,
       declareRun(signature) + declareTraining(signature, prefix) +
           declareWeights(signature, prefix),
       describeDelay(signature, prefix) + describeState(signature, prefix) + declareReset(signature),

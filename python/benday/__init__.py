@@ -1,7 +1,7 @@
 """benday compiles neural networks, and their training steps, to machine code for CPUs."""
 
 from . import _pickling, backend, popart
-from ._arrays import Port
+from ._arrays import Port, Quantization
 from ._compile import compile, convert, trainer
 from ._data_type import DataType
 from ._native import Error, Model, Stream, __version__
@@ -40,6 +40,7 @@ __all__ = [
     "Patterns",
     "PatternsLevel",
     "Port",
+    "Quantization",
     "SGDAccumulatorAndMomentum",
     "Stream",
     "Trainer",

@@ -12,12 +12,42 @@ Axis = int | str | None
 """A number, a name and a bound such as "steps:512", or None for an axis that each call decides."""
 
 
-class Port(NamedTuple):
-    """An input or output of a model. What only a call can decide is None."""
+class Quantization(NamedTuple):
+    """The integers of a quantised tensor stand for (integer - zero_point) * scale."""
 
+    scale: float
+    zero_point: int
+
+
+class _PortFields(NamedTuple):
     name: str
     shape: tuple[Axis, ...] | None
     dtype: np.dtype[Any] | None
+
+
+class Port(_PortFields):
+    """An input or output of a model. What only a call can decide is None.
+
+    It unpacks as (name, shape, dtype). `quantization` is None unless the file gives it a scale.
+    """
+
+    quantization: Quantization | None = None
+
+    def __new__(
+        cls,
+        name: str,
+        shape: tuple[Axis, ...] | None,
+        dtype: np.dtype[Any] | None,
+        quantization: tuple[float, int] | None = None,
+    ) -> "Port":
+        port = super().__new__(cls, name, shape, dtype)
+        if quantization is not None:
+            port.quantization = Quantization(*quantization)
+        return port
+
+    def __repr__(self) -> str:
+        fields = super().__repr__()
+        return f"{fields[:-1]}, quantization={self.quantization})" if self.quantization else fields
 
 
 def dtype_named(name: str) -> np.dtype[Any]:

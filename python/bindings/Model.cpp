@@ -2,6 +2,7 @@
 #include "Call.h"
 #include "Interruptible.h"
 #include "benday/Formats/LoadableWeights.h"
+#include "benday/Formats/PortQuantization.h"
 #include "benday/Session/Trainer.h"
 #include "benday/Storage/SavedState.h"
 #include "benday/Storage/Snapshot.h"
@@ -53,16 +54,20 @@ static py::object describeAxis(const Size &size) {
       formulaOf(size, [](const Symbol &symbol) { return text(symbol.name, ":", symbol.bound); }));
 }
 
-static py::list describePorts(const std::vector<Port> &ports) {
+static py::list describePorts(const Model &model, const std::vector<Port> &ports) {
   py::object portClass = py::module_::import("benday._arrays").attr("Port");
+  PortQuantizations quantizations = quantizationsOf(model.file());
   py::list result;
   for (const Port &port : ports) {
+    py::object quantization = py::none();
+    if (auto found = quantizations.find(port.name); found != quantizations.end())
+      quantization = py::make_tuple(found->second.scale, found->second.zeroPoint);
     py::list axes;
     for (const Size &size : port.shape.value_or(Sizes()))
       axes.append(describeAxis(size));
-    result.append(callPython(portClass, port.name,
-                             port.shape ? py::object(py::tuple(axes)) : py::none(),
-                             port.dtype ? py::object(toNumpy(*port.dtype)) : py::none()));
+    result.append(
+        callPython(portClass, port.name, port.shape ? py::object(py::tuple(axes)) : py::none(),
+                   port.dtype ? py::object(toNumpy(*port.dtype)) : py::none(), quantization));
   }
   return result;
 }
@@ -88,10 +93,12 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
           "delay", [](const Callee &self) { return modelOf(self).delay(); },
           "By how many steps a stream's first output lags behind that of one whole run.")
       .def_property_readonly(
-          "inputs", [](const Callee &self) { return describePorts(modelOf(self).inputs()); },
+          "inputs",
+          [](const Callee &self) { return describePorts(modelOf(self), modelOf(self).inputs()); },
           "The name, shape and dtype of each array that a call takes.")
       .def_property_readonly(
-          "outputs", [](const Callee &self) { return describePorts(modelOf(self).outputs()); },
+          "outputs",
+          [](const Callee &self) { return describePorts(modelOf(self), modelOf(self).outputs()); },
           "The name, shape and dtype of each array that a call returns.");
 }
 

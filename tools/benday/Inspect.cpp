@@ -21,10 +21,15 @@ static std::string section(const std::string &title, const Rows &rows) {
   return result;
 }
 
-static std::string tensorSection(const std::string &title, const std::vector<TensorInfo> &tensors) {
+static std::string tensorSection(const std::string &title, const std::vector<TensorInfo> &tensors,
+                                 const PortQuantizations &quantizations) {
   Rows rows;
-  for (const TensorInfo &tensor : tensors)
+  for (const TensorInfo &tensor : tensors) {
     rows.emplace_back(tensor.name, describeType(tensor));
+    if (auto found = quantizations.find(tensor.name); found != quantizations.end())
+      rows.back().second +=
+          text(", scale ", found->second.scaleText(), ", zero point ", found->second.zeroPoint);
+  }
   return section(title, rows);
 }
 
@@ -71,11 +76,13 @@ std::string inspect(const ModelFile &model, const CompileOptions &options) {
   for (const auto &[name, count] : census.operators)
     operators.emplace_back(name, std::to_string(count));
 
+  PortQuantizations quantizations = quantizationsOf(model);
   std::string report =
       text("model: ", model.label(), ", opset ", census.opset, "\n",
-           tensorSection("inputs", known.inputs), tensorSection("outputs", known.outputs),
-           section("operators", operators), "weights: ", withCommas(census.weightElements), " in ",
-           census.weightTensors, " tensors\n", costs);
+           tensorSection("inputs", known.inputs, quantizations),
+           tensorSection("outputs", known.outputs, quantizations), section("operators", operators),
+           "weights: ", withCommas(census.weightElements), " in ", census.weightTensors,
+           " tensors\n", costs);
   if (!unsupported.empty())
     report += text("unsupported:\n  ", llvm::join(unsupported, "\n  "), "\n");
   if (!obstacle.empty())

@@ -230,7 +230,8 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
     warnOfLongHistories(object.signature);
   if (out.extension() == ".so")
     object.bytes = linkSharedLibrary(std::move(object.bytes), options.target, out.filename());
-  std::string header = atPlace(model.label(), [&] { return headerText(object.signature); });
+  std::string header =
+      atPlace(model.label(), [&] { return headerText(object.signature, quantizationsOf(model)); });
   std::string rule = depfileFlag.empty() ? "" : dependencyRule(model);
   std::vector<OutputFile> files{{out, object.bytes},
                                 {fs::path(out).replace_extension(".h"), header}};

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "benday/Formats/PortQuantization.h"
 #include "benday/Support/Signature.h"
 
 namespace benday {
 
 /// The header of a compiled object, valid as C99 and as C++.
-std::string headerText(const Signature &signature);
+std::string headerText(const Signature &signature, const PortQuantizations &quantizations);
 
 /// `name` with an underscore for each run of characters that C does not allow in an identifier.
 std::string toIdentifier(std::string_view name);

@@ -13,7 +13,7 @@ from typing import Any
 
 PREFIX = Path(os.environ["CONDA_PREFIX"])
 # Their headers or static libraries are part of benday's own binaries.
-COMPILED_IN = ["lld", "llvmdev", "mlir", "nlohmann_json", "pybind11"]
+COMPILED_IN = ["flatbuffers", "lld", "llvmdev", "mlir", "nlohmann_json", "pybind11"]
 
 Package = dict[str, Any]
 

@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -43,6 +44,12 @@ constexpr ElementType elementType() {
 
 } // namespace detail
 
+/// The integers of a quantised tensor stand for (integer - zeroPoint) * scale.
+struct Quantization {
+  float scale;
+  std::int64_t zeroPoint;
+};
+
 /// An input or output of a network, which owns it. Its elements are dense, row-major and at first
 /// zero, and stay at one address until the network is compiled again or destroyed. Where sizes are
 /// left to run time, an input's shape follows `setSize`, and an output's follows each `run`.
@@ -58,6 +65,8 @@ public:
   std::size_t size() const { return count; }
   /// NumPy's name for the type of the elements, such as "float32".
   std::string type() const;
+  /// Empty unless the file gives the tensor a scale.
+  const std::optional<Quantization> &quantization() const { return meaning; }
 
   /// Refuses a `T` that is not the type of the elements.
   template <typename T = float>
@@ -95,14 +104,17 @@ private:
   detail::ElementType element;
   std::size_t count;
   void *memory;
+  std::optional<Quantization> meaning;
 };
 
 /// A model file, compiled for this CPU, with its tensors and its state. It serves one thread at a
 /// time; `stream` makes another for each further thread.
 class Network {
 public:
-  /// Reads an ONNX, Keras or ncnn file.
+  /// Reads an ONNX, Keras, TFLite, ncnn or NAM file.
   explicit Network(const std::filesystem::path &path);
+  /// Reads that signature of a TFLite file.
+  Network(const std::filesystem::path &path, const std::string &signature);
   Network(Network &&other) noexcept;
   Network &operator=(Network &&other) noexcept;
   ~Network();

@@ -3,6 +3,7 @@
 #include "ElementType.h"
 #include "InputShapes.h"
 #include "benday/Driver/Options.h"
+#include "benday/Formats/PortQuantization.h"
 #include "benday/Session/Stream.h"
 #include "benday/Support/Error.h"
 
@@ -50,9 +51,14 @@ struct Network::Settings {
 struct Network::Running {
   Running(const std::shared_ptr<const Model> &model, std::uint64_t seed)
       : model(model), seed(seed), stream(model, seed) {
+    PortQuantizations quantizations = quantizationsOf(model->file());
     auto allocate = [&](const Port &port) {
-      return new Tensor(model->file().label(), port.name, port.shape.value_or(Sizes()).most(),
-                        elementTypeFor(port.dtype.value_or(DType::Float32)));
+      auto *tensor =
+          new Tensor(model->file().label(), port.name, port.shape.value_or(Sizes()).most(),
+                     elementTypeFor(port.dtype.value_or(DType::Float32)));
+      if (auto found = quantizations.find(port.name); found != quantizations.end())
+        tensor->meaning = {found->second.scale, found->second.zeroPoint};
+      return tensor;
     };
     for (const Port &port : model->inputs()) {
       const Tensor &input = *inputs.emplace_back(allocate(port));
@@ -79,8 +85,9 @@ struct Network::Running {
 };
 
 Network::Network(std::unique_ptr<Settings> settings) : chosen(std::move(settings)) {}
-Network::Network(const std::filesystem::path &path)
-    : Network(std::make_unique<Settings>(Settings{.file = ModelFile::read(path)})) {}
+Network::Network(const std::filesystem::path &path) : Network(path, "") {}
+Network::Network(const std::filesystem::path &path, const std::string &signature)
+    : Network(std::make_unique<Settings>(Settings{.file = ModelFile::read(path, signature)})) {}
 Network::Network(Network &&other) noexcept = default;
 Network &Network::operator=(Network &&other) noexcept = default;
 Network::~Network() = default;

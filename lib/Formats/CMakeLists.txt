@@ -34,8 +34,9 @@ benday_station(Formats LINKS LLVM ONNX::onnx nlohmann_json::nlohmann_json SOURCE
 add_subdirectory(Keras)
 add_subdirectory(Nam)
 add_subdirectory(Ncnn)
+add_subdirectory(Tflite)
 
 # Tensors and weights are built from their leading fields.
-foreach(station Formats Keras)
+foreach(station Formats Keras Tflite)
   target_compile_options(Benday${station} PRIVATE -Wno-missing-field-initializers)
 endforeach()

@@ -110,22 +110,28 @@ ModelFile::ModelFile(std::shared_ptr<const UnshapedModel> layers, std::string la
   unshaped = std::move(layers);
 }
 
-ModelFile ModelFile::read(const std::string &path) {
+ModelFile ModelFile::read(const std::string &path, const std::string &signature) {
   ForkGuard guard;
   requireRoomToRead(path);
   refuseForeignFolder(path);
   std::string extension = llvm::sys::path::extension(path).lower();
   for (const Reader &reader : readers()) {
-    std::optional<Reading> reading = reader.read(path, extension);
+    std::optional<Reading> reading;
+    if (signature.empty())
+      reading = reader.read(path, extension);
+    else if (reader.readSignature)
+      reading = reader.readSignature(path, extension, signature);
     if (!reading)
       continue;
     if (auto *layers = std::get_if<std::shared_ptr<const UnshapedModel>>(&*reading))
       return {*layers, path};
     ModelFile file(std::get<TranslatedModel>(std::move(*reading)), path);
-    file.sourceDigest =
-        llvm::toStringRef(llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path))));
+    file.sourceDigest = llvm::toStringRef(
+        llvm::SHA256::hash(llvm::arrayRefFromStringRef(readFile(path) + signature)));
     return file;
   }
+  if (!signature.empty())
+    refuse(path, ": only a .tflite file has signatures; do not ask for one");
   // A file that is too large for ONNX is only mapped, to say what it is. It may not fit the memory.
   if (std::uint64_t size = 0; !llvm::sys::fs::file_size(path, size) && size > kMaxModelBytes)
     if (auto mapped =

@@ -41,6 +41,9 @@ struct Reader {
   /// Only for a format that gives an `UnshapedModel`.
   std::shared_ptr<const UnshapedModel> (*restore)(const std::string &label, std::string layers,
                                                   std::string weights) = nullptr;
+  /// Only for a format whose files can hold several networks: `read`, for the one of that name.
+  std::optional<Reading> (*readSignature)(const std::string &path, std::string_view extension,
+                                          const std::string &signature) = nullptr;
 };
 
 std::span<const Reader> readers();

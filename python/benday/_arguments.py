@@ -26,9 +26,11 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 _MAX_THREADS = 1024
 
 
-def read_model(source: Source) -> _native.ModelFile:
+def read_model(source: Source, signature: str | None = None) -> _native.ModelFile:
     if isinstance(source, str | os.PathLike):
-        return _native.ModelFile.read(source)
+        return _native.ModelFile.read(source, signature or "")
+    if signature:
+        raise Error("only a .tflite file has signatures; give its path")
     if isinstance(source, bytes | bytearray | memoryview):
         return _native.ModelFile.parse(bytes(source))
     if isinstance(source, ModelProto):

@@ -31,6 +31,7 @@ def compile(
     patterns: Patterns | None = None,
     seed: int | None = None,
     loadable_weights: bool = False,
+    signature: str | None = None,
 ) -> Model:
     """Compiles a network to machine code, and loads it.
 
@@ -53,8 +54,9 @@ def compile(
         seed: Starts the series of random numbers, of which each call draws new ones. The default
             is 0.
         loadable_weights: Lets `with_weights` make models of other weights without a compile.
+        signature: The signature of a TFLite file to compile, with its names for inputs and outputs.
     """
-    file = read_model(source)
+    file = read_model(source, signature)
     options = make_options(
         file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
@@ -81,6 +83,7 @@ def trainer(
     patterns: Patterns | None = None,
     seed: int | None = None,
     comm: Communicator | None = None,
+    signature: str | None = None,
 ) -> Trainer:
     """Compiles a training step: the forward pass, the gradients and the update.
 
@@ -95,7 +98,7 @@ def trainer(
     """
     if not loss:
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
-    file = read_model(source)
+    file = read_model(source, signature)
     options = make_options(
         file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
@@ -116,6 +119,7 @@ def convert(
     *,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     state: str | os.PathLike[str] | None = None,
+    signature: str | None = None,
 ) -> None:
     """Writes a model as one ONNX file in standard operators, as `benday convert` does.
 
@@ -127,6 +131,6 @@ def convert(
     """
     if not os.fspath(path).lower().endswith((".onnx", ".weights")):
         raise Error(f"{os.fspath(path)}: give a path that ends in .onnx or .weights")
-    file = read_model(source)
+    file = read_model(source, signature)
     options = make_options(file, shapes)
     _native.convert(file, options, "" if state is None else state, path)

@@ -75,7 +75,10 @@ void bindOptions(py::module_ &module) {
   bindPatterns(module);
 
   py::class_<ModelFile>(module, "ModelFile")
-      .def_static("read", [](const std::filesystem::path &path) { return ModelFile::read(path); })
+      .def_static("read",
+                  [](const std::filesystem::path &path, const std::string &signature) {
+                    return ModelFile::read(path, signature);
+                  })
       .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); })
       .def("with_shapes",
            [](const ModelFile &self, const std::map<std::string, Shape> &shapes) {

@@ -60,7 +60,7 @@ MARKED = {
         holding(field(1, field(1, b"x") + field(2, b"Placeholder"))),
         "TensorFlow.*tf2onnx",
     ),
-    "model.tflite": (holding(b"\x1c\0\0\0TFL3" + bytes(40)), "TensorFlow Lite.*tf2onnx"),
+    "model.fb": (holding(b"\x1c\0\0\0TFL3" + bytes(40)), r"TensorFlow Lite.*\.tflite"),
     "model.gguf": (holding(b"GGUF\3\0\0\0" + bytes(16)), "GGUF"),
     "model.ort": (save_for_onnxruntime, r"ONNX Runtime.*\.onnx"),
     "x.npy": (lambda path: np.save(path, randn(3)), "NumPy"),
@@ -99,7 +99,7 @@ def test_the_format_is_named(path):
         refused(Path(path).rename("misnamed.onnx"), cause)
 
 
-@pytest.mark.parametrize("path", ["net.h5", "net.keras", "net.param", "net.onnxtxt"])
+@pytest.mark.parametrize("path", ["net.h5", "net.keras", "net.param", "net.onnxtxt", "net.tflite"])
 def test_a_pointer_in_place_of_any_format(path):
     Path(path).write_bytes(POINTER)
     refused(path, f"^{path}: this is a Git LFS pointer")

@@ -31,6 +31,9 @@ static cl::list<std::string>
     shapeFlag("shape", cl::value_desc("INPUT=1,3,224,224"), cl::sub(everyCommand),
               cl::sub(convertCommand),
               cl::desc("An input's shape; an axis such as steps:512 is left to run time"));
+static cl::opt<std::string> signatureFlag("signature", cl::value_desc("NAME"),
+                                          cl::sub(everyCommand), cl::sub(convertCommand),
+                                          cl::desc("The signature of a TFLite file to take"));
 static cl::list<std::string> boundFlag(
     "bound", cl::value_desc("NAME=N"), cl::sub(everyCommand),
     cl::desc(
@@ -286,7 +289,7 @@ static void dispatch() {
     refuse("name a command: compile, run, inspect, profile or convert; see benday --help");
   if (modelFlag.empty())
     refuse("name the model's file");
-  ModelFile model = ModelFile::read(modelFlag);
+  ModelFile model = ModelFile::read(modelFlag, signatureFlag);
   for (const std::string &input : filesOf(model))
     for (const auto *output : {&outFlag, &traceFlag, &depfileFlag})
       checkNotOverwritten(input, *output);

@@ -22,8 +22,9 @@ struct TranslatedModel;
 class ModelFile {
 public:
   /// Refuses a file that is missing, empty or damaged. The extension tells the format, in any
-  /// letter case; a `.onnxtxt` file holds ONNX's text syntax.
-  static ModelFile read(const std::string &path);
+  /// letter case; a `.onnxtxt` file holds ONNX's text syntax. `signature` chooses among those of a
+  /// TFLite file.
+  static ModelFile read(const std::string &path, const std::string &signature = "");
   /// `label` stands for the file's name in messages.
   static ModelFile parse(std::string_view bytes, std::string label = "model");
 

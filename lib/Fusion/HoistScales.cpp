@@ -40,7 +40,7 @@ static Tensor productOfNibbles(Tensor x, const Narrow &weights, IntsRef axes) {
   };
   Tensors halves = chunk(unsignedOf(weights.values), -1, 2), inputs = chunk(x, -1, 2);
   Tensor bytes = cast(halves[0] | halves[1] << 4, DType::Int32);
-  Tensor zero = cast(unsignedOf(weights.zero), DType::Int32);
+  Tensor zero = cast(broadcast(unsignedOf(weights.zero), bytes.shape()), DType::Int32);
   auto product = [&](Tensor input, Tensor nibbles) {
     return contract(input, dequantize(nibbles, weights.scale, zero), axes, -3);
   };

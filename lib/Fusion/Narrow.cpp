@@ -13,37 +13,67 @@ static Tensor withRank(Tensor x, int64_t rank) {
   return reshape(x, join({Sizes(rank - x.rank(), 1), x.shape()}));
 }
 
-/// A parameter of values that are reshaped, or null if its blocks would not stay blocks.
-///
-/// The axes from the first to the last along which it changes are taken as one, and then dealt out
-/// to the new axes. From [8, 2, 32] to [8, 64], a scale of [8, 2, 1] becomes one of [8, 2].
-static Tensor reshapeParameter(Tensor parameter, const Sizes &from, const Sizes &to) {
-  Sizes own = parameter.shape();
-  auto changes = [](const Size &size) { return size != 1; };
-  int64_t first = llvm::find_if(own, changes) - own.begin();
-  int64_t last = own.rend() - llvm::find_if(llvm::reverse(own), changes) - 1;
-  for (int64_t axis : axisRange(first, last)) {
-    if (own[axis] != 1 && own[axis] != from[axis])
-      return {};
-    own[axis] = from[axis];
-  }
-  Size before = product(from.take_front(first)), count = product(own), copies = 1;
-  Sizes shape;
-  for (const Size &size : to) {
-    if (std::optional<Size> rest = exactQuotient(before, size)) {
-      before = *rest;
-      shape.emplace_back(1);
-      continue;
+namespace {
+
+/// How a parameter follows a reshape: it is seen as `seen`, broadcast to `spread`, and then has the
+/// shape `result`.
+struct Regrouping {
+  Sizes seen, spread, result;
+
+  /// Adds a run of axes that goes from the sizes `from` to `to`, and along which the parameter has
+  /// the sizes `own`. False if its blocks would not stay blocks.
+  ///
+  /// The axes from the first to the last along which it changes are taken as one, and then dealt
+  /// out to the new axes. From [2, 32] to [64], a scale of [2, 1] becomes one of [2].
+  bool add(Sizes own, const Sizes &from, const Sizes &to) {
+    seen = join({seen, 1, own});
+    auto changes = [](const Size &size) { return size != 1; };
+    int64_t first = llvm::find_if(own, changes) - own.begin();
+    int64_t last = own.rend() - llvm::find_if(llvm::reverse(own), changes) - 1;
+    for (int64_t axis = first; axis < last; ++axis) {
+      if (own[axis] != 1 && own[axis] != from[axis])
+        return false;
+      own[axis] = from[axis];
     }
-    copies *= before;
-    count *= std::exchange(before, 1);
-    std::optional<Size> rest = exactQuotient(count, size);
-    if (!rest && !exactQuotient(size, count))
-      return {};
-    shape.push_back(rest ? size : count);
-    count = rest.value_or(1);
+    Size before = product(from.take_front(first)), count = product(own), copies = 1;
+    for (const Size &size : to) {
+      if (std::optional<Size> rest = exactQuotient(before, size)) {
+        before = *rest;
+        result.emplace_back(1);
+        continue;
+      }
+      copies *= before;
+      count *= std::exchange(before, 1);
+      std::optional<Size> rest = exactQuotient(count, size);
+      if (!rest && !exactQuotient(size, count))
+        return false;
+      result.push_back(rest ? size : count);
+      count = rest.value_or(1);
+    }
+    spread = join({spread, copies, own});
+    return true;
   }
-  return reshape(broadcast(parameter, join({copies, own})), shape);
+};
+
+} // namespace
+
+/// A parameter of values that are reshaped, or null if there is none.
+static Tensor reshapeParameter(Tensor parameter, Sizes from, Sizes to) {
+  Regrouping regrouping;
+  for (Sizes own = parameter.shape(); !from.empty() || !to.empty();) {
+    // The shortest runs that hold as many elements, or else all that is left.
+    std::pair run{from.size(), to.size()};
+    for (size_t i = from.size(); i > 0; --i)
+      for (size_t j = to.size(); j > 0; --j)
+        if (product(from.take_front(i)) == product(to.take_front(j)))
+          run = {i, j};
+    auto [i, j] = run;
+    if (!regrouping.add(own.take_front(i), from.take_front(i), to.take_front(j)))
+      return {};
+    std::tie(own, from, to) = std::tuple(own.drop_front(i), from.drop_front(i), to.drop_front(j));
+  }
+  return reshape(broadcast(reshape(parameter, regrouping.seen), regrouping.spread),
+                 regrouping.result);
 }
 
 /// The parameter for the result of `view`, from that for its operand. Null if there is none.

@@ -97,6 +97,14 @@ static std::optional<Access> accessOf(Operation *op, bool isTerm, int64_t axisCo
   return access.op ? std::optional(access) : std::nullopt;
 }
 
+/// Whether `op` is a step from what is loaded to the number that it stands for.
+static bool decodesLoad(Operation *op) {
+  if (!mlir::isa<CastOp, DequantizeOp, AndOp, ShiftRightOp>(op))
+    return false;
+  Operation *source = op->getOperand(0).getDefiningOp();
+  return mlir::isa<ReadOp, PositionOp, ConstantOp, ExtentOp>(source) || decodesLoad(source);
+}
+
 /// About how many vector instructions `op` takes.
 static int64_t instructionsOf(Operation *op, bool isTerm, const Machine &machine) {
   constexpr int64_t kQuantizeOps = 5, kDequantizeOps = 3;
@@ -110,8 +118,7 @@ static int64_t instructionsOf(Operation *op, bool isTerm, const Machine &machine
   if (mlir::isa<QuantizeOp>(op))
     return kQuantizeOps;
   // A term that is converted as it is loaded takes no registers beyond those of the load.
-  if (isTerm && mlir::isa<CastOp, DequantizeOp>(op) &&
-      mlir::isa<ReadOp, PositionOp, ConstantOp, ExtentOp>(op->getOperand(0).getDefiningOp()) &&
+  if (isTerm && decodesLoad(op) && !decodesLoad(op->getOperand(0).getDefiningOp()) &&
       llvm::all_of(op->getOperands().drop_front(), splatOf))
     return 0;
   return mlir::isa<DequantizeOp>(op) ? kDequantizeOps : isElementwise(op) ? 1 : 0;
@@ -130,7 +137,10 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
   llvm::DenseSet<Operation *> terms = op.findTerms();
   for (Operation &inner : *op.getBody()) {
     bool isTerm = terms.contains(&inner);
-    (isTerm ? kernel.termOps : kernel.resultOps) += instructionsOf(&inner, isTerm, machine);
+    int64_t &ops = !isTerm               ? kernel.resultOps
+                   : decodesLoad(&inner) ? kernel.decodeOps
+                                         : kernel.termOps;
+    ops += instructionsOf(&inner, isTerm, machine);
     if (std::optional<Access> access = accessOf(&inner, isTerm, kernel.axisCount(), globals))
       kernel.accesses.push_back(*access);
     for (Value result : inner.getResults()) {

@@ -57,6 +57,8 @@ struct Kernel {
   /// Roughly how many vector instructions one step of the reductions takes, and one result.
   int64_t termOps = 0;
   int64_t resultOps = 0;
+  /// Those of a step that only decode weights, which the rows of a tile share.
+  int64_t decodeOps = 0;
   /// Whether each product takes a register before it joins its sum.
   bool addsApart = false;
   int64_t elementBytes = 4;

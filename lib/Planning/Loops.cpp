@@ -40,8 +40,9 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
   int64_t axis = lanesReduce ? schedule.lanes : kernel.axisCount() - 1;
   int64_t step = lanesReduce ? schedule.width : 1;
   int64_t steps = divideCeilSigned(kernel.axes[axis].size, step);
-  int64_t room =
-      kernel.termOps > std::ssize(kernel.reductions) ? machine.latency : machine.busyAccumulators();
+  int64_t room = kernel.termOps + kernel.decodeOps > std::ssize(kernel.reductions)
+                     ? machine.latency
+                     : machine.busyAccumulators();
   schedule.chains = std::clamp<int64_t>(
       std::min(room, machine.registers / 2) / sums, 1,
       std::max<int64_t>(kernel.axesThat(/*reduce=*/true).size() > 1 ? steps : steps / 2, 1));

@@ -49,7 +49,7 @@ public:
     int64_t mostRows = lanesReduce ? std::min(rowSize(), machine.busyAccumulators()) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
       for (int64_t count = 1; count <= mostRows && fitsRegisters(count * block, vectors); ++count)
-        if (double cost = cycles(count, vectors); cost < result.cycles)
+        if (double cost = cycles(count, vectors); cost < result.cycles && !padsTooMuch(vectors))
           std::tie(result.rowCount, result.vectors, result.cycles) = std::tie(count, vectors, cost);
     return result;
   }
@@ -90,6 +90,18 @@ private:
     return llvm::is_contained(packed, &access - kernel.accesses.data());
   }
 
+  /// Whether filling the last panel would undo much of what large, narrow weights save.
+  bool padsTooMuch(int64_t vectors) const {
+    constexpr int64_t kLargeBytes = 32 * 1024, kLeastUsedPerPadding = 7;
+    int64_t padding = divideCeilSigned(vectorCount(), vectors) * vectors - vectorCount();
+    return padding * kLeastUsedPerPadding > vectorCount() &&
+           llvm::any_of(packed, [&](int64_t index) {
+             const Access &access = kernel.accesses[index];
+             return !access.view.element.isF32() && access.view.buffer.isConstant &&
+                    kernel.bytesTouched(access) > kLargeBytes;
+           });
+  }
+
   /// The loads or stores for one vector of `access`.
   double movesPerVector(const Access &access) const {
     const Size &stride = access.strides[lanes];
@@ -123,11 +135,14 @@ private:
       if (access.strides[lanes] == 0)
         sharedByVectors += movesWithRows(access) ? count : 1;
     }
-    int64_t held = sharedByVectors == 0 ? sharedByRows : std::min(sharedByRows, sharedByVectors);
+    // The scales of a block stay in registers while it is decoded.
+    int64_t held = sharedByVectors == 0 || kernel.decodeOps > 0
+                       ? sharedByRows
+                       : std::min(sharedByRows, sharedByVectors);
     int64_t sums = std::ssize(kernel.reductions);
-    int64_t spare = kernel.termOps > sums ? machine.registers / 2
-                    : kernel.addsApart    ? machine.registers / 4
-                                          : 1;
+    int64_t spare = kernel.termOps > sums                      ? machine.registers / 2
+                    : kernel.addsApart || kernel.decodeOps > 0 ? machine.registers / 4
+                                                               : 1;
     return count * vectors == 1 || count * vectors * sums + held + spare <= machine.registers;
   }
 
@@ -163,8 +178,11 @@ private:
     double loads = 0;
     double vectorLoads = 0;
     double lines = 0;
+    int64_t decodedRows = 1;
     for (const Access &access : kernel.withRole(Role::Term)) {
       auto copies = static_cast<double>(movesWithRows(access) ? count : 1);
+      if (movesWithRows(access) && bytesOf(access.view.element) < kernel.elementBytes)
+        decodedRows = count;
       if (access.strides[lanes] == 0) {
         loads += copies;
         continue;
@@ -180,9 +198,10 @@ private:
     auto cells = static_cast<double>(count * vectors);
     int64_t sums = count * vectors * std::ssize(kernel.reductions);
     auto chains = static_cast<double>(std::max<int64_t>(machine.busyAccumulators() / sums, 1));
-    double step =
-        std::max({cells * static_cast<double>(kernel.termOps) / ports,
-                  (loads + vectorLoads) / ports, static_cast<double>(machine.latency) / chains});
+    auto ops =
+        static_cast<double>(vectors * (count * kernel.termOps + decodedRows * kernel.decodeOps));
+    double step = std::max({ops / ports, (loads + vectorLoads) / ports,
+                            static_cast<double>(machine.latency) / chains});
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
     step += machine.vectorLoadCycles * vectorLoads + machine.scalarLoadCycles * loads +
             machine.lineCycles * lines + machine.stepCycles;

@@ -13,7 +13,7 @@ from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 
 import benday
-from support import execute, parse, randn
+from support import execute, parse, plan, randn
 
 NARROW = np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)
 # Their results are drawn, or have a type that the node names. The evaluator lacks the old Scatter.
@@ -222,14 +222,29 @@ def object_bytes(dtype, rows, shape, nodes, weights):
     return Path("net.o").stat().st_size
 
 
+@pytest.mark.parametrize("rows", [2, 40])
 @pytest.mark.parametrize("layer", LAYERS)
-def test_weights_that_few_rows_read_stay_narrow(layer):
-    wide = object_bytes("float", 2, *LAYERS[layer])
-    assert object_bytes("float16", 2, *LAYERS[layer]) < 0.6 * wide
+def test_weights_stay_narrow(layer, rows):
+    wide = object_bytes("float", rows, *LAYERS[layer])
+    assert object_bytes("float16", rows, *LAYERS[layer]) < 0.6 * wide
 
 
-def test_weights_that_many_rows_read_are_widened_once():
-    assert object_bytes("float16", 8, *LAYERS["MatMul"]) > 4 * WIDTH * WIDTH
+def test_small_weights_that_many_rows_read_are_widened_once():
+    layer = "[{},128]", "y = MatMul(x, w)", (128, 128)
+    assert object_bytes("float16", 8, *layer) > 4 * 128 * 128 > object_bytes("float16", 2, *layer)
+
+
+def test_float16_convolutions_get_the_schedule_of_float32_ones():
+    def multiplying_kernels(dtype):
+        graph = f"g ({dtype}[1,64,32,32] x) => (y) {{ y = Conv<pads = [1,1,1,1]>(x, w) }}"
+        w = randn(64, 64, 3, 3).astype("f" if dtype == "float" else dtype)
+        return re.findall(
+            r"iterator_types = (\[.*reduction.*?\]).*(#plan.schedule<.*?>)", plan(parse(graph, w=w))
+        )
+
+    # A plain convolution would sum over more than one axis.
+    assert {loops.count("reduction") for loops, _ in multiplying_kernels("float16")} == {1}
+    assert multiplying_kernels("float16") == multiplying_kernels("float")
 
 
 def test_a_stream_keeps_its_state_in_the_type_of_its_layer():

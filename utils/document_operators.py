@@ -1,5 +1,6 @@
 """Prints docs/operators.md, from the importer's table and ONNX's schemas."""
 
+import textwrap
 from collections.abc import Iterable
 
 from onnx import defs
@@ -78,8 +79,16 @@ def section(domain: str) -> str:
     return "\n".join(lines + (["", f"Refused: {', '.join(refused)}."] if refused else [])) + "\n"
 
 
+def onnxruntime_section() -> str:
+    domain = "com.microsoft"
+    names = [name.removeprefix(f"{domain}.") for name in ENTRIES if name.startswith(domain)]
+    lead = "[ONNX models](onnx.md#onnx-runtimes-operators) has the limits of these."
+    return f"## {domain}\n\n{lead}\n\n{textwrap.fill(', '.join(names), 120)}.\n"
+
+
 def page() -> str:
-    return "\n".join([INTRODUCTION, *map(section, sorted({each.domain for each in SCHEMAS}))])
+    sections = map(section, sorted({each.domain for each in SCHEMAS}))
+    return "\n".join([INTRODUCTION, *sections, onnxruntime_section()])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,9 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Constants.cpp
   Operators/ControlFlow.cpp
   Operators/Ctc.cpp
+  Operators/FusedAttention.cpp
+  Operators/FusedLayers.cpp
+  Operators/FusedNorms.cpp
   Operators/Indexing.cpp
   Operators/Loops.cpp
   Operators/Losses.cpp
@@ -21,7 +24,9 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Ngrams.cpp
   Operators/Normalization.cpp
   Operators/Optimizers.cpp
+  Operators/PackedWeights.cpp
   Operators/Quantization.cpp
+  Operators/QuantizedLayers.cpp
   Operators/Ramps.cpp
   Operators/Random.cpp
   Operators/Ranking.cpp

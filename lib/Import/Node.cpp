@@ -2,12 +2,14 @@
 
 #include "Evaluation.h"
 #include "GraphImporter.h"
+#include "OperatorTable.h"
 
 #include "benday/Dialect/Folding.h"
 
 #include "onnx/onnx_pb.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/Endian.h"
+#include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/xxhash.h"
 
 namespace benday::importing {
@@ -40,10 +42,14 @@ bool Node::isCarried() const {
                        !mlir::isa<mlir::func::FuncOp>(builder().getBlock()->getParentOp()));
 }
 LastingState &Node::lastingState() const { return importer.state; }
-int64_t Node::inputCount() const { return proto.input_size(); }
+int64_t Node::inputCount() const {
+  return standIns.empty() ? proto.input_size() : std::ssize(standIns);
+}
 int64_t Node::outputCount() const { return proto.output_size(); }
 
 bool Node::hasInput(int64_t index) const {
+  if (!standIns.empty())
+    return index < inputCount() && standIns[index];
   return index < inputCount() && !proto.input(static_cast<int>(index)).empty();
 }
 
@@ -52,7 +58,7 @@ bool Node::hasOutput(int64_t index) const {
 }
 
 const std::string &Node::inputName(int64_t index) const {
-  if (!hasInput(index))
+  if (!hasInput(index) || index >= proto.input_size())
     refuse("input ", index, " is missing, and the operator needs it");
   return proto.input(static_cast<int>(index));
 }
@@ -60,6 +66,8 @@ const std::string &Node::inputName(int64_t index) const {
 Tensor Node::tensorNamed(const std::string &name) const { return importer.lookup(name); }
 
 Tensor Node::givenInput(int64_t index) const {
+  if (!standIns.empty() && hasInput(index))
+    return standIns[index];
   Tensor x = importer.lookup(inputName(index));
   if (x.isFloat())
     givenTypes[index] = x.dtype();
@@ -68,7 +76,7 @@ Tensor Node::givenInput(int64_t index) const {
 
 Tensor Node::input(int64_t index) const {
   Tensor x = givenInput(index);
-  if (!widensInputs)
+  if (!widensInputs || !standIns.empty())
     return x;
   Tensor &wide = wideInputs[index];
   if (!wide) {
@@ -305,6 +313,12 @@ std::optional<Ints> Node::intsFrom(llvm::StringRef attribute, int64_t index) {
   if (hasInput(index))
     return constantInts(index);
   return has(attribute) ? std::optional(attr<Ints>(attribute)) : std::nullopt;
+}
+
+Tensors Node::applyStandard(llvm::StringRef type, ArrayRef<Tensor> operands) {
+  llvm::SaveAndRestore asOperands(standIns, operands);
+  llvm::SaveAndRestore<int64_t> asNewest(version, INT32_MAX);
+  return tensorsIn((*OperatorTable::instance().find(type, version))(*this));
 }
 
 Items Node::importItems(llvm::StringRef attribute, ArrayRef<Item> arguments) {

@@ -133,6 +133,10 @@ public:
     refuseChoice(name, chosen);
   }
 
+  /// What the entry for ONNX's operator `type` gives for this node's attributes and `operands`, of
+  /// which the null ones count as left out.
+  Tensors applyStandard(llvm::StringRef type, ArrayRef<Tensor> operands);
+
   /// Imports the graph in an attribute at the builder's position.
   Tensors importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments = {});
   /// The same for a graph that may take and give more than tensors.
@@ -167,6 +171,8 @@ private:
   mutable std::map<int64_t, DType> givenTypes;
   mutable std::map<int64_t, Tensor> wideInputs;
   std::map<int64_t, DType> resultTypes;
+  /// What takes the place of the inputs during `applyStandard`.
+  ArrayRef<Tensor> standIns;
   llvm::StringSet<> seen;
 };
 

@@ -25,6 +25,10 @@ const OperatorTable &OperatorTable::instance() {
           addRecurrentOperators, addReductionOperators, addRegionOperators, addResizeOperators,
           addSamplingOperators, addSelectionOperators, addWindowOperators})
       add(ops);
+    // ONNX Runtime's own operators.
+    for (auto add : {addFusedAttentionOperators, addFusedLayerOperators, addFusedNormOperators,
+                     addPackedWeightOperators, addQuantizedLayerOperators})
+      add(ops);
     return ops;
   }();
   return table;

@@ -31,6 +31,19 @@ public:
     add(text("ai.graphcore.", name.str()), 1, entry);
   }
 
+  /// The same for an operator of ONNX Runtime's domain, whose version a file need not import. Its
+  /// releases add inputs to that one version, so any after the first `inputs` is refused.
+  template <typename Function>
+  void addMicrosoft(llvm::StringRef name, int64_t inputs, Function entry) {
+    add(text("com.microsoft.", name.str()), 0, [inputs, entry = std::move(entry)](Node &node) {
+      for (int64_t index = inputs; index < node.inputCount(); ++index)
+        if (node.hasInput(index))
+          refuse("input ", index, " (\"", node.inputName(index),
+                 "\") is not supported; export the model without it");
+      return entry(node);
+    });
+  }
+
   /// Says for the documentation that no gradient passes from the operator's float outputs to its
   /// float inputs. Otherwise those of the dialect's ops serve it.
   void markWithoutGradient(llvm::StringRef name) { withoutGradient.insert(name); }

@@ -167,14 +167,27 @@ bool WeightRoles::lacksBias(const std::string &tensor, bool ofOneUnit) const {
     return false;
   if (isA(layer, {"Mul"}))
     return !ofOneUnit && (isNormalized(layer->input(0)) || isNormalized(layer->input(1)));
-  return isA(layer, {"MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"}) &&
+  return isA(layer, {"MatMul", "FusedMatMul", "Gemm", "Einsum", "Conv", "ConvTranspose"}) &&
          (!ofOneUnit || hasOneUnit(*layer));
+}
+
+/// Whether an input of one of ONNX Runtime's fused operators is a parameter of a layer.
+static bool isFusedParameter(const onnx::NodeProto *node, int index) {
+  if (isA(node, {"FusedConv", "Attention", "BiasGelu", "FastGelu"}))
+    return index == 1 || index == 2;
+  if (isA(node, {"MultiHeadAttention"}))
+    return index == 3;
+  if (isNormalization(node))
+    return index >= 2 && index <= 6;
+  return isA(node, {"FusedGemm", "FusedMatMul"});
 }
 
 bool WeightRoles::belongsToLayer(const StoredTensor &stored) const {
   auto longAxes = countLongAxes(stored.shape);
   return llvm::any_of(usesOf(stored), [&](Use use) {
     auto [node, index] = use;
+    if (node->domain() == "com.microsoft")
+      return isFusedParameter(node, index);
     if (isA(node, {"MatMul", "Gemm", "Einsum"}))
       return true;
     if (isA(node, {"Conv", "ConvTranspose", "DeformConv", "MultiConv", "PRelu"}))

@@ -30,11 +30,11 @@ static Tensor clip(Tensor x, Tensor low, Tensor high) {
   return x;
 }
 
-static Tensor geluByTanh(Tensor x) {
+Tensor geluByTanh(Tensor x) {
   return 0.5 * x * (1 + tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
-static Tensor geluByErf(Tensor x) { return 0.5 * x * (1 + erf(x * std::sqrt(0.5))); }
+Tensor geluByErf(Tensor x) { return 0.5 * x * (1 + erf(x * std::sqrt(0.5))); }
 
 static Tensor gelu(Node &n) {
   auto formula =

@@ -79,6 +79,9 @@ static Tensors layerNormalization(Node &n) {
   double epsilon = n.attr("epsilon", 1e-5);
   for (int64_t statistic : {1, 2})
     n.setResultType(statistic, dtypeFromOnnx(n.attr("stash_type", 1)));
+  // Before opset 17 the operator is ONNX Runtime's, whose scale may be of another type than `x`.
+  if (n.opset() < 17)
+    n.setResultType(0, n.givenInput(1).dtype());
   Tensor y = normalize(x, axes, epsilon);
   y = y * broadcast(n.input(1), x.shape());
   Tensors results{n.hasInput(2) ? y + broadcast(n.input(2), x.shape()) : y, Tensor(), Tensor()};
@@ -166,6 +169,8 @@ void addNormalizationOperators(OperatorTable &ops) {
           [](Node &n) { return batchNormalization(n, /*isUnbiased=*/false); });
   ops.add("LayerNormalization", 1, layerNormalization);
   ops.add("RMSNormalization", 23, rmsNormalization);
+  // ONNX Runtime writes this name into ONNX's own domain.
+  ops.add("SimplifiedLayerNormalization", 1, rmsNormalization);
   ops.add("InstanceNormalization", 6, instanceNormalization);
   ops.add("GroupNormalization", 18, groupNormalization);
   ops.add("LpNormalization", 1, lpNormalization);

@@ -14,6 +14,9 @@ void addCastOperators(OperatorTable &ops);
 void addConstantOperators(OperatorTable &ops);
 void addControlFlowOperators(OperatorTable &ops);
 void addCtcOperators(OperatorTable &ops);
+void addFusedAttentionOperators(OperatorTable &ops);
+void addFusedLayerOperators(OperatorTable &ops);
+void addFusedNormOperators(OperatorTable &ops);
 void addIndexingOperators(OperatorTable &ops);
 void addLoopOperators(OperatorTable &ops);
 void addLossOperators(OperatorTable &ops);
@@ -22,7 +25,9 @@ void addMlOperators(OperatorTable &ops);
 void addNgramOperators(OperatorTable &ops);
 void addNormalizationOperators(OperatorTable &ops);
 void addOptimizerOperators(OperatorTable &ops);
+void addPackedWeightOperators(OperatorTable &ops);
 void addQuantizationOperators(OperatorTable &ops);
+void addQuantizedLayerOperators(OperatorTable &ops);
 void addRandomOperators(OperatorTable &ops);
 void addRankingOperators(OperatorTable &ops);
 void addRecurrentOperators(OperatorTable &ops);
@@ -37,7 +42,7 @@ void addSignalOperators(OperatorTable &ops);
 void addSlicingOperators(OperatorTable &ops);
 void addWindowOperators(OperatorTable &ops);
 
-// Activations.cpp, for the recurrent cells.
+// Activations.cpp, for the recurrent cells and the fused layers.
 
 Tensor leakyRelu(Tensor x, const Operand &slope);
 Tensor thresholdedRelu(Tensor x, double threshold);
@@ -45,6 +50,8 @@ Tensor elu(Tensor x, double alpha);
 Tensor hardSigmoid(Tensor x, double alpha, double beta);
 Tensor softsign(Tensor x);
 Tensor softplus(Tensor x);
+Tensor geluByErf(Tensor x);
+Tensor geluByTanh(Tensor x);
 
 // Arithmetic.cpp.
 

@@ -48,7 +48,7 @@ static std::vector<KernelSite> markedSites(mlir::ModuleOp module) {
   std::vector<KernelSite> sites;
   module.walk([&](func::CallOp call) {
     if (auto loops = call->getAttrOfType<mlir::StringAttr>(kLoopsAttr))
-      sites.push_back({describeNode(call.getLoc()), loops.str(),
+      sites.push_back({describeNode(call.getLoc()), text(call.getCallee().str(), " ", loops.str()),
                        call->getAttrOfType<mlir::IntegerAttr>(kFlopsAttr).getInt()});
   });
   return sites;

@@ -140,7 +140,10 @@ private:
     };
     auto windowTotals = [&] {
       Sizes shape = setAxes(weights->values.shape(), 0, geometry.groups);
-      Tensor totals = unsqueeze(timesX(full(builder, DType::Int8, shape, 1)), 2);
+      Tensor totals = timesX(full(builder, DType::Int8, shape, 1));
+      if (geometry.groups == 1)
+        return totals;
+      totals = unsqueeze(totals, 2);
       Size channels = floorDiv(weights->values.size(0), geometry.groups);
       return mergeAxes(broadcast(totals, setAxes(totals.shape(), 2, channels)), 1);
     };

@@ -23,6 +23,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Program.cpp
   Rings.cpp
   ScanLoops.cpp
+  ShareKernels.cpp
   SplitOffPrepare.cpp
   Tile.cpp
   Tiling.cpp

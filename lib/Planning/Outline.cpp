@@ -442,8 +442,7 @@ struct OutlinePass : impl::OutlinePassBase<OutlinePass> {
         program.storeIndex(program.sizeValue(sites++), *marker, program.sizeValue(0));
       auto call = builder.create<func::CallOp>(entry->second, arguments);
       if (isMarked) {
-        call->setAttr(kLoopsAttr,
-                      builder.getStringAttr(call.getCallee() + " " + kernel.describe()));
+        call->setAttr(kLoopsAttr, builder.getStringAttr(kernel.describe()));
         call->setAttr(kFlopsAttr, builder.getI64IntegerAttr(kernel.flops() * timesRun(call)));
       }
       std::exchange(kernel.op, {}).erase();

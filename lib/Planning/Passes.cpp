@@ -31,6 +31,7 @@ void addLowerToLinalgPasses(mlir::OpPassManager &passes, bool marksCalls) {
   // A sum can merge its axes only once packing has made their strides even.
   passes.addPass(createScheduleLoopsPass());
   passes.addPass(createOutlinePass({marksCalls}));
+  passes.addPass(createShareKernelsPass());
 }
 
 namespace {
@@ -71,7 +72,7 @@ struct LowerToLinalgOptions : mlir::PassPipelineOptions<LowerToLinalgOptions> {
 
 void registerLowerToLinalgPipeline() {
   mlir::PassPipelineRegistration<LowerToLinalgOptions>(
-      "benday-lower-to-linalg", "The passes from --benday-set-target to --benday-outline",
+      "benday-lower-to-linalg", "The passes from --benday-set-target to --benday-share-kernels",
       [](mlir::OpPassManager &passes, const LowerToLinalgOptions &options) {
         passes.addPass(
             createSetTargetPass({"", "", options.vectorBytes, options.registers, options.cacheBytes,

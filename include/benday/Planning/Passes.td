@@ -77,6 +77,15 @@ def OutlinePass : NestPass<"benday-outline"> {
   ];
 }
 
+def ShareKernelsPass : Pass<"benday-share-kernels", "mlir::ModuleOp"> {
+  let summary = "Makes one function of kernels that differ only in some numbers";
+  let description = [{
+    Those numbers become its arguments. Equal layers of a quantised network differ in their scales
+    and zero points, and would otherwise each be compiled, stored and fetched.
+  }];
+  let dependentDialects = ["mlir::arith::ArithDialect"];
+}
+
 def PlanMemoryPass : Pass<"benday-plan-memory", "mlir::ModuleOp"> {
   let summary = "Gives every buffer a place in the context or among the constants";
   let description = [{

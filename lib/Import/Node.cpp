@@ -316,9 +316,15 @@ std::optional<Ints> Node::intsFrom(llvm::StringRef attribute, int64_t index) {
 }
 
 Tensors Node::applyStandard(llvm::StringRef type, ArrayRef<Tensor> operands) {
+  return applyStandard(
+      [&](Node &n) { return tensorsIn((*OperatorTable::instance().find(type, version))(n)); },
+      operands);
+}
+
+Tensors Node::applyStandard(llvm::function_ref<Tensors(Node &)> entry, ArrayRef<Tensor> operands) {
   llvm::SaveAndRestore asOperands(standIns, operands);
   llvm::SaveAndRestore<int64_t> asNewest(version, INT32_MAX);
-  return tensorsIn((*OperatorTable::instance().find(type, version))(*this));
+  return entry(*this);
 }
 
 Items Node::importItems(llvm::StringRef attribute, ArrayRef<Item> arguments) {

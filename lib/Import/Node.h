@@ -136,6 +136,8 @@ public:
   /// What the entry for ONNX's operator `type` gives for this node's attributes and `operands`, of
   /// which the null ones count as left out.
   Tensors applyStandard(llvm::StringRef type, ArrayRef<Tensor> operands);
+  /// The same for a variant of such an entry.
+  Tensors applyStandard(llvm::function_ref<Tensors(Node &)> entry, ArrayRef<Tensor> operands);
 
   /// Imports the graph in an attribute at the builder's position.
   Tensors importGraph(llvm::StringRef attribute, ArrayRef<Tensor> arguments = {});

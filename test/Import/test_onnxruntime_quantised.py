@@ -28,7 +28,7 @@ from onnxruntime_files import (
     one_node,
     optimised,
 )
-from support import assert_close, randn, run_onnxruntime
+from support import assert_close, plan, randn, run_onnxruntime
 
 f32 = np.float32
 
@@ -177,6 +177,23 @@ def test_a_dynamically_quantised_lstm(per_channel):
 
     model = benday.compile("bytes.onnx", bounds={"steps": 9})
     assert_close(model.run(feeds), by_pytorch(module, feeds), 0.02)
+
+
+def test_a_wide_dynamically_quantised_lstm_multiplies_bytes_and_streams():
+    torch.manual_seed(0)
+    module = Formula(lambda net, x: net.lstm(x)[0], lstm=nn.LSTM(70, 64, 2))
+    feeds = {"x": randn(6, 3, 70)}
+    quantization.quantize_dynamic(
+        export(module, feeds, {0: "steps"}), "bytes.onnx", reduce_range=True
+    )
+    check_file("bytes.onnx", module, feeds, 0.02)
+    kernels = plan(onnx.load("bytes.onnx"), shapes={"x": (6, 3, 70)})
+    assert "plan.add_dot" in kernels
+    assert "math.fma" not in kernels
+
+    stream = benday.compile("bytes.onnx", shapes={"x": (2, 3, 70)}, carry=True).stream()
+    chunks = np.concatenate([stream(chunk)[0] for chunk in np.split(feeds["x"], 3)])
+    assert_close([chunks], by_pytorch(module, feeds), 0.02)
 
 
 def test_a_dynamically_quantised_encoder():

@@ -90,6 +90,11 @@ Tensor reduceLosses(Node &node, Tensor losses, Tensor count = {});
 /// `take` as a window, if that input is a matrix of indices that describes one. Otherwise null.
 Tensor takeEvenly(Node &n, Tensor data, int64_t indicesInput, int64_t axis);
 
+// Recurrent.cpp.
+
+/// ONNX's LSTM, whose input and state pass through `beforeProduct` on their way to the weights.
+Tensors lstmLayer(Node &n, Tensor (*beforeProduct)(Tensor));
+
 // Reductions.cpp.
 
 /// The first or last index along `axis` of a largest or smallest element. The axis stays.

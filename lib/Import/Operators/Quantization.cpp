@@ -100,13 +100,18 @@ Tensor quantizedAs(Node &n, Tensor real, int64_t scaleIndex, DType dtype) {
   return quantized(real, n.input(scaleIndex), n.optionalInput(scaleIndex + 1), dtype);
 }
 
+Tensors quantizeDynamically(Tensor x, IntsRef axes) {
+  Tensor least = min(reduce(Combiner::Min, x, axes), 0);
+  Tensor range = max(reduce(Combiner::Max, x, axes), 0) - least;
+  Tensor scale = select(equal(range, 0), 1, range) / 255, step = cast(scale, DType::Float32);
+  Tensor zeroPoint = unsqueeze(toIntegers(-least, step, {}, DType::UInt8), axes);
+  return {toIntegers(x, unsqueeze(step, axes), zeroPoint, DType::UInt8), unsqueeze(scale, axes),
+          zeroPoint};
+}
+
 Tensors quantizeDynamically(Tensor x) {
-  Ints all = axisRange(0, x.rank());
-  Tensor least = min(reduce(Combiner::Min, x, all), 0);
-  Tensor range = max(reduce(Combiner::Max, x, all), 0) - least;
-  Tensor scale = select(equal(range, 0), 1, range) / 255;
-  Tensor zeroPoint = quantized(-least, scale, {}, DType::UInt8);
-  return {quantized(x, scale, zeroPoint, DType::UInt8), scale, zeroPoint};
+  Tensors parts = quantizeDynamically(x, axisRange(0, x.rank()));
+  return {parts[0], reshape(parts[1], {}), reshape(parts[2], {})};
 }
 
 static DType typeFrom(Node &n, llvm::StringRef attribute, DType fallback) {

@@ -1,5 +1,5 @@
 // Every quantised operator is written as: dequantise, the float formula, quantise. The passes of
-// Fusion/Quantized then find the integer arithmetic in that.
+// lib/Fusion then find the integer arithmetic in that.
 #pragma once
 
 #include "../Node.h"
@@ -22,5 +22,7 @@ Tensor zeroPointInput(Node &n, int64_t index);
 
 /// As DynamicQuantizeLinear: the values, the scale and the zero point.
 Tensors quantizeDynamically(Tensor x);
+/// With a scale and a zero point for each run along `axes`, shaped to broadcast against `x`.
+Tensors quantizeDynamically(Tensor x, IntsRef axes);
 
 } // namespace benday::importing

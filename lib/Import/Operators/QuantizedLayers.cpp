@@ -85,12 +85,24 @@ static Tensor lstmWeights(Node &n, int64_t index, int64_t scaleIndex) {
                  weights.shape());
 }
 
-/// The input and the state stay floats, where ONNX Runtime rounds them to bytes in each step.
+/// ONNX Runtime takes one range for all rows and all steps of the input. One for each row is finer,
+/// and lets the layer stream. A short row is multiplied sooner than it would be rounded.
+static Tensor roundRowsToBytes(Tensor x) {
+  constexpr int64_t kLeastRounded = 64;
+  if (x.size(-1).most() < kLeastRounded)
+    return x;
+  Tensors parts = quantizeDynamically(x, -1);
+  return dequantize(parts[0], parts[1], parts[2]);
+}
+
 static Tensors dynamicQuantizeLstm(Node &n) {
   Tensors operands{n.input(0), lstmWeights(n, 1, 8), lstmWeights(n, 2, 10)};
   for (int64_t index : llvm::seq(3, 8))
     operands.push_back(n.optionalInput(index));
-  return n.applyStandard("LSTM", operands);
+  // Rounding would stop the gradients of the layers before.
+  if (n.hasLoss())
+    return n.applyStandard("LSTM", operands);
+  return n.applyStandard([](Node &layer) { return lstmLayer(layer, roundRowsToBytes); }, operands);
 }
 
 void addQuantizedLayerOperators(OperatorTable &ops) {

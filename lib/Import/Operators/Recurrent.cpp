@@ -19,6 +19,7 @@ struct LayerKind {
   /// Where the operator of our own domain has its further inputs.
   int64_t maskInput;
   std::optional<int64_t> projectionInput;
+  Activation beforeProduct = std::identity();
 };
 
 } // namespace
@@ -201,6 +202,7 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
   SmallVector<CellRun, 2> runs;
   for (int64_t direction : llvm::seq(directions)) {
     CellOperands cell = readDirection(n, direction);
+    cell.beforeProduct = kind.beforeProduct;
     llvm::append_range(cell.activations,
                        ArrayRef(activations).slice(direction * activationCount, activationCount));
     Tensors states = llvm::map_to_vector(
@@ -220,6 +222,14 @@ static Tensors recurrentLayer(Node &n, const LayerKind &kind, bool isOurs) {
     n.lastingState().store(state, castLazily(last, state.dtype()));
   results.truncate(1 + kind.stateNames.size());
   return results;
+}
+
+static LayerKind lstmKind(const Activation &beforeProduct = std::identity()) {
+  return {4, {"h", "c"}, {"Sigmoid", "Tanh", "Tanh"}, describeLstm, 8, 9, beforeProduct};
+}
+
+Tensors lstmLayer(Node &n, Tensor (*beforeProduct)(Tensor)) {
+  return recurrentLayer(n, lstmKind(beforeProduct), /*isOurs=*/false);
 }
 
 /// Runs an LSTM of one direction, whose states last between the calls of a stream if all do.
@@ -336,7 +346,7 @@ void addRecurrentOperators(OperatorTable &ops) {
   };
   addLayer("RNN", {1, {"h"}, {"Tanh"}, describeRnn, 6, {}});
   addLayer("GRU", {3, {"h"}, {"Sigmoid", "Tanh"}, describeGru, 6, {}});
-  addLayer("LSTM", {4, {"h", "c"}, {"Sigmoid", "Tanh", "Tanh"}, describeLstm, 8, 9});
+  addLayer("LSTM", lstmKind());
   ops.add("ai.benday.LodLSTM", 1, lodLstm);
   ops.addGraphcore("LSTM", packedLstm);
 }

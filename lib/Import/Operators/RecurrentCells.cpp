@@ -48,7 +48,7 @@ Cell gruCell(const CellOperands &cell, bool resetsAfter) {
 Cell lstmCell(const CellOperands &cell, const LstmOptions &options) {
   auto step = [=](ArrayRef<Tensor> states, Tensor share) {
     Tensors x = chunk(share, -1, 4);
-    Tensors recalled = chunk(matMul(states[0], cell.recurrentWeights), -1, 4);
+    Tensors recalled = chunk(matMul(cell.beforeProduct(states[0]), cell.recurrentWeights), -1, 4);
     auto net = [&](size_t gate, Tensor c) {
       Tensor total = recalled[options.places[gate]] + x[options.places[gate]];
       return gate < options.peepholes.size() ? total + options.peepholes[gate] * c : total;
@@ -62,7 +62,7 @@ Cell lstmCell(const CellOperands &cell, const LstmOptions &options) {
     Tensor h = o * cell.activations[2](c);
     return Tensors{options.projection ? matMul(h, options.projection) : h, c};
   };
-  return {cell.inputWeights, bothBiases(cell), step};
+  return {cell.inputWeights, bothBiases(cell), step, cell.beforeProduct};
 }
 
 } // namespace benday::importing

@@ -15,6 +15,8 @@ struct Cell {
   /// The next states from the states and the input's share of the gates, each with a row for every
   /// sequence. The first state is the step's output.
   std::function<Tensors(ArrayRef<Tensor> states, Tensor share)> step;
+  /// As in `CellOperands`.
+  Activation beforeProduct = std::identity();
 };
 
 /// What every kind of cell is made from.
@@ -28,6 +30,8 @@ struct CellOperands {
   SmallVector<Activation, 3> activations;
   /// The limit of what a gate's activation is given.
   std::optional<double> clip;
+  /// Of an LSTM: what becomes of the input and of the state before the weights multiply them.
+  Activation beforeProduct = std::identity();
 };
 
 struct LstmOptions {

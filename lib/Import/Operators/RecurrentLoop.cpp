@@ -25,7 +25,7 @@ static Tensor withoutPadding(Tensor x, const Steps &steps) {
 CellRun runCell(const Cell &cell, Tensor x, ArrayRef<Tensor> states, const Steps &steps) {
   Tensor weights = cell.inputWeights ? transposeMatrices(cell.inputWeights) : Tensor();
   auto project = [&](Tensor input) {
-    Tensor share = weights ? matMul(input, weights) : input;
+    Tensor share = weights ? matMul(cell.beforeProduct(input), weights) : input;
     return cell.bias ? share + cell.bias : share;
   };
   bool isLate = projectsAtEachStep(cell, x, steps);

@@ -71,6 +71,11 @@ static Tensor fakeQuant(Call &call) {
 
 static Tensor convert(Call &call) {
   const Value &given = call.value(0);
+  // The steps of an int32 are finer than those of a float32.
+  if (const Quantization &own = call.declared(0).quantization;
+      own.isPerTensor() && call.output().dtype() == DType::Int32)
+    return (cast(call.input(0), DType::Float64) - static_cast<double>(own.zeroPoint())) *
+           own.scales.front();
   return given.constant ? call.real(0, call.translation.tensorOf(given)) : call.real(0);
 }
 

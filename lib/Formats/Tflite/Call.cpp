@@ -84,7 +84,8 @@ Tensor Call::input(std::size_t index) {
 }
 
 Tensor Call::number(std::size_t index) {
-  return dequantize(input(index), declared(index).quantization);
+  return output().quantization ? real(index)
+                               : dequantize(input(index), declared(index).quantization);
 }
 
 Tensor Call::real(std::size_t index, const Tensor &stored) {

@@ -150,8 +150,12 @@ static Quantization readQuantization(const Table &table, const FileTensor &tenso
   Quantization result{.scales = table.list<float>(QuantizationField::Scales),
                       .zeroPoints = table.list<std::int64_t>(QuantizationField::ZeroPoints),
                       .axis = table.scalar<std::int32_t>(QuantizationField::Axis)};
-  // Converters leave a scale of 0 on plain integers, and any scale on floats.
   std::optional<DType> dtype = findElementType(tensor.type);
+  // Converters give the scale 0 to a quantised constant of zeros, for which any scale will do.
+  if (result.scales == std::vector{0.F} && (dtype == DType::Int8 || dtype == DType::Int16) &&
+      !tensor.data.empty() && llvm::count(tensor.data, std::byte{}) == std::ssize(tensor.data))
+    return {.scales = {1}, .zeroPoints = {0}};
+  // They also leave it on plain integers, and any scale on floats.
   if (!dtype || isFloat(*dtype) || dtype == DType::Bool || result.scales.empty() ||
       result.scales == std::vector{0.F})
     return {};

@@ -33,6 +33,8 @@ enum GateIndex : std::uint8_t { InputGate, ForgetGate, CellGate, OutputGate };
 
 /// Where an LSTM's inputs are, from the first weights of a direction on.
 constexpr std::size_t kRecurrentWeights = 4, kPeepholes = 8, kBiases = 11, kProjection = 15;
+/// Among its intermediates, the output before the projection.
+constexpr std::size_t kHidden = 4;
 
 } // namespace
 
@@ -119,6 +121,14 @@ static Tensor gateSum(const Gate &gate, const Tensor &fromInput, const Tensor &h
   return clipped(sum, gate.limit > 0 ? 8 : 0);
 }
 
+/// Rounds `y` to 8 bits. LiteRT subtracts the zero point here, which moves where it saturates.
+static Tensor beforeProjection(Call &call, const Tensor &y) {
+  const Quantization &hidden = intermediate(call, kHidden).quantization;
+  auto zero = static_cast<double>(hidden.zeroPoint());
+  double scale = hidden.scales.front();
+  return clip(map("Round", {y / scale}), zero + INT8_MIN, zero + INT8_MAX) * scale;
+}
+
 /// Gives the stored outputs of all steps.
 static Tensor runLstm(Call &call, const Direction &direction) {
   Tensor x = sequenceOf(call, direction.input);
@@ -134,8 +144,6 @@ static Tensor runLstm(Call &call, const Direction &direction) {
   Tensor projection = optionalWeight(call, projectionInput);
   Tensor projectionBias = optionalWeight(call, projectionInput + 1);
   bool isInteger = static_cast<bool>(call.declared(direction.input).quantization);
-  if (isInteger)
-    intermediate(call, 4);
   Activation activation = isInteger ? Activation::Tanh : cellActivation(call);
 
   Size units = gates[OutputGate].fromInput.size(-1);
@@ -157,11 +165,12 @@ static Tensor runLstm(Call &call, const Direction &direction) {
         next = stored(clipped(next, call.options.number("cell_clip")), call.declared(cInput));
         c = call.real(cInput, next);
         Tensor y = map("Sigmoid", {sum(OutputGate)}) * activate(c, activation);
-        if (projection && isInteger)
-          y = dequantize(stored(y, intermediate(call, 4)), intermediate(call, 4).quantization);
         if (projection)
-          y = clipped(dense(y, projection, projectionBias), call.options.number("proj_clip"));
-        y = stored(y, call.declared(hInput));
+          y = clipped(dense(isInteger ? beforeProjection(call, y) : y, projection, projectionBias),
+                      call.options.number("proj_clip"));
+        // The same integers are the state and the output, even where those have other scales.
+        y = stored(y,
+                   isInteger && !projection ? intermediate(call, kHidden) : call.declared(hInput));
         return Tensors{y, next, y};
       });
   call.updateState(hInput, results[0]);

@@ -15,6 +15,12 @@ namespace {
 struct Resizing {
   explicit Resizing(Call &call);
 
+  void requireOneMapping() const {
+    if (alignsCorners && hasHalfPixels)
+      refuse(
+          "it has both align_corners and half_pixel_centers; convert the model with one of them");
+  }
+
   /// Of the height and width.
   Sizes target;
   bool alignsCorners, hasHalfPixels;
@@ -31,8 +37,7 @@ Resizing::Resizing(Call &call)
 }
 
 static Tensor resize(Call &call, const Resizing &resizing, const Tensor &image, const char *mode) {
-  if (resizing.alignsCorners && resizing.hasHalfPixels)
-    refuse("it has both align_corners and half_pixel_centers; convert the model with one of them");
+  resizing.requireOneMapping();
   Tensor x = moveAxis(image, -1, 1);
   std::string mapping = resizing.alignsCorners   ? "align_corners"
                         : resizing.hasHalfPixels ? "half_pixel"
@@ -47,11 +52,16 @@ static Tensor resize(Call &call, const Resizing &resizing, const Tensor &image, 
   return moveAxis(y, 1, -1);
 }
 
+static void requireListable(std::int64_t places) {
+  if (places > kMostKnownIndices)
+    refuse("it would read ", places, " places along one axis, and the limit is ",
+           kMostKnownIndices);
+}
+
 /// The source of each pixel. LiteRT finds it in float32, and so now and then lands one before the
 /// exact one.
 static Ints nearestPixels(const Resizing &resizing, std::int64_t from, std::int64_t to) {
-  if (to > kMostKnownIndices)
-    refuse("it would read ", to, " places along one axis, and the limit is ", kMostKnownIndices);
+  requireListable(to);
   float scale =
       resizing.alignsCorners && to > 1 ? float(from - 1) / float(to - 1) : float(from) / float(to);
   Ints pixels;
@@ -87,12 +97,45 @@ static Tensor resizeNearest(Call &call) {
               x.dtype);
 }
 
-/// Its integers keep their meaning, so they need no scale.
+/// Interpolates along an axis as LiteRT does for signed integers, at places that are a multiple of
+/// 1/1024 apart. Over a long axis, these drift far from the exact ones.
+static Tensor interpolateInFixedPoint(const Resizing &resizing, const Tensor &x,
+                                      std::int64_t axis) {
+  constexpr std::int64_t kOne = 1024;
+  std::int64_t from = x.size(axis).fixed(), to = resizing.target[axis - 1].fixed();
+  requireListable(to);
+  std::int64_t ends = resizing.alignsCorners && to > 1;
+  std::int64_t step = (kOne * (from - ends) + (to - ends) / 2) / (to - ends);
+  Ints lower, upper;
+  std::vector<float> shares;
+  for (std::int64_t index = 0; index < to; ++index) {
+    std::int64_t place = index * step + (resizing.hasHalfPixels ? step / 2 - kOne / 2 : 0);
+    place = std::clamp<std::int64_t>(place, 0, (from - 1) * kOne);
+    lower.push_back(place / kOne);
+    upper.push_back((place + kOne - 1) / kOne);
+    shares.push_back(static_cast<float>(place % kOne) / kOne);
+  }
+  auto pixels = [&](const Ints &places) {
+    return cast(take(x, axis, constantInts(*x.graph, places)), DType::Float32);
+  };
+  Tensor first = pixels(lower);
+  Tensor share = constant(*x.graph, Array::copyOf(DType::Float32, {to}, shares.data()));
+  return first + (pixels(upper) - first) * alongAxes(share, {axis}, x.rank());
+}
+
+/// Integers keep their meaning, so their scale plays no part.
 static Tensor resizeBilinear(Call &call) {
+  Resizing resizing(call);
+  resizing.requireOneMapping();
   Tensor x = call.input(0);
-  if (isFloat(x.dtype) || call.declared(0).quantization)
-    return resize(call, Resizing(call), call.real(0), "linear");
-  Tensor y = resize(call, Resizing(call), cast(x, DType::Float32), "linear");
+  if (isFloat(x.dtype))
+    return resize(call, resizing, call.real(0), "linear");
+  Sizes image = x.shape.slice(1, 2);
+  bool isFixedPoint = infoOf(x.dtype).kind == 'i' && resizing.target.isFixed() && image.isFixed() &&
+                      countOf(image) != 0;
+  Tensor y = isFixedPoint
+                 ? interpolateInFixedPoint(resizing, interpolateInFixedPoint(resizing, x, 1), 2)
+                 : resize(call, resizing, cast(x, DType::Float32), "linear");
   return cast(map("Round", {y}), x.dtype);
 }
 

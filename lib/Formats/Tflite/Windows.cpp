@@ -142,8 +142,12 @@ static Tensor transposedConvolution(const Ints &order, Call &call) {
     Tensor length = pick(call.indices(0), 0, axis + 1);
     Tensor start = scalar(call.graph, 0, DType::Int64);
     if (window.isPadded) {
-      Tensor rest = map("Mod", {length - 1, static_cast<double>(window.strides[axis])});
-      start = map("Max", {static_cast<double>(window.reach(axis) - 1) - rest, 0}) / 2;
+      // In this form, it is a number wherever the length is a multiple of the stride.
+      auto stride = static_cast<double>(window.strides[axis]);
+      Tensor covered = (length + (stride - 1)) / stride * stride;
+      start =
+          map("Max", {covered - length + (static_cast<double>(window.reach(axis)) - stride), 0}) /
+          2;
     }
     y = sliceBetween(y, axis + 2, start, start + length);
   }

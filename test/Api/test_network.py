@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import benday
+import tflite_files
 from ncnn_files import Net, flagged
 from support import ROOT, assert_close, execute, parse, randn, run_onnxruntime
 
@@ -169,3 +170,12 @@ def test_a_compile_throws_until_there_is_memory_enough(plain_app):
 
 def test_the_program_ends_while_other_threads_run_and_compile(plain_app):
     assert plain_app("exit while busy", save(PRODUCT, w=randn(1024, 512))) == ""
+
+
+def test_the_scale_of_an_input_of_a_tflite_signature(plain_app):
+    net = tflite_files.Net("int8")
+    second = tflite_files.Graph(net)
+    x = second.input(3, scheme=(0.25, -3))
+    second.output(y := second.op("DEQUANTIZE", x, dtype="float32"))
+    net.sign("second", second, {"x": x}, {"y": y})
+    assert plain_app("quantization", net.save(), "second") == "0.25 -3 0"

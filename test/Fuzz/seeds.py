@@ -2,6 +2,7 @@
 
 import io
 import struct
+import subprocess
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -125,9 +126,18 @@ def nam() -> Iterator[bytes]:
         yield Path(capture.write(weights=[0.5] * len(capture.weights))).read_bytes()
 
 
+def tflite() -> Iterator[bytes]:
+    """The files that the reader's tests write."""
+    tests = sorted(Path(__file__).parents[1].glob("Formats/test_tflite_*.py"))
+    subprocess.run(["pytest", "-q", "--basetemp=written", *tests], check=True)
+    yield from {path.read_bytes() for path in Path("written").glob("*/net.tflite")}
+
+
 if __name__ == "__main__":
     (name,) = sys.argv[1:]
     Path("corpus").mkdir(exist_ok=True)
-    seeds = {"npz": npz, "onnx": onnx, "nam": nam, "ncnn": ncnn, "keras": keras}[name]
+    seeds = {"npz": npz, "onnx": onnx, "nam": nam, "ncnn": ncnn, "keras": keras, "tflite": tflite}[
+        name
+    ]
     for number, seed in enumerate(seeds()):
         Path(f"corpus/seed{number}").write_bytes(seed)

@@ -36,6 +36,13 @@ static void bytes(Network &net) {
   print(net.output(0));
 }
 
+static void quantization(Network &net) {
+  net.compile();
+  const benday::Quantization &scheme = net.input(0).quantization().value();
+  std::cout << scheme.scale << ' ' << scheme.zeroPoint << ' '
+            << net.output(0).quantization().has_value();
+}
+
 static void streams(Network &net) {
   net.compile();
   step(net);
@@ -214,11 +221,12 @@ static void exitWhileBusy(Network &net) {
   lingers = true;
 }
 
-int main(int, char **argv) {
+int main(int argc, char **argv) {
   const std::map<std::string, void (*)(Network &)> scenarios{{"bytes", bytes},
                                                              {"carried pair", carriedPair},
                                                              {"carried layers", carriedLayers},
                                                              {"delay", delay},
+                                                             {"quantization", quantization},
                                                              {"random numbers", randomNumbers},
                                                              {"settings", settings},
                                                              {"sizes", sizes},
@@ -227,6 +235,6 @@ int main(int, char **argv) {
                                                              {"short of memory", shortOfMemory},
                                                              {"exit while busy", exitWhileBusy}};
   std::cout.precision(9);
-  Network net(argv[2]);
+  Network net = argc > 3 ? Network(argv[2], argv[3]) : Network(argv[2]);
   scenarios.at(argv[1])(net);
 }

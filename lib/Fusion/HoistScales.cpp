@@ -2,9 +2,9 @@
 #include "Narrow.h"
 
 #include "benday/Dialect/Composites.h"
-#include "benday/Fusion/Constness.h"
 #include "benday/Fusion/Passes.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace benday {
@@ -74,14 +74,46 @@ static Tensor productInBlocks(Tensor x, Narrow weights) {
   return contract(x, weights.widened(), {-2, -1}, -3);
 }
 
+/// `x` before the end of `axis` was cut off, as it is where a last block is short. Null if it was
+/// not.
+static Tensor uncut(Tensor x, int64_t axis) {
+  Operation *op = x.value().getDefiningOp();
+  if (!mlir::isa_and_present<SliceOp, TransposeOp, BroadcastOp, CastOp>(op))
+    return {};
+  Tensor source(x.builder(), op->getOperand(0));
+  if (auto part = mlir::dyn_cast<SliceOp>(op)) {
+    bool isFront = llvm::all_equal(join({part.getFirsts(), 0})) &&
+                   llvm::all_equal(join({part.getSteps(), 1})) &&
+                   setAxes(source.shape(), axis, x.size(axis)) == x.shape();
+    return isFront ? source : Tensor();
+  }
+  auto permuted = mlir::dyn_cast<TransposeOp>(op);
+  int64_t before = permuted ? permuted.getPerm()[axis] : axis - x.rank() + source.rank();
+  if (before < 0 || source.size(before) != x.size(axis) || !(source = uncut(source, before)))
+    return {};
+  auto type = tensorType(setAxes(x.shape(), axis, source.size(before)), elementTypeOf(x.value()));
+  return {x.builder(), mlir::clone(x.builder(), op, type, source.value())->getResult(0)};
+}
+
+/// Zeros in the input fill the last block of the weights.
+static Tensor productInRaggedBlocks(Tensor lhs, Tensor rhs) {
+  Tensor whole = rhs.shape().take_back(2).isFixed() ? uncut(rhs, rhs.rank() - 2) : Tensor();
+  std::optional<Narrow> weights = whole ? quantizedFrom(whole) : std::nullopt;
+  if (!weights || !whole.size(-2).isFixed())
+    return {};
+  Size missing = whole.size(-2) - rhs.size(-2);
+  if ((missing * weights->scale.size(-2)).most() >= whole.size(-2).fixed())
+    return {};
+  Sizes none(lhs.rank(), 0);
+  return productInBlocks(pad(lhs, 0, none, setAxes(none, lhs.rank() - 1, missing)), *weights);
+}
+
 static Tensor hoistFromMatMul(Tensor lhs, Tensor rhs) {
   std::optional<Narrow> a = quantizedFrom(lhs), b = quantizedFrom(rhs);
   if (leavesSum(a, -1) && leavesSum(b, -2) && fitsInt32(*a, *b, lhs.size(-1)))
     return cast(matMul(a->centred(), b->centred()), DType::Float32) * (a->scale * b->scale);
-  if (!b || !rhs.isFloat() || rhs.dtype() != DType::Float32)
-    return {};
-  if (b->hasBlocks() || infoOf(b->values.dtype()).bits <= 4)
-    if (Tensor result = productInBlocks(lhs, *b))
+  if (!b || b->hasBlocks() || infoOf(b->values.dtype()).bits <= 4)
+    if (Tensor result = b ? productInBlocks(lhs, *b) : productInRaggedBlocks(lhs, rhs))
       return broadcast(result, matMulShape(lhs.shape(), rhs.shape()));
   return leavesSum(b, -2) ? matMul(lhs, unscaled(*b)) * b->scale : Tensor();
 }

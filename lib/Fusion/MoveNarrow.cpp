@@ -17,17 +17,40 @@ static Tensor moveValues(Tensor moved) {
   return x && x->isQuantized() && !x->hasBlocks() ? x->widened() : Tensor();
 }
 
+/// The scales or zero points of what `op` gathers, one for each element. Null if an index changes
+/// within a block.
+static Tensor gatherParameter(Tensor parameter, GatherOp op) {
+  auto axis = static_cast<int64_t>(op.getAxis());
+  Tensor indices = withoutRepeats({parameter.builder(), op.getIndices()});
+  Sizes table = shapeOf(op.getData()), shape = indices.shape(), repeated, single;
+  for (int64_t other : axisRange(0, parameter.rank())) {
+    Size own = parameter.size(other);
+    if (own != 1 && own != table[other] && (other == axis || shape[other] != 1))
+      return {};
+    if (own != 1 && other != axis)
+      shape[other] = own;
+    std::optional<Size> copies = exactQuotient(shapeOf(op)[other], shape[other]);
+    if (!copies)
+      return {};
+    single = join({single, shape[other], 1});
+    repeated = join({repeated, shape[other], *copies});
+  }
+  Tensor found = parameter.size(axis) == 1 ? broadcast(parameter, shape)
+                                           : gather(parameter, broadcast(indices, shape), axis);
+  return reshape(broadcast(reshape(found, single), repeated), shapeOf(op));
+}
+
 /// Before: gather(dequantize(table), i)    After: dequantize(gather(table, i))
 static Tensor gatherValues(Builder &builder, GatherOp op) {
   std::optional<Narrow> table = Narrow::of({builder, op.getData()});
-  if (!table || table->hasBlocks())
+  if (!table || llvm::is_contained(shapeOf(op), 0))
     return {};
-  auto axis = static_cast<int64_t>(op.getAxis());
-  auto lookUp = [&](Tensor data) {
-    bool isUniform = data.value() != table->values.value() && data.size(axis) == 1;
-    return isUniform ? data : gather(data, {builder, op.getIndices()}, axis);
-  };
-  return table->mapped(lookUp).widened();
+  for (Tensor *parameter : {&table->scale, &table->zero})
+    if (*parameter && !(*parameter = gatherParameter(*parameter, op)))
+      return {};
+  table->values =
+      gather(table->values, {builder, op.getIndices()}, static_cast<int64_t>(op.getAxis()));
+  return table->widened();
 }
 
 /// Whether every place of the window has an element that is not padding.

@@ -76,9 +76,20 @@ struct NarrowFactor {
     for (; factor.decoder && rearranges(factor.decoder);
          factor.decoder = factor.decoder->getOperand(0).getDefiningOp())
       factor.views.push_back(factor.decoder);
-    bool keepsZeros = llvm::none_of(factor.views, llvm::IsaPred<PadOp>) ||
-                      mlir::isa_and_present<CastOp>(factor.decoder);
-    return keepsZeros && decodes(factor.decoder) ? std::optional(factor) : std::nullopt;
+    return decodes(factor.decoder) && factor.canSink() ? std::optional(factor) : std::nullopt;
+  }
+
+  /// Padding needs a zero that stays zero. Scales that differ would be stored for each element
+  /// where a reshape merges their axis with another.
+  bool canSink() const {
+    auto axesOf = [](Value value) { return rankOf(value) - llvm::count(shapeOf(value), 1); };
+    bool hasParameters = !llvm::all_of(decoder->getOperands().drop_front(), splatOf);
+    return llvm::none_of(views, [&](Operation *view) {
+      if (mlir::isa<PadOp>(view))
+        return !mlir::isa<CastOp>(decoder);
+      return hasParameters && mlir::isa<ReshapeOp>(view) &&
+             axesOf(view->getResult(0)) < axesOf(view->getOperand(0));
+    });
   }
 
   /// How many terms usually read each element.

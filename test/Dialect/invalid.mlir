@@ -405,3 +405,35 @@ func.func @filler_of_another_type() {
   benday.state "s" filled(1 : i32) carried : tensor<2xf32>
   return
 }
+
+// -----
+
+func.func @words_of_one_element(%a: tensor<4xi16>) {
+  // expected-error @+1 {{should join two or four elements}}
+  benday.words %a : tensor<4xi16> -> tensor<4xi16>
+  return
+}
+
+// -----
+
+func.func @words_count(%a: tensor<5xi8>) {
+  // expected-error @+1 {{[2]}}
+  benday.words %a : tensor<5xi8> -> tensor<1xi32>
+  return
+}
+
+// -----
+
+func.func @words_of_an_open_axis(%a: tensor<?xi8, #benday.sizes<steps:8>>) {
+  // expected-error @+1 {{should have whole words}}
+  benday.words %a : tensor<?xi8, #benday.sizes<steps:8>> -> tensor<2xi32>
+  return
+}
+
+// -----
+
+func.func @dot_of_nibbles(%a: tensor<4xi16>) {
+  // expected-error @+1 {{two or four terms, of at least a byte each}}
+  benday.dot 4 %a, %a : tensor<4xi16>, tensor<4xi16> -> tensor<4xi32>
+  return
+}

@@ -85,15 +85,45 @@ func.func @narrow_weights(%x: tensor<7x90xf32>) -> tensor<7xf32> {
   return %y : tensor<7xf32>
 }
 
-// CHECK-LABEL: @negative_narrow_weights_for_many_rows(
+// CHECK-LABEL: @negative_few_narrow_weights_for_many_rows(
 // CHECK: benday.cast {{.*}} -> tensor<90xf32>
 // CHECK: benday.broadcast {{.*}} -> tensor<8x90xf32>
-func.func @negative_narrow_weights_for_many_rows(%x: tensor<8x90xf32>) -> tensor<8xf32> {
+func.func @negative_few_narrow_weights_for_many_rows(%x: tensor<8x90xf32>) -> tensor<8xf32> {
   %w = benday.weight "w" : tensor<90xf16>
   %wide = benday.cast %w : tensor<90xf16> -> tensor<90xf32>
   %rows = benday.broadcast %wide : tensor<90xf32> -> tensor<8x90xf32>
   %products = benday.mul %x, %rows : tensor<8x90xf32>
   %y = benday.reduce sum %products [1] : tensor<8x90xf32> -> tensor<8xf32>
+  return %y : tensor<8xf32>
+}
+
+// CHECK-LABEL: @many_quantised_weights_for_many_rows(
+// CHECK: benday.broadcast {{.*}} -> tensor<8x40000xi8>
+// CHECK: benday.kernel
+// CHECK-NEXT: benday.dequantize
+// CHECK-NEXT: benday.mul
+func.func @many_quantised_weights_for_many_rows(%x: tensor<8x40000xf32>) -> tensor<8xf32> {
+  %w = benday.weight "w" : tensor<40000xi8>
+  %s = benday.constant dense<0.5> : tensor<40000xf32>
+  %z = benday.constant dense<3> : tensor<40000xi8>
+  %wide = benday.dequantize %w, %s, %z : tensor<40000xi8> -> tensor<40000xf32>
+  %rows = benday.broadcast %wide : tensor<40000xf32> -> tensor<8x40000xf32>
+  %products = benday.mul %x, %rows : tensor<8x40000xf32>
+  %y = benday.reduce sum %products [1] : tensor<8x40000xf32> -> tensor<8xf32>
+  return %y : tensor<8xf32>
+}
+
+// Both kernels read the bytes, and no float is stored between them.
+// CHECK-LABEL: @dequantised_for_each_reader(
+// CHECK: benday.kernel -> tensor<f32>
+// CHECK-NEXT: benday.dequantize
+// CHECK: benday.kernel -> tensor<8xf32>
+// CHECK-NEXT: benday.dequantize
+func.func @dequantised_for_each_reader(%q: tensor<8xi8>, %s: tensor<8xf32>, %z: tensor<8xi8>) -> tensor<8xf32> {
+  %x = benday.dequantize %q, %s, %z : tensor<8xi8> -> tensor<8xf32>
+  %most = benday.reduce max %x [0] : tensor<8xf32> -> tensor<f32>
+  %all = benday.broadcast %most : tensor<f32> -> tensor<8xf32>
+  %y = benday.sub %x, %all : tensor<8xf32>
   return %y : tensor<8xf32>
 }
 

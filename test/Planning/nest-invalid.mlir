@@ -144,3 +144,11 @@ func.func @foreign_op(%m: memref<256xi8>) {
   }
   return
 }
+
+// -----
+
+func.func @three_terms(%word: i32) {
+  // expected-error @+1 {{two or four terms}}
+  plan.add_dot 3 %word, %word to %word : i32, i32 -> i32
+  return
+}

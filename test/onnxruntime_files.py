@@ -22,7 +22,7 @@ def integers(low, high, *shape, dtype=np.int32):
 def one_node(kind, inputs, fed=1, outputs="y", domain="com.microsoft", version=17, **attributes):
     """A model and its feeds. `fed` counts or lists the `inputs` that are no weights.
 
-    Their axes are open. None leaves an input out, and "-" an output.
+    None leaves an input out, and "-" an output.
     """
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     given = {name: x for name, x in zip(names, inputs, strict=True) if name}
@@ -45,10 +45,24 @@ def one_node(kind, inputs, fed=1, outputs="y", domain="com.microsoft", version=1
     return helper.make_model(graph, ir_version=10, opset_imports=opsets), feeds
 
 
-def check_node(*arguments, tolerance=1e-4, **options):
+def open_shapes(feeds):
+    """Gives each axis but those of heads and features a size of its own, which only a call tells."""
+    shapes = {}
+    for name, x in feeds.items():
+        axes = range(x.ndim) if x.dtype.kind == "i" else {3: [0, 1], 4: [0, 2], 5: [1, 3]}[x.ndim]
+        shapes[name] = [
+            f"{name}_{axis}:12" if axis in axes and length != 1 else length
+            for axis, length in enumerate(x.shape)
+        ]
+    return shapes
+
+
+def check_node(*arguments, tolerance=1e-4, is_open=False, **options):
     """Compares `one_node` with ONNX Runtime, and returns benday's outputs."""
     model, feeds = one_node(*arguments, **options)
-    outputs = benday.compile(model).run(feeds)
+    compiled = benday.compile(model, shapes=open_shapes(feeds) if is_open else {})
+    outputs = compiled.run(feeds)
+    assert compiled.compilations == 1
     assert_close(outputs, run_onnxruntime(model, **feeds), tolerance)
     return outputs
 

@@ -1,5 +1,7 @@
 """ONNX Runtime's attention and rotary embeddings, with their masks and caches."""
 
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -9,6 +11,8 @@ from torch.nn.functional import scaled_dot_product_attention
 import benday
 from onnxruntime_files import check_node, integers, one_node
 from support import assert_close, parse, randn, run_onnxruntime
+
+check_open = partial(check_node, is_open=True)
 
 MASKS = {
     "none": None,
@@ -34,30 +38,30 @@ def by_pytorch(q, k, v, heads, **options):
 @pytest.mark.parametrize("mask", MASKS)
 def test_attention_with_a_past(mask):
     inputs = [randn(2, 3, 6), randn(6, 24) / 2, randn(24), MASKS[mask], randn(2, 2, 2, 4, 4)]
-    check_node("Attention", inputs, [0, 3, 4], "y present", num_heads=2, unidirectional=1)
+    check_open("Attention", inputs, [0, 3, 4], "y present", num_heads=2, unidirectional=1)
 
 
 def test_attention_with_wider_values_a_bias_and_a_mild_mask():
     inputs = [randn(2, 3, 6), randn(6, 28), randn(28), np.int32([3, 1]), None, randn(1, 2, 3, 3)]
     options = {"qkv_hidden_sizes": [8, 8, 12], "scale": 0.1, "mask_filter_value": -2.0}
-    check_node("Attention", inputs, [0, 3, 5], num_heads=2, **options)
+    check_open("Attention", inputs, [0, 3, 5], num_heads=2, **options)
 
 
 @pytest.mark.parametrize("mask", ["none", "ends", "keys", "pairs"])
 def test_multi_head_attention_with_a_past(mask):
     inputs = [*randn(3, 2, 3, 8), randn(24), MASKS[mask], randn(2, 1, 3, 7), *randn(2, 2, 2, 4, 4)]
     fed = [0, 1, 2, 4, 5, 6, 7]
-    check_node("MultiHeadAttention", inputs, fed, "y k v", num_heads=2, unidirectional=1)
+    check_open("MultiHeadAttention", inputs, fed, "y k v", num_heads=2, unidirectional=1)
 
 
 def test_attention_to_another_sequence():
     q, (k, v) = randn(2, 3, 8), randn(2, 2, 5, 8)
-    outputs = check_node("MultiHeadAttention", [q, k, v], 3, num_heads=2)
+    outputs = check_open("MultiHeadAttention", [q, k, v], 3, num_heads=2)
     assert_close(outputs, [by_pytorch(q, k, v, 2)])
-    check_node("MultiHeadAttention", [q, k, randn(2, 5, 12), randn(28)], 3, num_heads=2)
-    check_node("MultiHeadAttention", [q, *randn(2, 2, 2, 5, 4), randn(24)], 3, num_heads=2)
+    check_open("MultiHeadAttention", [q, k, randn(2, 5, 12), randn(28)], 3, num_heads=2)
+    check_open("MultiHeadAttention", [q, *randn(2, 2, 2, 5, 4), randn(24)], 3, num_heads=2)
     for steps in 1, 3:
-        check_node("MultiHeadAttention", [q[:, :steps], k, v], 3, num_heads=2, unidirectional=1)
+        check_open("MultiHeadAttention", [q[:, :steps], k, v], 3, num_heads=2, unidirectional=1)
 
 
 def test_the_scores_as_an_output():
@@ -78,7 +82,7 @@ def test_the_scores_as_an_output():
 )
 def test_rotary_embedding(shape, positions, options, interleaved):
     inputs = [randn(*shape), np.int64(positions), *tables(4)]
-    check_node("RotaryEmbedding", inputs, 2, interleaved=interleaved, **options)
+    check_open("RotaryEmbedding", inputs, 2, interleaved=interleaved, **options)
 
 
 def grouped(steps, room, lengths, *further, packed=False, **options):
@@ -109,7 +113,7 @@ GROUPED = {
 
 @pytest.mark.parametrize("case", GROUPED)
 def test_group_query_attention(case):
-    check_node(**GROUPED[case])
+    check_open(**GROUPED[case])
 
 
 def test_a_short_prompt_is_padded_at_its_end():

@@ -129,12 +129,14 @@ def test_norms_in_an_old_opset_take_the_type_of_their_scale(kind, dtype):
     assert_close(benday.compile(model).run(feeds), [expected.numpy()])
 
 
-@pytest.mark.parametrize("rows", [1, 2])
-def test_embeddings_at_given_positions(rows):
+@pytest.mark.parametrize(("rows", "dtype"), [(1, np.float32), (2, np.float16)])
+def test_embeddings_at_given_positions(rows, dtype):
     mask = np.int32([[1, 1, 1], [1, 0, 0]])
-    inputs = [integers(0, 9, 2, 3), None, randn(9, 8), randn(6, 8), None, *randn(2, 8), mask]
+    words, places, gains = (randn(length, 8).astype(dtype) for length in (9, 6, 2))
+    inputs = [integers(0, 9, 2, 3), None, words, places, None, *gains, mask]
     inputs.append(integers(0, 6, rows, 3))
-    check_node("EmbedLayerNormalization", inputs, [0, 7, 8], "y lengths sum")
+    tolerance = 1e-4 if dtype == np.float32 else 2e-3
+    check_node("EmbedLayerNormalization", inputs, [0, 7, 8], "y lengths sum", tolerance=tolerance)
 
 
 @pytest.mark.parametrize("kind", ["Attention", "MultiHeadAttention"])

@@ -41,9 +41,10 @@ static Tensors embedAndNormalize(Node &n, Tensor positions,
                                  llvm::function_ref<Tensor(Tensor, int64_t input)> asReal) {
   Tensor words = n.input(0);
   requireRank(words, 2, 2);
-  auto lookUp = [&](int64_t table, Tensor ids) {
-    requireRank(n.input(table), 2, 2);
-    return asReal(take(n.input(table), checkedIndices(ids, n.input(table).size(0)), 0), table);
+  auto lookUp = [&](int64_t input, Tensor ids) {
+    Tensor table = n.givenInput(input);
+    requireRank(table, 2, 2);
+    return asReal(take(table, checkedIndices(ids, table.size(0)), 0), input);
   };
   Tensor x = lookUp(2, words);
   x = x + lookUp(3, positions ? positions : iota(n.builder(), words.size(1)));
@@ -62,7 +63,7 @@ void addFusedNormOperators(OperatorTable &ops) {
   ops.addMicrosoft("SkipSimplifiedLayerNormalization", 4, skipRmsNormalization);
   ops.addMicrosoft("EmbedLayerNormalization", 9, [](Node &n) {
     n.ignore("mask_index_type");
-    return embedAndNormalize(n, n.optionalInput(8), [](Tensor x, int64_t) { return x; });
+    return embedAndNormalize(n, n.optionalInput(8), [](Tensor x, int64_t) { return atLeastFloat32(x); });
   });
   ops.addMicrosoft("QEmbedLayerNormalization", 18, [](Node &n) {
     // Inputs 2 to 6 have their scales from 8 on, and their zero points from 13 on.

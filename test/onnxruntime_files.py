@@ -46,7 +46,7 @@ def one_node(kind, inputs, fed=1, outputs="y", domain="com.microsoft", version=1
 
 
 def open_shapes(feeds):
-    """Gives each axis but those of heads and features a size of its own, which only a call tells."""
+    """Gives each axis but those of heads and features a run-time size of its own."""
     shapes = {}
     for name, x in feeds.items():
         axes = range(x.ndim) if x.dtype.kind == "i" else {3: [0, 1], 4: [0, 2], 5: [1, 3]}[x.ndim]

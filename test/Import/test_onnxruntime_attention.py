@@ -164,6 +164,7 @@ ROTARY = {"kind": "RotaryEmbedding", "inputs": [randn(1, 3, 16), np.int64([30]),
     [
         (SELF | {"do_rotary": 1}, '"do_rotary" can only be 0'),
         (SELF | {"past_present_share_buffer": 1}, "can only be 0"),
+        (SELF | {"unidirectional": -1}, "should be 0 or 1"),
         (SELF | {"num_heads": 3}, "8 features do not divide into 3 heads"),
         (SELF | {"num_heads": 0}, "should be a count of heads"),
         (SELF | {"inputs": [*SELF["inputs"], integers(0, 2, 8)]}, "a mask of one axis should"),

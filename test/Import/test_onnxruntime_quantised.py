@@ -196,6 +196,16 @@ def test_a_wide_dynamically_quantised_lstm_multiplies_bytes_and_streams():
     assert_close([chunks], by_pytorch(module, feeds), 0.02)
 
 
+def test_a_stream_carries_the_state_of_a_quantised_lstm():
+    torch.manual_seed(0)
+    module, x = Formula(lambda net, x: net.lstm(x)[0], lstm=nn.LSTM(8, 16)), randn(6, 1, 8)
+    quantization.quantize_dynamic(export(module, {"x": x}, {0: "steps"}), "bytes.onnx")
+    assert_holds("bytes.onnx", "DynamicQuantizeLSTM")
+    stream = benday.compile("bytes.onnx", bounds={"steps": 4}, carry=True).stream()
+    y = np.concatenate([stream(chunk)[0] for chunk in np.split(x, [2])])
+    assert relative_error([y], by_pytorch(module, {"x": x})) < 0.01
+
+
 def test_a_dynamically_quantised_encoder():
     module = Bert()
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}

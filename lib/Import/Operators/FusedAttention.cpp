@@ -16,6 +16,13 @@ static void requireDefault(Node &n, llvm::StringRef attribute, const T &value) {
            "; export the model without it");
 }
 
+static bool isSet(Node &n, llvm::StringRef flag) {
+  int64_t value = n.attr(flag, 0);
+  if (value != 0 && value != 1)
+    refuse(flag.str(), " is ", value, " but should be 0 or 1");
+  return value == 1;
+}
+
 static int64_t headCount(Node &n, llvm::StringRef attribute = "num_heads") {
   auto heads = n.attr<int64_t>(attribute);
   if (heads < 1 || heads > INT32_MAX)
@@ -104,7 +111,7 @@ static Tensors attend(Node &n, Tensor queries, Tensor keys, Tensor values,
   Tensor penalty = full(n.builder(), scores.dtype(), {}, n.attr("mask_filter_value", -10000.0));
   if (extras.mask)
     scores = scores + broadcast(select(keptBy(extras.mask, scores), 0, penalty), scores.shape());
-  if (n.attr("unidirectional", 0)) {
+  if (isSet(n, "unidirectional")) {
     Tensor query = indexAlong(scores, 2), isSeen = indexAlong(scores, 3) <= query + past;
     // The last query is the latest step, however many keys come with it.
     if (keys.size(2) != past + queries.size(2))
@@ -216,7 +223,7 @@ static Tensor rotaryEmbedding(Node &n) {
   Tensor positions = cast(n.input(1), DType::Int64);
   if (positions.rank() < 2)
     positions = reshape(positions, {1, 1}) + iota(n.builder(), x.size(2));
-  Tensor y = rotate(x, givenPositions(positions, x), cosines, n.input(3), n.attr("interleaved", 0));
+  Tensor y = rotate(x, givenPositions(positions, x), cosines, n.input(3), isSet(n, "interleaved"));
   return n.input(0).rank() == 3 ? mergeHeads(y) : y;
 }
 
@@ -264,7 +271,7 @@ static Tensor causalWeights(Node &n, Tensor scores, Tensor places) {
     requireDefault<int64_t>(n, "local_window_size", -1);
   scores = select(isSeen, scores, -std::numeric_limits<double>::infinity());
 
-  bool isSmooth = n.attr("smooth_softmax", 0) == 1;
+  bool isSmooth = isSet(n, "smooth_softmax");
   if (n.hasInput(11))
     return softmaxWithSinks(scores,
                             alongAxis(withShape(n.input(11), scores.size(1), "head_sink"), 1, 4));
@@ -289,7 +296,8 @@ static Tensors groupQueryAttention(Node &n) {
   Sizes totals = n.counts(6);
   if (totals.size() != 1)
     refuse("total_sequence_length should be one number");
-  Size total = totals.front(), room = larger(n.builder(), total, pastKeys.size(2));
+  const Size &total = totals.front();
+  Size room = larger(n.builder(), total, pastKeys.size(2));
   requireAtLeast(n.builder(), total, steps, "for total_sequence_length to include the new steps");
   Tensor lengths = alongAxis(integerVector(n.input(5), batch, "seqlens_k"), 0, 4) + 1;
   // A prompt that is shorter than the batch's is padded at its end.
@@ -299,8 +307,8 @@ static Tensors groupQueryAttention(Node &n) {
         "length, with the new steps, less 1");
   Tensor places = starts + indexAlong(queries, 2);
 
-  bool isInterleaved = n.attr("rotary_interleaved", 0);
-  if (n.attr("do_rotary", 0)) {
+  bool isInterleaved = isSet(n, "rotary_interleaved");
+  if (isSet(n, "do_rotary")) {
     Tensor positions = reshape(places, {batch, steps});
     if (n.hasInput(9)) {
       // Of the positions of a first prompt only the very first counts.

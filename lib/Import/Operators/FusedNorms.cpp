@@ -63,7 +63,8 @@ void addFusedNormOperators(OperatorTable &ops) {
   ops.addMicrosoft("SkipSimplifiedLayerNormalization", 4, skipRmsNormalization);
   ops.addMicrosoft("EmbedLayerNormalization", 9, [](Node &n) {
     n.ignore("mask_index_type");
-    return embedAndNormalize(n, n.optionalInput(8), [](Tensor x, int64_t) { return atLeastFloat32(x); });
+    return embedAndNormalize(n, n.optionalInput(8),
+                             [](Tensor x, int64_t) { return atLeastFloat32(x); });
   });
   ops.addMicrosoft("QEmbedLayerNormalization", 18, [](Node &n) {
     // Inputs 2 to 6 have their scales from 8 on, and their zero points from 13 on.

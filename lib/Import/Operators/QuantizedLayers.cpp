@@ -46,7 +46,7 @@ static Tensor quantizedGemm(Node &n) {
     y = y + dequantized(c, n.input(1) * n.input(4), {}, c.rank() - 1);
   }
   y = scaled(n.attr("alpha", 1.0), y);
-  return n.hasInput(7) ? quantizedAs(n, y, 7, n.input(8).dtype()) : y;
+  return n.hasInput(7) || n.hasInput(8) ? quantizedAs(n, y, 7, n.input(8).dtype()) : y;
 }
 
 /// Input 0, as the values, scale and zero point `a`, times input 1, plus the input `bias`. The

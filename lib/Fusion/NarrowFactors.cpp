@@ -25,8 +25,22 @@ static bool isSummedProduct(Operation *op) {
   return isProduct(op) && op->hasOneUse() && mlir::isa<ReduceOp>(*op->user_begin());
 }
 
+static double countOf(Value value) {
+  return static_cast<double>(elementCount(shapeOf(value).usual()));
+}
+
+/// Outside a sum, only a table is worth decoding in each call, and no bias.
+static bool isLarge(Value value) {
+  constexpr double kLeastTable = 8 * 1024;
+  return countOf(value) >= kLeastTable;
+}
+
+static bool mayDecodeOperands(Operation *op) {
+  return isSummedProduct(op) || (isElementwise(op) && !decodes(op) && isLarge(op->getResult(0)));
+}
+
 SmallVector<Operation *> decodersOf(Operation *op) {
-  if (!isSummedProduct(op))
+  if (!mayDecodeOperands(op))
     return {};
   SmallVector<Operation *> found{op};
   for (size_t i = 0; i < found.size(); ++i)
@@ -69,7 +83,7 @@ static Value viewLike(Operation *view, Value source) {
 
 namespace {
 
-/// An operand of a product that shows the result of `decoder` through `views`, the last one first.
+/// An operand that shows the result of `decoder` through `views`, the last one first.
 struct NarrowFactor {
   static std::optional<NarrowFactor> of(mlir::OpOperand &use) {
     NarrowFactor factor{.use = &use, .decoder = use.get().getDefiningOp()};
@@ -100,17 +114,13 @@ struct NarrowFactor {
     return count;
   }
 
-  static double countOf(Value value) {
-    return static_cast<double>(elementCount(shapeOf(value).usual()));
-  }
-
   /// Whether decoding takes so many instructions that the sum would wait for them.
   bool isCostly(const Machine &machine) const {
     mlir::Type source = elementTypeOf(decoder->getOperand(0));
     return !source.isInteger() && !source.isBF16() && (!source.isF16() || machine.halfOps > 1);
   }
 
-  /// `value` as the product sees it, with the views beneath the decoding.
+  /// `value` as the reader sees it, with the views beneath the decoding.
   Value sunk(Value value) const {
     Operation *op = value.getDefiningOp();
     if (!decodes(op)) {
@@ -137,7 +147,7 @@ static SmallVector<NarrowFactor> chooseFactors(Operation *function) {
   SmallVector<NarrowFactor> factors;
   function->walk([&](Operation *op) {
     for (mlir::OpOperand &use : op->getOpOperands())
-      if (auto factor = isSummedProduct(op) ? NarrowFactor::of(use) : std::nullopt)
+      if (auto factor = mayDecodeOperands(op) ? NarrowFactor::of(use) : std::nullopt)
         factors.push_back(*factor);
   });
   std::ranges::stable_sort(factors, std::greater(), &NarrowFactor::readers);
@@ -146,11 +156,16 @@ static SmallVector<NarrowFactor> chooseFactors(Operation *function) {
   Constness isConstant(function);
   double room = kMostWidenedWeights;
   llvm::erase_if(factors, [&](const NarrowFactor &factor) {
+    Operation *reader = factor.use->getOwner();
+    if (!isSummedProduct(reader))
+      return isConstant(reader) ||
+             !llvm::all_of(factor.decoder->getOperands(), std::cref(isConstant)) ||
+             !isLarge(factor.decoder->getResult(0)) || factor.isCostly(machine);
     if (factor.readers() < kManyReaders)
       return false;
     if (!isConstant(factor.decoder) || factor.isCostly(machine))
       return true;
-    double count = NarrowFactor::countOf(factor.decoder->getResult(0));
+    double count = countOf(factor.decoder->getResult(0));
     if (count > room)
       return false;
     room -= count;

@@ -9,13 +9,13 @@ namespace benday::fusion {
 /// Weights of up to 16 bits stay narrow, and are decoded as they are loaded. That keeps the object
 /// small, and a product that reads each weight only a few times waits for fewer bytes. Where many
 /// rows read them it costs a little, so the busiest weights are widened beforehand within a budget.
+/// A large table that is added or multiplied, as positions are, stays narrow too.
 void readFactorsNarrow(Operation *function);
 
 /// Gives each reader of a quantised tensor its own `benday.dequantize`, so that none is stored.
 void dequantizeAtReaders(Operation *function);
 
-/// The ops that decode the factors of `op`, if it is a product within a sum. They run with that
-/// product even if they are constant.
+/// The ops that decode such operands of `op`. They run with it even if they are constant.
 SmallVector<Operation *> decodersOf(Operation *op);
 
 } // namespace benday::fusion

@@ -113,6 +113,29 @@ func.func @many_quantised_weights_for_many_rows(%x: tensor<8x40000xf32>) -> tens
   return %y : tensor<8xf32>
 }
 
+// CHECK-LABEL: @narrow_table(
+// CHECK: benday.transpose {{.*}} -> tensor<100x90xf16>
+// CHECK-NEXT: benday.kernel
+// CHECK-NEXT: benday.cast
+// CHECK-NEXT: benday.add
+func.func @narrow_table(%x: tensor<100x90xf32>) -> tensor<100x90xf32> {
+  %w = benday.weight "w" : tensor<90x100xf16>
+  %wide = benday.cast %w : tensor<90x100xf16> -> tensor<90x100xf32>
+  %table = benday.transpose %wide [1, 0] : tensor<90x100xf32> -> tensor<100x90xf32>
+  %y = benday.add %x, %table : tensor<100x90xf32>
+  return %y : tensor<100x90xf32>
+}
+
+// CHECK-LABEL: @negative_narrow_bias(
+// CHECK: benday.cast {{.*}} -> tensor<90xf32>
+func.func @negative_narrow_bias(%x: tensor<100x90xf32>) -> tensor<100x90xf32> {
+  %w = benday.weight "w" : tensor<90xf16>
+  %wide = benday.cast %w : tensor<90xf16> -> tensor<90xf32>
+  %bias = benday.broadcast %wide : tensor<90xf32> -> tensor<100x90xf32>
+  %y = benday.add %x, %bias : tensor<100x90xf32>
+  return %y : tensor<100x90xf32>
+}
+
 // Both kernels read the bytes, and no float is stored between them.
 // CHECK-LABEL: @dequantised_for_each_reader(
 // CHECK: benday.kernel -> tensor<f32>

@@ -124,6 +124,16 @@ private:
     return total;
   }
 
+  /// For what a step computes on its way to the sums.
+  int64_t spareRegisters() const {
+    if (kernel.termOps > std::ssize(kernel.reductions))
+      return machine.registers / 2;
+    if (kernel.decodeOps > 0)
+      return machine.registers / 4;
+    // The more registers there are, the more products LLVM keeps waiting: 2 of 16, and 6 of 32.
+    return kernel.addsApart ? std::max<int64_t>(machine.registers / 4 - 2, 1) : 1;
+  }
+
   /// Beside the accumulators, a step holds either the vectors that its rows share or the scalars
   /// that its vectors share, and streams the others through one register.
   bool fitsRegisters(int64_t count, int64_t vectors) const {
@@ -140,9 +150,7 @@ private:
                        ? sharedByRows
                        : std::min(sharedByRows, sharedByVectors);
     int64_t sums = std::ssize(kernel.reductions);
-    int64_t spare = kernel.termOps > sums                      ? machine.registers / 2
-                    : kernel.addsApart || kernel.decodeOps > 0 ? machine.registers / 4
-                                                               : 1;
+    int64_t spare = spareRegisters();
     return count * vectors == 1 || count * vectors * sums + held + spare <= machine.registers;
   }
 

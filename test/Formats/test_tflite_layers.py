@@ -161,13 +161,16 @@ def test_weights_stay_narrow(form, dtype):
     assert (weights.data_type, weights.dims) == (getattr(onnx.TensorProto, dtype), [8, 32])
 
 
-def test_a_constant_of_zeros_with_the_scale_0():
+def test_zeros_with_the_scale_0():
     """Converters write these, though LiteRT aborts on them."""
 
     def build(scale):
         net = Net("int16")
-        zeros = net.constant(np.zeros(4, np.int16), scheme=(scale, 0))
-        net.op("ADD", net.input(3, 4), zeros, potScaleInt16=False)
+        zeros = net.constant(np.int16(0), scheme=(scale, 0))
+        filled = net.op("FILL", [4], zeros, scheme=zeros.scheme)
+        filled.table.quantization.min = filled.table.quantization.max = [0.0]
+        for operand in zeros, filled:
+            net.op("SUB", operand, net.input(3, 4), potScaleInt16=False)
         return net
 
     check(build(0.0), reference=build(1e-4))

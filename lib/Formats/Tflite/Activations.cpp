@@ -69,7 +69,7 @@ static Tensor fakeQuant(Call &call) {
   return map("Floor", {(x - first) * (1 / scale) + 0.5}) * scale + first;
 }
 
-static Tensor convert(Call &call) {
+static Tensor passAsReal(Call &call) {
   const Value &given = call.value(0);
   // The steps of an int32 are finer than those of a float32.
   if (const Quantization &own = call.declared(0).quantization;
@@ -106,8 +106,8 @@ void addActivationOperators(OperatorTable &ops) {
   ops.add("LOCAL_RESPONSE_NORMALIZATION", localResponseNormalization);
 
   // Every result is quantized as its tensor is declared, so these two need not do more.
-  ops.add("QUANTIZE", convert);
-  ops.add("DEQUANTIZE", convert);
+  ops.add("QUANTIZE", passAsReal);
+  ops.add("DEQUANTIZE", passAsReal);
   ops.add("FAKE_QUANT", fakeQuant);
   // A sparse constant is made dense wherever it is read.
   ops.add("DENSIFY", [](Call &call) { return call.value(0); });

@@ -59,7 +59,7 @@ static Value multiply(Call &call) {
   return call.activated(inWideIntegers("Mul", {call.number(0), call.number(1)}));
 }
 
-static Value convert(Call &call) {
+static Value castElements(Call &call) {
   const Value &given = call.value(0);
   // Scales play no part in it.
   Tensor y = cast(given.imaginary ? given.tensor : call.input(0), call.output().dtype());
@@ -148,7 +148,7 @@ void addArithmeticOperators(OperatorTable &ops) {
   ops.add("NOT_EQUAL", [=](Call &call) { return map("Not", {comparing("Equal", call)}); });
   ops.add("SELECT", select);
   ops.add("SELECT_V2", select);
-  ops.add("CAST", convert);
+  ops.add("CAST", castElements);
   ops.add("BUCKETIZE", bucketize);
 }
 

@@ -41,7 +41,7 @@ struct TensorField {
   };
 };
 struct QuantizationField {
-  enum : std::uint8_t { Scales = 2, ZeroPoints, DetailsType, Details, Axis };
+  enum : std::uint8_t { Least, Scales = 2, ZeroPoints, DetailsType, Details, Axis };
 };
 struct BlockField {
   enum : std::uint8_t { Scales, ZeroPoints, Size, Shape };
@@ -151,14 +151,17 @@ static Quantization readQuantization(const Table &table, const FileTensor &tenso
                       .zeroPoints = table.list<std::int64_t>(QuantizationField::ZeroPoints),
                       .axis = table.scalar<std::int32_t>(QuantizationField::Axis)};
   std::optional<DType> dtype = findElementType(tensor.type);
-  // Converters give the scale 0 to a quantised constant of zeros, for which any scale will do.
-  if (result.scales == std::vector{0.F} && (dtype == DType::Int8 || dtype == DType::Int16) &&
-      !tensor.data.empty() && llvm::count(tensor.data, std::byte{}) == std::ssize(tensor.data))
-    return {.scales = {1}, .zeroPoints = {0}};
-  // They also leave it on plain integers, and any scale on floats.
-  if (!dtype || isFloat(*dtype) || dtype == DType::Bool || result.scales.empty() ||
-      result.scales == std::vector{0.F})
+  // Converters leave any scale on floats.
+  if (!dtype || isFloat(*dtype) || dtype == DType::Bool || result.scales.empty())
     return {};
+  // They leave a scale of 0 on plain integers, and also give it to a quantised tensor of zeros.
+  if (result.scales == std::vector{0.F}) {
+    bool isCalibrated = !tensor.data.empty() || table.has(QuantizationField::Least);
+    if (!isCalibrated || (dtype != DType::Int8 && dtype != DType::Int16))
+      return {};
+    constexpr float kTinyScale = 0x1p-64F;
+    result.scales = {kTinyScale};
+  }
   // Some give a bias the axis of its filter.
   if (tensor.shape.size() == 1)
     result.axis = 0;

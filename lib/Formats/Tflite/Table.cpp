@@ -6,7 +6,7 @@
 
 namespace benday::formats::tflite {
 
-constexpr std::size_t kMostGrowth = 32, kBytesPerTable = 128;
+constexpr std::size_t kMostGrowth = 32, kAllowance = 1 << 20, kBytesPerTable = 128;
 
 /// A larger file keeps its weights after the FlatBuffer.
 static std::size_t reachOf(std::string_view bytes) {
@@ -15,8 +15,7 @@ static std::size_t reachOf(std::string_view bytes) {
 
 FlatBuffer::FlatBuffer(std::string_view bytes)
     : start(reinterpret_cast<const std::uint8_t *>(bytes.data())),
-      verifier(start, reachOf(bytes), {.max_tables = UINT32_MAX}),
-      bytesLeft(kMostGrowth * reachOf(bytes) + (1 << 20)) {}
+      verifier(start, reachOf(bytes), {.max_tables = UINT32_MAX}), fileBytes(reachOf(bytes)) {}
 
 Table FlatBuffer::root() {
   std::size_t offset = verifier.VerifyOffset<flatbuffers::uoffset_t>(0);
@@ -24,10 +23,10 @@ Table FlatBuffer::root() {
 }
 
 void FlatBuffer::spend(std::size_t bytes) {
-  if (bytes > bytesLeft)
+  bytesSpent += bytes;
+  if (bytesSpent > kMostGrowth * fileBytes + kAllowance)
     refuse("the file is damaged: its tables repeat each other to over ", kMostGrowth,
            " times its size; convert the model again");
-  bytesLeft -= bytes;
 }
 
 void Table::require(bool isSound) {

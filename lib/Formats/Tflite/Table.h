@@ -24,7 +24,7 @@ private:
 
   const std::uint8_t *start;
   flatbuffers::Verifier verifier;
-  std::size_t bytesLeft;
+  std::size_t fileBytes, bytesSpent = 0;
 };
 
 /// A table that the file leaves out reads as one without fields.

@@ -22,6 +22,7 @@ class RandomQuantised:
         axes = ["batch" if is_open else self.shape[0], *self.shape[1:]]
         x = self.rounded("x")
         layers = [self.conv] * 4 + [self.residual, self.pool, self.branches, self.move, self.mix]
+        layers += [self.upsample]
         for _ in range(self.random.integers(2, 6)):
             x = self.choose(*layers)(x)
             if self.random.random() < 0.15:
@@ -115,6 +116,15 @@ class RandomQuantised:
                 dilations=[dilation] * 2,
             )
         )
+
+    def upsample(self, x):
+        filters, taps = self.choose(3, 8, 16), self.choose(2, 3, 4)
+        weights = self.factors(self.shape[1], filters, taps, taps, axis=1)
+        self.shape[1:] = [filters, *(2 * size + taps - 3 for size in self.shape[2:])]
+        y = self.node(
+            "ConvTranspose", x, weights, self.bias(filters), strides=[2, 2], pads=[1, 1, 0, 0]
+        )
+        return self.activated(y)
 
     def residual(self, x):
         return self.activated(

@@ -19,9 +19,11 @@ static std::optional<Narrow> quantizedFrom(Tensor x) {
   return found && found->isQuantized() ? found : std::nullopt;
 }
 
-/// Whether the scale and the zero point can leave a sum along `axes`.
-static bool leavesSum(const std::optional<Narrow> &x, IntsRef axes) {
-  return x && !x->hasBlocks() && x->isUniformAlong(axes);
+/// `x`, if it is quantised and its scale and zero point can leave a sum along `axes`.
+static std::optional<Narrow> uniformAlong(Tensor x, IntsRef axes) {
+  std::optional<Narrow> found = quantizedFrom(x);
+  return found && found->isUniformAlong(axes) ? std::optional(found->withoutBlocks())
+                                              : std::nullopt;
 }
 
 /// Whether no sum of so many products of centred bytes can overflow.
@@ -109,29 +111,32 @@ static Tensor productInRaggedBlocks(Tensor lhs, Tensor rhs) {
 }
 
 static Tensor hoistFromMatMul(Tensor lhs, Tensor rhs) {
-  std::optional<Narrow> a = quantizedFrom(lhs), b = quantizedFrom(rhs);
-  if (leavesSum(a, -1) && leavesSum(b, -2) && fitsInt32(*a, *b, lhs.size(-1)))
+  std::optional<Narrow> a = uniformAlong(lhs, -1), b = uniformAlong(rhs, -2);
+  if (a && b && fitsInt32(*a, *b, lhs.size(-1)))
     return cast(matMul(a->centred(), b->centred()), DType::Float32) * (a->scale * b->scale);
-  if (!b || b->hasBlocks() || infoOf(b->values.dtype()).bits <= 4)
-    if (Tensor result = b ? productInBlocks(lhs, *b) : productInRaggedBlocks(lhs, rhs))
+  if (!b || infoOf(b->values.dtype()).bits <= 4) {
+    std::optional<Narrow> weights = b ? b : quantizedFrom(rhs);
+    if (Tensor result = weights ? productInBlocks(lhs, *weights) : productInRaggedBlocks(lhs, rhs))
       return broadcast(result, matMulShape(lhs.shape(), rhs.shape()));
-  return leavesSum(b, -2) ? matMul(lhs, unscaled(*b)) * b->scale : Tensor();
+  }
+  return b ? matMul(lhs, unscaled(*b)) * b->scale : Tensor();
 }
 
 static Tensor hoistFromConv(Tensor input, Tensor weights, const ConvGeometry &geometry) {
-  std::optional<Narrow> x = quantizedFrom(input), w = quantizedFrom(weights);
-  if (!leavesSum(w, axisRange(1, weights.rank())))
+  std::optional<Narrow> x = uniformAlong(input, axisRange(0, input.rank())),
+                        w = uniformAlong(weights, axisRange(1, weights.rank()));
+  if (!w)
     return {};
   Tensor scale = alongAxis(w->scale, 1, input.rank());
-  if (x && x->isUniform() && fitsInt32(*x, *w, product(weights.shape().drop_front())))
+  if (x && fitsInt32(*x, *w, product(weights.shape().drop_front())))
     return cast(conv(x->centred(), w->centred(), geometry), DType::Float32) * (x->scale * scale);
   return conv(input, unscaled(*w), geometry) * scale;
 }
 
 /// The sum along `axes` of what `view` makes of a quantised tensor.
 static Tensor hoistFromSum(Tensor input, IntsRef axes, llvm::function_ref<Tensor(Tensor)> view) {
-  std::optional<Narrow> x = quantizedFrom(input);
-  if (!x || !x->isUniform())
+  std::optional<Narrow> x = uniformAlong(input, axisRange(0, input.rank()));
+  if (!x)
     return {};
   Tensor terms = view(x->values);
   int64_t most = product(permute(terms.shape(), axes)).most();

@@ -22,22 +22,17 @@ static Tensor moveValues(Tensor moved) {
 static Tensor gatherParameter(Tensor parameter, GatherOp op) {
   auto axis = static_cast<int64_t>(op.getAxis());
   Tensor indices = withoutRepeats({parameter.builder(), op.getIndices()});
-  Sizes table = shapeOf(op.getData()), shape = indices.shape(), repeated, single;
+  Sizes table = shapeOf(op.getData()), shape = indices.shape();
   for (int64_t other : axisRange(0, parameter.rank())) {
     Size own = parameter.size(other);
     if (own != 1 && own != table[other] && (other == axis || shape[other] != 1))
       return {};
     if (own != 1 && other != axis)
       shape[other] = own;
-    std::optional<Size> copies = exactQuotient(shapeOf(op)[other], shape[other]);
-    if (!copies)
-      return {};
-    single = join({single, shape[other], 1});
-    repeated = join({repeated, shape[other], *copies});
   }
   Tensor found = parameter.size(axis) == 1 ? broadcast(parameter, shape)
                                            : gather(parameter, broadcast(indices, shape), axis);
-  return reshape(broadcast(reshape(found, single), repeated), shapeOf(op));
+  return repeatTo(found, shapeOf(op));
 }
 
 /// Before: gather(dequantize(table), i)    After: dequantize(gather(table, i))

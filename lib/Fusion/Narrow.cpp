@@ -117,6 +117,15 @@ Tensor withoutRepeats(Tensor x) {
   return fewer && std::ranges::equal(fewer.shape(), x.shape(), broadcasts) ? fewer : x;
 }
 
+Tensor repeatTo(Tensor x, const Sizes &shape) {
+  Sizes single, repeated;
+  for (auto [own, size] : llvm::zip(x.shape(), shape)) {
+    single = join({single, own, 1});
+    repeated = join({repeated, own, own == size ? 1 : *exactQuotient(size, own)});
+  }
+  return reshape(broadcast(reshape(x, single), repeated), shape);
+}
+
 bool areSame(Tensor a, Tensor b) {
   auto sourceOf = [](Value value) {
     while (auto view = value.getDefiningOp<ReshapeOp>())
@@ -149,6 +158,15 @@ bool Narrow::hasBlocks() const {
 bool Narrow::isUniformAlong(IntsRef axes) const {
   return llvm::all_of(axes, [&](int64_t axis) {
     return (!scale || scale.size(axis) == 1) && (!zero || zero.size(axis) == 1);
+  });
+}
+
+Narrow Narrow::withoutBlocks() const {
+  return !hasBlocks() ? *this : mapped([&](Tensor each) {
+    Sizes shape = values.shape();
+    for (auto [own, size] : llvm::zip(each.shape(), shape))
+      size = own == 1 ? own : size;
+    return each.value() == values.value() ? each : repeatTo(each, shape);
   });
 }
 

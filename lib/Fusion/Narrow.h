@@ -23,6 +23,8 @@ struct Narrow {
   bool isUniformAlong(IntsRef axes) const;
   bool isUniform() const { return isUniformAlong(axisRange(0, values.rank())); }
 
+  /// With an element of the parameters for each one that a block has.
+  Narrow withoutBlocks() const;
   /// These two need it to be without blocks. The first is `values - zero` as int32.
   Tensor centred() const;
   Tensor widened() const;
@@ -33,6 +35,8 @@ struct Narrow {
 
 /// `x` without what its broadcasts repeat: of the same rank, but of size 1 where nothing changes.
 Tensor withoutRepeats(Tensor x);
+/// Each element of `x` so many times in a row that the sizes, which must divide, are `shape`.
+Tensor repeatTo(Tensor x, const Sizes &shape);
 /// Whether two results of `withoutRepeats` are surely equal.
 bool areSame(Tensor a, Tensor b);
 /// The number that fills `x`, if it is such a constant.

@@ -237,7 +237,11 @@ private:
       for (const Access &access : kernel.withRole(Role::Input))
         if (access.view.inMemory() && access.strides[rows] == 1 && movesPerVector(access) > 1)
           saved += (movesPerVector(access) - 4) / ports;
-      if (saved <= 0 || std::min(rowSize(), kernel.axes[lanes].size) < width)
+      // LLVM would take many seconds to try to merge a square of single bytes that are stored.
+      bool scattersBytes = llvm::any_of(kernel.withRole(Role::Output), [&](const Access &access) {
+        return bytesOf(access.view.element) < 4 && movesPerVector(access) > 1;
+      });
+      if (saved <= 0 || scattersBytes || std::min(rowSize(), kernel.axes[lanes].size) < width)
         return result;
       perVector -= saved;
       result.rowCount = width;

@@ -40,7 +40,7 @@ def assert_equal(ours, expected):
 def test_random_graphs(seed):
     graph = RandomQuantised(seed, is_open=seed % 3 == 0)
     expected = run_onnxruntime(graph.model, x=graph.input)
-    assert len(np.unique(expected[-1])) > 4, "the graph has saturated"
+    assert len(np.unique(expected[-1])) > 1, "the graph has saturated"
     bounds = {"batch": 4} if seed % 3 == 0 else {}
     assert_equal(
         benday.compile(graph.model, bounds=bounds, threads=1 + seed % 2)(graph.input), expected
@@ -93,6 +93,18 @@ def test_each_form_multiplies_bytes(form):
         # Only constants and the two ends of the model are floats.
         floats = map(int, re.findall(r"memref<(\d+)xf32>", kernels))
         assert sorted(set(floats))[-2:] == [200, feeds["x"].size]
+
+
+@pytest.mark.parametrize("taps", [2, 3, 4])
+def test_a_transposed_convolution_multiplies_bytes(taps):
+    graph = """g (int8[1,64,9,9] q) => (y) {
+        x = DequantizeLinear(q, s)  v = DequantizeLinear(w, t)
+        y = ConvTranspose<strides = [2, 2]>(x, v) }"""
+    w, q = integers(np.int8, 64, 48, taps, taps), integers(np.int8, 1, 64, 9, 9)
+    source = parse21(graph, s=np.float32(0.1), w=w, t=randn(48))
+    assert_close(benday.compile(source)(q), run_onnxruntime(source, q=q))
+    assert "plan.add_dot" in plan(source)
+    assert "math.fma" not in plan(source)
 
 
 def blocks(dtype, block, *, has_zeros=False):

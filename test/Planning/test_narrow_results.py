@@ -63,3 +63,10 @@ def test_with_a_batch_left_to_run_time():
     for x in small_integers(2, 20, 9, 11), small_integers(5, 20, 9, 11):
         expected = functional.conv2d(torch.tensor(x), torch.tensor(w)).clamp(0, 7)
         np.testing.assert_array_equal(compiled(x)[0], expected)
+
+
+def test_a_transposition_stores_no_square_of_single_bytes():
+    x = small_integers(32, 5, 24).astype(np.int8)
+    model = parse("g (int8[32,5,24] x) => (y) { y = Transpose<perm = [0, 2, 1]>(x) }")
+    assert scalar_stores(model, "--cpu=x86-64-v4") < 16 * 16
+    np.testing.assert_array_equal(benday.compile(model)(x)[0], x.transpose(0, 2, 1))

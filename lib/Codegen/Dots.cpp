@@ -17,11 +17,10 @@ public:
   DotSelector(AddDotOp op, const DotUnit &unit) : op(op), unit(unit), builder(op.getLoc(), op) {}
 
   Value select() {
-    constexpr int64_t kLeastLanes = 4;
     auto type = mlir::dyn_cast<mlir::VectorType>(op.getType());
-    int64_t lanes = type ? type.getNumElements() : 1;
+    int64_t lanes = type ? type.getNumElements() : 0;
     Value result;
-    if (lanes >= kLeastLanes && llvm::isPowerOf2_64(lanes))
+    if (4 * lanes >= std::min<int64_t>(unit.mostBytes, 16) && llvm::isPowerOf2_64(lanes))
       result = inPieces(op.getLhs(), op.getRhs(), op.getTotal(), lanes);
     if (result)
       return result;
@@ -54,9 +53,9 @@ private:
         return call(text("x86.avx512.vpdpbusd.", 32 * lanes), words, {total, a, b});
       if (unit.instruction == Sdot && isSigned)
         return call("aarch64.neon.sdot", words, {total, partsOf(a, 8), partsOf(b, 8)});
-      return {};
+      return unit.instruction == Smlad && isSigned ? inHalves(a, b, total) : Value();
     }
-    if (!isSigned)
+    if (!isSigned || lanes == 1)
       return {};
     auto inShorts = [&](Value pairs) -> Value {
       return pairs.getType() == words ? partsOf(pairs, 16)
@@ -67,15 +66,35 @@ private:
       return call(text("x86.avx512.vpdpwssd.", 32 * lanes), words,
                   {total, partsOf(left, 32), partsOf(right, 32)});
     if (unit.instruction == Pmaddwd)
-      return add(total, call(lanes == 4   ? "x86.sse2.pmadd.wd"
-                             : lanes == 8 ? "x86.avx2.pmadd.wd"
-                                          : "x86.avx512.pmaddw.d.512",
+      return add(total, call(unit.architecture == "wasm32" ? "wasm.dot"
+                             : lanes == 4                  ? "x86.sse2.pmadd.wd"
+                             : lanes == 8                  ? "x86.avx2.pmadd.wd"
+                                                           : "x86.avx512.pmaddw.d.512",
                              words, {left, right}));
     // Only a product of two bytes fits 16 bits.
     if (a.getType() == words || b.getType() == words)
       return {};
-    return add(total,
-               call("aarch64.neon.saddlp", words, {builder.create<arith::MulIOp>(left, right)}));
+    return add(total, call(unit.architecture == "arm" ? "arm.neon.vpaddls" : "aarch64.neon.saddlp",
+                           words, {builder.create<arith::MulIOp>(left, right)}));
+  }
+
+  /// Of vectors of one lane. LLVM widens each word only once, however many sums take it.
+  Value inHalves(Value a, Value b, Value total) {
+    mlir::Type word = builder.getI32Type();
+    auto scalarOf = [&](Value lane) -> Value { return builder.create<vector::ExtractOp>(lane, 0); };
+    auto half = [&](Value bytes, bool isOdd) {
+      bytes = scalarOf(bytes);
+      if (isOdd)
+        bytes = builder.create<mlir::LLVM::FshrOp>(bytes, bytes,
+                                                   builder.create<arith::ConstantIntOp>(8, 32));
+      return call("arm.sxtb16", word, bytes);
+    };
+    Value sum = scalarOf(total);
+    for (bool isOdd : {false, true}) {
+      Value left = half(a, isOdd), right = half(b, isOdd);
+      sum = call("arm.smlad", word, {left, right, sum});
+    }
+    return builder.create<vector::BroadcastOp>(total.getType(), sum);
   }
 
   mlir::VectorType vectorOf(int64_t count, int64_t bits) {

@@ -4,6 +4,7 @@
 
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Contract.h"
+#include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Room.h"
 #include "benday/Planning/Plan.h"
 
@@ -18,6 +19,7 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
@@ -158,6 +160,31 @@ static mlir::LogicalResult lowerLoopsAndCalls(mlir::ModuleOp module) {
   return mlir::applyPartialConversion(module, target, std::move(patterns));
 }
 
+/// Where an index has 32 bits, a number from the data must not wrap into the range of valid ones.
+static mlir::LogicalResult narrowIndices(mlir::ModuleOp module) {
+  if (machineOf(module).addressBytes == 8)
+    return mlir::success();
+  module.walk([](arith::IndexCastOp op) {
+    Value number = op.getIn();
+    if (!mlir::getElementTypeOrSelf(number).isInteger(64))
+      return;
+    mlir::ImplicitLocOpBuilder builder(op.getLoc(), op);
+    auto limit = [&](int64_t value) {
+      return mlir::createScalarOrSplatConstant(builder, op.getLoc(), op.getIn().getType(), value);
+    };
+    number = builder.create<arith::MaxSIOp>(number, limit(INT32_MIN));
+    op.getInMutable().assign(builder.create<arith::MinSIOp>(number, limit(INT32_MAX)));
+  });
+  mlir::WalkResult result = module.walk([](arith::ConstantIndexOp op) {
+    if (llvm::isInt<32>(op.value()))
+      return mlir::WalkResult::advance();
+    return mlir::WalkResult(op.emitError("a size or an offset of ")
+                            << op.value()
+                            << " does not fit this target's 32 bits; use smaller shapes or bounds");
+  });
+  return mlir::failure(result.wasInterrupted());
+}
+
 static void returnStatus(func::FuncOp run) {
   mlir::ImplicitLocOpBuilder builder(run.getLoc(), run.getContext());
   run.setType(builder.getFunctionType(run.getArgumentTypes(), builder.getI32Type()));
@@ -190,6 +217,7 @@ static mlir::LogicalResult convertToLLVM(mlir::ModuleOp module) {
   mlir::MLIRContext *context = module.getContext();
   mlir::LowerToLLVMOptions options(context);
   options.useBarePtrCallConv = true;
+  options.overrideIndexBitwidth(8 * machineOf(module).addressBytes);
   mlir::LLVMTypeConverter converter(context, options);
   mlir::RewritePatternSet patterns(context);
   arith::populateArithToLLVMConversionPatterns(converter, patterns);
@@ -227,7 +255,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
     outlineParallelLoops(module);
     selectDots(module);
     // Each step makes more ops of those that it finds.
-    for (auto step : {approximateMath, lowerLoopsAndCalls, convertToLLVM})
+    for (auto step : {narrowIndices, approximateMath, lowerLoopsAndCalls, convertToLLVM})
       if (mlir::failed(reportRefusals([&] { requireRoomToRewrite(module, "lowering"); },
                                       [&] { return module.getLoc(); })) ||
           mlir::failed(step(module)))

@@ -10,8 +10,8 @@ namespace benday {
 /// The structured binding fails to compile when `Machine` gains a field that is not listed here.
 #define BENDAY_MACHINE_FIELDS                                                                      \
   vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency, dotUnit,  \
-      halfOps, polynomialOps, divisionOps, farBytes, manyReads, panelTerms, tileCycles,            \
-      horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles,                \
+      halfOps, addressBytes, polynomialOps, divisionOps, farBytes, manyReads, panelTerms,          \
+      tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles,    \
       preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle,             \
       cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
@@ -27,8 +27,8 @@ static void forEachField(Machine &machine, Visitor visit) {
 }
 
 void requireVectorBytes(int64_t bytes) {
-  if (bytes < 8 || bytes > 256 || !llvm::isPowerOf2_64(bytes))
-    refuse("vector-bytes is ", bytes, "; give a power of two from 8 to 256");
+  if (bytes < 4 || bytes > 256 || !llvm::isPowerOf2_64(bytes))
+    refuse("vector-bytes is ", bytes, "; give a power of two from 4 to 256");
 }
 
 template <typename Number>
@@ -62,7 +62,7 @@ Machine machineOf(mlir::Operation *op) {
       readField(name, given, field);
   });
   if (!unread.empty())
-    refuse("a machine has no ", unread.begin()->getName().str(), "; see benday/Target/Target.h");
+    refuse("a machine has no ", unread.begin()->getName().str(), "; see benday/Target/Machine.h");
   return machine;
 }
 

@@ -168,6 +168,24 @@ static std::vector<Symbol> orderSymbols(ArrayRef<ProgramGraph> programs,
   return symbols;
 }
 
+/// Indices are signed, so half of a 32-bit address space is all that a call can reach.
+static void requireAddressable(const Signature &signature, const Target &target) {
+  auto require = [&](const std::string &what, int64_t bytes) {
+    if (target.machine.addressBytes < 8 && bytes > INT32_MAX)
+      refuse(what, " would take ", bytes, " bytes, but ", target.triple,
+             " has room for 2 GiB; use smaller shapes or bounds, or a 64-bit target");
+  };
+  int64_t all = signature.mostContextBytes() + signature.constantBytes;
+  require("the context", signature.mostContextBytes());
+  require("the weights", signature.constantBytes);
+  const Entry &entry = signature.entries.back();
+  for (const TensorInfo &tensor : llvm::concat<const TensorInfo>(entry.inputs, entry.outputs)) {
+    require(text("the tensor \"", tensor.name, "\""), tensor.mostBytes());
+    all += tensor.mostBytes();
+  }
+  require("the context, the weights and the tensors of a call", all);
+}
+
 CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
                              std::optional<Stage> stage, const Origin &origin) {
   Target target = Target::named(options.target, options.cpu);
@@ -199,6 +217,7 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
     // Two programs never run at once, so they share their scratch memory.
     signature.contextBytes = std::max(signature.contextBytes, plan.contextBytes);
     signature.constantBytes += plan.constantBytes;
+    requireAddressable(signature, target);
     if (plans.size() == 1)
       object.sites = markedSites(module);
 

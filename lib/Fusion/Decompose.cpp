@@ -127,7 +127,7 @@ static Tensor decompose(Builder &builder, Operation *op) {
           return full(builder, x.dtype(), shapeOf(conv), 0);
         auto geometry = ConvGeometry::of(conv);
         return sumOverWindows(paddedFor(geometry, x, 0), operands[1], geometry, std::multiplies(),
-                              machineOf(op).vectorBytes / infoOf(widened(x.dtype())).bytes);
+                              machineOf(op).lanesOf(infoOf(widened(x.dtype())).bytes));
       })
       .Case([&](PoolOp pool) {
         Tensor windows = window(x, pool.getSizes(), pool.getStrides(), pool.getDilations());

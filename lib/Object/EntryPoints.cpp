@@ -57,13 +57,19 @@ private:
   using Values = llvm::SmallVector<llvm::Value *>;
 
   llvm::Value *slot(llvm::Value *base, uint64_t index) {
-    return CreateConstGEP1_64(pointer, base, index);
+    return CreateConstGEP1_64(size, base, index);
+  }
+
+  /// The C interface has sizes of 64 bits everywhere, and the kernels those of an address.
+  llvm::Value *asIndex(llvm::Value *number) {
+    return CreateTrunc(number, getIntPtrTy(module.getDataLayout()));
   }
 
   /// Nothing is thrown here, but debuggers, profilers and crash reporters walk the stack. They go
   /// by tables, or on some systems by frame pointers.
   void allowBacktraces(llvm::Function &function) {
-    function.setUWTableKind(llvm::UWTableKind::Async);
+    if (abi.hasUnwindTables)
+      function.setUWTableKind(llvm::UWTableKind::Async);
     if (abi.keepsFramePointers)
       function.addFnAttr("frame-pointer", "non-leaf");
   }
@@ -82,7 +88,7 @@ private:
       arguments.push_back(
           CreateLoad(argument.getType(),
                      CreateStructGEP(dataOf(kernel), task->getArg(0), argument.getArgNo())));
-    arguments.push_back(task->getArg(1));
+    arguments.push_back(asIndex(task->getArg(1)));
     llvm::Value *theirs = enterFloatMode(*this);
     CreateCall(kernel, arguments);
     writeFloatMode(*this, theirs);
@@ -116,7 +122,8 @@ private:
       for (llvm::Use &argument : llvm::drop_end(call->args()))
         CreateStore(argument, CreateStructGEP(dataOf(kernel), data, argument.getOperandNo()));
       callRoutine("dispatch", none,
-                  {body->getArg(0), task, data, call->getArgOperand(call->arg_size() - 1)});
+                  {body->getArg(0), task, data,
+                   CreateZExt(call->getArgOperand(call->arg_size() - 1), size)});
       call->eraseFromParent();
     }
     return true;
@@ -229,7 +236,7 @@ private:
     if (!request.programs[program].symbols.empty())
       arguments.push_back(function->getArg(1));
     for (const Symbol &symbol : request.programs[program].symbols)
-      arguments.push_back(sizes.at(symbol));
+      arguments.push_back(asIndex(sizes.at(symbol)));
     for (llvm::Argument &tensor : llvm::drop_begin(function->args(), 2 + signature.symbols.size()))
       arguments.push_back(&tensor);
     llvm::Value *theirs = enterFloatMode(*this);
@@ -268,7 +275,8 @@ private:
     for (size_t index : llvm::seq(signature.symbols.size()))
       arguments.push_back(CreateLoad(size, CreateConstGEP1_64(size, function->getArg(2), index)));
     for (size_t index : llvm::seq(core->arg_size() - arguments.size()))
-      arguments.push_back(CreateLoad(pointer, slot(function->getArg(3), index)));
+      arguments.push_back(
+          CreateLoad(pointer, CreateConstGEP1_64(pointer, function->getArg(3), index)));
     CreateRet(CreateCall(core, arguments));
   }
 

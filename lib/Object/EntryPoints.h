@@ -14,7 +14,7 @@ namespace benday::object {
 
 class FunctionWriter;
 
-/// The fields of `Header` in Routines.c, counted in pointers.
+/// The fields of `Header` in Routines.c, counted in words of 64 bits.
 inline constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2, kLatestProgramSlot = 3,
                           kWeightsSlot = 4;
 

@@ -12,7 +12,7 @@ void writeFloatMode(FunctionWriter &writer, llvm::Value *mode);
 ///
 /// It rounds to the nearest, on which the formula of exp relies. It traps nothing, since idle lanes
 /// may divide zeros. It flushes denormals to zero: a decaying state would otherwise end up
-/// denormal, and make silence many times slower than signal.
+/// denormal, and make silence many times slower than signal. RISC-V and WebAssembly cannot flush.
 llvm::Value *enterFloatMode(FunctionWriter &writer);
 
 } // namespace benday::object

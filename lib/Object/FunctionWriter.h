@@ -45,8 +45,8 @@ public:
   }
 
   void requireAligned(llvm::Value *context, Status otherwise = Status::BadContext) {
-    llvm::Value *low =
-        CreateAnd(CreatePtrToInt(context, getIntNTy(8 * abi.pointerBytes)), kContextAlignment - 1);
+    llvm::Value *low = CreateAnd(CreatePtrToInt(context, getIntPtrTy(module.getDataLayout())),
+                                 kContextAlignment - 1);
     llvm::Value *isNull = CreateIsNull(context);
     returnIf(CreateOr(isNull, CreateIsNotNull(low)), otherwise);
   }

@@ -1,20 +1,28 @@
 #include "EntryPoints.h"
 #include "FloatMode.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Linker/Linker.h"
 
 namespace benday::object {
 
+static llvm::StringRef bitcodeFor(const llvm::Triple &triple) {
+  // NOLINTBEGIN(modernize-avoid-c-arrays): the build tells their lengths.
+  alignas(4) static constexpr unsigned char narrow[] = {
+#include "Routines32.bc.inc"
+  };
+  alignas(4) static constexpr unsigned char wide[] = {
+#include "Routines64.bc.inc"
+  };
+  // NOLINTEND(modernize-avoid-c-arrays)
+  return llvm::toStringRef(triple.isArch32Bit() ? ArrayRef(narrow) : ArrayRef(wide));
+}
+
 void linkRoutines(FunctionWriter &writer) {
   llvm::Module &module = writer.module;
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the build tells its length.
-  alignas(4) static constexpr unsigned char bitcode[] = {
-#include "Routines.bc.inc"
-  };
   std::unique_ptr<llvm::Module> routines = llvm::cantFail(llvm::parseBitcodeFile(
-      {{reinterpret_cast<const char *>(bitcode), sizeof bitcode}, "routines"},
-      module.getContext()));
+      {bitcodeFor(module.getTargetTriple()), "routines"}, module.getContext()));
   routines->setTargetTriple(module.getTargetTriple());
   routines->setDataLayout(module.getDataLayout());
   while (!routines->named_metadata_empty())

@@ -1,6 +1,7 @@
 // The longer functions of an object's C interface. The build turns this file into LLVM bitcode for
-// no CPU in particular, and an object takes in what it calls. So the functions pass only integers
-// and pointers, and need nothing of a C library but memcpy, memset and memcmp.
+// no CPU in particular, once for each size of pointers, and an object takes in what it calls. So
+// the functions pass only integers and pointers, and need nothing of a C library but memcpy, memset
+// and memcmp.
 
 #include "benday/Support/Status.h"
 
@@ -16,10 +17,10 @@ void writeFloatMode(uint64_t mode);
 
 typedef void (*Task)(void *data, int64_t part);
 
-/// What a context begins with.
+/// What a context begins with. Each field has the room of 64 bits.
 struct Header {
-  void (*hook)(void *pool, Task task, void *data, int64_t count);
-  void *pool;
+  alignas(8) void (*hook)(void *pool, Task task, void *data, int64_t count);
+  alignas(8) void *pool;
   uint64_t callerMode;
   /// Which program made the latest call, counting from 1; 0 if that failed, or there was none.
   int64_t latestProgram;

@@ -3,7 +3,7 @@
 #include "View.h"
 
 #include "benday/Planning/Plan.h"
-#include "benday/Target/Target.h"
+#include "benday/Target/Machine.h"
 
 namespace benday::planning {
 

@@ -5,6 +5,7 @@
 #include "Program.h"
 
 #include "benday/Dialect/Machine.h"
+#include "benday/Target/Target.h"
 
 #include "mlir/Pass/PassManager.h"
 

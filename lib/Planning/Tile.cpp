@@ -94,7 +94,7 @@ static void tileScatter(Kernel &kernel, const Machine &machine) {
     return;
   schedule.lanes = last;
   schedule.tile[last] = schedule.width =
-      machine.vectorBytes / std::max<int64_t>(bytesOf(table.view.element), 4);
+      machine.lanesOf(std::max<int64_t>(bytesOf(table.view.element), 4));
 }
 
 /// Such a sum waits for itself unless it is split into chains, which run along its innermost axis.

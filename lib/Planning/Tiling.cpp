@@ -11,8 +11,8 @@ static int64_t widthFor(const Kernel &kernel, const Machine &machine, int64_t la
   const Axis &axis = kernel.axes[lanes];
   auto enough = static_cast<int64_t>(llvm::PowerOf2Ceil(axis.size)) * kernel.elementBytes;
   bool isShort = axis.isFixed() && !kernel.reductions.empty();
-  return std::min(machine.vectorBytes, isShort ? std::max(enough, kLeastBytes) : INT64_MAX) /
-         kernel.elementBytes;
+  return std::min(machine.lanesOf(kernel.elementBytes),
+                  isShort ? std::max(enough, kLeastBytes) / kernel.elementBytes : INT64_MAX);
 }
 
 namespace {

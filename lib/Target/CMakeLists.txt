@@ -1,1 +1,1 @@
-benday_station(Target LINKS LLVM SOURCES Cpuid.cpp Target.cpp)
+benday_station(Target LINKS LLVM SOURCES Cpuid.cpp Machines.cpp Target.cpp)

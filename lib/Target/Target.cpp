@@ -1,5 +1,7 @@
 #include "benday/Target/Target.h"
 
+#include "Machines.h"
+
 #include "benday/Support/Resources.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -18,8 +20,20 @@ constexpr Abi kX86{.floatMode = Abi::FloatMode::Mxcsr, .linkerMachine = "elf_x86
 constexpr Abi kAArch64{
     .floatMode = Abi::FloatMode::Fpcr, .linkerMachine = "aarch64linux", .keepsFramePointers = true};
 
+constexpr Abi kArm{.floatMode = Abi::FloatMode::Fpscr, .linkerMachine = "armelf_linux_eabi"};
+// Tables would make the linker add an unwinder of several KB.
+constexpr Abi kCortexM{
+    .floatMode = Abi::FloatMode::Fpscr, .isPositionIndependent = false, .hasUnwindTables = false};
+constexpr Abi kRiscV{
+    .floatMode = Abi::FloatMode::Frm, .linkerMachine = "elf64lriscv", .convention = "lp64d"};
+
 constexpr Abi with(Abi abi, bool Abi::*property) {
   abi.*property = true;
+  return abi;
+}
+
+constexpr Abi atFixedAddress(Abi abi) {
+  abi.isPositionIndependent = false;
   return abi;
 }
 
@@ -28,35 +42,25 @@ struct Platform {
   const char *triple;
   const char *baseline;
   Abi abi;
+  /// What a CPU must have to be chosen, and what is turned on for any.
+  const char *needs = "", *adds = "";
 };
 
 constexpr auto kPlatforms = std::to_array<Platform>({
-    {"x86_64-linux-gnu", "x86-64-v2", with(kX86, &Abi::hasLargeSections)},
-    {"x86_64-windows-msvc", "x86-64-v2", kX86},
-    {"x86_64-apple-macos", "x86-64-v2", with(kX86, &Abi::keepsFramePointers)},
+    {"x86_64-linux-gnu", "x86-64-v2", with(kX86, &Abi::hasLargeSections), "+64bit"},
+    {"x86_64-windows-msvc", "x86-64-v2", kX86, "+64bit"},
+    {"x86_64-apple-macos", "x86-64-v2", with(kX86, &Abi::keepsFramePointers), "+64bit"},
     {"aarch64-linux-gnu", "generic", kAArch64},
     {"aarch64-linux-android", "generic", kAArch64},
     {"aarch64-apple-macos", "apple-m1", kAArch64},
-});
-
-struct Row {
-  llvm::Triple::ArchType architecture;
-  const char *feature;
-  Machine machine;
-};
-
-constexpr int64_t kKiB = 1024;
-constexpr int64_t kWrittenOutHalfOps = 14;
-
-/// The first row whose feature the CPU has is the one that counts.
-constexpr auto kRows = std::to_array<Row>({
-    {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
-    // Beside a step of twelve FMAs, counting the loop would take a sixth of the instructions.
-    {llvm::Triple::x86_64, "+fma", {32, 16, 512 * kKiB, 4}},
-    {llvm::Triple::x86_64, "+avx", {32, 16, 512 * kKiB}},
-    // Without FMA, one of the 16 registers holds each product.
-    {llvm::Triple::x86_64, "+sse2", {16, 15, 256 * kKiB}},
-    {llvm::Triple::aarch64, "+neon", {16, 32, 256 * kKiB}},
+    {"aarch64-apple-ios", "apple-a7", kAArch64},
+    {"aarch64-windows-msvc", "generic", kAArch64},
+    {"aarch64-none-elf", "generic", atFixedAddress(kAArch64)},
+    {"armv7-linux-gnueabihf", "cortex-a8", kArm, "+aclass,+neon"},
+    {"thumbv7em-none-eabihf", "cortex-m4", kCortexM, "+mclass,+dsp,+vfp4d16sp"},
+    {"thumbv8m.main-none-eabihf", "cortex-m33", kCortexM, "+v8m.main,+dsp,+vfp4d16sp"},
+    {"riscv64-linux-gnu", "generic-rv64", kRiscV, "+64bit", "+m,+a,+f,+d,+c"},
+    {"wasm32", "generic", atFixedAddress({.floatMode = Abi::FloatMode::None}), "", "+simd128"},
 });
 
 } // namespace
@@ -90,23 +94,42 @@ static llvm::Triple parseTriple(const std::string &name) {
   // Apple's linker wants to know a version. This is the first that runs on AArch64.
   if (triple.isMacOSX() && triple.getOSMajorVersion() == 0)
     triple.setOSName("macosx11.0.0");
+  if (triple.getOS() == llvm::Triple::IOS && triple.getOSMajorVersion() == 0)
+    triple.setOSName("ios12.0.0");
   return triple;
 }
 
+static bool hasAbiOf(const llvm::Triple &known, const llvm::Triple &triple) {
+  if (known.isARM() || known.isThumb())
+    return known.getEnvironment() == triple.getEnvironment() ||
+           (known.isOSLinux() && triple.getEnvironment() == llvm::Triple::MuslEABIHF);
+  return !triple.hasEnvironment() || triple.isAndroid() ||
+         triple.getEnvironmentName() == known.getEnvironmentName() ||
+         llvm::is_contained({llvm::Triple::GNU, llvm::Triple::Musl, llvm::Triple::MSVC},
+                            triple.getEnvironment());
+}
+
+static bool hasSystemOf(const llvm::Triple &known, const llvm::Triple &triple) {
+  if (known.isMacOSX())
+    return triple.isMacOSX();
+  // LLVM has one name for no system and for a misspelt one.
+  if (known.isOSUnknown() && triple.isOSUnknown())
+    return triple.getOSName() == known.getOSName() ||
+           (known.isWasm() && triple.getOSName() == "unknown");
+  return known.getOS() == triple.getOS();
+}
+
 static const Platform *platformOf(const llvm::Triple &triple) {
-  bool hasPlainAbi = !triple.hasEnvironment() || triple.isAndroid() ||
-                     llvm::is_contained({llvm::Triple::GNU, llvm::Triple::Musl, llvm::Triple::MSVC},
-                                        triple.getEnvironment());
   const auto *found = llvm::find_if(kPlatforms, [&](const Platform &platform) {
     llvm::Triple known = parseTriple(platform.triple);
     return known.getArch() == triple.getArch() && known.getSubArch() == triple.getSubArch() &&
-           (known.isMacOSX() ? triple.isMacOSX() : known.getOS() == triple.getOS());
+           hasSystemOf(known, triple) && hasAbiOf(known, triple);
   });
-  return hasPlainAbi && found != kPlatforms.end() ? found : nullptr;
+  return found != kPlatforms.end() ? found : nullptr;
 }
 
-/// Those that run 64-bit code.
-static llvm::SmallVector<llvm::StringRef> cpusOf(const llvm::Triple &triple) {
+static llvm::SmallVector<llvm::StringRef> cpusOf(const llvm::Triple &triple,
+                                                 const Platform &platform) {
   llvm::SmallVector<llvm::StringRef> names;
   if (triple.isAArch64()) {
     llvm::AArch64::fillValidCPUArchList(names);
@@ -116,7 +139,7 @@ static llvm::SmallVector<llvm::StringRef> cpusOf(const llvm::Triple &triple) {
       backendFor(triple.str()).createMCSubtargetInfo(triple.str(), "", ""));
   for (const llvm::SubtargetSubTypeKV &entry : info->getAllProcessorDescriptions()) {
     info->setDefaultFeatures(entry.Key, entry.Key, "");
-    if (info->checkFeatures("+64bit"))
+    if (info->checkFeatures(platform.needs))
       names.emplace_back(entry.Key);
   }
   return names;
@@ -132,37 +155,36 @@ Target Target::named(const std::string &triple, const std::string &cpu) {
                                       [](const Platform &p) { return llvm::StringRef(p.triple); }),
                       ", "));
 
-  Target target{
-      .triple = parsed.str(), .cpu = cpu.empty() ? platform->baseline : cpu, .abi = platform->abi};
+  Target target{.triple = parsed.str(),
+                .cpu = cpu.empty() ? platform->baseline : cpu,
+                .features = platform->adds,
+                .abi = platform->abi};
   if (triple.empty() && (cpu.empty() || cpu == "native")) {
     target.cpu = llvm::sys::getHostCPUName();
     target.features = hostFeatures();
-  }
-  llvm::SmallVector<llvm::StringRef> cpus = cpusOf(parsed);
-  if (target.features.empty() && !llvm::is_contained(cpus, target.cpu))
+  } else if (auto cpus = cpusOf(parsed, *platform); !llvm::is_contained(cpus, target.cpu)) {
     refuse("there is no CPU \"", cpu, "\" for ", target.triple, "; choose one of ",
            llvm::join(cpus, ", "));
+  }
 
   if (parsed.isAArch64())
     target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
-  if (parsed.isX86()) {
-    target.abi.hasFma = target.has("+fma");
-    target.abi.convertsHalves = target.has("+f16c");
-  }
-  for (const Row &row : kRows) {
-    if (row.architecture == parsed.getArch() && target.has(row.feature)) {
-      target.machine = row.machine;
-      target.machine.dotUnit = &*llvm::find_if(kDotUnits, [&](const DotUnit &unit) {
-        return llvm::Triple::getArchTypeName(row.architecture).str() == unit.architecture &&
-               target.has(std::string(unit.feature));
-      });
-      if (!target.abi.convertsHalves)
-        target.machine.halfOps = kWrittenOutHalfOps;
-      return target;
-    }
-  }
-  refuse("the CPU \"", target.cpu, "\" has no vector unit; choose one such as ",
-         platform->baseline);
+  else if (parsed.isX86())
+    std::tie(target.abi.hasFma, target.abi.convertsHalves) =
+        std::pair(target.has("+fma"), target.has("+f16c"));
+  else if (parsed.isARM() || parsed.isThumb())
+    std::tie(target.abi.hasFma, target.abi.convertsHalves) =
+        std::pair(target.has("+vfp4d16sp"), target.has("+fp16"));
+  else if (parsed.isRISCV())
+    target.abi.convertsHalves = target.has("+zfhmin");
+  else
+    target.abi.hasFma = target.abi.convertsHalves = false;
+  std::optional<Machine> machine = machineFor(target);
+  if (!machine)
+    refuse("the CPU \"", target.cpu, "\" has no vector unit; choose one such as ",
+           platform->baseline);
+  target.machine = *machine;
+  return target;
 }
 
 bool Target::has(const std::string &feature) const {
@@ -174,6 +196,7 @@ bool Target::has(const std::string &feature) const {
 std::unique_ptr<llvm::TargetMachine> Target::createBackend(bool optimize) const {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
+  options.MCOptions.ABIName = abi.convention;
   return std::unique_ptr<llvm::TargetMachine>(backendFor(triple).createTargetMachine(
       llvm::Triple(triple), cpu, features, options,
       abi.isPositionIndependent ? llvm::Reloc::PIC_ : llvm::Reloc::Static, std::nullopt,

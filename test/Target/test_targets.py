@@ -142,12 +142,13 @@ def test_format_and_needs_of_a_training_step(target):
     ("flags", "message"),
     [
         (
-            ["--target", "riscv64-linux-gnu"],
+            ["--target", "riscv32-linux-gnu"],
             "no target.*x86_64-windows-msvc.*aarch64-linux-android",
         ),
         (["--target", "aarch64-banana"], "no target.*aarch64-linux-gnu"),
         (["--target", "x86_64-linux-gnux32"], "no target"),
-        (["--target", "aarch64-windows-msvc"], "no target"),
+        (["--target", "armv7-linux-gnueabi"], "no target"),
+        (["--target", "thumbv7em-none-eabihf", "--cpu", "cortex-m3"], "no CPU.*cortex-m4"),
         (["--cpu", "cortex-a53"], "no CPU.*x86-64-v3"),
         (["--cpu", "i686"], "no CPU.*x86-64-v3"),
         ([*AARCH64, "--cpu", "x86-64-v3"], "no CPU.*cortex-a53"),

@@ -2,7 +2,7 @@
 // the pipeline.
 #pragma once
 
-#include "benday/Target/Target.h"
+#include "benday/Target/Machine.h"
 
 #include "mlir/IR/BuiltinOps.h"
 

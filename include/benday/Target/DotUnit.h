@@ -10,10 +10,12 @@ namespace benday {
 /// The weights are signed bytes.
 struct DotUnit {
   enum class Instruction : std::uint8_t {
-    Vnni,      ///< vpdpbusd, and for 16-bit parts vpdpwssd.
-    Pmaddwd,   ///< And an addition. pmaddubsw would take bytes, but it saturates.
-    Sdot,      ///< Arm's dot product.
-    SmullAdalp ///< Products of bytes in 16 bits, of which neighbours are then added.
+    Vnni,       ///< vpdpbusd, and for 16-bit parts vpdpwssd.
+    Pmaddwd,    ///< Or WebAssembly's like, and an addition. pmaddubsw would saturate.
+    Sdot,       ///< Arm's dot product.
+    SmullAdalp, ///< Products of bytes in 16 bits, of which neighbours are then added.
+    Smlad,      ///< Two of these, on the even and on the odd bytes of a register.
+    Plain       ///< A multiplication and an addition for each term.
   };
   enum class Activations : std::uint8_t { UnsignedBytes, SignedBytes, Shorts };
 
@@ -48,6 +50,10 @@ inline constexpr std::array kDotUnits = [] {
       {"sse2", "x86_64", "+sse2", Pmaddwd, 2, Shorts, 16},
       {"neon-dot", "aarch64", "+dotprod", Sdot, 4, SignedBytes, 16},
       {"neon", "aarch64", "+neon", SmullAdalp, 2, SignedBytes, 16},
+      {"neon32", "arm", "+neon", SmullAdalp, 2, SignedBytes, 16},
+      {"simd128", "wasm32", "+simd128", Pmaddwd, 2, Shorts, 16},
+      {"dsp", "thumb", "+dsp", Smlad, 4, SignedBytes, 4},
+      {"plain", "riscv64", "+m", Plain, 4, SignedBytes, 4},
   });
 }();
 

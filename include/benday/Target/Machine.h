@@ -1,0 +1,64 @@
+#pragma once
+
+#include "benday/Target/DotUnit.h"
+
+#include <cstdint>
+
+namespace benday {
+
+/// All that planning knows of the CPU. The defaults are those of x86-64-v3.
+struct Machine {
+  /// 4 for a CPU without vectors.
+  std::int64_t vectorBytes = 32;
+  std::int64_t registers = 16;
+  /// Of the largest cache that one core has to itself.
+  std::int64_t cacheBytes = std::int64_t{512} * 1024;
+  /// How many steps of a long sum go in one trip of its loop.
+  std::int64_t unrolledSteps = 1;
+  std::int64_t threads = 1;
+  std::int64_t lineBytes = 64;
+  /// For loads, and as many again for arithmetic.
+  std::int64_t ports = 2;
+  /// Of a multiply-add, in cycles.
+  std::int64_t latency = 4;
+  const DotUnit *dotUnit = dotUnitNamed("avx2");
+  /// The instructions that widen a vector of float16.
+  std::int64_t halfOps = 1;
+  /// Of an address, and so of an index.
+  std::int64_t addressBytes = 8;
+
+  // The rest are fitted to measurements.
+
+  /// The instructions of exp or tanh, and what a division, a root or a gather costs in such.
+  std::int64_t polynomialOps = 24, divisionOps = 8;
+  /// Rows this far apart fall into few sets of the cache, which matters after so many reads.
+  std::int64_t farBytes = 512, manyReads = 48;
+  /// With a tile four vectors wide, a panel of so many terms takes a sixth of the cache.
+  std::int64_t panelTerms = 640;
+  /// What it costs to enter a tile's loops, and to merge the lanes of one vector.
+  double tileCycles = 12, horizontalCycles = 6;
+  /// What a step of a sum costs beyond its busiest port: for each load of a vector or a scalar, for
+  /// each line of a row, and in any case.
+  double vectorLoadCycles = 0.1, scalarLoadCycles = 0.06, lineCycles = 0.25, stepCycles = 0.1;
+  /// Factors on an estimate: for the lanes that a layer prefers, which keep neighbouring layers in
+  /// one layout, and for each axis that the rows lie further out in memory.
+  double preferredLanesFactor = 0.6, outerRowsFactor = 1.02;
+  /// From beyond the core's cache, and from memory.
+  double sharedBytesPerCycle = 8, memoryBytesPerCycle = 4;
+  /// The least work that pays for waking a thread. In a recurrence the threads are awake already,
+  /// and have their weights in their caches.
+  double cyclesPerPart = 12000, cyclesPerPartOfStep = 6000;
+  /// Winograd's transforms for one vector at one point, and the factor by which its short sums and
+  /// few rows slow its products.
+  double transformCycles = 10, shortProductFactor = 1.2;
+
+  bool hasVectors() const { return vectorBytes > 4; }
+  /// How many elements of this size a step takes.
+  std::int64_t lanesOf(std::int64_t elementBytes) const {
+    return hasVectors() ? vectorBytes / elementBytes : 1;
+  }
+  /// How many accumulators keep the ports busy.
+  std::int64_t busyAccumulators() const { return ports * latency; }
+};
+
+} // namespace benday

@@ -1,0 +1,55 @@
+#include "Machines.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/TargetParser/Triple.h"
+
+namespace benday {
+
+namespace {
+
+struct Row {
+  llvm::Triple::ArchType architecture;
+  const char *feature;
+  Machine machine;
+};
+
+constexpr int64_t kKiB = 1024;
+
+/// The first row whose feature the CPU has is the one that counts.
+constexpr auto kRows = std::to_array<Row>({
+    {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
+    // Beside a step of twelve FMAs, counting the loop would take a sixth of the instructions.
+    {llvm::Triple::x86_64, "+fma", {32, 16, 512 * kKiB, 4}},
+    {llvm::Triple::x86_64, "+avx", {32, 16, 512 * kKiB}},
+    // Without FMA, one of the 16 registers holds each product.
+    {llvm::Triple::x86_64, "+sse2", {16, 15, 256 * kKiB}},
+    {llvm::Triple::aarch64, "+neon", {16, 32, 256 * kKiB}},
+    {llvm::Triple::arm, "+neon", {16, 15, 128 * kKiB}},
+    // The engine keeps some of the host's registers for itself.
+    {llvm::Triple::wasm32, "+simd128", {16, 14, 256 * kKiB}},
+    {llvm::Triple::riscv64, "+d", {4, 32, 256 * kKiB}},
+    {llvm::Triple::thumb, "+dsp", {4, 32, 256 * kKiB}},
+});
+
+} // namespace
+
+std::optional<Machine> machineFor(const Target &target) {
+  constexpr int64_t kWrittenOutHalfOps = 14;
+  llvm::Triple triple(target.triple);
+  const Row *row = llvm::find_if(kRows, [&](const Row &each) {
+    return each.architecture == triple.getArch() && target.has(each.feature);
+  });
+  if (row == kRows.end())
+    return std::nullopt;
+  Machine machine = row->machine;
+  machine.addressBytes = triple.getArchPointerBitWidth() / 8;
+  machine.dotUnit = &*llvm::find_if(kDotUnits, [&](const DotUnit &unit) {
+    return llvm::Triple::getArchTypeName(triple.getArch()).str() == unit.architecture &&
+           target.has(std::string(unit.feature));
+  });
+  if (!target.abi.convertsHalves)
+    machine.halfOps = kWrittenOutHalfOps;
+  return machine;
+}
+
+} // namespace benday

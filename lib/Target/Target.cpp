@@ -197,6 +197,8 @@ std::unique_ptr<llvm::TargetMachine> Target::createBackend(bool optimize) const 
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
   options.MCOptions.ABIName = abi.convention;
+  // Otherwise bare ARM code would call memcpy and memset by names that not every C library has.
+  options.EABIVersion = llvm::EABI::GNU;
   return std::unique_ptr<llvm::TargetMachine>(backendFor(triple).createTargetMachine(
       llvm::Triple(triple), cpu, features, options,
       abi.isPositionIndependent ? llvm::Reloc::PIC_ : llvm::Reloc::Static, std::nullopt,

@@ -1,5 +1,6 @@
 #include "benday/Object/Link.h"
 
+#include "Library.h"
 #include "benday/Runtime/MemoryFile.h"
 #include "benday/Support/ForkGuard.h"
 #include "benday/Support/Resources.h"
@@ -7,6 +8,7 @@
 
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Object/ObjectFile.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -19,11 +21,12 @@
 #include <utility>
 
 LLD_HAS_DRIVER(elf)
+LLD_HAS_DRIVER(wasm)
 
 namespace benday {
 
-/// The shared library that lld makes of `arguments`, from inputs of `inputBytes`. `discardInputs`
-/// is called once lld has no more use for them.
+/// What lld makes of `arguments`, from inputs of `inputBytes`. The first argument names its driver.
+/// `discardInputs` is called once lld has no more use for them.
 static std::string runLld(std::vector<const char *> arguments, std::size_t inputBytes = 0,
                           llvm::function_ref<void()> discardInputs = nullptr) {
   // lld keeps its state in globals.
@@ -49,7 +52,7 @@ static std::string runLld(std::vector<const char *> arguments, std::size_t input
   auto closeReadingEnd = llvm::make_scope_exit([&] { close(ends[0]); });
   std::string output = text("/proc/self/fd/", ends[1]);
   // One thread, because LLVM's pool does not survive fork.
-  arguments.insert(arguments.begin(), {"ld.lld", "-shared", "--threads=1", "-o", output.c_str()});
+  arguments.insert(arguments.end(), {"--threads=1", "-o", output.c_str()});
 
   // lld frees some of its memory only when its thread ends.
   std::string messages;
@@ -58,7 +61,8 @@ static std::string runLld(std::vector<const char *> arguments, std::size_t input
   auto closeWritingEnd = llvm::make_scope_exit([&] { close(ends[1]); });
   std::jthread linker = startThread("linking", [&, closing = std::move(closeWritingEnd)] {
     llvm::raw_string_ostream stream(messages);
-    result = lld::lldMain(arguments, stream, stream, {{lld::Gnu, &lld::elf::link}});
+    result = lld::lldMain(arguments, stream, stream,
+                          {{lld::Gnu, &lld::elf::link}, {lld::Wasm, &lld::wasm::link}});
   });
   while (std::size_t count = llvm::cantFail(llvm::sys::fs::readNativeFile(ends[0], chunk))) {
     if (library.empty() && discardInputs)
@@ -84,6 +88,8 @@ static std::vector<std::string> systemLibraries(const llvm::Triple &target) {
 std::string linkSharedLibrary(std::string object, const std::string &triple,
                               const std::string &fileName) {
   llvm::Triple target(llvm::Triple::normalize(triple));
+  if (target.isWasm())
+    refuse("WebAssembly has no shared libraries; write a module, with -o OUT.wasm");
   if (!triple.empty() && !target.isOSBinFormatELF())
     refuse("a shared library for ", triple,
            " needs that system's linker; write an object file, and link that there");
@@ -91,7 +97,7 @@ std::string linkSharedLibrary(std::string object, const std::string &triple,
   std::size_t objectBytes = object.size();
   MemoryFile input(std::exchange(object, {}));
   // Symbolic, because all the models of a process may have the same name.
-  std::vector arguments = {"-Bsymbolic", "--eh-frame-hdr", input.path()};
+  std::vector arguments = {"ld.lld", "-shared", "-Bsymbolic", "--eh-frame-hdr", input.path()};
   // With a soname, the loader searches for the library. Without, it takes the path that the linker
   // was given, which suits a `./net.so` beside its program. Android's loader takes no paths.
   if (fileName.starts_with("lib") || (target.isAndroid() && !fileName.empty()))
@@ -101,14 +107,42 @@ std::string linkSharedLibrary(std::string object, const std::string &triple,
     // The target's libraries are not here. An empty one of the same name makes the result need it.
     const char *machine = Target::named(triple).abi.linkerMachine;
     for (const std::string &name : systemLibraries(target))
-      arguments.push_back(
-          stubs.emplace_back(runLld({"-m", machine, "-soname", name.c_str(), "/dev/null"})).path());
+      arguments.push_back(stubs
+                              .emplace_back(runLld({"ld.lld", "-shared", "-m", machine, "-soname",
+                                                    name.c_str(), "/dev/null"}))
+                              .path());
     // Android refuses a library that does not suit its pages of 16 KiB.
     if (target.isAndroid())
       arguments.push_back("-zmax-page-size=16384");
   } else if (Dl_info libm; dladdr(dlsym(RTLD_DEFAULT, "sinf"), &libm) != 0) {
     arguments.insert(arguments.end(), {"--as-needed", libm.dli_fname});
   }
+  return runLld(arguments, objectBytes, [&] { input.discard(); });
+}
+
+static bool callsOtherCode(const std::string &object) {
+  auto file = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({object, "object"}));
+  return llvm::any_of(file->symbols(), [](const llvm::object::SymbolRef &symbol) {
+    return llvm::cantFail(symbol.getType()) == llvm::object::SymbolRef::ST_Function &&
+           (llvm::cantFail(symbol.getFlags()) & llvm::object::SymbolRef::SF_Undefined) != 0;
+  });
+}
+
+std::string linkWebAssembly(std::string object, const Target &target) {
+  // The library's symbols are hidden, so lld drops what is not called, and exports none.
+  std::optional<MemoryFile> library;
+  if (callsOtherCode(object))
+    library.emplace(object::buildLibrary(target));
+  std::size_t objectBytes = object.size();
+  MemoryFile input(std::exchange(object, {}));
+  // A stack that comes first traps when it overflows, and spares the weights.
+  std::string stack = text("-zstack-size=", kWebAssemblyStackBytes);
+  std::vector arguments = {
+      "wasm-ld",       "--no-entry",  "--export-dynamic", "--export=__heap_base",
+      "--stack-first", stack.c_str(), "--strip-all",      "--compress-relocations",
+      input.path()};
+  if (library)
+    arguments.push_back(library->path());
   return runLld(arguments, objectBytes, [&] { input.discard(); });
 }
 

@@ -1,36 +1,67 @@
 #include "EntryPoints.h"
 #include "FloatMode.h"
+#include "Library.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/Target/TargetMachine.h"
 
 namespace benday::object {
 
-static llvm::StringRef bitcodeFor(const llvm::Triple &triple) {
-  // NOLINTBEGIN(modernize-avoid-c-arrays): the build tells their lengths.
-  alignas(4) static constexpr unsigned char narrow[] = {
+// NOLINTBEGIN(modernize-avoid-c-arrays): the build tells their lengths.
+alignas(4) constexpr unsigned char kRoutines32[] = {
 #include "Routines32.bc.inc"
-  };
-  alignas(4) static constexpr unsigned char wide[] = {
+};
+alignas(4) constexpr unsigned char kRoutines64[] = {
 #include "Routines64.bc.inc"
-  };
-  // NOLINTEND(modernize-avoid-c-arrays)
-  return llvm::toStringRef(triple.isArch32Bit() ? ArrayRef(narrow) : ArrayRef(wide));
+};
+alignas(4) constexpr unsigned char kLibrary32[] = {
+#include "Library32.bc.inc"
+};
+alignas(4) constexpr unsigned char kLibraryMath32[] = {
+#include "LibraryMath32.bc.inc"
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+/// `bitcode`, made ready to be linked into `module`.
+static std::unique_ptr<llvm::Module> readBitcodeFor(llvm::Module &module,
+                                                    ArrayRef<unsigned char> bitcode) {
+  std::unique_ptr<llvm::Module> read = llvm::cantFail(
+      llvm::parseBitcodeFile({llvm::toStringRef(bitcode), "routines"}, module.getContext()));
+  read->setTargetTriple(module.getTargetTriple());
+  read->setDataLayout(module.getDataLayout());
+  while (!read->named_metadata_empty())
+    read->named_metadata_begin()->eraseFromParent();
+  for (llvm::Function &function : *read) {
+    function.removeFnAttr("target-cpu");
+    function.removeFnAttr("target-features");
+  }
+  return read;
+}
+
+std::string buildLibrary(const Target &target) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::TargetMachine> machine = target.createBackend(/*optimize=*/true);
+  llvm::Module module("library", context);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+  llvm::Linker::linkModules(module, readBitcodeFor(module, kLibrary32));
+  llvm::Linker::linkModules(module, readBitcodeFor(module, kLibraryMath32));
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  llvm::legacy::PassManager passes;
+  machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile);
+  passes.run(module);
+  return std::string(bytes);
 }
 
 void linkRoutines(FunctionWriter &writer) {
   llvm::Module &module = writer.module;
-  std::unique_ptr<llvm::Module> routines = llvm::cantFail(llvm::parseBitcodeFile(
-      {bitcodeFor(module.getTargetTriple()), "routines"}, module.getContext()));
-  routines->setTargetTriple(module.getTargetTriple());
-  routines->setDataLayout(module.getDataLayout());
-  while (!routines->named_metadata_empty())
-    routines->named_metadata_begin()->eraseFromParent();
-  for (llvm::Function &function : *routines) {
-    function.removeFnAttr("target-cpu");
-    function.removeFnAttr("target-features");
-  }
+  std::unique_ptr<llvm::Module> routines =
+      readBitcodeFor(module, module.getTargetTriple().isArch32Bit() ? ArrayRef(kRoutines32)
+                                                                    : ArrayRef(kRoutines64));
   std::vector<std::string> names{"readFloatMode", "writeFloatMode"};
   for (llvm::Function &function : *routines)
     if (!function.isDeclaration())

@@ -6,11 +6,13 @@
 #include "Values.h"
 #include "benday/Driver/Options.h"
 #include "benday/Object/Header.h"
+#include "benday/Object/JavaScript.h"
 #include "benday/Object/Link.h"
 #include "benday/Reports/Drawing.h"
 #include "benday/Session/Trainer.h"
 #include "benday/Support/Files.h"
 #include "benday/Support/Resources.h"
+#include "benday/Target/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/CommandLine.h"
@@ -209,8 +211,11 @@ static void warnOfLongHistories(const Signature &signature) {
 static void compileModel(const ModelFile &model, CompileOptions options) {
   fs::path out = outFlag.getValue();
   bool emitsText = emitFlag.getNumOccurrences() > 0;
-  if (!emitsText && !llvm::is_contained({".o", ".obj", ".so"}, out.extension().string()))
-    refuse("say what to write: -o OUT.o, -o OUT.so, or --emit STAGE");
+  if (!emitsText && !llvm::is_contained({".o", ".obj", ".so", ".wasm"}, out.extension().string()))
+    refuse("say what to write: -o OUT.o, -o OUT.so, -o OUT.wasm, or --emit STAGE");
+  bool isWebAssembly = !emitsText && out.extension() == ".wasm";
+  if (isWebAssembly && !options.target.starts_with("wasm"))
+    refuse(out.string(), ": a WebAssembly module needs --target wasm32");
   if (nameFlag.getNumOccurrences() > 0)
     options.name = nameFlag;
   else if (!out.empty() && out != "-")
@@ -233,11 +238,26 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
     warnOfLongHistories(object.signature);
   if (out.extension() == ".so")
     object.bytes = linkSharedLibrary(std::move(object.bytes), options.target, out.filename());
-  std::string header =
-      atPlace(model.label(), [&] { return headerText(object.signature, quantizationsOf(model)); });
+  auto beside = [&](const char *extension) { return fs::path(out).replace_extension(extension); };
+  std::string header;
+  JavaScriptInterface script;
+  atPlace(model.label(), [&] {
+    header = headerText(object.signature, quantizationsOf(model));
+    if (isWebAssembly)
+      script = javaScriptInterface(object.signature, quantizationsOf(model), out.filename());
+  });
+  if (isWebAssembly) {
+    object.bytes =
+        linkWebAssembly(std::move(object.bytes), Target::named(options.target, options.cpu));
+    object.bytes += script.section;
+  }
   std::string rule = depfileFlag.empty() ? "" : dependencyRule(model);
-  std::vector<OutputFile> files{{out, object.bytes},
-                                {fs::path(out).replace_extension(".h"), header}};
+  std::vector<OutputFile> files{{out, object.bytes}, {beside(".h"), header}};
+  // For an import of OUT.mjs, TypeScript looks only at OUT.d.mts.
+  if (isWebAssembly)
+    files.insert(files.end(), {{beside(".mjs"), script.code},
+                               {beside(".d.ts"), script.types},
+                               {beside(".d.mts"), script.types}});
   if (!rule.empty())
     files.push_back({depfileFlag, rule});
   writeFiles(files);

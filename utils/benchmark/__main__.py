@@ -30,6 +30,7 @@ from . import (
     streams,
     tflite_models,
     varying,
+    wasm,
     workloads,
 )
 from .timing import measure_peak, time_interleaved
@@ -40,7 +41,7 @@ GROUPS["tflite"] = tflite_models.NAMES
 GROUPS["quantised"] = quantised.NAMES
 GROUPS["varying"] = varying.NAMES
 GROUPS["downloads"] = downloads.NAMES
-REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams"]
+REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams", "wasm"]
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "LiteRT", *optional_peers.PEERS]
 
 
@@ -173,6 +174,8 @@ def main(folder: Path) -> int:
         varying.report_open_sizes(folder, arguments.size, arguments.rounds, print_row)
     if "streams" in (arguments.names or ["streams"]):
         streams.report(folder, arguments.size, arguments.rounds, print_row)
+    if "wasm" in arguments.names:
+        wasm.report(folder, arguments.size, arguments.rounds, print_row)
     if "growth" in arguments.names:
         growth.report(folder, arguments.size, print_row)
     if not GROUPS["models"]:

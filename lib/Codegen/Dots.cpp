@@ -74,8 +74,9 @@ private:
     // Only a product of two bytes fits 16 bits.
     if (a.getType() == words || b.getType() == words)
       return {};
-    return add(total, call(unit.architecture == "arm" ? "arm.neon.vpaddls" : "aarch64.neon.saddlp",
-                           words, {builder.create<arith::MulIOp>(left, right)}));
+    Value products = builder.create<arith::MulIOp>(left, right);
+    return unit.architecture == "arm" ? call("arm.neon.vpadals", words, {total, products})
+                                      : add(total, call("aarch64.neon.saddlp", words, products));
   }
 
   /// Of vectors of one lane. LLVM widens each word only once, however many sums take it.

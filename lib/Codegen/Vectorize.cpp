@@ -2,6 +2,7 @@
 
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Contract.h"
+#include "benday/Dialect/Machine.h"
 #include "benday/Support/Resources.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -21,7 +22,7 @@ namespace {
 class LoopEmitter {
 public:
   LoopEmitter(func::FuncOp function, const LoopNest &nest)
-      : nest(nest), schedule(nest.schedule),
+      : nest(nest), schedule(nest.schedule), prefetches(machineOf(function).hasCache()),
         builder(function.getLoc(), function.front().getTerminator()),
         tile{.origin = SmallVector<Value>(nest.axisCount()), .counts = Ints(nest.axisCount(), 1)} {
     if (schedule.alternates != 0)
@@ -36,7 +37,8 @@ public:
 
   void run() {
     loopOver(0, nest.outerCount(), {}, [&](const Values &) {
-      prefetchResults(builder, nest, tile);
+      if (prefetches)
+        prefetchResults(builder, nest, tile);
       storeResults(nest.reduction ? reduce() : Values());
       return Values();
     });
@@ -244,7 +246,8 @@ private:
   Values accumulate(ArrayRef<TileCell> cells, Values sums) {
     mlir::Block *body = linalg::GenericOp(nest.reduction).getBody();
     size_t count = nest.accumulators.size();
-    prefetchTerms(builder, nest, tile);
+    if (prefetches)
+      prefetchTerms(builder, nest, tile);
     TileEvaluator evaluator(builder, nest, tile);
     for (auto [turn, step] :
          llvm::enumerate(TileEvaluator::cellsOf(nest, tile, nest.outerCount(), nest.axisCount()))) {
@@ -288,6 +291,7 @@ private:
 
   const LoopNest &nest;
   const Schedule &schedule;
+  bool prefetches;
   mlir::ImplicitLocOpBuilder builder;
   Tile tile;
   Value part;

@@ -10,9 +10,9 @@ namespace benday {
 /// The structured binding fails to compile when `Machine` gains a field that is not listed here.
 #define BENDAY_MACHINE_FIELDS                                                                      \
   vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency, dotUnit,  \
-      halfOps, addressBytes, polynomialOps, divisionOps, farBytes, manyReads, panelTerms,          \
-      tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles,    \
-      preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle,             \
+      halfOps, integerRegisters, addressBytes, polynomialOps, divisionOps, farBytes, manyReads,    \
+      panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles,    \
+      stepCycles, preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle, \
       cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>

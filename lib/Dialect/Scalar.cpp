@@ -2,6 +2,8 @@
 
 #include "FloatCodes.h"
 
+#include "benday/Dialect/Machine.h"
+
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -118,27 +120,40 @@ public:
                       : resize<arith::ExtSIOp, arith::TruncIOp>(x, to);
   }
 
-  /// `y` is in units of the scale, and `zero` is of this type.
-  Value quantize(Value y, Value zero) {
+  /// `y` is in units of the scale, and `zero` is of this type. Vectors have a minimum and a maximum
+  /// of floats, while a single lane limits an integer sooner.
+  Value quantize(Value y, Value zero, bool limitsFloats) {
     Arithmetic real(builder, y.getType()), word(builder, builder.getI32Type());
     Value offset = cast(zero, word.type);
+    auto extreme = [&](Combiner start) {
+      return cast(buildScalarConstant(builder, identityOf(start, element)), word.type);
+    };
+    // A sum with this is rounded to an integer, which its lowest bits then hold.
+    int64_t shifter = 3 << 22;
+    auto shiftedBits = [&](Value x) {
+      return make<arith::BitcastOp>(word.type, make<arith::AddFOp>(x, real.number(shifter)));
+    };
+    if (!limitsFloats) {
+      // The bits of a positive float grow with it, so they also tell what is far out of range.
+      Value bits = make<arith::MaxSIOp>(shiftedBits(y), word.number(0));
+      Value origin = word.number(std::bit_cast<int32_t>(static_cast<float>(shifter)));
+      Value steps = make<arith::AddIOp>(bits, make<arith::SubIOp>(offset, origin));
+      steps = make<arith::MaxSIOp>(steps, extreme(Combiner::Max));
+      return make<arith::TruncIOp>(type, make<arith::MinSIOp>(steps, extreme(Combiner::Min)));
+    }
     auto bound = [&](Combiner start) {
-      Value extreme = cast(buildScalarConstant(builder, identityOf(start, element)), word.type);
-      return word.cast(make<arith::SubIOp>(extreme, offset), real.type);
+      return word.cast(make<arith::SubIOp>(extreme(start), offset), real.type);
     };
     Value low = bound(Combiner::Max), high = bound(Combiner::Min);
     y = select(real.less(low, y), y, low);
     y = select(real.less(y, high), y, high);
-    // A sum with this is rounded to an integer, which its lowest bits then hold. An even zero
-    // point can join it without changing which way ties go.
-    int64_t shifter = 3 << 22;
+    // An even zero point can join the sum without changing which way ties go.
     if (std::optional<int64_t> known = mlir::getConstantIntValue(offset);
         known && *known % 2 == 0) {
       shifter += *known;
       offset = word.number(0);
     }
-    Value bits = make<arith::BitcastOp>(word.type, make<arith::AddFOp>(y, real.number(shifter)));
-    return make<arith::TruncIOp>(type, make<arith::AddIOp>(bits, offset));
+    return make<arith::TruncIOp>(type, make<arith::AddIOp>(shiftedBits(y), offset));
   }
 
   Value dequantize(Value x, Value scale, Value zero) {
@@ -340,7 +355,9 @@ Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange
       .Case([&](LessOp) { return m.less(a, b); })
       .Case([&](LessEqualOp) { return m.lessEqual(a, b); })
       .Case([&](SelectOp) { return m.select(a, operands[1], b); })
-      .Case([&](QuantizeOp) { return m.quantize(m.make<arith::DivFOp>(a, operands[1]), b); })
+      .Case([&](QuantizeOp) {
+        return m.quantize(m.make<arith::DivFOp>(a, operands[1]), b, machineOf(op).hasVectors());
+      })
       .Case([&](DequantizeOp) { return m.dequantize(a, operands[1], b); })
       .Case([&](DotOp dot) {
         return buildDot(builder, a, b, static_cast<int64_t>(dot.getTerms()), dot.getIsUnsigned());

@@ -170,8 +170,10 @@ static std::vector<Symbol> orderSymbols(ArrayRef<ProgramGraph> programs,
 
 /// Indices are signed, so half of a 32-bit address space is all that a call can reach.
 static void requireAddressable(const Signature &signature, const Target &target) {
+  if (target.machine.addressBytes == 8)
+    return;
   auto require = [&](const std::string &what, int64_t bytes) {
-    if (target.machine.addressBytes < 8 && bytes > INT32_MAX)
+    if (bytes > INT32_MAX)
       refuse(what, " would take ", bytes, " bytes, but ", target.triple,
              " has room for 2 GiB; use smaller shapes or bounds, or a 64-bit target");
   };

@@ -133,10 +133,11 @@ private:
       weights = asBytes(*weights, /*isSigned=*/true);
 
     auto geometry = ConvGeometry::of(op);
-    Tensor padded = paddedFor(geometry, x->values, reshape(x->zero, {}));
+    Tensor zero = reshape(x->zero, {});
     auto timesX = [&](Tensor factors) {
-      return isDepthwise(op) ? convolveLanes(padded, factors, geometry)
-                             : convolveWords(padded, factors, geometry);
+      return isDepthwise(op)
+                 ? convolveLanes(paddedFor(geometry, x->values, zero), factors, geometry)
+                 : convolveWords(x->values, zero, factors, geometry);
     };
     auto windowTotals = [&] {
       Sizes shape = setAxes(weights->values.shape(), 0, geometry.groups);
@@ -158,11 +159,17 @@ private:
 
   /// A word holds neighbouring channels. Where there are too few of those to fill it, the taps of
   /// the last axis count as channels too: 1 channel and 3×3 taps take 3 words in place of 9.
-  Tensor convolveWords(Tensor x, Tensor weights, ConvGeometry geometry) const {
+  Tensor convolveWords(Tensor x, Tensor zero, Tensor weights, ConvGeometry geometry) const {
     int64_t channels = weights.size(1).fixed(), taps = weights.size(-1).fixed();
     int64_t apart = llvm::divideCeilSigned(channels, unit.terms) * taps;
-    if (geometry.groups == 1 &&
-        2 * apart >= 3 * llvm::divideCeilSigned(channels * taps, unit.terms)) {
+    bool joinsTaps = geometry.groups == 1 &&
+                     2 * apart >= 3 * llvm::divideCeilSigned(channels * taps, unit.terms);
+    // Whole words are a view of what the layer before has written into the padding. Others are a
+    // copy, which can go there itself.
+    bool padsBytes = joinsTaps || channels % unit.terms == 0;
+    if (padsBytes)
+      x = paddedFor(geometry, x, zero);
+    if (joinsTaps) {
       auto tapsAsChannels = [](Tensor windows) {
         return moveAxis(mergeAxes(moveAxis(windows, 1, -1), windows.rank() - 2), -1, 1);
       };
@@ -176,6 +183,8 @@ private:
                       last, 1);
     };
     x = alongChannels(x, geometry.groups);
+    if (!padsBytes)
+      x = paddedFor(geometry, x, reshape(wordsOf(broadcast(zero, unit.terms)), {}));
     return sumOverWindows(x, alongChannels(weights, 1), geometry, multiplier());
   }
 

@@ -80,7 +80,7 @@ private:
         waiting.erase(found);
       }
     tree.push_back(op);
-    if (goesWithUser(op) && tree.size() < kMaxKernelOps / 4)
+    if (goesWithUser(op) && tree.size() < kMaxKernelOps / 4 && !endsSum(tree))
       waiting[op] = std::move(tree);
     else if (auto reduce = mlir::dyn_cast<ReduceOp>(op))
       placeReduction(reduce, tree);
@@ -121,14 +121,26 @@ private:
            unit.ops.size() + tree.size() <= (unit.hasSiblings ? kMaxSiblingOps : kMaxKernelOps);
   }
 
+  bool canJoin(int64_t latest, ArrayRef<Operation *> tree) const {
+    return latest != kOutside && hasRoomFor(units[latest], tree) &&
+           llvm::all_of(leavesOf(tree), [&](mlir::OpOperand *leaf) {
+             return stageOf(leaf->get()) != latest ||
+                    (readsInPlace(*leaf) && !isView(leaf->get().getDefiningOp()));
+           });
+  }
+
+  /// Whether `tree` makes bytes of a sum. Its user may run in a later kernel, and then it is the
+  /// bytes that should be stored.
+  bool endsSum(ArrayRef<Operation *> tree) const {
+    if (!mlir::isa<QuantizeOp>(tree.back()))
+      return false;
+    int64_t latest = latestStage(tree);
+    return canJoin(latest, tree) && !units[latest].reductions.empty();
+  }
+
   int64_t unitForPointwise(ArrayRef<Operation *> tree) {
     int64_t latest = latestStage(tree);
-    bool fits = latest != kOutside && hasRoomFor(units[latest], tree) &&
-                llvm::all_of(leavesOf(tree), [&](mlir::OpOperand *leaf) {
-                  return stageOf(leaf->get()) != latest ||
-                         (readsInPlace(*leaf) && !isView(leaf->get().getDefiningOp()));
-                });
-    return fits ? latest : unitOfSiblings(tree, latest);
+    return canJoin(latest, tree) ? latest : unitOfSiblings(tree, latest);
   }
 
   /// The kernel that reads other slices of the same tensor, or else a new one.

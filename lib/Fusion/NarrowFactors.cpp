@@ -154,7 +154,7 @@ static SmallVector<NarrowFactor> chooseFactors(Operation *function) {
 
   Machine machine = machineOf(function);
   Constness isConstant(function);
-  double room = kMostWidenedWeights;
+  double room = machine.hasCache() ? kMostWidenedWeights : 0;
   llvm::erase_if(factors, [&](const NarrowFactor &factor) {
     Operation *reader = factor.use->getOwner();
     if (!isSummedProduct(reader))

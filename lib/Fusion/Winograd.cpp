@@ -204,7 +204,9 @@ static Ints chooseTile(ConvOp op, const Machine &machine) {
 
   Ints best(taps.size(), 1);
   auto isOne = [](int64_t each) { return each == 1; };
-  if (!elementTypeOf(op).isF32() || op.getGroups() != 1 || std::ssize(taps) > kMostAxes ||
+  // A microcontroller has no room for the larger weights, nor for the tiles.
+  if (!machine.hasCache() || !elementTypeOf(op).isF32() || op.getGroups() != 1 ||
+      std::ssize(taps) > kMostAxes ||
       !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
       llvm::is_contained(shapeOf(op), 0) || !shapeOf(op.getWeights()).isFixed() ||
       weights[1] < machine.vectorBytes / 4)

@@ -3,6 +3,7 @@
 #include "llvm/ADT/AddressRanges.h"
 #include "llvm/ADT/STLExtras.h"
 
+#include <array>
 #include <map>
 #include <vector>
 
@@ -79,9 +80,11 @@ private:
 
 } // namespace
 
-std::int64_t assignOffsets(std::span<Lifetime> lifetimes) {
+/// Gives each buffer the lowest place that is free, those of the greatest `rank` first.
+static std::int64_t placeInOrder(std::span<Lifetime> lifetimes,
+                                 std::int64_t (*rank)(const Lifetime &)) {
   auto order = llvm::to_vector(llvm::make_pointer_range(lifetimes));
-  std::ranges::stable_sort(order, std::greater(), &Lifetime::bytes);
+  std::ranges::stable_sort(order, std::greater(), [&](Lifetime *each) { return rank(*each); });
   Occupancy occupancy(lifetimes);
   std::int64_t end = 0;
   for (Lifetime *next : order) {
@@ -90,6 +93,25 @@ std::int64_t assignOffsets(std::span<Lifetime> lifetimes) {
     end = std::max(end, next->offset + next->bytes);
   }
   return end;
+}
+
+std::int64_t assignOffsets(std::span<Lifetime> lifetimes) {
+  // The largest first is best for most graphs. A chain may leave holes that way, and does better
+  // from one of its ends.
+  constexpr std::array ranks{+[](const Lifetime &each) { return each.bytes; },
+                             +[](const Lifetime &each) { return -each.first; },
+                             +[](const Lifetime &each) { return each.last; }};
+  std::int64_t least = mostLiveBytes(lifetimes), best = INT64_MAX;
+  std::vector<Lifetime> trial(lifetimes.begin(), lifetimes.end());
+  for (auto rank : ranks) {
+    if (best == least)
+      break;
+    if (std::int64_t end = placeInOrder(trial, rank); end < best) {
+      best = end;
+      std::ranges::copy(trial, lifetimes.begin());
+    }
+  }
+  return best;
 }
 
 std::int64_t assignShelves(std::span<Lifetime> lifetimes) {

@@ -15,7 +15,8 @@ struct Lifetime {
   std::int64_t offset = 0;
 };
 
-/// Largest first, each in the lowest gap among those alive with it. Returns the arena's bytes.
+/// Each in the lowest gap among those alive with it, in the best of a few orders. Returns the
+/// arena's bytes.
 std::int64_t assignOffsets(std::span<Lifetime> lifetimes);
 
 /// For buffers whose lengths only a call tells. Largest first, each goes on the first shelf that is

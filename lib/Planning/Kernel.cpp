@@ -148,11 +148,18 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
       int64_t &widest = type.isInteger() ? integers : floats;
       widest = std::max(widest, bytesOf(type));
     }
-    kernel.addsApart |= mlir::isa<DotOp>(inner) && machine.dotUnit->addsApart();
+    if (mlir::isa<DotOp>(inner)) {
+      kernel.addsApart = machine.dotUnit->addsApart();
+      kernel.wordParts = machine.dotUnit->parts();
+    }
     kernel.scatter = mlir::dyn_cast<WriteAtOp>(inner);
   }
   for (Access &access : kernel.accesses)
     access.isInvariant = isKnownBeforehand(kernel, access) || loopToLeave(kernel, access);
+  bool sumsIntegers =
+      !kernel.reductions.empty() && elementTypeOf(kernel.reductions.front()).isInteger();
+  kernel.registers =
+      sumsIntegers && !machine.hasVectors() ? machine.integerRegisters : machine.registers;
   kernel.elementBytes = floats != 0 ? floats : integers;
   return kernel;
 }

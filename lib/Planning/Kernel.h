@@ -61,6 +61,10 @@ struct Kernel {
   int64_t decodeOps = 0;
   /// Whether each product takes a register before it joins its sum.
   bool addsApart = false;
+  /// Into how many registers each word of a dot product is unpacked.
+  int64_t wordParts = 1;
+  /// Those of the kind that its sums take.
+  int64_t registers = 0;
   int64_t elementBytes = 4;
   /// Whether it is in `@prepare`.
   bool isConstant = false;

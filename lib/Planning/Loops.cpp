@@ -44,19 +44,20 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
                      ? machine.latency
                      : machine.busyAccumulators();
   schedule.chains = std::clamp<int64_t>(
-      std::min(room, machine.registers / 2) / sums, 1,
+      std::min(room, kernel.registers / 2) / sums, 1,
       std::max<int64_t>(kernel.axesThat(/*reduce=*/true).size() > 1 ? steps : steps / 2, 1));
   // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
   // large tile has none to spare for that.
   bool unrollsWhole =
-      kernel.axes[axis].isFixed() && steps <= kShortSum && sums <= machine.registers / 2;
+      kernel.axes[axis].isFixed() && steps <= kShortSum && sums <= kernel.registers / 2;
   // LLVM overlaps unrolled steps, and spills unless some registers are free for that. It also
   // regroups additions of integers, which takes still more.
-  bool hasSpareRegisters = sums <= machine.registers * (kernel.addsApart ? 1 : 3) / 4;
+  bool hasSpareRegisters = sums <= kernel.registers * (kernel.addsApart ? 1 : 3) / 4;
   int64_t count = schedule.chains;
   if (unrollsWhole)
     count = std::max<int64_t>(steps, 1);
-  else if (count == 1 && hasSpareRegisters && steps >= 4 * machine.unrolledSteps)
+  else if (count == 1 && hasSpareRegisters &&
+           steps >= (machine.hasCache() ? 4 : 1) * machine.unrolledSteps)
     count = machine.unrolledSteps;
   schedule.tile[axis] = step * count;
 }

@@ -85,6 +85,26 @@ static Ints orderForUsers(Value value, IntsRef order) {
   return Ints(order);
 }
 
+/// The padding after each row is also that before the next. With a border of 1, rows of 5 then lie
+/// 6 apart and not 7, which counts where memory is scarce.
+std::optional<View> Placement::allocateWithSharedBorders(PadOp op, IntsRef order) {
+  Sizes shape = shapeOf(op), pitches = shape;
+  auto innermost = llvm::find_if(llvm::reverse(order), [&](int64_t axis) {
+    return shape[axis] != shapeOf(op.getInput())[axis];
+  });
+  if (innermost == order.rend() || hasGaps(op) ||
+      !join({shape, op.getLow(), op.getHigh()}).isFixed() || llvm::is_contained(shape, 0))
+    return std::nullopt;
+  Size shared = smaller(op.getLow()[*innermost], op.getHigh()[*innermost]);
+  if (shared == 0)
+    return std::nullopt;
+  pitches[*innermost] = shape[*innermost] - shared;
+  Sizes strides = denseStrides(pitches, order);
+  Size count = product(pitches) + shared * strides[*innermost];
+  return program.allocate(elementTypeOf(op), count, {}, isConstant(op.getResult()))
+      .with(shape, strides);
+}
+
 View Placement::homeOf(Value value, IntsRef order) {
   if (auto found = homes.find(value); found != homes.end())
     return found->second;
@@ -98,6 +118,8 @@ View Placement::homeOf(Value value, IntsRef order) {
     home = places.front();
   else
     home = claim(value, View().with(shape, denseStrides(shape, chosen)));
+  if (auto pad = value.getDefiningOp<PadOp>(); pad && !home && !program.machine().hasCache())
+    home = allocateWithSharedBorders(pad, chosen);
   if (!home)
     home = program.allocate(elementTypeOf(value), shape, chosen, isConstant(value));
   return homes[value] = *home;

@@ -31,6 +31,7 @@ public:
   static bool hasGaps(PadOp op);
 
 private:
+  std::optional<View> allocateWithSharedBorders(PadOp op, IntsRef order);
   /// The place within a later concatenation or padding. `layout` is how `value` would like to lie.
   std::optional<View> claim(Value value, const View &layout);
   std::optional<View> claimThrough(mlir::OpOperand &use, const View &layout);

@@ -44,7 +44,7 @@ public:
                   1,     1,    packed,    std::numeric_limits<double>::infinity()};
     if (kernel.reductions.empty())
       return pointwise(result);
-    int64_t mostVectors = lanesReduce ? 1 : std::min(machine.registers, vectorCount());
+    int64_t mostVectors = lanesReduce ? 1 : std::min(kernel.registers, vectorCount());
     // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
     int64_t mostRows = lanesReduce ? std::min(rowSize(), machine.busyAccumulators()) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
@@ -76,6 +76,8 @@ private:
       return false;
     if (access.isInvariant)
       return true;
+    if (!machine.hasVectors())
+      return false;
     if (access.strides[lanes] != 1)
       return reuseOf(access) >= 2;
     Ints reductions = kernel.axesThat(/*reduce=*/true);
@@ -105,7 +107,7 @@ private:
   /// The loads or stores for one vector of `access`.
   double movesPerVector(const Access &access) const {
     const Size &stride = access.strides[lanes];
-    if (stride == 0 || stride == 1 || isPacked(access))
+    if (stride == 0 || stride == 1 || isPacked(access) || width == 1)
       return 1;
     if (access.role != Role::Output && stride.isFixed() && stride.fixed() > 1 &&
         stride.fixed() <= kMostShuffledStride)
@@ -127,11 +129,11 @@ private:
   /// For what a step computes on its way to the sums.
   int64_t spareRegisters() const {
     if (kernel.termOps > std::ssize(kernel.reductions))
-      return machine.registers / 2;
+      return kernel.registers / 2;
     if (kernel.decodeOps > 0)
-      return machine.registers / 4;
+      return kernel.registers / 4;
     // The more registers there are, the more products LLVM keeps waiting: 2 of 16, and 6 of 32.
-    return kernel.addsApart ? std::max<int64_t>(machine.registers / 4 - 2, 1) : 1;
+    return kernel.addsApart ? std::max<int64_t>(kernel.registers / 4 - 2, 1) : 1;
   }
 
   /// Beside the accumulators, a step holds either the vectors that its rows share or the scalars
@@ -151,7 +153,8 @@ private:
                        : std::min(sharedByRows, sharedByVectors);
     int64_t sums = std::ssize(kernel.reductions);
     int64_t spare = spareRegisters();
-    return count * vectors == 1 || count * vectors * sums + held + spare <= machine.registers;
+    return count * vectors == 1 ||
+           count * vectors * sums + (held + spare) * kernel.wordParts <= kernel.registers;
   }
 
   /// Whether a gather may read each lane from another place. Its index is among the inputs.
@@ -172,7 +175,7 @@ private:
 
   /// Whether neighbouring rows read alike in the unrolled steps of a window.
   bool sharesWindow(const Access &access, int64_t cells) const {
-    return movesWithRows(access) && cells <= machine.registers / 2 &&
+    return movesWithRows(access) && cells <= kernel.registers / 2 &&
            llvm::any_of(llvm::zip(kernel.axes, access.strides), [&](auto each) {
              auto [axis, stride] = each;
              return axis.reduces && axis.isFixed() && axis.size > 2 && axis.size <= kShortSum &&
@@ -206,8 +209,10 @@ private:
     auto cells = static_cast<double>(count * vectors);
     int64_t sums = count * vectors * std::ssize(kernel.reductions);
     auto chains = static_cast<double>(std::max<int64_t>(machine.busyAccumulators() / sums, 1));
-    auto ops =
-        static_cast<double>(vectors * (count * kernel.termOps + decodedRows * kernel.decodeOps));
+    auto ops = static_cast<double>(
+        vectors * (count * kernel.termOps * kernel.wordParts + decodedRows * kernel.decodeOps));
+    if (kernel.wordParts > 1)
+      ops += (loads + vectorLoads) * static_cast<double>(kernel.wordParts);
     double step = std::max({ops / ports, (loads + vectorLoads) / ports,
                             static_cast<double>(machine.latency) / chains});
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
@@ -269,11 +274,10 @@ private:
 } // namespace
 
 /// The sets of short axes that could add to `rows`, because the same terms move along them.
-static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const Machine &machine,
-                                         int64_t lanes, int64_t rows) {
+static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, int64_t lanes, int64_t rows) {
   SmallVector<Ints> choices{{}};
   if (rows == Schedule::kNone || kernel.reductions.empty() || kernel.axes[lanes].reduces ||
-      kernel.axes[rows].size >= machine.registers / 2)
+      kernel.axes[rows].size >= kernel.registers / 2)
     return choices;
   for (int64_t axis : kernel.axesThat(/*reduce=*/false)) {
     bool isAlike = llvm::all_of(kernel.withRole(Role::Term), [&](const Access &access) {
@@ -288,7 +292,7 @@ static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, const Machine &ma
       int64_t count = 1;
       for (int64_t each : more)
         count *= kernel.axes[each].size;
-      if (count < machine.registers / 2)
+      if (count < kernel.registers / 2)
         choices.push_back(more);
     }
   }
@@ -313,7 +317,7 @@ Tiling chooseTiling(const Kernel &kernel, const Machine &machine) {
     constexpr double kOpenLanesFactor = 1.25;
     penalty *= kernel.axes[lanes].isFixed() ? 1 : kOpenLanesFactor;
     for (int64_t rows : rowChoices) {
-      for (const Ints &wholeRows : wholeRowChoices(kernel, machine, lanes, rows)) {
+      for (const Ints &wholeRows : wholeRowChoices(kernel, lanes, rows)) {
         Tiling tiling = CostModel(kernel, machine, lanes, rows, wholeRows).best();
         if (double cost = tiling.cycles * penalty; cost < lowest) {
           lowest = cost;

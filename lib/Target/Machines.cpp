@@ -15,6 +15,21 @@ struct Row {
 
 constexpr int64_t kKiB = 1024;
 
+/// It runs one instruction at a time, from memory that has no cache.
+constexpr Machine kCortexM{.vectorBytes = 4,
+                           .registers = 28,
+                           .cacheBytes = 1024 * 1024 * kKiB,
+                           .unrolledSteps = 4,
+                           .lineBytes = 4,
+                           .ports = 1,
+                           .latency = 1,
+                           .integerRegisters = 10,
+                           .panelTerms = 1024 * kKiB,
+                           .vectorLoadCycles = 1,
+                           .scalarLoadCycles = 1,
+                           .lineCycles = 0.01,
+                           .stepCycles = 1};
+
 /// The first row whose feature the CPU has is the one that counts.
 constexpr auto kRows = std::to_array<Row>({
     {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
@@ -28,7 +43,7 @@ constexpr auto kRows = std::to_array<Row>({
     // The engine keeps some of the host's registers for itself.
     {llvm::Triple::wasm32, "+simd128", {16, 14, 256 * kKiB}},
     {llvm::Triple::riscv64, "+d", {4, 32, 256 * kKiB}},
-    {llvm::Triple::thumb, "+dsp", {4, 32, 256 * kKiB}},
+    {llvm::Triple::thumb, "+dsp", kCortexM},
 });
 
 } // namespace

@@ -32,6 +32,10 @@ struct DotUnit {
   constexpr bool addsApart() const {
     return instruction == Instruction::Pmaddwd || instruction == Instruction::SmullAdalp;
   }
+  /// Into how many registers a word is unpacked, each of which has a multiplication of its own.
+  constexpr std::int64_t parts() const {
+    return instruction == Instruction::Smlad ? 2 : instruction == Instruction::Plain ? terms : 1;
+  }
   /// Whether pairs of 16-bit parts multiply faster than whole lanes do.
   constexpr bool takesShorts() const {
     return instruction == Instruction::Vnni || instruction == Instruction::Pmaddwd;

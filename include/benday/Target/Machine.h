@@ -24,6 +24,8 @@ struct Machine {
   const DotUnit *dotUnit = dotUnitNamed("avx2");
   /// The instructions that widen a vector of float16.
   std::int64_t halfOps = 1;
+  /// Without vectors, sums of integers have only these, beside the addresses.
+  std::int64_t integerRegisters = 26;
   /// Of an address, and so of an index.
   std::int64_t addressBytes = 8;
 
@@ -53,6 +55,8 @@ struct Machine {
   double transformCycles = 10, shortProductFactor = 1.2;
 
   bool hasVectors() const { return vectorBytes > 4; }
+  /// Without one, as on a microcontroller, a load is an instruction like any other.
+  bool hasCache() const { return lineBytes > 4; }
   /// How many elements of this size a step takes.
   std::int64_t lanesOf(std::int64_t elementBytes) const {
     return hasVectors() ? vectorBytes / elementBytes : 1;

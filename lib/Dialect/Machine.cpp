@@ -10,10 +10,10 @@ namespace benday {
 /// The structured binding fails to compile when `Machine` gains a field that is not listed here.
 #define BENDAY_MACHINE_FIELDS                                                                      \
   vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency, dotUnit,  \
-      halfOps, integerRegisters, addressBytes, polynomialOps, divisionOps, farBytes, manyReads,    \
-      panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles,    \
-      stepCycles, preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle, \
-      cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
+      halfOps, integerRegisters, floatBytes, addressBytes, polynomialOps, divisionOps, farBytes,   \
+      manyReads, panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles,     \
+      lineCycles, stepCycles, preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle,          \
+      memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {

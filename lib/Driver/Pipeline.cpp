@@ -42,8 +42,8 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
          .cpu = options.cpu.empty() && options.target.empty() ? "native" : options.cpu,
          .threads = options.threads}));
     passes.addPass(createAddSingleStepPass());
-    for (auto create : {createMoveNarrowPass, createHoistScalesPass, createFoldScalesPass,
-                        createDotProductsPass}) {
+    for (auto create : {createAvoidDoublesPass, createMoveNarrowPass, createHoistScalesPass,
+                        createFoldScalesPass, createDotProductsPass}) {
       addToFunction(create());
       addToFunction(createPrunePass());
     }

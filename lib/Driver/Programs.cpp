@@ -220,8 +220,11 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
     signature.contextBytes = std::max(signature.contextBytes, plan.contextBytes);
     signature.constantBytes += plan.constantBytes;
     requireAddressable(signature, target);
-    if (plans.size() == 1)
+    if (plans.size() == 1) {
       object.sites = markedSites(module);
+      for (const auto &[origin, bytes] : plan.peak)
+        object.peak.push_back({origin, bytes});
+    }
 
     Progress::reach("vectorizing");
     runPhase(module, Phase::Vectorize, options);

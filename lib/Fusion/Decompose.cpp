@@ -73,7 +73,8 @@ static Tensor widenLongSum(Builder &builder, ReduceOp op) {
   constexpr int64_t kMostFloat32Terms = 1 << 14;
   Tensor x(builder, op.getInput());
   if (op.getCombiner() != Combiner::Sum || op.getLanesAttr() || x.dtype() != DType::Float32 ||
-      elementCount(permute(x.shape(), op.getAxes()).usual()) <= kMostFloat32Terms)
+      elementCount(permute(x.shape(), op.getAxes()).usual()) <= kMostFloat32Terms ||
+      machineOf(op).floatBytes < 8)
     return {};
   return cast(sum(cast(x, DType::Float64), op.getAxes()), DType::Float32);
 }

@@ -244,7 +244,9 @@ static std::optional<Narrow> throughCast(Builder &builder, CastOp op) {
     return Narrow{source, {}, full(builder, source.dtype(), Sizes(source.rank(), 1), 0)};
   bool widens = elementTypeOf(op).isF32() && source.isFloat() && bits <= 16;
   // Where a model's real numbers are float16, quantised ones pass through that type.
-  if (std::optional<Narrow> inner = widens || op.getLazy() ? Narrow::of(source) : std::nullopt;
+  if (std::optional<Narrow> inner = widens || (op.getLazy() && !elementTypeOf(op).isF64())
+                                        ? Narrow::of(source)
+                                        : std::nullopt;
       inner && inner->isQuantized())
     return inner;
   return widens ? std::optional(Narrow{.values = source}) : std::nullopt;

@@ -2,6 +2,7 @@ benday_station(Object USES_MLIR LINKS lldCommon lldELF lldWasm SOURCES
   CpuCheck.cpp
   EntryPoints.cpp
   FloatMode.cpp
+  Footprint.cpp
   Header.cpp
   JavaScript.cpp
   Link.cpp

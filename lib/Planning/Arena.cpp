@@ -101,7 +101,7 @@ std::int64_t assignOffsets(std::span<Lifetime> lifetimes) {
   constexpr std::array ranks{+[](const Lifetime &each) { return each.bytes; },
                              +[](const Lifetime &each) { return -each.first; },
                              +[](const Lifetime &each) { return each.last; }};
-  std::int64_t least = mostLiveBytes(lifetimes), best = INT64_MAX;
+  std::int64_t least = findPeak(lifetimes).bytes, best = INT64_MAX;
   std::vector<Lifetime> trial(lifetimes.begin(), lifetimes.end());
   for (auto rank : ranks) {
     if (best == least)
@@ -130,7 +130,7 @@ std::int64_t assignShelves(std::span<Lifetime> lifetimes) {
   return std::ssize(shelves);
 }
 
-std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes) {
+Peak findPeak(std::span<const Lifetime> lifetimes) {
   std::map<std::int64_t, std::int64_t> changes;
   for (const Lifetime &lifetime : lifetimes) {
     if (lifetime.first <= lifetime.last) {
@@ -138,10 +138,12 @@ std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes) {
       changes[lifetime.last + 1] -= lifetime.bytes;
     }
   }
-  std::int64_t live = 0, most = 0;
-  for (std::int64_t change : llvm::make_second_range(changes))
-    most = std::max(most, live += change);
-  return most;
+  Peak peak;
+  std::int64_t live = 0;
+  for (auto [moment, change] : changes)
+    if ((live += change) > peak.bytes)
+      peak = {moment, live};
+  return peak;
 }
 
 } // namespace benday::planning

@@ -23,7 +23,10 @@ std::int64_t assignOffsets(std::span<Lifetime> lifetimes);
 /// free for all its life, and gets that shelf's number as its `offset`. Returns their count.
 std::int64_t assignShelves(std::span<Lifetime> lifetimes);
 
-/// The most bytes that are alive at once, which no arena can be smaller than.
-std::int64_t mostLiveBytes(std::span<const Lifetime> lifetimes);
+/// When the most bytes are alive at once. No arena can be smaller than those.
+struct Peak {
+  std::int64_t moment = 0, bytes = 0;
+};
+Peak findPeak(std::span<const Lifetime> lifetimes);
 
 } // namespace benday::planning

@@ -38,6 +38,8 @@ inline constexpr llvm::StringLiteral kSizeAttr = "benday.size";
 inline constexpr llvm::StringLiteral kBytesAttr = "benday.bytes";
 /// On a loop that defines a symbol: the symbol, and the most that it is.
 inline constexpr llvm::StringLiteral kDefinesAttr = "benday.defines";
+/// On `@run`: a pair for each of `MemoryPlan::peak`.
+inline constexpr llvm::StringLiteral kPeakAttr = "benday.peak";
 /// On the module: a list of sizes for each of its `Shelves`.
 inline constexpr llvm::StringLiteral kShelvesAttr = "benday.shelves";
 

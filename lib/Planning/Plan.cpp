@@ -26,6 +26,11 @@ MemoryPlan MemoryPlan::of(mlir::ModuleOp module) {
   if (auto shelves = module->getAttrOfType<mlir::ArrayAttr>(kShelvesAttr))
     for (SizesAttr shelf : shelves.getAsRange<SizesAttr>())
       plan.shelves.push_back(shelf.getSizes());
+  for (auto buffer : symbols.lookup(kRunFunction)
+                         ->getAttrOfType<mlir::ArrayAttr>(kPeakAttr)
+                         .getAsRange<mlir::ArrayAttr>())
+    plan.peak.emplace_back(mlir::cast<mlir::StringAttr>(buffer[0]).str(),
+                           mlir::cast<mlir::IntegerAttr>(buffer[1]).getInt());
   for (auto global : module.getOps<memref::GlobalOp>()) {
     if (auto size = global->getAttrOfType<SizesAttr>(kSizeAttr)) {
       plan.sizes.push_back({size.getSizes().front(), offsetOf(global)});

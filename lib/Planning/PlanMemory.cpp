@@ -93,6 +93,28 @@ static Size peakBytesOf(memref::AllocOp buffer) {
   return ceilDiv(peakOf(bytes), kContextAlignment) * kContextAlignment;
 }
 
+/// The value of `kPeakAttr`. Sizes count at their bounds.
+static mlir::ArrayAttr describePeak(func::FuncOp run) {
+  constexpr size_t kMostListed = 8;
+  SmallVector<memref::AllocOp> buffers;
+  run.walk([&](memref::AllocOp buffer) { buffers.push_back(buffer); });
+  SmallVector<Lifetime> lifetimes = findLifetimes(run, buffers);
+  for (auto [buffer, lifetime] : llvm::zip(buffers, lifetimes))
+    lifetime.bytes = std::min(peakBytesOf(buffer).most(), kMostArenaBytes);
+  int64_t moment = findPeak(lifetimes).moment;
+  SmallVector<std::pair<int64_t, memref::AllocOp>> alive;
+  for (auto [buffer, lifetime] : llvm::zip(buffers, lifetimes))
+    if (lifetime.first <= moment && moment <= lifetime.last)
+      alive.emplace_back(lifetime.bytes, buffer);
+  std::ranges::stable_sort(alive, std::greater(), [](auto &each) { return each.first; });
+  mlir::Builder builder(run);
+  SmallVector<mlir::Attribute> listed;
+  for (auto [bytes, buffer] : ArrayRef(alive).take_front(kMostListed))
+    listed.push_back(builder.getArrayAttr(
+        {builder.getStringAttr(describeNode(buffer.getLoc())), builder.getI64IntegerAttr(bytes)}));
+  return builder.getArrayAttr(listed);
+}
+
 /// Gives `@run` its `Shelves` as a first argument, and puts `buffers` on them.
 static void shelve(func::FuncOp run, ArrayRef<memref::AllocOp> buffers, const Sizes &symbols) {
   SmallVector<Lifetime> lifetimes = findLifetimes(run, buffers);
@@ -127,7 +149,7 @@ static void shelve(func::FuncOp run, ArrayRef<memref::AllocOp> buffers, const Si
   SmallVector<Value> spacings;
   for (auto [buffer, length] : llvm::zip(buffers, lengths))
     spacings.push_back(copiesOf(buffer) > 1 ? valueOf(length) : nullptr);
-  Value memory = prependMemory(run, mostLiveBytes(lifetimes));
+  Value memory = prependMemory(run, findPeak(lifetimes).bytes);
   for (auto [buffer, lifetime, spacing] : llvm::zip(buffers, lifetimes, spacings))
     relocate(buffer, memory, starts[lifetime.offset], spacing);
 }
@@ -227,6 +249,9 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     llvm::for_each(kept, place);
     int64_t constantBytes = prepareBytes;
     llvm::for_each(globals, place);
+    if (mlir::failed(reportRefusals([&] { run->setAttr(kPeakAttr, describePeak(run)); },
+                                    [&] { return run.getLoc(); })))
+      return signalPassFailure();
     SmallVector<memref::AllocOp> buffers, shelved;
     auto sizes = getOperation()->getAttrOfType<SizesAttr>(kSymbolsAttr);
     run.walk([&](memref::AllocOp buffer) {
@@ -247,7 +272,7 @@ struct PlanMemoryPass : impl::PlanMemoryPassBase<PlanMemoryPass> {
     // For those who read the IR.
     mlir::Builder builder(run);
     run->setAttr("benday.arena_bytes", builder.getI64IntegerAttr(contextBytes - arenaStart));
-    run->setAttr("benday.live_bytes", builder.getI64IntegerAttr(mostLiveBytes(lifetimes)));
+    run->setAttr("benday.live_bytes", builder.getI64IntegerAttr(findPeak(lifetimes).bytes));
 
     Value constants = prependMemory(run, constantBytes);
     Value context = prependMemory(run, contextBytes);

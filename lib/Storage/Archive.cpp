@@ -100,11 +100,16 @@ public:
   }
 
   template <typename Triple>
-    requires llvm::is_one_of<Triple, TensorInfo, KernelSite, CompiledObject, Recipe,
-                             TrainingInterface>::value
+    requires llvm::is_one_of<Triple, TensorInfo, KernelSite, Recipe, TrainingInterface>::value
   void visit(Triple &triple) {
     auto &[first, second, third] = triple;
     record(first, second, third);
+  }
+
+  /// The peak serves only the command that compiles.
+  void visit(CompiledObject &object) {
+    [[maybe_unused]] auto &[signature, bytes, sites, peak] = object;
+    record(signature, bytes, sites);
   }
 
   template <typename Quadruple>

@@ -196,6 +196,8 @@ bool Target::has(const std::string &feature) const {
 std::unique_ptr<llvm::TargetMachine> Target::createBackend(bool optimize) const {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
+  // A microcontroller's linker drops what is not called, and its user must know the stack's size.
+  options.FunctionSections = options.EmitStackSizeSection = !machine.hasCache();
   options.MCOptions.ABIName = abi.convention;
   // Otherwise bare ARM code would call memcpy and memset by names that not every C library has.
   options.EABIVersion = llvm::EABI::GNU;

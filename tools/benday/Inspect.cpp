@@ -59,10 +59,15 @@ std::string inspect(const ModelFile &model, const CompileOptions &options) {
     if (unsupported.empty()) {
       known = outline(model, options);
       costs = text("FLOPs: ", withCommas(known.flops), " in a call\n");
-      Signature signature = compile(model, options).signature;
+      CompiledObject object = compile(model, options);
+      const Signature &signature = object.signature;
       costs +=
           text("memory: ", withCommas(signature.mostContextBytes()), " bytes in each context, ",
                withCommas(signature.constantBytes), " bytes of constants\n");
+      if (std::optional<Footprint> footprint = footprintOf(object.bytes))
+        costs += text("flash: ", withCommas(footprint->flashBytes),
+                      " bytes\nRAM: ", withCommas(signature.mostContextBytes()),
+                      " bytes\nstack: at most ", withCommas(footprint->stackBytes), " bytes\n");
     }
   } catch (const Error &error) {
     obstacle = error.what();

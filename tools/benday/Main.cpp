@@ -85,10 +85,14 @@ static cl::opt<double> secondsFlag("seconds", cl::value_desc("S"), cl::init(1),
 static cl::opt<std::string> nameFlag("name", cl::value_desc("NAME"), cl::sub(compileCommand),
                                      cl::desc("The prefix of every symbol (default: OUT's stem)"));
 static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::sub(compileCommand),
+                                       cl::sub(inspectCommand),
                                        cl::desc("The LLVM target (default: this host's)"));
 static cl::opt<std::string>
-    cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
+    cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand), cl::sub(inspectCommand),
             cl::desc("The LLVM CPU name (default: this host's, or the target's baseline)"));
+static cl::opt<std::uint64_t> maxRamFlag("max-ram", cl::value_desc("BYTES"),
+                                         cl::sub(compileCommand),
+                                         cl::desc("Refuse a context that is larger"));
 static cl::opt<std::uint64_t> seedFlag("seed", cl::value_desc("N"), cl::sub(everyCommand),
                                        cl::desc("Start the random numbers from this (default: 0)"));
 static cl::opt<Stage>
@@ -208,6 +212,23 @@ static void warnOfLongHistories(const Signature &signature) {
                  << " bytes of history; with --stream it would not\n";
 }
 
+static void requireRam(const CompiledObject &object) {
+  std::int64_t bytes = object.signature.mostContextBytes();
+  if (std::cmp_less_equal(bytes, maxRamFlag.getValue()))
+    return;
+  std::vector<PeakTensor> largest = object.peak;
+  for (const StateSlot &slot : object.signature.states)
+    largest.push_back({text("the state \"", slot.tensor.name, "\""), slot.tensor.mostBytes()});
+  std::ranges::stable_sort(largest, std::greater(), &PeakTensor::bytes);
+  constexpr size_t kMostListed = 8;
+  std::string list;
+  for (const auto &[origin, own] : llvm::ArrayRef(largest).take_front(kMostListed))
+    list += text("\n  ", own, " bytes for ", origin);
+  refuse(
+      "the context takes ", bytes, " bytes, but --max-ram is ", maxRamFlag.getValue(),
+      "; use smaller shapes or bounds, or make these smaller, which are alive at its peak:", list);
+}
+
 static void compileModel(const ModelFile &model, CompileOptions options) {
   fs::path out = outFlag.getValue();
   bool emitsText = emitFlag.getNumOccurrences() > 0;
@@ -236,13 +257,20 @@ static void compileModel(const ModelFile &model, CompileOptions options) {
   CompiledObject object = compile(model, options);
   if (carryAllFlag && !options.optimizer)
     warnOfLongHistories(object.signature);
+  if (maxRamFlag.getNumOccurrences() > 0)
+    atPlace(model.label(), [&] { requireRam(object); });
+  std::optional<Footprint> footprint = footprintOf(object.bytes);
+  if (footprint && footprint->emulatesDoubles)
+    llvm::errs()
+        << "warning: " << model.label()
+        << ": some of the arithmetic is in float64, which this CPU does slowly in software\n";
   if (out.extension() == ".so")
     object.bytes = linkSharedLibrary(std::move(object.bytes), options.target, out.filename());
   auto beside = [&](const char *extension) { return fs::path(out).replace_extension(extension); };
   std::string header;
   JavaScriptInterface script;
   atPlace(model.label(), [&] {
-    header = headerText(object.signature, quantizationsOf(model));
+    header = headerText(object.signature, quantizationsOf(model), footprint);
     if (isWebAssembly)
       script = javaScriptInterface(object.signature, quantizationsOf(model), out.filename());
   });

@@ -90,12 +90,20 @@ struct KernelSite {
   std::int64_t flops = 0;
 };
 
+struct PeakTensor {
+  /// Such as `node "fc1" (Gemm, opset 17)`.
+  std::string origin;
+  std::int64_t bytes = 0;
+};
+
 struct CompiledObject {
   Signature signature;
   /// A relocatable object file.
   std::string bytes;
   /// With `marksKernels`.
   std::vector<KernelSite> sites = {};
+  /// The largest of the scratch tensors that are alive when the first program needs the most.
+  std::vector<PeakTensor> peak = {};
 };
 
 CompiledObject compile(const ModelFile &model, const CompileOptions &options);

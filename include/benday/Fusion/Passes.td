@@ -15,6 +15,15 @@ def AddSingleStepPass : Pass<"benday-add-single-step", "mlir::ModuleOp"> {
   }];
 }
 
+def AvoidDoublesPass : TensorPass<"benday-avoid-doubles"> {
+  let summary = "Computes in float32 what is float64 only for accuracy, where the CPU has no float64";
+  let description = [{
+    That is all that follows from a `lazy` cast to float64 and from constants, as a norm or a Fourier
+    transform of float32 does. A float64 of the model's own stays.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
 def MoveNarrowPass : TensorPass<"benday-move-narrow"> {
   let summary = "Moves quantised numbers while they are still integers";
   let description = [{

@@ -79,6 +79,8 @@ struct MemoryPlan {
   std::vector<Ring> rings;
   std::vector<SizeSlot> sizes;
   Shelves shelves;
+  /// The nodes and the bytes of the largest scratch buffers at the moment when the most are alive.
+  std::vector<std::pair<std::string, int64_t>> peak;
 
   static MemoryPlan of(mlir::ModuleOp module);
   /// Tells the planning of another program to find its states here, and to leave them all alone.

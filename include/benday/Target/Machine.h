@@ -26,6 +26,8 @@ struct Machine {
   std::int64_t halfOps = 1;
   /// Without vectors, sums of integers have only these, beside the addresses.
   std::int64_t integerRegisters = 26;
+  /// Of the widest float that the CPU computes with.
+  std::int64_t floatBytes = 8;
   /// Of an address, and so of an index.
   std::int64_t addressBytes = 8;
 

@@ -20,6 +20,15 @@ Tensor saturatingCast(const Node &node, Tensor x, DType dtype) {
   return cast(bounded, dtype);
 }
 
+Tensor widenedForAccuracy(Tensor x) {
+  if (!x.isFloat() || x.dtype() == DType::Float64 || x.value().getDefiningOp<ConstantOp>())
+    return cast(x, DType::Float64);
+  Builder &builder = x.builder();
+  Value single = atLeastFloat32(x).value();
+  return {builder, builder.create<CastOp>(tensorType(x.shape(), builder.getF64Type()), single,
+                                          /*lazy=*/true)};
+}
+
 Tensor nearestInteger(Tensor x, DType dtype) {
   Tensor least = identity(x.builder(), dtype, Combiner::Max);
   Tensor most = identity(x.builder(), dtype, Combiner::Min);

@@ -63,6 +63,8 @@ Tensor roundHalfAway(Tensor x);
 
 // Casts.cpp.
 
+/// `x` as float64. If it was a narrower float, a CPU without float64 may go on in float32.
+Tensor widenedForAccuracy(Tensor x);
 /// `x` as the float type `dtype`. If that has 8 bits, what is too large becomes its largest value.
 Tensor saturatingCast(const Node &node, Tensor x, DType dtype);
 /// The integer of type `dtype` that is nearest to the float `x`.

@@ -28,7 +28,7 @@ Tensor rootOf(Tensor total, int64_t p) {
 }
 
 Tensor normOf(Tensor x, int64_t p, llvm::function_ref<Tensor(Tensor)> addUp) {
-  x = cast(x, DType::Float64);
+  x = widenedForAccuracy(x);
   return rootOf(addUp(p == 1 ? abs(x) : p == 2 ? x * x : pow(abs(x), p)), p);
 }
 

@@ -86,7 +86,7 @@ static Complex complexOf(Tensor x) {
   int64_t parts = x.size(-1).fixed("the axis of real and imaginary parts");
   if (!x.isFloat() || (parts != 1 && parts != 2))
     refuse("the signal should be floats, with a last axis of 1 or 2 parts");
-  Tensor wide = cast(x, DType::Float64), re = pick(wide, -1, 0);
+  Tensor wide = widenedForAccuracy(x), re = pick(wide, -1, 0);
   return {re, parts == 2 ? pick(wide, -1, 1) : fullLike(re, 0)};
 }
 
@@ -140,7 +140,7 @@ static Tensor stft(Node &n) {
   x = x.map([&](Tensor part) { return window(part, length, step, 1); });
   if (n.hasInput(2)) {
     requireShape(n.input(2), length, "the window");
-    x = x.map([&](Tensor frames) { return frames * cast(n.input(2), DType::Float64); });
+    x = x.map([&](Tensor frames) { return frames * widenedForAccuracy(n.input(2)); });
   }
   x = resized(fourier(x), n.attr("onesided", 1) ? length / 2 + 1 : length);
   return cast(stack({x.re, x.im}, -1), n.input(0).dtype());

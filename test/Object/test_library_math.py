@@ -66,7 +66,8 @@ def run_with(library, body):
     Path("main.mjs").write_text(f"""
         import assert from "node:assert/strict";
         import fs from "node:fs";
-        const {{ exports }} = (await WebAssembly.instantiate(fs.readFileSync("{library}"))).instance;
+        const module = new WebAssembly.Module(fs.readFileSync("{library}"));
+        const {{ exports }} = new WebAssembly.Instance(module);
         {body}""")
     execute("node", "main.mjs")
 
@@ -143,4 +144,6 @@ def test_a_module_takes_in_what_it_calls(kind, dtype, cpu):
     run_script("""const module = new WebAssembly.Module(fs.readFileSync("net.wasm"));
         assert.deepEqual(WebAssembly.Module.imports(module), []);
         const names = WebAssembly.Module.exports(module).map(({ name }) => name);
-        assert.deepEqual(names.filter((name) => !/^net_/.test(name)), ["memory", "__heap_base"]);""")
+        assert.ok(names.includes("net_run") && names.includes("net_init"));
+        assert.deepEqual(names.filter((name) => !/^net_/.test(name)), ["memory", "__heap_base"]);
+    """)

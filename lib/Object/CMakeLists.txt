@@ -10,6 +10,7 @@ benday_station(Object USES_MLIR LINKS lldCommon lldELF lldWasm SOURCES
   MissingInstructions.cpp
   Object.cpp
   SavedLayout.cpp
+  ShareAddresses.cpp
   Statuses.cpp
   StreamInterface.cpp
   TrainingInterface.cpp

@@ -1,4 +1,5 @@
 #include "EntryPoints.h"
+#include "ShareAddresses.h"
 
 #include "benday/Dialect/Room.h"
 #include "benday/Support/Interruption.h"
@@ -75,6 +76,8 @@ static void tidy(llvm::Module &module, llvm::TargetMachine &machine, bool optimi
                                "early-cse,simplifycfg)"
                              : "function(early-cse,dce)";
   llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  if (optimize && module.getTargetTriple().isWasm())
+    passes.addPass(llvm::createModuleToFunctionPassAdaptor(ShareAddresses()));
   passes.run(module, modules);
 }
 

@@ -4,14 +4,16 @@ BENDAY_RANDOM_GRAPHS sets how many there are: a fifth of it, and a fifteenth for
 """
 
 import os
+import re
 
 import numpy as np
+import onnx
 import pytest
 
 from random_graph import RandomGraph
 from random_quantised import RandomQuantised
 from resizable_graph import MARK, ResizableGraph, resized
-from support import run_onnxruntime
+from support import execute, parse, randn, run_onnxruntime
 from wasm_modules import compile_module, run_calls, run_module
 
 COUNT = int(os.environ.get("BENDAY_RANDOM_GRAPHS", "150"))
@@ -48,3 +50,15 @@ def test_quantised_graphs_agree_to_the_bit(seed):
     expected = run_onnxruntime(graph.model, x=graph.input)
     for result, wanted in zip(run_module(graph.model, [graph.input]), expected, strict=True):
         np.testing.assert_array_equal(result, wanted, strict=True)
+
+
+def test_the_loads_of_a_product_take_their_offsets_as_constants():
+    graph = "g (float[64, 96] x) => (float[64, 64] y) { y = MatMul(x, w) }"
+    onnx.save(parse(graph, w=randn(96, 64)), "net.onnx")
+    code = execute("benday", "compile", "net.onnx", "--target=wasm32", "--emit=asm")
+    innermost = re.findall(r"\tloop\s((?:(?!\tloop\s).)*?)\tend_loop", code, re.DOTALL)
+    products = [loop for loop in innermost if "f32x4.mul" in loop]
+    assert products
+    for loop in products:
+        assert re.search(r"v128.load32_splat\s+[1-9]", loop)
+        assert not re.search(r"i32.const\s+\S+\s+i32.add\s+v128.load", loop)

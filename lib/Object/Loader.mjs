@@ -38,7 +38,8 @@ function byName(items, valueOf) {
 }
 
 function bytesOf(data) {
-  if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  if (ArrayBuffer.isView(data))
+    return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
   if (data?.[Symbol.toStringTag]?.endsWith("ArrayBuffer")) return new Uint8Array(data);
   return null;
 }
@@ -91,7 +92,9 @@ class Entry {
 
   compute() {
     const { context, outputs } = this;
-    check(this.call(context, context + network.shelvesAt, context + network.sizesAt, this.pointers));
+    check(
+      this.call(context, context + network.shelvesAt, context + network.sizesAt, this.pointers),
+    );
     for (let i = 0; i < outputs.length; ++i) {
       const { name, axes } = outputs[i];
       const shape = this.owner.shapes[name];
@@ -208,7 +211,11 @@ export class Network {
     const prepared = this.#context + network.preparedAt;
     check(
       bytesOf(weights)
-        ? this.#function("prepare_saved")(prepared, this.#stage.byteOffset, this.#stageFile(weights))
+        ? this.#function("prepare_saved")(
+            prepared,
+            this.#stage.byteOffset,
+            this.#stageFile(weights),
+          )
         : this.#function("prepare")(prepared, this.#stageWeights(weights)),
     );
     check(use(this.#context, prepared));
@@ -249,7 +256,9 @@ function lacks(flag) {
 async function read(place) {
   const isRemote = /^(https?|blob|data):/.test(place);
   if (isRemote || !globalThis.process?.versions?.node) return fetch(place);
-  const { readFile } = await import(/* webpackIgnore: true */ /* @vite-ignore */ "node:fs/promises");
+  const { readFile } = await import(
+    /* webpackIgnore: true */ /* @vite-ignore */ "node:fs/promises"
+  );
   return readFile(/^file:/.test(place) ? new URL(place) : place);
 }
 

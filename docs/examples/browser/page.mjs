@@ -3,7 +3,8 @@ import { description, load } from "./denoiser.mjs";
 const SHOWN = 384;
 const OUTPUT = description.outputs[0].name;
 const element = (id) => document.getElementById(id);
-const gaussian = () => Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
+const gaussian = () =>
+  Math.sqrt(-2 * Math.log(1 - Math.random())) * Math.cos(2 * Math.PI * Math.random());
 
 // The picture comes from a stream on this thread.
 const denoiser = await load();
@@ -29,7 +30,10 @@ function draw() {
   const { width, height } = element("scope");
   const pen = element("scope").getContext("2d");
   pen.clearRect(0, 0, width, height);
-  for (const [signal, strokeStyle, lineWidth] of [[noisy, "#bbb", 2], [denoised, "#1565c0", 4]]) {
+  for (const [signal, strokeStyle, lineWidth] of [
+    [noisy, "#bbb", 2],
+    [denoised, "#1565c0", 4],
+  ]) {
     Object.assign(pen, { strokeStyle, lineWidth }).beginPath();
     signal.forEach((y, i) => pen.lineTo((i * width) / (SHOWN - 1), height * (0.5 - y / 4.5)));
     pen.stroke();
@@ -52,7 +56,10 @@ async function startSound() {
 
   const buffer = new AudioBuffer({ length: 4 * audio.sampleRate, sampleRate: audio.sampleRate });
   buffer.copyToChannel(new Float32Array(buffer.length).map(gaussian), 0);
-  const [tone, hiss] = [new OscillatorNode(audio), new AudioBufferSourceNode(audio, { buffer, loop: true })];
+  const [tone, hiss] = [
+    new OscillatorNode(audio),
+    new AudioBufferSourceNode(audio, { buffer, loop: true }),
+  ];
   const [noise, mix, dry, wet] = [0, 1, 2, 3].map(() => new GainNode(audio));
   tone.connect(mix);
   hiss.connect(noise).connect(mix);

@@ -208,7 +208,16 @@ private:
 
 } // namespace
 
-static void requireFit(std::int64_t weightBytes, std::int64_t heapBytes) {
+/// The limits are those of WebAssembly's interface to JavaScript, which all engines share.
+static void requireFit(const Signature &signature, std::int64_t heapBytes) {
+  // The context, the constants and the shelves take three of a function's 1,000 parameters.
+  constexpr std::size_t kMostArguments = 997;
+  for (const Entry &entry : signature.entries)
+    if (std::size_t count = entry.inputs.size() + entry.outputs.size() + signature.symbols.size();
+        count > kMostArguments)
+      refuse("a call has ", count, " inputs, outputs and sizes, and WebAssembly takes at most ",
+             kMostArguments, "; join some of the tensors");
+  std::int64_t weightBytes = signature.constantBytes;
   constexpr std::int64_t kMostModuleBytes = 1 << 30, kMostMemoryBytes = std::int64_t{1} << 32;
   // Room for the code, and for its tables.
   constexpr std::int64_t kSpareBytes = 16 << 20;
@@ -329,7 +338,7 @@ JavaScriptInterface javaScriptInterface(const Signature &signature,
                                         const PortQuantizations &quantizations,
                                         const std::string &fileName) {
   NetworkDescription network(signature, quantizations);
-  requireFit(signature.constantBytes, network.bytes);
+  requireFit(signature, network.bytes);
   std::string tag = "benday." + llvm::utohexstr(llvm::xxh3_64bits(network.fields));
   // A custom section: its kind, its length, and a name that is all its content.
   std::string section{0, static_cast<char>(tag.size() + 1), static_cast<char>(tag.size())};

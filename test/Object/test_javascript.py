@@ -252,3 +252,16 @@ def test_what_does_not_fit_32_bits_is_refused():
     tensor = "float[400000000]"
     onnx.save(parse(f"g ({tensor} a, {tensor} b) => ({tensor} y) {{ y = Add(a, b) }}"), "net.onnx")
     assert re.search(r"would take 48\d{8} bytes", refusal("compile", "net.onnx", *WASM))
+
+
+def test_the_most_tensors_that_an_engine_takes():
+    def concat(count):
+        names = [f"x{i}" for i in range(count)]
+        ports = ", ".join(f"float[n] {name}" for name in names)
+        return parse(f"g ({ports}) => (float[?] y) {{ y = Concat<axis = 0>({', '.join(names)}) }}")
+
+    x = randn(995, 2)
+    compile_module(concat(995), "--bound=n=2")
+    assert_close(run_calls([(x, {"n": 2})])[0], [x.ravel()])
+    onnx.save(concat(996), "net.onnx")
+    assert "a call has 998 inputs" in refusal("compile", "net.onnx", "--bound=n=2", *WASM)

@@ -1,4 +1,4 @@
-"""Calls the C interface of a shared library with each tensor between unreadable pages."""
+"""Calls the C interface of an object with each tensor between unreadable pages."""
 
 import ctypes
 import itertools
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from c_programs import build_main
 from support import execute
 
 _numbers = itertools.count()
@@ -36,7 +37,10 @@ class GuardedObject:
         execute("benday", "compile", path, "-o", f"{stem}.so", "--name=net", *flags)
         self.library = ctypes.CDLL(f"{stem}.so")
         self.library.net_output_size.restype = ctypes.c_int64
-        self.header = stem.with_suffix(".h").read_text()
+        self._read_header(stem.with_suffix(".h"))
+
+    def _read_header(self, path):
+        self.header = path.read_text()
         outputs = re.findall(r'output "(.*)": (\w+)\[', self.header)
         self.types = [dtype for _, dtype in outputs]
         self.rooms = [self.macro(f"ELEMENTS_{name.upper()}") for name, _ in outputs]
@@ -77,3 +81,66 @@ class GuardedObject:
             return y[: int(np.prod(shape))].reshape(shape)
 
         return status, [shaped(*pair) for pair in enumerate(outputs)] if status == 0 else None
+
+
+GUARDED_IN_C = """
+#include <sys/mman.h>
+#include <fcntl.h>
+#include <unistd.h>
+static long next(void) {
+  static FILE *plan;
+  long number;
+  if (!plan) plan = fopen("plan", "r");
+  if (fscanf(plan, "%ld", &number) != 1) abort();
+  return number;
+}
+static void *guarded(long size, long at_end) {
+  long page = sysconf(_SC_PAGESIZE), inner = (size + page - 1) / page * page;
+  char *memory = mmap(0, inner + 2 * page, PROT_NONE, MAP_PRIVATE, open("/dev/zero", O_RDWR), 0);
+  if (memory == MAP_FAILED || (inner && mprotect(memory + page, inner, PROT_READ | PROT_WRITE)))
+    abort();
+  return memory + page + (at_end ? inner - size : 0);
+}
+"""
+
+
+class EmulatedGuardedObject(GuardedObject):
+    """The same from a C program, which qemu runs."""
+
+    def __init__(self, path, *flags):
+        execute("benday", "compile", path, "-o", "net.o", *flags)
+        self._read_header(Path("net.h"))
+        parameters = re.search(r"int net_run\((.*)\);", self.header)[1]
+        sizes, tensors = len(re.findall(r"int64_t \w", parameters)), parameters.count("*") - 1
+        arguments = [f"sizes[{i}]" for i in range(sizes)] + [f"all[{i}]" for i in range(tensors)]
+        body = f"""long at_end = next(), sizes[{sizes} + 1], bytes[{tensors}];
+            void *own = guarded(NET_CONTEXT_BYTES, at_end), *all[{tensors}];
+            FILE *in = fopen("in", "rb"), *out = fopen("out", "wb");
+            CHECK(net_init(memset(own, 0xff, NET_CONTEXT_BYTES)) == 0);
+            for (int i = 0; i < {sizes}; ++i) sizes[i] = next();
+            for (int i = 0; i < {tensors}; ++i) all[i] = guarded(bytes[i] = next(), at_end);
+            int inputs = {tensors - len(self.types)};
+            for (int i = 0; i < inputs; ++i) CHECK(!bytes[i] || fread(all[i], bytes[i], 1, in));
+            printf("%d", net_run(own, {", ".join(arguments)}));
+            for (int i = inputs; i < {tensors}; ++i) {{
+              printf(";"), fwrite(all[i], 1, bytes[i], out);
+              for (int axis = 0; net_output_size(own, i - inputs, axis) >= 0; ++axis)
+                printf(" %ld", (long)net_output_size(own, i - inputs, axis));
+            }}
+            (void)sizes;"""
+        self.command = build_main(body, flags, definitions=GUARDED_IN_C)
+
+    def _run(self, sizes, inputs, rooms, at_end):
+        lengths = [room * np.dtype(t).itemsize for room, t in zip(rooms, self.types, strict=True)]
+        plan = [int(at_end), *sizes, *(x.nbytes for x in inputs), *lengths]
+        Path("plan").write_text(" ".join(map(str, plan)))
+        Path("in").write_bytes(b"".join(x.tobytes() for x in inputs))
+        status, *shapes = execute(*self.command).split(";")
+        if int(status) != 0:
+            return int(status), None
+        outputs = np.split(np.fromfile("out", np.uint8), np.cumsum(lengths)[:-1])
+        shapes = [list(map(int, shape.split())) for shape in shapes]
+        return 0, [
+            y.view(dtype)[: int(np.prod(shape))].reshape(shape)
+            for y, dtype, shape in zip(outputs, self.types, shapes, strict=True)
+        ]

@@ -76,12 +76,15 @@ static std::string runLld(std::vector<const char *> arguments, std::size_t input
   return library;
 }
 
-/// The names by which the target's loader knows libm and libc.
+/// The names by which the target's loader knows the libraries that an object may need.
 static std::vector<std::string> systemLibraries(const llvm::Triple &target) {
   if (target.isAndroid())
     return {"libm.so", "libc.so"};
   if (target.isMusl())
     return {"libc.so"};
+  // Its C library lacks 64-bit division and conversions, and the routines that unwind tables name.
+  if (target.isARM())
+    return {"libm.so.6", "libc.so.6", "libgcc_s.so.1"};
   return {"libm.so.6", "libc.so.6"};
 }
 

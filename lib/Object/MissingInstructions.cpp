@@ -1,6 +1,6 @@
-// Older x86 CPUs neither fuse a multiplication with an addition nor convert float16. LLVM would
-// call libm's `fmaf` for each element, which is exact but slow, and helpers that only compiler-rt
-// has.
+// Some CPUs do not fuse a multiplication with an addition, convert float16 or round to a whole
+// number. For each element, LLVM would call a function that is slow, such as `fmaf`, or that few C
+// libraries have, such as `roundevenf`.
 #include "EntryPoints.h"
 
 #include "llvm/IR/IRBuilder.h"
@@ -93,6 +93,32 @@ static llvm::Value *expandFma(llvm::Instruction &op) {
                             op.getOperand(2));
 }
 
+static llvm::Value *expandRounding(llvm::Instruction &op) {
+  using enum llvm::Intrinsic::IndependentIntrinsics;
+  using llvm::Intrinsic::ID;
+  auto *call = llvm::dyn_cast<llvm::IntrinsicInst>(&op);
+  ID kind = call ? call->getIntrinsicID() : not_intrinsic;
+  if (!llvm::is_contained({roundeven, floor, ceil, trunc}, kind))
+    return nullptr;
+  llvm::IRBuilder builder(&op);
+  auto real = [&](double value) { return llvm::ConstantFP::get(op.getType(), value); };
+  llvm::Value *x = op.getOperand(0), *magnitude = builder.CreateUnaryIntrinsic(fabs, x);
+  // From here on every float is whole, so a sum with it rounds to the nearest.
+  llvm::Value *large = real(std::ldexp(1.0, op.getType()->getFPMantissaWidth() - 1));
+  llvm::Value *whole = builder.CreateFSub(builder.CreateFAdd(magnitude, large), large);
+  if (kind != roundeven) {
+    llvm::Value *exact = kind == trunc ? magnitude : x;
+    if (kind != trunc)
+      whole = builder.CreateCopySign(whole, x);
+    llvm::Value *isPast =
+        kind == ceil ? builder.CreateFCmpOLT(whole, exact) : builder.CreateFCmpOGT(whole, exact);
+    whole = builder.CreateFAdd(whole,
+                               builder.CreateSelect(isPast, real(kind == ceil ? 1 : -1), real(0)));
+  }
+  return builder.CreateSelect(builder.CreateFCmpOLT(magnitude, large),
+                              builder.CreateCopySign(whole, x), x);
+}
+
 void expandMissingInstructions(llvm::Module &module, const Target &target) {
   auto expandAll = [&](llvm::Value *(*expand)(llvm::Instruction &)) {
     for (llvm::Function &function : module)
@@ -106,6 +132,8 @@ void expandMissingInstructions(llvm::Module &module, const Target &target) {
     expandAll(expandFma);
   if (!target.abi.convertsHalves)
     expandAll(expandConversion);
+  if (!target.abi.roundsToWhole)
+    expandAll(expandRounding);
 }
 
 } // namespace benday::object

@@ -56,7 +56,9 @@ constexpr auto kPlatforms = std::to_array<Platform>({
     {"aarch64-apple-ios", "apple-a7", kAArch64},
     {"aarch64-windows-msvc", "generic", kAArch64},
     {"aarch64-none-elf", "generic", atFixedAddress(kAArch64)},
-    {"armv7-linux-gnueabihf", "cortex-a8", kArm, "+aclass,+neon"},
+    // LLVM would split each multiply-add, and a tile has no registers left for the products.
+    {"armv7-linux-gnueabihf", "cortex-a8", kArm, "+aclass,+neon",
+     "-slowfpvmlx,-slowfpvfmx,-vmlx-hazards,-expand-fp-mlx"},
     {"thumbv7em-none-eabihf", "cortex-m4", kCortexM, "+mclass,+dsp,+vfp4d16sp"},
     {"thumbv8m.main-none-eabihf", "cortex-m33", kCortexM, "+v8m.main,+dsp,+vfp4d16sp"},
     {"riscv64-linux-gnu", "generic-rv64", kRiscV, "+64bit", "+m,+a,+f,+d,+c"},
@@ -145,6 +147,22 @@ static llvm::SmallVector<llvm::StringRef> cpusOf(const llvm::Triple &triple,
   return names;
 }
 
+static void noteMissingInstructions(Target &target, const llvm::Triple &triple) {
+  auto note = [&](const char *fma, const char *halves, const char *rounding) {
+    target.abi.hasFma = target.has(fma);
+    target.abi.convertsHalves = target.has(halves);
+    target.abi.roundsToWhole = target.has(rounding);
+  };
+  if (triple.isX86())
+    note("+fma", "+f16c", "+sse4.1");
+  else if (triple.isARM() || triple.isThumb())
+    note("+vfp4d16sp", "+fp16", "+fp-armv8d16sp");
+  else if (triple.isRISCV())
+    note("+d", "+zfhmin", "+d");
+  else if (triple.isWasm())
+    target.abi.hasFma = target.abi.convertsHalves = false;
+}
+
 Target Target::named(const std::string &triple, const std::string &cpu) {
   requireRoom("compiling");
   llvm::Triple parsed = parseTriple(triple.empty() ? llvm::sys::getProcessTriple() : triple);
@@ -169,22 +187,44 @@ Target Target::named(const std::string &triple, const std::string &cpu) {
 
   if (parsed.isAArch64())
     target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
-  else if (parsed.isX86())
-    std::tie(target.abi.hasFma, target.abi.convertsHalves) =
-        std::pair(target.has("+fma"), target.has("+f16c"));
-  else if (parsed.isARM() || parsed.isThumb())
-    std::tie(target.abi.hasFma, target.abi.convertsHalves) =
-        std::pair(target.has("+vfp4d16sp"), target.has("+fp16"));
-  else if (parsed.isRISCV())
-    target.abi.convertsHalves = target.has("+zfhmin");
-  else
-    target.abi.hasFma = target.abi.convertsHalves = false;
+  // Such a CPU is ten times faster even on single floats with NEON, which flushes as kernels do.
+  if (parsed.isARM() && target.has("+nonpipelined-vfp"))
+    target.features += ",+neonfp";
+  noteMissingInstructions(target, parsed);
   std::optional<Machine> machine = machineFor(target);
   if (!machine)
     refuse("the CPU \"", target.cpu, "\" has no vector unit; choose one such as ",
            platform->baseline);
   target.machine = *machine;
   return target;
+}
+
+std::vector<Target> Target::allNamed(const std::string &triple, const std::string &cpus) {
+  if (!llvm::StringRef(cpus).contains(','))
+    return {named(triple, cpus)};
+  if (Target any = named(triple); !llvm::Triple(any.triple).isX86())
+    refuse("only code for x86-64 can tell which CPU it runs on; give one CPU for ", any.triple,
+           ", not \"", cpus, "\"");
+  std::vector<Target> targets;
+  for (llvm::StringRef name : llvm::split(cpus, ',')) {
+    if (name = name.trim(); name.empty() || name == "native")
+      refuse("the list of CPUs \"", cpus, "\" has ", name.empty() ? "an empty name" : "\"native\"",
+             "; name each, as in x86-64-v2,x86-64-v3");
+    Target target = named(triple, name.str());
+    for (const Target &other : targets)
+      if (other.requiredCpuidBits() == target.requiredCpuidBits())
+        refuse("the CPUs ", other.cpu, " and ", target.cpu,
+               " have the same instructions, so the code for one would never run; list only one");
+    targets.push_back(target);
+  }
+  // A CPU that has all of another's extensions comes before it, so each gets its turn.
+  std::ranges::stable_sort(targets, std::greater(), [](const Target &target) {
+    int extensions = 0;
+    for (const CpuidBits &bits : target.requiredCpuidBits())
+      extensions += std::popcount(bits.mask);
+    return std::pair(target.machine.vectorBytes, extensions);
+  });
+  return targets;
 }
 
 bool Target::has(const std::string &feature) const {
@@ -195,9 +235,11 @@ bool Target::has(const std::string &feature) const {
 
 std::unique_ptr<llvm::TargetMachine> Target::createBackend(bool optimize) const {
   llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
   // A microcontroller's linker drops what is not called, and its user must know the stack's size.
   options.FunctionSections = options.EmitStackSizeSection = !machine.hasCache();
+  // Where nothing can fuse, this would only keep LLVM from ARM's multiply-add that rounds twice.
+  if (abi.hasFma)
+    options.AllowFPOpFusion = llvm::FPOpFusion::Fast;
   options.MCOptions.ABIName = abi.convention;
   // Otherwise bare ARM code would call memcpy and memset by names that not every C library has.
   options.EABIVersion = llvm::EABI::GNU;

@@ -12,7 +12,8 @@ import onnx
 import pytest
 
 import benday
-from guarded_object import GuardedObject
+from c_programs import ARMV7, RISCV64
+from guarded_object import EmulatedGuardedObject, GuardedObject
 from open_graph import NAMES, OpenGraph
 from support import assert_close, plan
 
@@ -35,6 +36,16 @@ def sizes_to_try(graph, bounds, tiles, seed):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_one_object_serves_all_sizes_within_its_tensors(seed):
     """Every third graph is for the target's baseline, which has no masked moves."""
+    target = [f"--target={platform.machine()}-linux-gnu"] if seed % 3 == 2 else []
+    check_all_sizes(seed, GuardedObject, target)
+
+
+@pytest.mark.parametrize("seed", range(2 * COUNT, 2 * COUNT + COUNT // 25))
+def test_the_same_on_other_cpus(seed):
+    check_all_sizes(seed, EmulatedGuardedObject, RISCV64 if seed % 2 else ARMV7)
+
+
+def check_all_sizes(seed, load, target):
     graph = OpenGraph(seed)
     model = graph.export()
     limits = [18, 6, 4] if len(graph.axes) == 4 else [34, 10]
@@ -44,8 +55,7 @@ def test_one_object_serves_all_sizes_within_its_tensors(seed):
     tiles = {int(size) for tile in tiles for size in tile.split(",")}
     onnx.save(model, "net.onnx")
     flags = [f"--bound={name}={bound}" for name, bound in bounds.items()]
-    flags += [f"--target={platform.machine()}-linux-gnu"] if seed % 3 == 2 else []
-    net = GuardedObject("net.onnx", *flags)
+    net = load("net.onnx", *flags, *target)
 
     for turn, sizes in enumerate(sizes_to_try(graph, bounds, tiles, seed)):
         x = graph.input(sizes)

@@ -1,6 +1,6 @@
 """Seeded random graphs against ONNX's reference evaluator.
 
-BENDAY_RANDOM_GRAPHS sets how many the first test runs; the others add a third as many each.
+BENDAY_RANDOM_GRAPHS sets how many the first test runs; the others add up to a third as many each.
 """
 
 import os
@@ -11,7 +11,8 @@ import onnx
 import pytest
 
 import benday
-from guarded_object import GuardedObject
+from c_programs import ARMV7, CORTEX_A7, RISCV64
+from guarded_object import EmulatedGuardedObject, GuardedObject
 from random_graph import RandomGraph
 from resizable_graph import MARK, ResizableGraph, resized
 from support import plan
@@ -54,7 +55,19 @@ def test_stays_within_its_tensors(seed):
     graph = RandomGraph(seed)
     onnx.save(graph.model, "net.onnx")
     target = [f"--target={platform.machine()}-linux-gnu"] if seed % 2 else []
-    net = GuardedObject("net.onnx", *target)
+    check_between_guard_pages(graph, GuardedObject("net.onnx", *target))
+
+
+@pytest.mark.parametrize("seed", range(3 * COUNT, 3 * COUNT + COUNT // 12))
+def test_stays_within_its_tensors_on_other_cpus(seed):
+    graph = RandomGraph(seed)
+    onnx.save(graph.model, "net.onnx")
+    target = [ARMV7, RISCV64, CORTEX_A7][seed % 3]
+    net = EmulatedGuardedObject("net.onnx", *target, f"--threads={1 + seed % 2}")
+    check_between_guard_pages(graph, net)
+
+
+def check_between_guard_pages(graph, net):
     for at_end in True, False:
         status, outputs = net.call([], list(graph.inputs.values()), at_end)
         assert status == 0

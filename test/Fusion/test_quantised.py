@@ -14,7 +14,7 @@ from torch import nn
 import benday
 from benchmark.accuracy import relative_error
 from benchmark.quantised import FORMS, quantise
-from c_programs import AARCH64, run_object
+from c_programs import AARCH64, ARMV7, RISCV64, run_object
 from onnxruntime_files import Formula, by_pytorch, export
 from random_quantised import RandomQuantised
 from support import assert_close, execute, parse, plan, randn, run_onnxruntime
@@ -49,7 +49,7 @@ def test_random_graphs(seed):
 
 @pytest.mark.parametrize("seed", range(24, 28))
 @pytest.mark.parametrize(
-    "flags", [["--cpu=x86-64"], AARCH64, [*AARCH64, "--cpu=cortex-a76"]], ids=str
+    "flags", [["--cpu=x86-64"], AARCH64, [*AARCH64, "--cpu=cortex-a76"], ARMV7, RISCV64], ids=str
 )
 def test_random_graphs_on_other_units(flags, seed):
     graph = RandomQuantised(seed)

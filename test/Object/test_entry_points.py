@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from c_programs import AARCH64, run_main
+from c_programs import AARCH64, ARMV7, RISCV64, run_main
 from support import assert_close, execute, parse, randn
 
 X, W = randn(256, 256), randn(256, 256) / 16
@@ -17,7 +17,6 @@ CALLS = {
     "step": (STEP, "net_run(context, x, x, &loss, y)"),
     "predict": (STEP, "net_predict(context, x, y)"),
 }
-TARGETS = pytest.mark.parametrize("target", [(), AARCH64], ids=["host", "aarch64"])
 
 # The caller keeps denormals and rounds upwards, which the kernels do not.
 HOOK = """
@@ -62,9 +61,11 @@ def compile_layer(path, *flags):
     execute("benday", "compile", "m.onnx", "-o", path, "--threads=2", *flags)
 
 
-@TARGETS
 @pytest.mark.parametrize(
-    ("call", "path"), [*((call, "net.o") for call in CALLS), ("run", "./net.so")]
+    ("call", "path", "target"),
+    [(call, "net.o", target) for call in CALLS for target in [(), AARCH64]]
+    + [("run", "./net.so", target) for target in [(), AARCH64, ARMV7, RISCV64]],
+    ids=str,
 )
 def test_the_hook_runs_in_the_callers_mode_and_sees_its_stack(call, path, target):
     flags, statement = CALLS[call]
@@ -74,12 +75,15 @@ def test_the_hook_runs_in_the_callers_mode_and_sees_its_stack(call, path, target
         CHECK({statement} == 0);
         spill("nearest", y, sizeof y);
         outside = __builtin_return_address(0);
+        #ifdef __arm__ /* A backtrace leaves out the bit that marks Thumb code. */
+        outside = (void *)((uintptr_t)outside & ~1u);
+        #endif
         net_set_parallel_for(context, hook, &loss);
         fesetround(FE_UPWARD);
         CHECK({statement} == 0 && hooks > 0 && is_in_callers_mode());
         CHECK(faults == 0);
         spill("upward", y, sizeof y);"""
-    run_main(body, target, path, definitions=HOOK)
+    run_main(body, target, path, definitions=HOOK, options=["-funwind-tables"])
     nearest, upward = (np.fromfile(name, np.float32) for name in ("nearest", "upward"))
     assert_close([nearest], [np.tanh(X @ W).ravel()])
     np.testing.assert_array_equal(upward, nearest)
@@ -104,6 +108,8 @@ def test_a_caller_that_traps_on_invalid_operations_is_not_stopped():
         ("x86_64-apple-macos", "__compact_unwind", True),
         ("aarch64-linux-android", ".eh_frame", True),
         ("aarch64-apple-macos", "__compact_unwind", True),
+        ("aarch64-apple-ios", "__compact_unwind", True),
+        ("aarch64-windows-msvc", ".pdata", True),
     ],
 )
 def test_every_function_can_be_unwound(target, section, keeps_frames):

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import benday
-from c_programs import AARCH64, call, results, run_main
+from c_programs import AARCH64, ARMV7, RISCV64, call, results, run_main
 from nam_files import array, wavenet
 from ncnn_files import Net, flagged, raw
 from support import assert_close, execute, parse, randn, run_onnxruntime
@@ -139,7 +139,7 @@ def test_ncnn():
 PREPARED = "static char prepared[NET_PREPARED_BYTES] __attribute__((aligned(64)));"
 
 
-@pytest.mark.parametrize("target", [(), AARCH64])
+@pytest.mark.parametrize("target", [(), AARCH64, ARMV7, RISCV64])
 def test_from_c(target):
     for seed in 0, 1:
         onnx.save(network(seed), f"{seed}.onnx")

@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import benday
-from c_programs import AARCH64, run_main
+from c_programs import AARCH64, ARMV7, RISCV64, run_main
 from support import assert_close, execute, parse, randn, refusal
 
 pytestmark = pytest.mark.filterwarnings("error:(?s).*compiled anew")
@@ -165,7 +165,8 @@ def read_blocks(name, steps):
     return np.concatenate(np.fromfile(name, "f").reshape(-1, 2, 16, steps), 2)
 
 
-def test_saved_state_suits_another_cpu_and_block_size():
+@pytest.mark.parametrize("target", [AARCH64, ARMV7, RISCV64], ids=str)
+def test_saved_state_suits_another_cpu_and_block_size(target):
     net = Causal(16, [1, 20])
     x, expected = net.clip(170), net.expected(net.clip(170))
     execute("benday", "compile", net.export(), "--stream", "--bound=steps=7", "-o", "net.o")
@@ -176,9 +177,7 @@ def test_saved_state_suits_another_cpu_and_block_size():
     run_main(blocks_in_c("head", 10, 7) + save)
     assert_close([read_blocks("y", 7)], [expected[:, :, :70]])
 
-    execute(
-        "benday", "compile", "net.onnx", "--stream", "--bound=steps=64", *AARCH64, "-o", "net.o"
-    )
+    execute("benday", "compile", "net.onnx", "--stream", "--bound=steps=64", *target, "-o", "net.o")
     write_blocks("tail", x[:, :, 70:], 50)
     load = """{ char *saved = slurp("state.bin"); int64_t bytes = (int64_t)last_size;
         CHECK(net_load_state(context, saved, bytes) == 0);
@@ -186,7 +185,7 @@ def test_saved_state_suits_another_cpu_and_block_size():
         saved[bytes - 9] ^= 1; CHECK(net_load_state(context, saved, bytes) == NET_DAMAGED_STATE);
         saved[8] = 2;
         CHECK(net_load_state(context, saved, bytes) == NET_UNKNOWN_STATE_VERSION); }"""
-    run_main(load + blocks_in_c("tail", 2, 50), AARCH64)
+    run_main(load + blocks_in_c("tail", 2, 50), target)
     stream = benday.compile("net.onnx", carry=True).stream()
     stream.load_checkpoint("state.bin")
     assert_close([read_blocks("y", 50), *stream(x[:, :, 70:])], [expected[:, :, 70:]] * 2)

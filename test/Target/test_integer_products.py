@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import benday
-from c_programs import AARCH64, HOST_FLAGS, innermost_loops, run_object
+from c_programs import AARCH64, ARMV7, HOST_FLAGS, RISCV64, innermost_loops, run_object
 from support import execute, parse
 
 # The flags, what the host needs to run the code, and the instruction of the inner loop.
@@ -20,6 +20,8 @@ UNITS = {
     "sse2": (["--cpu=x86-64"], "sse2", r"\tpmaddwd\t.*%xmm"),
     "neon-dot": ([*AARCH64, "--cpu=cortex-a76"], None, r"sdot\t.*\.16b"),
     "neon": ([*AARCH64], None, r"sadalp\t.*\.8h"),
+    "neon32": ([*ARMV7], None, r"vmull\.s8"),
+    "plain": ([*RISCV64], None, r"\tmulw?\t"),
 }
 RUNNABLE = [
     pytest.param(
@@ -141,7 +143,8 @@ def test_no_layer_is_left_to_plain_multiplication(layers):
     assert not re.search(r"benday\.(matmul|conv) ", lowered)
 
 
-@pytest.mark.parametrize("unit", UNITS)
+# Those of 32-bit ARM and RISC-V still spill.
+@pytest.mark.parametrize("unit", [unit for unit in UNITS if unit not in {"neon32", "plain"}])
 def test_the_inner_loop_has_the_instruction_and_spills_nothing(unit):
     flags, _, instruction = UNITS[unit]
     graph = "g (uint8[96,400] x) => (y) { y = MatMulInteger(x, w) }"
@@ -149,7 +152,7 @@ def test_the_inner_loop_has_the_instruction_and_spills_nothing(unit):
     loops = innermost_loops(execute("benday", "compile", "m.onnx", "--emit=asm", *flags))
     hottest = max(loops, key=lambda loop: len(re.findall(instruction, loop)))
     assert len(re.findall(instruction, hottest)) >= 8
-    assert not re.search(r"\(%rsp|\[sp|\[x29|call|\tbl\t|pmaddubsw", hottest), hottest
+    assert not re.search(r"\(%rsp|\bsp\b|\[x29|call|\tbl\t|pmaddubsw", hottest), hottest
 
 
 def test_sizes_that_only_a_call_tells():

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from c_programs import AARCH64, run_main
+from c_programs import AARCH64, ARMV7, RISCV64, run_main
 from support import assert_close, execute, parse, plan, randn, refusal, run_onnxruntime
 
 STRIDED = """g (float[batch,2,steps] x, float[batch,3,extra] tail) => (y) {
@@ -28,7 +28,7 @@ def macro(name):
     return int(re.search(rf"#define NET_{name} (\d+)", Path("net.h").read_text())[1])
 
 
-@pytest.mark.parametrize("flags", [(), AARCH64])
+@pytest.mark.parametrize("flags", [(), AARCH64, ARMV7, RISCV64])
 def test_sizes_come_in_the_order_of_the_inputs(strided, flags):
     execute("benday", "compile", "net.onnx", "-o", "net.o", *BOUNDS, *flags)
     assert [macro(f"BOUND_{name}") for name in ("BATCH", "STEPS", "EXTRA")] == [4, 40, 3]

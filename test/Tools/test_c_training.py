@@ -12,7 +12,7 @@ import torch
 
 import benday
 from benchmark import workloads
-from c_programs import AARCH64, call, results, run_main
+from c_programs import AARCH64, ARMV7, RISCV64, call, results, run_main
 from support import assert_close, execute, parse, randn, refusal, run_onnxruntime
 
 W, B = randn(12, 20) / 3, randn(20)
@@ -52,7 +52,8 @@ def step():
     return call("run", [X, TARGET], [LOSS, TARGET])
 
 
-def test_a_run_goes_on_from_x86_to_aarch64_and_to_python():
+@pytest.mark.parametrize("target", [AARCH64, ARMV7, RISCV64], ids=str)
+def test_a_run_goes_on_from_x86_to_another_cpu_and_to_python(target):
     compile_step()
     predict = call("predict", [X], [TARGET])
     bad_rates = "".join(
@@ -63,8 +64,8 @@ def test_a_run_goes_on_from_x86_to_aarch64_and_to_python():
     run_main(step() + predict + slower + bad_rates + step() + predict + SAVE)
     assert_close(results("predict", [TARGET]), pytorch_after([0.05, 0.01])[:1])
 
-    compile_step(*AARCH64, "--threads", "2")
-    run_main(load() + step() + predict + SAVE, AARCH64)
+    compile_step(*target, "--threads", "2")
+    run_main(load() + step() + predict + SAVE, target)
     y, w, b = pytorch_after([0.05, 0.01, 0.01])
     assert_close(results("predict", [TARGET]), [y])
 
@@ -81,13 +82,21 @@ def test_a_run_goes_on_from_x86_to_aarch64_and_to_python():
     assert_close(list(trainer.weights.values()), pytorch_after([0.05, 0.01, 0.01, 0.01])[1:])
 
 
-@pytest.mark.parametrize("name", ["train-lstm", "train-cnn"])
-def test_a_training_workload_on_aarch64(name):
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("train-lstm", AARCH64),
+        ("train-cnn", AARCH64),
+        ("train-lstm", ARMV7),
+        ("train-cnn", RISCV64),
+    ],
+)
+def test_a_training_workload_on_another_cpu(name, target):
     work = workloads.export(name, Path(), 0.15)
-    compile_step(*AARCH64, model=onnx.load(f"{name}.onnx"), loss="loss", optimizer="sgd")
+    compile_step(*target, model=onnx.load(f"{name}.onnx"), loss="loss", optimizer="sgd")
     # The loss is the only output, so that is what `predict` gives.
     run_main(
-        call("run", work.arrays(), [LOSS]) + call("predict", work.arrays(), [LOSS]) + SAVE, AARCH64
+        call("run", work.arrays(), [LOSS]) + call("predict", work.arrays(), [LOSS]) + SAVE, target
     )
     (before,) = work.reference()
     work.module(*work.inputs).backward()

@@ -82,3 +82,29 @@ def test_across_directories(layout, version):
     onnx.save(scale(5), "scale.onnx")
     execute("cmake", "--build", "build")
     assert execute(f"build/{program}") == "15"
+
+
+@pytest.mark.parametrize(
+    ("system", "processor", "mark"),
+    [
+        ("Linux", "arm", "elf32-littlearm"),
+        ("Linux", "armv7l", "elf32-littlearm"),
+        ("Linux", "riscv64", "elf64-littleriscv"),
+        ("Windows", "ARM64", "coff-arm64"),
+        ("Generic", "aarch64", "elf64-littleaarch64"),
+        ("iOS", "", "platform ios"),
+    ],
+)
+def test_the_target_follows_the_system_that_is_built_for(system, processor, mark):
+    """The variables are set as a toolchain file would set them, which needs no SDK here."""
+    onnx.save(scale(2), "scale.onnx")
+    Path("CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.20)
+        project(app C)
+        find_package(benday REQUIRED)
+        set(CMAKE_CROSSCOMPILING TRUE)
+        set(CMAKE_SYSTEM_NAME {system})
+        set(CMAKE_SYSTEM_PROCESSOR "{processor}")
+        benday_add_model(scale MODEL scale.onnx)""")
+    execute("cmake", "-B", "build")
+    execute("cmake", "--build", "build", "--target", "scale.benday/scale.o")
+    assert mark in execute("llvm-objdump", "--private-headers", "-h", "build/scale.benday/scale.o")

@@ -24,7 +24,7 @@ struct Abi {
   /// LLVM's name of the way to pass floats, where the triple does not tell it.
   const char *convention = "";
   /// Whether the CPU has these. Without, they are written out.
-  bool hasFma = true, convertsHalves = true;
+  bool hasFma = true, convertsHalves = true, roundsToWhole = true;
   /// Whether the code may be loaded at any address.
   bool isPositionIndependent = true;
   bool hasUnwindTables = true;
@@ -42,6 +42,8 @@ struct CpuidBits {
   std::uint32_t subleaf = 0;
   Register result = Eax;
   std::uint32_t mask = 0;
+
+  bool operator==(const CpuidBits &) const = default;
 };
 
 /// The CPU that code is generated for.
@@ -55,6 +57,8 @@ struct Target {
   /// An empty `triple` is this host's. An empty `cpu` is this host's too, or with a `triple` that
   /// target's baseline. Refuses what LLVM or the table of vector units does not know.
   static Target named(const std::string &triple = "", const std::string &cpu = "");
+  /// The same for one CPU, or for several of x86-64 with commas between them. The best comes first.
+  static std::vector<Target> allNamed(const std::string &triple, const std::string &cpus);
 
   /// Whether the CPU has a feature, by LLVM's name for it, such as "+fma".
   bool has(const std::string &feature) const;

@@ -2,6 +2,7 @@ benday_station(Driver USES_MLIR SOURCES
   ChosenResults.cpp
   Compiler.cpp
   Graph.cpp
+  Levels.cpp
   Options.cpp
   Pipeline.cpp
   Programs.cpp

@@ -1,5 +1,6 @@
 #include "benday/Driver/Programs.h"
 
+#include "Levels.h"
 #include "Progress.h"
 #include "benday/Codegen/Passes.h"
 #include "benday/Dialect/Folding.h"
@@ -188,17 +189,31 @@ static void requireAddressable(const Signature &signature, const Target &target)
   require("the context, the weights and the tensors of a call", all);
 }
 
-CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
-                             std::optional<Stage> stage, const Origin &origin) {
-  Target target = Target::named(options.target, options.cpu);
-  CompiledObject object;
+ObjectRequest LoweredPrograms::request(std::optional<Stage> stage) const {
+  ObjectForm form = !stage                 ? ObjectForm::Binary
+                    : stage == Stage::Llvm ? ObjectForm::LlvmText
+                                           : ObjectForm::Assembly;
+  return {.signature = object.signature,
+          .programs = programs,
+          .states = plans.front().states,
+          .target = target,
+          .form = form,
+          .rings = plans.front().rings,
+          .preparation = preparation ? &*preparation : nullptr};
+}
+
+LoweredPrograms driver::lowerToLlvm(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
+                                    std::optional<Stage> stage, const Origin &origin) {
+  LoweredPrograms result{.target = Target::named(options.target, options.cpu)};
+  auto &[target, object, plans, lowered, prepare, preparation] = result;
   Signature &signature = object.signature;
+  auto stopAt = [&](mlir::ModuleOp module) {
+    result.object.bytes = textOf(module);
+    return std::move(result);
+  };
   signature = {
       .name = options.name, .symbols = orderSymbols(programs, options), .threads = options.threads};
   signature.delay = delayOf(programs.front().module);
-  SmallVector<MemoryPlan, 2> plans;
-  SmallVector<ObjectProgram, 2> lowered;
-  mlir::OwningOpRef<mlir::ModuleOp> prepare;
   for (auto [name, module, weights] : programs) {
     signature.entries.emplace_back(entryOf(module)).name = name;
     if (!plans.empty()) {
@@ -206,12 +221,12 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
       numberChecksFrom(module, std::ssize(signature.checks));
     }
     if (stage == Stage::Benday)
-      return {signature, textOf(module)};
+      return stopAt(module);
     Progress::reach("planning");
     for (Phase phase : {Phase::Rewrite, Phase::Fuse, Phase::Plan})
       runPhase(module, phase, options);
     if (stage == Stage::Linalg)
-      return {signature, textOf(module)};
+      return stopAt(module);
     const MemoryPlan &plan = plans.emplace_back(MemoryPlan::of(module));
     addStates(signature, plan, name);
     signature.entries.back().sizes = plan.sizes;
@@ -229,7 +244,7 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
     Progress::reach("vectorizing");
     runPhase(module, Phase::Vectorize, options);
     if (stage == Stage::Vector)
-      return {signature, textOf(module)};
+      return stopAt(module);
     runPhase(module, Phase::Lower, options);
     llvm::append_range(signature.checks, checksOf(module));
     Progress::reach("packing weights");
@@ -245,24 +260,23 @@ CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptio
       });
   if (options.streamInterface)
     signature.streamFingerprint = origin.fingerprint;
-  std::optional<Preparation> preparation;
   if (!origin.architecture.empty()) {
     preparation = preparationOf(signature, origin, plan, *programs.front().weights);
     preparation->module = *prepare;
   }
+  return result;
+}
 
-  Progress::reach("generating code");
-  ObjectForm form = !stage                 ? ObjectForm::Binary
-                    : stage == Stage::Llvm ? ObjectForm::LlvmText
-                                           : ObjectForm::Assembly;
-  object.bytes = buildObject({.signature = signature,
-                              .programs = lowered,
-                              .states = plan.states,
-                              .target = target,
-                              .form = form,
-                              .rings = plan.rings,
-                              .preparation = preparation ? &*preparation : nullptr});
-  return object;
+CompiledObject lowerPrograms(ArrayRef<ProgramGraph> programs, const CompileOptions &options,
+                             std::optional<Stage> stage, const Origin &origin) {
+  if (std::vector targets = Target::allNamed(options.target, options.cpu); targets.size() > 1)
+    return lowerForLevels(targets, programs, options, stage, origin);
+  LoweredPrograms lowered = lowerToLlvm(programs, options, stage, origin);
+  if (!stage || stage >= Stage::Llvm) {
+    Progress::reach("generating code");
+    lowered.object.bytes = buildObject(lowered.request(stage));
+  }
+  return std::move(lowered.object);
 }
 
 Array evaluateOnHost(mlir::ModuleOp module, const WeightStore &weights) {

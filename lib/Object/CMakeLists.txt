@@ -5,6 +5,7 @@ benday_station(Object USES_MLIR LINKS lldCommon lldELF lldWasm SOURCES
   Footprint.cpp
   Header.cpp
   JavaScript.cpp
+  Levels.cpp
   Link.cpp
   LinkRoutines.cpp
   MissingInstructions.cpp

@@ -24,8 +24,10 @@ public:
       function.setLinkage(llvm::Function::InternalLinkage);
       function.addFnAttr(llvm::Attribute::NoInline);
     }
-    for (size_t program : llvm::seq(request.programs.size()))
-      constants.push_back(addWeights(*this, request, program));
+    if (!request.preparedOffsetBytes)
+      for (auto [index, program] : llvm::enumerate(request.programs))
+        constants.push_back(
+            addWeights(*this, request, nameOfConstants(request, index), program.constants.bytes));
     rings = addRingFunctions(*this, request);
     buildInit(buildRestart());
     buildReset();
@@ -58,6 +60,12 @@ private:
 
   llvm::Value *slot(llvm::Value *base, uint64_t index) {
     return CreateConstGEP1_64(size, base, index);
+  }
+
+  llvm::Value *constantsOf(size_t program, llvm::Value *context) {
+    return request.preparedOffsetBytes
+               ? byte(context, *request.preparedOffsetBytes + kPreparedHeaderBytes)
+               : constants[program];
   }
 
   /// The C interface has sizes of 64 bits everywhere, and the kernels those of an address.
@@ -135,7 +143,7 @@ private:
     uint64_t bytes = state.slot.tensor.mostBytes();
     llvm::Value *place = byte(context, state.slot.offsetBytes);
     if (state.initialOffsetBytes)
-      CreateMemCpy(place, {}, byte(constants.front(), *state.initialOffsetBytes), {}, bytes);
+      CreateMemCpy(place, {}, byte(constantsOf(0, context), *state.initialOffsetBytes), {}, bytes);
     else
       CreateMemSet(place, getInt8(0), bytes, {});
   }
@@ -228,7 +236,7 @@ private:
       returnIf(CreateICmpUGT(&given, getInt64(symbol.bound)), Status::BadExtent);
     }
 
-    Values arguments{context, constants[program]};
+    Values arguments{context, constantsOf(program, context)};
     if (signature.loadable) {
       llvm::Value *loaded = CreateLoad(pointer, slot(context, kWeightsSlot));
       arguments.back() = CreateSelect(CreateIsNull(loaded), arguments.back(), loaded);

@@ -17,20 +17,30 @@ class FunctionWriter;
 /// The fields of `Header` in Routines.c, counted in words of 64 bits.
 inline constexpr uint64_t kHookSlot = 0, kPoolSlot = 1, kCallerModeSlot = 2, kLatestProgramSlot = 3,
                           kWeightsSlot = 4;
+/// After them, in an object with several levels: which one runs, counting from 1.
+inline constexpr uint64_t kLevelSlot = 5;
 
-inline constexpr llvm::StringLiteral kPreparePrefix = "benday.prepare.";
+inline constexpr llvm::StringLiteral kPreparePrefix = "benday.prepare.",
+                                     kBuiltInName = "benday.weights";
 
 /// What the names of a program's functions and constants begin with: "benday.", and for all but the
 /// first program its entry's name too.
 std::string prefixOf(const ObjectRequest &request, size_t program);
 
-/// Adds a program's constants. A large block stays zeros until `fillInWeights`.
+std::string nameOfConstants(const ObjectRequest &request, size_t program);
+/// Adds a block of constants. A large one stays zeros until `fillInWeights`.
 llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,
-                                 size_t program);
-void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request);
+                                 const std::string &name, std::span<const std::byte> bytes);
+void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request,
+                   const std::string &name, std::span<const std::byte> bytes);
 
 /// Adds the constants and the functions of the C interface.
 void addEntryPoints(llvm::Module &module, const ObjectRequest &request);
+
+/// Takes in the finished `code` of one level, under names of its own.
+void addLevel(llvm::Module &module, std::unique_ptr<llvm::Module> code, const ObjectRequest &level);
+/// After all levels, adds the functions of the C interface.
+void addDispatch(llvm::Module &module, const LevelsRequest &request);
 
 /// Makes the function that is being written return `UnsupportedCpu` on an x86 CPU that lacks
 /// something of `target`. That function then uses only the instructions that all of them have.

@@ -104,19 +104,26 @@ std::string object::prefixOf(const ObjectRequest &request, size_t program) {
   return program == 0 ? "benday." : text("benday.", request.signature.entries[program].name, ".");
 }
 
-std::string buildObject(const ObjectRequest &request) {
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::TargetMachine> machine = request.target.createBackend(request.optimize);
+static int64_t weightBytesOf(const ObjectRequest &request) {
+  int64_t bytes = 0;
+  if (!request.preparedOffsetBytes)
+    for (const ObjectProgram &program : request.programs)
+      bytes += std::ssize(program.constants.bytes);
+  return bytes;
+}
+
+/// The programs and their C interface, in LLVM IR.
+static std::unique_ptr<llvm::Module>
+translate(const ObjectRequest &request, llvm::LLVMContext &context, llvm::TargetMachine &machine) {
   std::unique_ptr<llvm::Module> code;
-  int64_t weightBytes = 0;
   auto link = [&](mlir::ModuleOp module, const std::string &prefix) {
     requireRoomToRewrite(module, kTask);
     std::unique_ptr<llvm::Module> own = mlir::translateModuleToLLVMIR(
         module, context, request.signature.name, /*disableVerification=*/true);
     if (!own)
       refuse("the program cannot be translated to LLVM IR; please report this as a bug");
-    own->setTargetTriple(machine->getTargetTriple());
-    own->setDataLayout(machine->createDataLayout());
+    own->setTargetTriple(machine.getTargetTriple());
+    own->setDataLayout(machine.createDataLayout());
     // These names cannot clash with the C interface, whatever its prefix.
     for (llvm::Function &function : *own)
       if (!function.isDeclaration())
@@ -126,35 +133,70 @@ std::string buildObject(const ObjectRequest &request) {
     else if (llvm::Linker::linkModules(*code, std::move(own)))
       refuse("the programs cannot be joined; please report this as a bug");
   };
-  for (auto [index, program] : llvm::enumerate(request.programs)) {
+  for (auto [index, program] : llvm::enumerate(request.programs))
     link(program.module, prefixOf(request, index));
-    weightBytes += std::ssize(program.constants.bytes);
-  }
   if (request.preparation)
     link(request.preparation->module, kPreparePrefix.str());
   expandMissingInstructions(*code, request.target);
   if (request.target.abi.isPositionIndependent)
     code->setPICLevel(llvm::PICLevel::BigPIC);
-  requireRoom(kTask, bytesToGenerate(*code) + copiesOfWeights(request) * weightBytes);
+  requireRoom(kTask, bytesToGenerate(*code) + copiesOfWeights(request) * weightBytesOf(request));
   addEntryPoints(*code, request);
-  tidy(*code, *machine, request.optimize);
+  tidy(*code, machine, request.optimize);
+  return code;
+}
 
+static std::string generate(llvm::Module &code, llvm::TargetMachine &machine, ObjectForm form,
+                            int64_t weightBytes) {
   // Pages that stay untouched cost nothing.
   ObjectStream stream(2 * weightBytes);
-  if (request.form == ObjectForm::LlvmText) {
-    code->print(stream, nullptr);
+  if (form == ObjectForm::LlvmText) {
+    code.print(stream, nullptr);
   } else {
     llvm::legacy::PassManager passes;
-    machine->addPassesToEmitFile(passes, stream, nullptr,
-                                 request.form == ObjectForm::Assembly
-                                     ? llvm::CodeGenFileType::AssemblyFile
-                                     : llvm::CodeGenFileType::ObjectFile);
+    machine.addPassesToEmitFile(passes, stream, nullptr,
+                                form == ObjectForm::Assembly ? llvm::CodeGenFileType::AssemblyFile
+                                                             : llvm::CodeGenFileType::ObjectFile);
     passes.add(new DropRestIfInterrupted);
-    passes.run(*code);
+    passes.run(code);
   }
   std::string bytes = stream.take();
   throwIfInterrupted();
-  fillInWeights({bytes.data(), bytes.size()}, request);
+  return bytes;
+}
+
+static void fillInConstants(std::string &object, const ObjectRequest &request) {
+  for (auto [index, program] : llvm::enumerate(request.programs))
+    fillInWeights({object.data(), object.size()}, request, nameOfConstants(request, index),
+                  program.constants.bytes);
+}
+
+std::string buildObject(const ObjectRequest &request) {
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::TargetMachine> machine = request.target.createBackend(request.optimize);
+  std::string bytes = generate(*translate(request, context, *machine), *machine, request.form,
+                               weightBytesOf(request));
+  fillInConstants(bytes, request);
+  return bytes;
+}
+
+std::string buildObject(const LevelsRequest &request) {
+  const ObjectRequest &best = request.levels.front();
+  llvm::LLVMContext context;
+  llvm::Module code(request.signature.name, context);
+  int64_t weightBytes = std::ssize(request.builtIn);
+  for (const ObjectRequest &level : request.levels) {
+    addLevel(code, translate(level, context, *level.target.createBackend(level.optimize)), level);
+    weightBytes += weightBytesOf(level);
+  }
+  requireRoom(kTask, bytesToGenerate(code) + copiesOfWeights(best) * weightBytes);
+  addDispatch(code, request);
+  // Each function names its own CPU.
+  std::string bytes = generate(code, *request.levels.back().target.createBackend(best.optimize),
+                               best.form, weightBytes);
+  for (const ObjectRequest &level : request.levels)
+    fillInConstants(bytes, level);
+  fillInWeights({bytes.data(), bytes.size()}, best, kBuiltInName.str(), request.builtIn);
   return bytes;
 }
 

@@ -17,10 +17,12 @@ constexpr llvm::StringLiteral kSectionPrefix = ".rodata.";
 /// Below this, copies do not matter.
 constexpr std::size_t kFilledInBytes = std::size_t{1} << 20;
 
+std::string nameOfConstants(const ObjectRequest &request, size_t program) {
+  return prefixOf(request, program) + "constants" + request.suffix;
+}
+
 llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &request,
-                                 size_t program) {
-  std::string name = prefixOf(request, program) + "constants";
-  std::span<const std::byte> bytes = request.programs[program].constants.bytes;
+                                 const std::string &name, std::span<const std::byte> bytes) {
   bool isElf =
       request.form == ObjectForm::Binary && writer.module.getTargetTriple().isOSBinFormatELF();
   bool hasLargeSections = isElf && writer.abi.hasLargeSections;
@@ -41,24 +43,19 @@ llvm::GlobalVariable *addWeights(FunctionWriter &writer, const ObjectRequest &re
   return global;
 }
 
-void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request) {
-  if (request.form != ObjectForm::Binary ||
-      llvm::none_of(request.programs, [](const ObjectProgram &program) {
-        return program.constants.bytes.size() >= kFilledInBytes;
-      }))
+void fillInWeights(llvm::MutableArrayRef<char> object, const ObjectRequest &request,
+                   const std::string &name, std::span<const std::byte> bytes) {
+  if (request.form != ObjectForm::Binary || bytes.size() < kFilledInBytes)
     return;
   auto file = llvm::cantFail(
       llvm::object::ObjectFile::createObjectFile({{object.data(), object.size()}, "object"}));
   for (const llvm::object::SectionRef &section : file->sections()) {
-    llvm::StringRef name = llvm::cantFail(section.getName());
-    if (!name.consume_front(kLargeSectionPrefix) && !name.consume_front(kSectionPrefix))
-      continue;
-    for (auto [index, program] : llvm::enumerate(request.programs))
-      if (name == prefixOf(request, index) + "constants") {
-        std::ptrdiff_t offset = llvm::cantFail(section.getContents()).data() - object.data();
-        std::memcpy(&object[offset], program.constants.bytes.data(),
-                    program.constants.bytes.size());
-      }
+    llvm::StringRef own = llvm::cantFail(section.getName());
+    if ((own.consume_front(kLargeSectionPrefix) || own.consume_front(kSectionPrefix)) &&
+        own == name) {
+      std::ptrdiff_t offset = llvm::cantFail(section.getContents()).data() - object.data();
+      std::memcpy(&object[offset], bytes.data(), bytes.size());
+    }
   }
 }
 

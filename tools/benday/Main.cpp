@@ -87,9 +87,10 @@ static cl::opt<std::string> nameFlag("name", cl::value_desc("NAME"), cl::sub(com
 static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::sub(compileCommand),
                                        cl::sub(inspectCommand),
                                        cl::desc("The LLVM target (default: this host's)"));
-static cl::opt<std::string>
-    cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand), cl::sub(inspectCommand),
-            cl::desc("The LLVM CPU name (default: this host's, or the target's baseline)"));
+static cl::opt<std::string> cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
+                                    cl::sub(inspectCommand),
+                                    cl::desc("The LLVM CPU name, or a list of them for x86-64 "
+                                             "(default: this host's, or the target's baseline)"));
 static cl::opt<std::uint64_t> maxRamFlag("max-ram", cl::value_desc("BYTES"),
                                          cl::sub(compileCommand),
                                          cl::desc("Refuse a context that is larger"));

@@ -46,9 +46,29 @@ struct ObjectRequest {
   bool optimize = true;
   ArrayRef<MemoryPlan::Ring> rings = {};
   const Preparation *preparation = nullptr;
+  /// Of one of several levels: what its names end with.
+  std::string suffix = "";
+  /// If set, the object leaves out the first program's constants: they are prepared here in the
+  /// context.
+  std::optional<int64_t> preparedOffsetBytes = std::nullopt;
 };
+
+/// One network for several CPUs of x86-64.
+struct LevelsRequest {
+  /// What the header says. It covers all levels.
+  const Signature &signature;
+  /// The best comes first.
+  ArrayRef<ObjectRequest> levels;
+  /// With loadable weights: those of the model's file, back to back.
+  std::span<const std::byte> builtIn;
+};
+
+/// Where in `all` a check with this message is, or else their count. Among equals, `likely` wins.
+size_t placeOfCheck(ArrayRef<Check> all, const Check &check, size_t likely);
 
 /// Wraps the `@run` of each program in the functions of the signature.
 std::string buildObject(const ObjectRequest &request);
+/// The same with the functions of the header alone, each of which calls that of the best level.
+std::string buildObject(const LevelsRequest &request);
 
 } // namespace benday

@@ -57,8 +57,9 @@ constexpr auto kPlatforms = std::to_array<Platform>({
     {"aarch64-windows-msvc", "generic", kAArch64},
     {"aarch64-none-elf", "generic", atFixedAddress(kAArch64)},
     // LLVM would split each multiply-add, and a tile has no registers left for the products.
+    // Only its later scheduler minds how many are in use.
     {"armv7-linux-gnueabihf", "cortex-a8", kArm, "+aclass,+neon",
-     "-slowfpvmlx,-slowfpvfmx,-vmlx-hazards,-expand-fp-mlx"},
+     "-slowfpvmlx,-slowfpvfmx,-vmlx-hazards,-expand-fp-mlx,+use-misched"},
     {"thumbv7em-none-eabihf", "cortex-m4", kCortexM, "+mclass,+dsp,+vfp4d16sp"},
     {"thumbv8m.main-none-eabihf", "cortex-m33", kCortexM, "+v8m.main,+dsp,+vfp4d16sp"},
     {"riscv64-linux-gnu", "generic-rv64", kRiscV, "+64bit", "+m,+a,+f,+d,+c"},

@@ -82,7 +82,8 @@ def Benday_CastOp : Benday_Op<"cast", [Pure, Elementwise, Benday_SameSizes<["inp
   let summary = "Converts to another element type, as C does";
   let description = [{
     A `lazy` cast from float32 to a narrower float rounds only if its result goes to memory, as
-    every other op on such floats does.
+    every other op on such floats does. One to float64 only asks for more digits, and
+    `--benday-avoid-doubles` may drop it.
   }];
   let arguments = (ins Benday_Tensor:$input, UnitAttr:$lazy);
   let results = (outs Benday_Tensor:$result);

@@ -12,7 +12,7 @@ def Benday_QuantizeOp : Benday_Op<"quantize", [
     Pure, Elementwise, AllTypesMatch<["input", "scale"]>, AllTypesMatch<["zero", "result"]>,
     Benday_SameSizes<["input", "result"]>]> {
   let summary = "round(input / scale) + zero, with ties to even, kept within the result's type";
-  let description = [{ NaN becomes the lowest value. }];
+  let description = [{ NaN becomes the lowest value, or either limit on a CPU without vectors. }];
   let arguments = (ins RankedTensorOf<[F32]>:$input, RankedTensorOf<[F32]>:$scale,
                        Benday_SmallIntegerTensor:$zero);
   let results = (outs Benday_SmallIntegerTensor:$result);

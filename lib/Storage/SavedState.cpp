@@ -74,7 +74,7 @@ NamedArrays readSavedState(const std::string &path, const ModelFile &model) {
 }
 
 std::string serializeWeights(const ModelFile &model, const NamedArrays &trained) {
-  WeightInterface interface{architectureOf(model)};
+  WeightInterface interface{.architecture = architectureOf(model)};
   std::vector<LoadableWeight> weights = weightsOf(model);
   for (LoadableWeight &weight : weights) {
     if (auto found = trained.find(weight.name); found != trained.end())

@@ -151,6 +151,7 @@ def test_every_differentiable_op_has_a_rule():
     rules = re.findall(r"add<(\w+)Op>|\((\w+)Op(?: op)?, ", read("lib/Autodiff/*Rules.cpp"))
     sources = {"Constant", "Weight", "Extent", "Iota", "State"}
     integral = {"And", "Or", "Xor", "ShiftLeft", "ShiftRight", "Equal", "Less", "LessEqual"}
+    integral |= {"Quantize", "Words", "Dot"}
     structure = {"Update", "Check", "Detach", "Bitcast", "Grad", "Kernel", "Yield"}
     structure |= {"Require", "Size"}
     assert ops - {a or b for a, b in rules} == sources | integral | structure

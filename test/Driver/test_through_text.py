@@ -76,5 +76,7 @@ def test_each_pass_in_a_process_of_its_own_gives_what_the_product_does(name):
         text = execute("benday-opt", "step.mlir", f"--pass-pipeline=builtin.module({step})")
         after[flag] = text
     assert "vector.load" in after["benday-vectorize"]
-    assert after["benday-vectorize"].split() == compile_model(name, "--emit=vector").split()
+    # The names of nodes are locations, which the text never had. Only `benday.peak` repeats them.
+    product = re.sub(r'\["node [^"]*", ', '["", ', compile_model(name, "--emit=vector"))
+    assert after["benday-vectorize"].split() == product.split()
     assert text == execute("benday-opt", "whole.mlir", f"--benday-pipeline=cpu={CPU}")

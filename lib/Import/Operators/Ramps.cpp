@@ -21,7 +21,7 @@ struct Ramp {
 static std::optional<Ramp> rampThrough(IntsRef numbers, IntsRef shape) {
   if (numbers.empty() || llvm::any_of(numbers, [](int64_t each) { return !llvm::isInt<32>(each); }))
     return std::nullopt;
-  Ramp ramp{numbers.front()};
+  Ramp ramp{numbers.front(), {}};
   for (auto [axis, size] : llvm::enumerate(shape))
     ramp.steps.push_back(
         size == 1 ? 0 : numbers[elementCount(shape.drop_front(axis + 1))] - ramp.first);

@@ -41,6 +41,9 @@ function(benday_station name)
     benday_use_mlir(Benday${name})
   endif()
   target_link_libraries(Benday PRIVATE Benday${name})
+  # For Release.cmake.
+  set_property(GLOBAL APPEND PROPERTY BENDAY_OBJECTS $<TARGET_OBJECTS:Benday${name}>)
+  set_property(GLOBAL APPEND PROPERTY BENDAY_LINKS ${ARG_LINKS})
 endfunction()
 
 function(benday_use_mlir target)

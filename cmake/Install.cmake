@@ -11,32 +11,32 @@ configure_file(cmake/bendayConfig.cmake ${package_files}/bendayConfig.cmake COPY
 write_basic_package_version_file(${package_files}/bendayConfigVersion.cmake
   COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 
-# LLVM and the other dependencies stay in the toolchain, where the installed files look for them.
-# utils/wheel then copies them into the wheel.
-set(toolchain_libraries $ENV{CONDA_PREFIX}/lib)
+include(cmake/Release.cmake)
+install(CODE "
+  file(LOCK [[${release}]] DIRECTORY)
+  execute_process(COMMAND [[${CMAKE_COMMAND}]] --build [[${PROJECT_BINARY_DIR}]]
+                          --target BendayReleaseCommand COMMAND_ERROR_IS_FATAL ANY)")
+# Their paths to each other are set already.
+set(CMAKE_SKIP_INSTALL_RPATH ON)
 
 if(SKBUILD)
-  set_target_properties(Benday BendayPython benday PROPERTIES
-    INSTALL_RPATH "$ORIGIN;${toolchain_libraries}")
-  set_target_properties(benday-opt PROPERTIES EXCLUDE_FROM_ALL ON)
-  set_target_properties(BendayOptMain PROPERTIES EXCLUDE_FROM_ALL ON)
-  install(TARGETS Benday BendayPython benday DESTINATION benday)
+  set_target_properties(benday-opt BendayOptMain PROPERTIES EXCLUDE_FROM_ALL ON)
+  install(TARGETS BendayRelease BendayReleasePython BendayReleaseCommand DESTINATION benday)
+  install(DIRECTORY ${release}/benday.libs DESTINATION benday USE_SOURCE_PERMISSIONS)
+  install(DIRECTORY ${release}/licenses/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
   install(DIRECTORY ${package_files}/ DESTINATION ${SKBUILD_DATA_DIR}/${package_folder})
   return()
 endif()
 
-set_target_properties(Benday PROPERTIES EXPORT_NAME benday INSTALL_RPATH ${toolchain_libraries})
-set_target_properties(benday PROPERTIES
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${toolchain_libraries}")
+set_target_properties(BendayRelease PROPERTIES EXPORT_NAME benday)
+# The loader finds what the library needs through its own path, which not every linker follows.
+target_link_options(BendayRelease INTERFACE $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)
+target_compile_features(BendayRelease INTERFACE cxx_std_17)
 
-# They need the toolchain's libstdc++, so a program built with an older compiler must load that one.
-target_link_libraries(Benday INTERFACE $<INSTALL_INTERFACE:${toolchain_libraries}/libstdc++.so>)
-# The loader finds the others through the library's own path, which not every linker follows.
-target_link_options(Benday INTERFACE $<INSTALL_INTERFACE:LINKER:--allow-shlib-undefined>)
-target_compile_features(Benday INTERFACE cxx_std_17)
-
-install(TARGETS Benday EXPORT benday INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS benday)
+install(TARGETS BendayRelease EXPORT benday INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS BendayReleaseCommand)
+install(DIRECTORY ${release}/benday.libs TYPE LIB USE_SOURCE_PERMISSIONS)
+install(DIRECTORY ${release}/licenses TYPE DOC)
 install(FILES include/benday/Network.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/benday)
 install(EXPORT benday NAMESPACE benday:: FILE bendayTargets.cmake DESTINATION ${package_folder})
 install(DIRECTORY ${package_files}/ DESTINATION ${package_folder})

@@ -22,7 +22,7 @@ constexpr Abi kAArch64{
 
 constexpr Abi kArm{.floatMode = Abi::FloatMode::Fpscr, .linkerMachine = "armelf_linux_eabi"};
 // Tables would make the linker add an unwinder of several KB.
-constexpr Abi kCortexM{
+constexpr Abi kBareThumb{
     .floatMode = Abi::FloatMode::Fpscr, .isPositionIndependent = false, .hasUnwindTables = false};
 constexpr Abi kRiscV{
     .floatMode = Abi::FloatMode::Frm, .linkerMachine = "elf64lriscv", .convention = "lp64d"};
@@ -60,8 +60,8 @@ constexpr auto kPlatforms = std::to_array<Platform>({
     // Only its later scheduler minds how many are in use.
     {"armv7-linux-gnueabihf", "cortex-a8", kArm, "+aclass,+neon",
      "-slowfpvmlx,-slowfpvfmx,-vmlx-hazards,-expand-fp-mlx,+use-misched"},
-    {"thumbv7em-none-eabihf", "cortex-m4", kCortexM, "+mclass,+dsp,+vfp4d16sp"},
-    {"thumbv8m.main-none-eabihf", "cortex-m33", kCortexM, "+v8m.main,+dsp,+vfp4d16sp"},
+    {"thumbv7em-none-eabihf", "cortex-m4", kBareThumb, "+mclass,+dsp,+vfp4d16sp"},
+    {"thumbv8m.main-none-eabihf", "cortex-m33", kBareThumb, "+v8m.main,+dsp,+vfp4d16sp"},
     {"riscv64-linux-gnu", "generic-rv64", kRiscV, "+64bit", "+m,+a,+f,+d,+c"},
     {"wasm32", "generic", atFixedAddress({.floatMode = Abi::FloatMode::None}), "", "+simd128"},
 });

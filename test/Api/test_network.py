@@ -1,9 +1,11 @@
 """The C++ interface, from a separate CMake project that finds an installed benday."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
+import keras
 import numpy as np
 import onnx
 import pytest
@@ -67,6 +69,48 @@ def ramp(*shape):
 def test_what_is_installed(prefix):
     assert [path.name for path in prefix.rglob("*.h")] == ["Network.h"]
     assert execute("env", "-i", prefix / "bin" / "benday", "--version").startswith("benday ")
+    assert sum(path.stat().st_size for path in prefix.rglob("*")) < 200e6
+    for package, words in ("mlir", "LLVM Exceptions"), ("hdf5", "HDF Group"):
+        texts = (prefix / "share/doc/benday/licenses" / package).rglob("*")
+        assert any(words in path.read_text() for path in texts if path.is_file())
+
+
+def test_nothing_is_loaded_from_the_toolchain(prefix, plain_app):
+    for program in prefix / "bin/benday", prefix.parent / "plain/app":
+        needs = execute("env", "-i", "/usr/bin/ldd", program)
+        assert os.environ["CONDA_PREFIX"] not in needs
+        assert "not found" not in needs
+        (library,) = re.findall(r"libstdc\+\+\S* => (\S+)", needs)
+        assert not Path(library).is_relative_to(prefix)
+
+
+def exported_by(*libraries):
+    flags = "--dynamic", "--defined-only", "--format=just-symbols"
+    lines = (line for path in libraries for line in execute("llvm-nm", *flags, path).split())
+    return {line.partition("@")[0] for line in lines}
+
+
+def test_a_program_keeps_its_own_llvm_and_protobuf(prefix):
+    toolchain = Path(os.environ["CONDA_PREFIX"], "lib")
+    names = "LLVM", "MLIR", "onnx", "protobuf", "hdf5", "zip", "z"
+    others = [min(toolchain.glob(f"lib{name}.so*")) for name in names]
+    theirs = exported_by(*others) - exported_by(toolchain / "libstdc++.so.6")
+    assert len(theirs) > 10000
+    assert not theirs & exported_by(*prefix.rglob("*.so*"))
+
+    # Nor does benday call the program's: each of these is a trap, and comes first.
+    labels = "".join(f'.globl "{name}"\n"{name}":\n' for name in theirs if name.isidentifier())
+    Path("traps.s").write_text(f".text\n{labels}ud2\n")
+    execute("clang", "-shared", "-nostdlib", "-fuse-ld=lld", "traps.s", "-o", "traps.so")
+    keras.Sequential([keras.Input((16,), 2), keras.layers.Dense(8, "tanh")]).save("m.keras")
+    for target in "x86_64-linux-gnu", "aarch64-linux-gnu", "armv7-linux-gnueabihf", "wasm32":
+        name = "m.wasm" if target == "wasm32" else "m.so"
+        arguments = "compile", "m.keras", "--target", target, "-o", name
+        execute("benday", *arguments)
+        expected = Path(name).read_bytes()
+        Path(name).unlink()
+        execute("env", "-i", "LD_PRELOAD=./traps.so", prefix / "bin/benday", *arguments)
+        assert Path(name).read_bytes() == expected
 
 
 def test_bytes_into_one_sample(app):

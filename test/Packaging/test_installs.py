@@ -37,7 +37,7 @@ def venv(tmp_path):
 
 
 def check_install(venv, requirement):
-    """Installs benday and uses it, with no compiler on the path. Returns the libraries it loads."""
+    """Installs benday and uses it, with no compiler on the path."""
     status, log = patiently(venv / "bin/pip", "install", requirement)
     assert status == 0, log
     alone = ["env", "-i", f"PATH={venv}/bin", "BENDAY_CACHE_DIR=cache"]
@@ -54,10 +54,9 @@ def check_install(venv, requirement):
     script = """if True:
         import benday, numpy as np
         x = np.load("x.npy")
-        np.save("y.npy", [benday.compile(path)(x)[0] for path in ("m.onnx", "m.keras")])
-        print(open("/proc/self/maps").read())"""
+        np.save("y.npy", [benday.compile(path)(x)[0] for path in ("m.onnx", "m.keras")])"""
     for _ in "compiled", "cached":
-        mappings = execute(*alone, "python", "-c", script)
+        execute(*alone, "python", "-c", script)
         assert_close(list(np.load("y.npy")), [np.sin(X @ W), X @ W])
     assert len(list(Path("cache").iterdir())) == 2
 
@@ -80,26 +79,27 @@ def check_install(venv, requirement):
     activated = ["env", "-u", "PYTHONPATH", f"PATH={venv}/bin:{os.environ['PATH']}"]
     execute(*activated, "cmake", "-B", "build")
     assert f"{venv}/bin/benday compile" in execute(*activated, "cmake", "--build", "build", "-v")
-    return set(re.findall(r"/\S+\.so\S*", mappings))
+
+    (licences,) = venv.glob("lib/*/site-packages/benday-*.dist-info/licenses/bundled")
+    for name, words in ("mlir", "LLVM Exceptions"), ("hdf5", "HDF Group"), ("openssl", "Apache"):
+        texts = [path.read_text() for path in (licences / name).rglob("*") if path.is_file()]
+        assert any(words in text for text in texts)
+    # This Python is the toolchain's, and its own libraries come from there. No binary of ours may.
+    binaries = [package / "benday", *package.glob("*.so")]
+    assert len(binaries) == 3
+    for binary in binaries:
+        needs = execute("env", "-i", "/usr/bin/ldd", binary)
+        assert os.environ["CONDA_PREFIX"] not in needs
+        assert "not found" not in needs
 
 
 def test_the_wheel(venv):
     status, log = patiently(ROOT / "utils/wheel", "dist")
     assert status == 0, log
     (wheel,) = Path("dist").glob("benday-*-manylinux_*.whl")
+    assert wheel.stat().st_size < 70e6
     assert not [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".cpp")]
-    libraries = check_install(venv, wheel)
-    (licences,) = venv.glob("lib/*/site-packages/benday-*.dist-info/licenses/bundled")
-    for package, words in ("mlir", "LLVM Exceptions"), ("hdf5", "HDF Group"), ("openssl", "Apache"):
-        texts = [path.read_text() for path in (licences / package).rglob("*") if path.is_file()]
-        assert any(words in text for text in texts)
-    assert [path for path in libraries if re.search("benday.libs/libLLVM", path)]
-    # This Python is the toolchain's, and its own libraries come from there. No binary of ours may.
-    for binary in venv.glob("lib/*/site-packages/benday/*"):
-        if binary.is_file() and binary.read_bytes().startswith(b"\x7fELF"):
-            needs = execute("env", "-i", "/usr/bin/ldd", binary)
-            assert os.environ["CONDA_PREFIX"] not in needs
-            assert "not found" not in needs
+    check_install(venv, wheel)
 
 
 def test_pip_install_with_the_toolchain(venv):

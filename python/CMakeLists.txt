@@ -14,7 +14,7 @@ set_target_properties(BendayPython PROPERTIES
 # Links, so that an edit shows without a build. A new file changes the folder's time, which runs
 # this again; CONFIGURE_DEPENDS would make every build look out of date.
 file(MAKE_DIRECTORY ${package})
-file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/benday benday/*.* benday/popart)
+file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/benday benday/*.* benday/_torch benday/popart)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS benday)
 foreach(file ${files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/benday/${file} ${package}/${file} SYMBOLIC)

@@ -7,6 +7,7 @@
 #include "benday/Dialect/Composites.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringSwitch.h"
 
 namespace benday {
 
@@ -36,22 +37,56 @@ static Tensor appendTarget(ImportedGraph &graph, Builder &builder, DType dtype,
   return {builder, graph.function.getArgument(index)};
 }
 
-static Tensor squaredErrors(ImportedGraph &graph, Tensor y) {
+static Tensor meanOfAll(Tensor x) { return mean(x, axisRange(0, x.rank())); }
+
+static Tensor meanSquaredError(ImportedGraph &graph, Tensor y) {
   Tensor error = y - appendTarget(graph, y.builder(), y.dtype(), y.shape());
-  return error * error;
+  return meanOfAll(error * error);
 }
 
-static Tensor crossEntropies(ImportedGraph &graph, Tensor logits) {
+/// What an `Activation` made `y` of, or null. A reshape may follow the activation.
+template <typename Activation>
+static Tensor inputOfActivation(Tensor y) {
+  Value value = y.value();
+  while (auto view = value.getDefiningOp<ReshapeOp>())
+    value = view.getInput();
+  auto last = value.getDefiningOp<Activation>();
+  return last ? Tensor(y.builder(), last.getInput()) : Tensor();
+}
+
+static Tensor crossEntropy(ImportedGraph &graph, Tensor logits) {
+  constexpr int64_t kLeftOut = -100;
   if (logits.rank() == 0)
     refuse("\"cross-entropy\" needs classes on the last axis, but the first output is a scalar");
-  if (auto last = logits.value().getDefiningOp<SoftmaxOp>())
-    logits = {logits.builder(), last.getInput()};
+  if (Tensor input = inputOfActivation<SoftmaxOp>(logits);
+      input && input.size(-1) == logits.size(-1))
+    logits = reshape(input, logits.shape());
   Tensor labels = appendTarget(graph, logits.builder(), DType::Int64, logits.shape().drop_back());
-  checkLabels(labels, logits.size(-1));
-  return -scoreOfLabel(logSoftmax(logits, -1), labels, -1);
+  Tensor isLeftOut = equal(labels, kLeftOut);
+  checkLabels(labels, logits.size(-1), isLeftOut);
+  Tensor losses = select(isLeftOut, 0, -scoreOfLabel(logSoftmax(logits, -1), labels, -1));
+  Ints all = axisRange(0, losses.rank());
+  return sum(losses, all) / cast(sum(cast(~isLeftOut, DType::Int32), all), losses.dtype());
 }
 
-bool isBuiltInLoss(llvm::StringRef loss) { return loss == "mse" || loss == "cross-entropy"; }
+static Tensor binaryCrossEntropy(ImportedGraph &graph, Tensor logits) {
+  if (Tensor input = inputOfActivation<SigmoidOp>(logits))
+    logits = reshape(input, logits.shape());
+  Tensor target = appendTarget(graph, logits.builder(), logits.dtype(), logits.shape());
+  return meanOfAll(max(logits, 0) - logits * target + log1p(exp(-abs(logits))));
+}
+
+using BuiltInLoss = Tensor (*)(ImportedGraph &, Tensor);
+
+static BuiltInLoss builtInLoss(llvm::StringRef name) {
+  return llvm::StringSwitch<BuiltInLoss>(name)
+      .Case("mse", meanSquaredError)
+      .Case("cross-entropy", crossEntropy)
+      .Case("binary-cross-entropy", binaryCrossEntropy)
+      .Default(nullptr);
+}
+
+bool isBuiltInLoss(llvm::StringRef loss) { return builtInLoss(loss) != nullptr; }
 
 Value resolveLoss(ImportedGraph &graph, const std::string &loss) {
   Builder builder(graph.function.getLoc(), exitOf(graph));
@@ -65,9 +100,7 @@ Value resolveLoss(ImportedGraph &graph, const std::string &loss) {
   Tensors outputs = tensorsOf(builder, exitOf(graph)->getOperands());
   if (outputs.empty() || !outputs.front().isFloat())
     refuse("the loss \"", loss, "\" needs a first output of floats; choose one with outputs=");
-  Tensor y = outputs.front();
-  Tensor losses = loss == "mse" ? squaredErrors(graph, y) : crossEntropies(graph, y);
-  Tensor result = mean(losses, axisRange(0, losses.rank()));
+  Tensor result = builtInLoss(loss)(graph, outputs.front());
   insertOutput(graph, 0, "loss", result);
   return result.value();
 }

@@ -87,6 +87,8 @@ ImportedGraph buildPrediction(const ModelFile &declared, const CompileOptions &o
   for (WeightOp weight : graph.initializers)
     if (changing.contains(weight.getName()))
       promoteToState(weight);
+  if (options.predictsLoss && isBuiltInLoss(options.loss))
+    resolveLoss(graph, options.loss);
   adaptEdges(graph, options);
 
   llvm::BitVector unused;

@@ -191,13 +191,14 @@ std::vector<std::string> outputsBesideLoss(const ModelFile &model, const Compile
   auto isPrediction = [&](const std::string &name) {
     return name != options.loss && !options.carry.contains(name);
   };
-  if (llvm::any_of(names, isPrediction))
+  if (!options.predictsLoss && llvm::any_of(names, isPrediction))
     std::erase(names, options.loss);
   return names;
 }
 
 std::set<std::string> inputsOfLossAlone(const ModelFile &model, const CompileOptions &options) {
-  if (!options.onlyPredicts || isBuiltInLoss(options.loss) || model.awaitsShapes())
+  if (!options.onlyPredicts || options.predictsLoss || isBuiltInLoss(options.loss) ||
+      model.awaitsShapes())
     return {};
   std::vector<std::string> wanted = outputsBesideLoss(model, options);
   llvm::append_range(wanted, llvm::make_first_range(options.carry));

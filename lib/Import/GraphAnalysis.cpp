@@ -24,8 +24,9 @@ static bool copiesToWeight(const onnx::NodeProto &node) {
   return operatorName(node) == "ai.graphcore.CopyVarUpdate";
 }
 
-static bool writesState(const onnx::NodeProto &node) {
-  return copiesToWeight(node) || operatorName(node) == "ai.benday.WriteState";
+static bool hasEffect(const onnx::NodeProto &node) {
+  return copiesToWeight(node) ||
+         llvm::is_contained({"ai.benday.WriteState", "ai.benday.Require"}, operatorName(node));
 }
 
 llvm::StringSet<> importing::tensorsWrittenBy(const NodeList &nodes, bool isTraining) {
@@ -85,9 +86,9 @@ NodeList importing::nodesNeededFor(const onnx::GraphProto &graph, ArrayRef<std::
   llvm::StringSet<> needed(llvm::from_range, tensors);
   NodeList nodes;
   for (const onnx::NodeProto &node : llvm::reverse(graph.node())) {
-    bool writes = false;
-    walkNodes(node, [&](const onnx::NodeProto &inner) { writes |= writesState(inner); });
-    if (!writes && llvm::none_of(node.output(), [&](const std::string &name) {
+    bool acts = false;
+    walkNodes(node, [&](const onnx::NodeProto &inner) { acts |= hasEffect(inner); });
+    if (!acts && llvm::none_of(node.output(), [&](const std::string &name) {
           return !name.empty() && needed.contains(name);
         }))
       continue;

@@ -91,7 +91,9 @@ std::int64_t Model::delay() const {
   return only ? only->signature().delay : streamDelay(source, variants->latestOptions());
 }
 
-bool Model::hasTarget() const { return isBuiltInLoss(options.loss) && !options.onlyPredicts; }
+bool Model::hasTarget() const {
+  return isBuiltInLoss(options.loss) && (!options.onlyPredicts || options.predictsLoss);
+}
 
 void Model::declareInputs() {
   std::set<std::string> idle = inputsOfLossAlone(source, options);
@@ -113,7 +115,8 @@ void Model::declareInputs() {
     return;
   std::vector<TensorInfo> declared = source.outputs();
   DType predicted = declared.empty() ? DType::Float32 : declared.front().dtype;
-  inputPorts.push_back({"target", options.loss == "mse" ? predicted : DType::Int64, std::nullopt});
+  inputPorts.push_back(
+      {"target", options.loss == "cross-entropy" ? DType::Int64 : predicted, std::nullopt});
 }
 
 std::vector<std::string> Model::inputNames() const {

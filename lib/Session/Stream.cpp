@@ -155,7 +155,7 @@ void Stream::reset() {
   std::scoped_lock lock(mutex);
   for (auto &[variant, context] : contexts)
     context.reset();
-  if (model().onlyVariant() && !guest)
+  if (model().onlyVariant() && guests.empty())
     return;
   // The next call may then bring state of another shape.
   std::erase_if(homes, [](const auto &entry) { return entry.second.slot->isCarried(); });
@@ -180,8 +180,7 @@ bool Stream::hasStarted() const {
 
 const Model &Stream::adopt(std::unique_ptr<const Model> predictor) {
   std::scoped_lock lock(mutex);
-  guest = std::move(predictor);
-  return *guest;
+  return *guests.emplace_back(std::move(predictor));
 }
 
 bool Stream::hasState(const std::string &name) const {

@@ -58,7 +58,7 @@ static CompileOptions optionsForPredicting(const ModelFile &file, CompileOptions
   options.onlyPredicts = true;
   options.wrt.clear();
   options.ranks.reset();
-  if (options.outputs == std::vector{options.loss})
+  if (options.outputs == std::vector{options.loss} && !options.predictsLoss)
     options.outputs.clear();
   std::set<std::string> idle = inputsOfLossAlone(file, options);
   std::erase_if(options.uint8, [&](const std::string &input) { return idle.contains(input); });
@@ -68,16 +68,18 @@ static CompileOptions optionsForPredicting(const ModelFile &file, CompileOptions
   return options;
 }
 
-const Model &Trainer::predictor() {
+const Model &Trainer::predictor(bool withLoss) {
   ForkGuard guard;
   std::scoped_lock lock(predictorMutex);
-  if (!madePredictor) {
+  if (!predictors[withLoss]) {
     optimizerOf(model());
-    const ModelFile &file = model().file();
-    auto made = std::make_unique<Model>(file, optionsForPredicting(file, model().compileOptions()));
-    madePredictor = &adopt(std::move(made));
+    ModelFile file = withInferenceGraph(model().file());
+    CompileOptions options = model().compileOptions();
+    options.predictsLoss = withLoss;
+    predictors[withLoss] =
+        &adopt(std::make_unique<Model>(file, optionsForPredicting(file, options)));
   }
-  return *madePredictor;
+  return *predictors[withLoss];
 }
 
 void Trainer::setOptimizer(const Optimizer &next) {

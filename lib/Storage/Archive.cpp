@@ -149,7 +149,7 @@ public:
   void visit(CompileOptions &options) {
     auto &[shapes, axisNames, bounds, countsFromData, countsFromSmallInputs, constants, uint8,
            outputs, carry, carryAll, hidesState, streamInterface, loadableWeights, seed, loss, wrt,
-           optimizer, freeze, train, skipNonFinite, onlyPredicts, accumulation, ranks,
+           optimizer, freeze, train, skipNonFinite, onlyPredicts, predictsLoss, accumulation, ranks,
            trainingInterface, results, variableWeights, patterns, threads, name, target, cpu,
            marksKernels] = options;
     std::map<std::string, Shape> numbers;
@@ -161,7 +161,7 @@ public:
            freeze, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
            threads, name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts,
            axisNames, shapes, bounds, countsFromData, countsFromSmallInputs, hidesState,
-           streamInterface, loadableWeights);
+           streamInterface, loadableWeights, predictsLoss);
     // The first archives have numbers for shapes, with these two for what is not fixed.
     for (const auto &[input, shape] : numbers) {
       Sizes &sizes = shapes[input] = shape;

@@ -1,7 +1,9 @@
 """Turns the arguments that compiling takes into the driver's model file and options."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Protocol, runtime_checkable
 
@@ -21,9 +23,31 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
+class TorchSource(Protocol):
+    """A `torch.nn.Module` or an `ExportedProgram`."""
+
+    def named_parameters(self) -> Iterable[object]: ...
+
+
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 
 _MAX_THREADS = 1024
+
+
+def is_from_torch(source: object, example: object) -> bool:
+    """Does not import PyTorch: whoever has one of its objects has done that."""
+    if isinstance(source, str | os.PathLike):
+        is_from_it = os.fsdecode(source).lower().endswith(".pt2")
+    else:
+        torch = sys.modules.get("torch")
+        is_from_it = bool(
+            torch and isinstance(source, torch.nn.Module | torch.export.ExportedProgram)
+        )
+    if example is not None and not is_from_it:
+        raise Error("example= is for PyTorch's modules and programs; for a file, give shapes=")
+    if is_from_it and not all(map(find_spec, ("torch", "onnxscript"))):
+        raise Error("PyTorch's exporter is not installed; run pip install 'benday[torch]'")
+    return is_from_it
 
 
 def read_model(source: Source, signature: str | None = None) -> _native.ModelFile:
@@ -117,5 +141,5 @@ def make_options(
 
 def set_optimizer(options: _native.Options, optimizer: object) -> None:
     if not isinstance(optimizer, Optimizer):
-        raise Error(f"optimizer takes a benday.SGD, ConstSGD, Adam or Adaptive, not {optimizer!r}")
+        raise Error(f"optimizer takes a benday.SGD, Adam, AdamW or Adaptive, not {optimizer!r}")
     options.optimizer = optimizer

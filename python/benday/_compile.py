@@ -2,12 +2,21 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import Source, make_options, name_list, read_model, set_optimizer
+from ._arguments import (
+    Source,
+    TorchSource,
+    is_from_torch,
+    make_options,
+    name_list,
+    read_model,
+    set_optimizer,
+)
 from ._arrays import Axis
 from ._native import Error, Model
 from ._optimizers import Optimizer
@@ -16,9 +25,21 @@ from ._ranks import Communicator, RankTrainer
 from ._trainer import Trainer
 
 
+def _read(
+    source: Source | TorchSource, signature: str | None, example: object, wrt: list[str]
+) -> _native.ModelFile:
+    if not is_from_torch(source, example) or signature:
+        return read_model(cast(Source, source), signature)
+    from ._torch import graphs, sources
+
+    network = sources.open_network(source, example)
+    return graphs.to_file(graphs.model_to_run(network, wrt), network.label)
+
+
 def compile(
-    source: Source,
+    source: Source | TorchSource,
     *,
+    example: object = None,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     bounds: Mapping[str, int] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
@@ -36,7 +57,9 @@ def compile(
     """Compiles a network to machine code, and loads it.
 
     Args:
-        source: A path, the bytes of an ONNX file, or an `onnx.ModelProto`.
+        source: A path, the bytes of an ONNX file, an `onnx.ModelProto`, or PyTorch's module or
+            exported program.
+        example: The arguments of a call of a module. They fix ranks and types, and not sizes.
         shapes: Shapes of inputs. An axis such as "steps:512" is left to run time, up to that
             bound. Axes that neither this nor the file fixes come from each call.
         bounds: The most that a size can be, by the name that the file gives its axis, or by the
@@ -47,8 +70,8 @@ def compile(
         carry: {output: input} pairs that a stream keeps between calls. They leave the signature.
             True keeps the state of every recurrent layer and causal convolution.
         threads: How many threads work on one call.
-        loss: A scalar tensor, or "mse" or "cross-entropy" of the first output against a new last
-            input, `target`.
+        loss: A scalar tensor, or "mse", "cross-entropy" or "binary-cross-entropy" of the first
+            output against a new last input, `target`.
         wrt: Tensors whose gradients of the loss follow the outputs.
         patterns: The named rewrites to run, if not the default ones.
         seed: Starts the series of random numbers, of which each call draws new ones. The default
@@ -56,7 +79,8 @@ def compile(
         loadable_weights: Lets `with_weights` make models of other weights without a compile.
         signature: The signature of a TFLite file to compile, with its names for inputs and outputs.
     """
-    file = read_model(source, signature)
+    wrt = name_list("wrt", wrt)
+    file = _read(source, signature, example, wrt)
     options = make_options(
         file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
@@ -65,10 +89,11 @@ def compile(
 
 
 def trainer(
-    source: Source,
+    source: Source | TorchSource,
     *,
-    loss: str,
+    loss: str | Callable[[Any, Any], Any],
     optimizer: Optimizer,
+    example: object = None,
     freeze: Iterable[str] | None = None,
     train: Iterable[str] | None = None,
     skip_non_finite: bool = False,
@@ -91,6 +116,7 @@ def trainer(
     `Trainer.trained` lists the result. The arguments that are not below are those of `compile`.
 
     Args:
+        loss: For a module, also PyTorch's module or function of the output and the target.
         freeze: Globs for tensors that are not trained. It wins over `train`.
         train: Globs for tensors that are trained, whatever the default choice.
         skip_non_finite: Makes a step whose loss or gradient is not finite change nothing.
@@ -98,25 +124,45 @@ def trainer(
     """
     if not loss:
         raise Error('a trainer needs a loss: the name of a tensor, "mse" or "cross-entropy"')
-    file = read_model(source, signature)
-    options = make_options(
-        file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
-    )
-    set_optimizer(options, optimizer)
-    options.freeze = name_list("freeze", freeze)
-    options.train = name_list("train", train)
-    options.skip_non_finite = bool(skip_non_finite)
-    for warning in file.training_warnings(options):
-        warnings.warn(warning, stacklevel=2)
-    if comm is not None:
-        return RankTrainer(file, options, comm)
-    return Trainer(_native.compile(file, options))
+
+    def start(file: _native.ModelFile, loss: str, train: list[str], freeze: list[str]) -> Trainer:
+        options = make_options(
+            file,
+            shapes,
+            constants,
+            uint8,
+            outputs,
+            carry,
+            threads,
+            loss,
+            wrt,
+            patterns,
+            seed,
+            bounds,
+        )
+        set_optimizer(options, optimizer)
+        options.freeze, options.train = freeze, train
+        options.skip_non_finite = bool(skip_non_finite)
+        for warning in file.training_warnings(options):
+            warnings.warn(warning, stacklevel=3)
+        if comm is not None:
+            return RankTrainer(file, options, comm)
+        return Trainer(_native.compile(file, options))
+
+    globs = name_list("train", train), name_list("freeze", freeze)
+    if is_from_torch(source, example) and not signature:
+        from ._torch.sources import open_network
+        from ._torch.trainer import module_trainer
+
+        return cast(Trainer, module_trainer(open_network(source, example), loss, *globs, start))
+    return start(read_model(cast(Source, source), signature), cast(str, loss), *globs)
 
 
 def convert(
-    source: Source,
+    source: Source | TorchSource,
     path: str | os.PathLike[str],
     *,
+    example: object = None,
     shapes: Mapping[str, Sequence[Axis]] | None = None,
     state: str | os.PathLike[str] | None = None,
     signature: str | None = None,
@@ -131,6 +177,6 @@ def convert(
     """
     if not os.fspath(path).lower().endswith((".onnx", ".weights")):
         raise Error(f"{os.fspath(path)}: give a path that ends in .onnx or .weights")
-    file = read_model(source, signature)
+    file = _read(source, signature, example, [])
     options = make_options(file, shapes)
     _native.convert(file, options, "" if state is None else state, path)

@@ -1,9 +1,9 @@
-"""PopART's optimizers, as settings of the compiler's. docs/training.md has the formulas."""
+"""PopART's and PyTorch's optimizers, as the compiler's. docs/training.md has the formulas."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Self
+from typing import Any, Self
 
 from . import _native
 from ._data_type import DataType
@@ -128,8 +128,24 @@ def _split_fourth(
     return accum_type, limits
 
 
+def _from_keywords(
+    name: str, values: Values | None, given: Mapping[str, object], defaults: Mapping[str, float]
+) -> Values | None:
+    """PopART's dict for PyTorch's keywords, if any is given. Only the rate can change later."""
+    chosen = {key: value for key, value in given.items() if value is not None}
+    if not chosen:
+        return values
+    if values is not None:
+        raise Error(f"{name} takes PopART's dict or PyTorch's keywords; give one")
+    settings: dict[str, Any] = {"defaultLearningRate": 1e-3, **defaults, **chosen}
+    return {key: (value, key != "defaultLearningRate") for key, value in settings.items()}
+
+
 class SGD(Optimizer):
-    """Gradient descent, with momentum, dampening and weight decay."""
+    """Gradient descent, with momentum, dampening and weight decay.
+
+    With any of PyTorch's keywords, the others have PyTorch's defaults.
+    """
 
     def __init__(
         self,
@@ -141,13 +157,25 @@ class SGD(Optimizer):
         debugContext: str = "sgd",
         *,
         pyd: Values | None = None,
+        lr: float | None = None,
+        momentum: float | None = None,
+        weight_decay: float | None = None,
+        nesterov: bool | None = None,
     ) -> None:
         """`pyd` is PopART's name for `values`. Its choices of how to store state have no effect."""
         _require(accumulatorAndMomentum, SGDAccumulatorAndMomentum)
         _require_state_types(accumType, accl1Type)
         if values is not None and pyd is not None:
             raise Error("SGD takes its dict as values or as pyd; give one")
-        values = pyd if values is None else values
+        if nesterov and not momentum:
+            raise Error("SGD with nesterov needs a momentum")
+        keywords = {
+            "defaultLearningRate": lr,
+            "defaultMomentum": momentum,
+            "defaultWeightDecay": weight_decay,
+            "nesterov": nesterov,
+        }
+        values = _from_keywords("SGD", pyd if values is None else values, keywords, {})
         super().__init__("SGD", values, WeightDecayMode.L2Regularization, clip_norm_settings)
 
     momentums = _getter("momentum")
@@ -175,30 +203,74 @@ class ConstSGD(SGD):
 
 
 class Adam(Optimizer):
-    """Adam, Lamb and AdaMax."""
+    """Adam, Lamb and AdaMax.
+
+    With any of PyTorch's keywords, the others have PyTorch's defaults, and the weight decay is
+    added to the gradient.
+    """
 
     def __init__(
         self,
         values: Values | None = None,
         mode: AdamMode = AdamMode.Adam,
-        weight_decay_mode: WeightDecayMode = WeightDecayMode.Decay,
+        weight_decay_mode: WeightDecayMode | None = None,
         accum_type: DataType | Iterable[ClipNormSettings] = DataType.UNDEFINED,
         accl1_type: DataType = DataType.FLOAT,
         accl2_type: DataType = DataType.FLOAT,
         clip_norm_settings: Iterable[ClipNormSettings] = (),
         scaled_optimizer_state: bool = False,
         debugContext: str = "adam",
+        *,
+        lr: float | None = None,
+        betas: tuple[float, float] | None = None,
+        eps: float | None = None,
+        weight_decay: float | None = None,
     ) -> None:
         """PopART's choices of how to store the state have no effect."""
         _require(mode, AdamMode)
         dtype, limits = _split_fourth(accum_type, clip_norm_settings)
         _require_state_types(dtype, accl1_type, accl2_type)
-        super().__init__(mode.name, values, weight_decay_mode, limits)
+        if betas is not None and not (isinstance(betas, Sequence) and len(betas) == 2):
+            raise Error(f"betas takes two numbers, not {betas!r}")
+        keywords = {
+            "defaultLearningRate": lr,
+            "defaultBeta1": betas and betas[0],
+            "defaultBeta2": betas and betas[1],
+            "defaultEps": eps,
+            "defaultWeightDecay": weight_decay,
+        }
+        settings = _from_keywords("Adam", values, keywords, {"defaultEps": 1e-8})
+        if weight_decay_mode is None:
+            as_in_torch = settings is not values
+            weight_decay_mode = WeightDecayMode["L2Regularization" if as_in_torch else "Decay"]
+        super().__init__(mode.name, settings, weight_decay_mode, limits)
 
     beta1s = _getter("beta1")
     beta2s = _getter("beta2")
     epss = _getter("eps")
     maxWeightNorms = _getter("maxWeightNorm")
+
+
+class AdamW(Adam):
+    """PyTorch's AdamW, whose weight decay is no part of the gradient."""
+
+    def __init__(
+        self,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        *,
+        clip_norm_settings: Iterable[ClipNormSettings] = (),
+    ) -> None:
+        super().__init__(
+            weight_decay_mode=WeightDecayMode.Decay,
+            clip_norm_settings=clip_norm_settings,
+            lr=lr,
+            betas=betas,
+            eps=eps,
+            weight_decay=weight_decay,
+        )
 
 
 class Adaptive(Optimizer):

@@ -55,6 +55,9 @@ class RankTrainer(Trainer):
     def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
         return self._step(partial(super().run, inputs))
 
+    def _of_file(self, file: _native.ModelFile) -> Trainer:
+        return RankTrainer(file, self._options(), self._comm)
+
     def __reduce__(self) -> NoReturn:
         raise Error("a trainer with comm= belongs to its process; use save_checkpoint")
 

@@ -132,10 +132,11 @@ static auto bindStream(py::module_ &module, const char *name, const char *doc) {
           py::arg("path"), WithoutGil(), "Goes on from where `save_checkpoint` was called.");
 }
 
+template <bool withLoss>
 static py::list predict(Trainer &trainer, const py::args &arrays) {
-  const Model *predictor = trainer.findPredictor();
+  const Model *predictor = trainer.findPredictor(withLoss);
   if (!predictor)
-    predictor = interruptibly([&] { return &trainer.predictor(); });
+    predictor = interruptibly([&] { return &trainer.predictor(withLoss); });
   std::vector<PyObject *> values;
   for (py::handle array : arrays)
     values.push_back(array.ptr());
@@ -212,8 +213,10 @@ void bindModel(py::module_ &module) {
           "A copy of each trained weight and floating-point initializer as it is now, by name.")
       .def_property_readonly("trained", &Trainer::trained,
                              "The names of the weights that a step changes.")
-      .def("predict", predict,
+      .def("predict", predict<false>,
            "The model's own outputs as in inference, with the current weights and no loss.")
+      .def("evaluate", predict<true>,
+           "Takes and returns what a step does, but runs as in inference and changes no weight.")
       .def(
           "save",
           [](const Trainer &self, const std::filesystem::path &path, bool training) {
@@ -227,6 +230,9 @@ void bindModel(py::module_ &module) {
       .def("set_optimizer", &Trainer::setOptimizer, py::arg("optimizer"), WithoutGil(),
            "Takes over the values of `optimizer` that are not constant, without a compile.")
       .def("_loss", [](const Trainer &self) { return self.model().compileOptions().loss; })
+      .def("_has_target", [](const Trainer &self) { return self.model().hasTarget(); })
+      .def("_file", [](const Trainer &self) { return self.model().file(); })
+      .def("_options", [](const Trainer &self) { return self.model().compileOptions(); })
       .def("_exchanged",
            [](py::handle self) {
              auto [dtype, bytes] = self.cast<Trainer &>().exchanged();

@@ -79,7 +79,12 @@ void bindOptions(py::module_ &module) {
                   [](const std::filesystem::path &path, const std::string &signature) {
                     return ModelFile::read(path, signature);
                   })
-      .def_static("parse", [](std::string_view bytes) { return ModelFile::parse(bytes); })
+      .def_static("parse", ModelFile::parse, py::arg("data"), py::arg("label") = "model")
+      .def("label", &ModelFile::label)
+      .def("serialize",
+           [](const ModelFile &self, const std::map<std::string, Array> &initializers) {
+             return py::bytes(self.serialize(initializers));
+           })
       .def("with_shapes",
            [](const ModelFile &self, const std::map<std::string, Shape> &shapes) {
              return self.withShapes({shapes.begin(), shapes.end()});

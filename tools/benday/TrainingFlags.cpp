@@ -13,8 +13,9 @@ enum class Method : std::uint8_t { Sgd, Adam, AdamW };
 
 static cl::SubCommandGroup trainingCommands = {&compileCommand, &profileCommand};
 
-static cl::opt<std::string> lossFlag("loss", cl::value_desc("NAME"), cl::sub(trainingCommands),
-                                     cl::desc("A scalar tensor, or mse or cross-entropy"));
+static cl::opt<std::string>
+    lossFlag("loss", cl::value_desc("NAME"), cl::sub(trainingCommands),
+             cl::desc("A scalar tensor, or mse, cross-entropy or binary-cross-entropy"));
 static cl::opt<Method> optimizerFlag("optimizer", cl::sub(trainingCommands),
                                      cl::desc("Make each call a training step"),
                                      cl::values(clEnumValN(Method::Sgd, "sgd", "Gradient descent"),

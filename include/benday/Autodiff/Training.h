@@ -8,7 +8,7 @@
 
 namespace benday {
 
-/// Whether `loss` is "mse" or "cross-entropy", and not the name of a tensor.
+/// Whether `loss` is "mse", "cross-entropy" or "binary-cross-entropy", and not a tensor's name.
 bool isBuiltInLoss(llvm::StringRef loss);
 
 /// The scalar that `loss` names. A built-in one acts on the first output, and adds a last input

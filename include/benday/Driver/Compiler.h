@@ -41,7 +41,7 @@ struct CompileOptions {
   /// Starts the series of random numbers.
   std::uint64_t seed = 0;
 
-  /// A scalar tensor, or "mse" or "cross-entropy" of the first output.
+  /// A scalar tensor, or one of the built-in losses of the first output.
   std::string loss;
   /// Tensors whose gradients follow the outputs.
   std::vector<std::string> wrt;
@@ -56,6 +56,8 @@ struct CompileOptions {
   bool skipNonFinite = false;
   /// Compiles the step's forward pass alone, as in inference, with the step's weights as state.
   bool onlyPredicts = false;
+  /// With that, takes the step's inputs and returns its loss too.
+  bool predictsLoss = false;
   Accumulation accumulation;
   std::optional<Ranks> ranks;
   /// Adds `predict`, `set_learning_rate`, `save` and `load` to a step whose rate is not constant.

@@ -69,7 +69,7 @@ private:
   void apply(const Request &request);
 
   std::shared_ptr<const Model> shared;
-  std::unique_ptr<const Model> guest;
+  std::vector<std::unique_ptr<const Model>> guests;
   std::optional<std::uint64_t> seed;
   mutable std::mutex mutex;
   std::map<SharedVariant, Context> contexts;

@@ -17,17 +17,18 @@ public:
   /// go on `training`.
   void save(const std::string &path, bool training) const;
 
-  /// The forward pass as in inference. `run` takes its variants too, and lends them the weights.
-  const Model &predictor();
+  /// The forward pass as in inference, perhaps with the loss. `run` takes its variants too, and
+  /// lends them the weights.
+  const Model &predictor(bool withLoss = false);
   /// The same if it has been made, which may take a compile; otherwise null.
-  const Model *findPredictor() const { return madePredictor; }
+  const Model *findPredictor(bool withLoss = false) const { return predictors[withLoss]; }
 
   /// Takes over the values of `next`, which may differ only in settings that are not constant.
   void setOptimizer(const Optimizer &next);
 
 private:
   std::mutex predictorMutex;
-  std::atomic<const Model *> madePredictor = nullptr;
+  std::array<std::atomic<const Model *>, 2> predictors = {};
 };
 
 /// The bytes of `model` in standard ONNX. `statePath` is empty, or names state that a C program has

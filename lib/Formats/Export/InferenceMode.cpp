@@ -155,7 +155,30 @@ private:
 
 } // namespace
 
+static bool hasInferenceGraph(const onnx::ModelProto &model) {
+  return model.training_info_size() == 1 &&
+         model.training_info(0).algorithm().name() == kInferenceGraph;
+}
+
+ModelFile withInferenceGraph(const ModelFile &file) {
+  // The name alone stays behind, to say that there is nothing more to change.
+  if (!hasInferenceGraph(file.proto()) ||
+      file.proto().training_info(0).algorithm().output().empty())
+    return file;
+  return file.edited([](onnx::ModelProto &model) {
+    onnx::GraphProto &main = *model.mutable_graph();
+    onnx::GraphProto &other = *model.mutable_training_info(0)->mutable_algorithm();
+    for (onnx::TensorProto &tensor : *main.mutable_initializer())
+      other.mutable_initializer()->Add(std::move(tensor));
+    main = std::move(other);
+    other.Clear();
+    other.set_name(std::string(kInferenceGraph));
+  });
+}
+
 ModelFile inInferenceMode(const ModelFile &file) {
+  if (hasInferenceGraph(file.proto()))
+    return withInferenceGraph(file);
   bool mayDiffer = false;
   forEachNode(file.proto().graph(), [&](const onnx::NodeProto &node) {
     mayDiffer |= normalizesByBatch(node) || TrainingRemover::isDropout(node) ||

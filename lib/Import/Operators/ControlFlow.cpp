@@ -141,6 +141,11 @@ static Tensor copyToWeight(Node &n) {
   return value;
 }
 
+static Tensor require(Node &n) {
+  check(cast(n.input(0), DType::Bool), n.attr<std::string>("message"));
+  return n.input(0);
+}
+
 void addControlFlowOperators(OperatorTable &ops) {
   ops.add("If", 1, branch);
   ops.add("Scan", 8, scanEachOfBatch);
@@ -148,6 +153,7 @@ void addControlFlowOperators(OperatorTable &ops) {
   ops.add("ai.benday.ReadState", 1, readState);
   ops.add("ai.benday.WriteState", 1, writeState);
   ops.markAsNarrow({"ai.benday.ReadState", "ai.benday.WriteState"});
+  ops.add("ai.benday.Require", 1, require);
 
   ops.addGraphcore("Call", call);
   ops.addGraphcore("CopyVarUpdate", copyToWeight);

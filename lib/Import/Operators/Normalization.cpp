@@ -17,6 +17,19 @@ static Tensor perChannel(Node &n, int64_t index, Tensor x) {
   return alongAxis(cast(values, x.dtype()), 1, x.rank());
 }
 
+static bool isComputedFromInputs(Tensor tensor) {
+  llvm::DenseSet<Value> seen;
+  for (SmallVector<Value> work{tensor.value()}; !work.empty();) {
+    Operation *op = work.pop_back_val().getDefiningOp();
+    if (!op)
+      return true;
+    for (Value operand : op->getOperands())
+      if (seen.insert(operand).second)
+        work.push_back(operand);
+  }
+  return false;
+}
+
 /// Moves the running statistic in input `index` towards `batch`. A training step keeps the result.
 static Tensor updateStatistic(Node &n, int64_t index, Tensor batch) {
   Tensor given = n.givenInput(index);
@@ -49,8 +62,12 @@ static Tensors batchNormalization(Node &n, bool isUnbiased) {
     Tensor y = z * unsqueeze(scale, axes) + unsqueeze(shift, axes);
     return reshape(y, n.input(0).shape());
   };
-  Tensor runningMean = detach(parameter(3));
-  Tensor runningVariance = detach(parameter(4));
+  // PyTorch's exporter also gives those of the batch here, for a layer that keeps none.
+  auto statistic = [&](int64_t index) {
+    return isComputedFromInputs(n.input(index)) ? parameter(index) : detach(parameter(index));
+  };
+  Tensor runningMean = statistic(3);
+  Tensor runningVariance = statistic(4);
 
   bool isTraining = n.opset() < 14 ? n.hasOutput(1) : n.attr("training_mode", 0) != 0;
   if (!isTraining) {
@@ -61,8 +78,8 @@ static Tensors batchNormalization(Node &n, bool isUnbiased) {
   Tensor batchVariance = variance(x, axes);
   Tensor count = countAlong(x, axes);
   Tensor estimate = isUnbiased ? batchVariance * (count / max(count - 1, 1)) : batchVariance;
-  for (int64_t statistic : {1, 2, 3, 4})
-    n.setResultType(statistic, n.givenInput(3).dtype());
+  for (int64_t result : {1, 2, 3, 4})
+    n.setResultType(result, n.givenInput(3).dtype());
   return {affine(normalize(x, axes, epsilon), parameter(1), parameter(2)),
           updateStatistic(n, 3, batchMean), updateStatistic(n, 4, estimate), batchMean,
           batchVariance};

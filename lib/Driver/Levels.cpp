@@ -63,7 +63,12 @@ CompiledObject lowerForLevels(ArrayRef<Target> targets, ArrayRef<ProgramGraph> p
     signature.contextBytes += signature.loadable->preparedBytes;
   }
   Progress::reach("generating code");
-  return {signature, buildObject(LevelsRequest{signature, requests, builtIn})};
+  auto largest = std::ranges::max_element(levels, {}, [](const LoweredPrograms &level) {
+    return level.object.signature.mostContextBytes();
+  });
+  return {.signature = signature,
+          .bytes = buildObject(LevelsRequest{signature, requests, builtIn}),
+          .peak = largest->object.peak};
 }
 
 } // namespace benday::driver

@@ -169,3 +169,21 @@ func.func @negative_slices_of_two_tensors(%x: tensor<8xf32>, %z: tensor<8xf32>) 
   %b = benday.neg %high : tensor<4xf32> loc("one node")
   return %a, %b : tensor<4xf32>, tensor<4xf32>
 }
+
+// The first sum is stored as bytes, and not as the floats that its later reader would take.
+// CHECK-LABEL: @a_sum_ends_in_its_bytes(
+// CHECK: benday.kernel -> tensor<4xi8> {
+// CHECK: benday.reduce
+// CHECK: benday.quantize
+// CHECK: benday.kernel
+// CHECK: benday.dequantize
+func.func @a_sum_ends_in_its_bytes(%a: tensor<4x3xf32>, %b: tensor<4x5xf32>) -> tensor<4xf32> {
+  %s = benday.constant dense<0.5> : tensor<4xf32>
+  %z = benday.constant dense<0> : tensor<4xi8>
+  %first = benday.reduce sum %a [1] : tensor<4x3xf32> -> tensor<4xf32>
+  %q = benday.quantize %first, %s, %z : tensor<4xf32> -> tensor<4xi8>
+  %second = benday.reduce sum %b [1] : tensor<4x5xf32> -> tensor<4xf32>
+  %again = benday.dequantize %q, %s, %z : tensor<4xi8> -> tensor<4xf32>
+  %y = benday.add %again, %second : tensor<4xf32>
+  return %y : tensor<4xf32>
+}

@@ -171,7 +171,7 @@ def test_inspect_agrees_with_the_header():
     assert "flash" not in execute("benday", "inspect", "cnn-patch.onnx")
 
 
-@pytest.mark.parametrize("flags", [M4, []])
+@pytest.mark.parametrize("flags", [M4, [], ["--cpu=x86-64-v2,x86-64-v3"]])
 def test_max_ram_names_the_tensors_of_the_peak(flags):
     graph = """g (float[rows,8] x) => (y) { small = MatMul(x, a)  wide = MatMul(small, b)
         wider = MatMul(wide, c)  y = MatMul(wider, d) }"""

@@ -10,6 +10,13 @@ import benday
 from support import assert_close
 
 
+def module_of(forward, **members):
+    module = type("Net", (nn.Module,), {"forward": forward})()
+    for name, member in members.items():
+        setattr(module, name, member)
+    return module
+
+
 class LanguageModel(nn.Module):
     def __init__(self, dropout=0.0):
         super().__init__()

@@ -26,7 +26,6 @@ struct ForeignFormat {
 
 } // namespace
 
-constexpr const char *kFromPyTorch = "load it in PyTorch, and write it with torch.onnx.export";
 constexpr const char *kFromSource = "export the model that it was made from as ONNX";
 constexpr const char *kFromCoreMl =
     "convert it with onnxmltools, or export the model that it was made from as ONNX";
@@ -89,16 +88,16 @@ static const std::vector<ForeignFormat> &foreignFormats() {
       {"the layers of an ncnn model in binary form", "give the text .param that it was made from",
        [](StringRef bytes) { return bytes.starts_with("\xdd\x85\x76"); }},
 
-      {"a program from PyTorch's torch.export",
-       kFromPyTorch,
+      {"a program from torch.export, which only PyTorch opens",
+       "in Python, give its path, with the extension .pt2, to benday.compile or benday.convert",
        [](StringRef bytes) { return isZipWith(bytes, "/archive_format"); },
        {".pt2"}},
       {"a TorchScript model of PyTorch",
-       kFromPyTorch,
+       "load it in PyTorch, and write it with torch.onnx.export",
        [](StringRef bytes) { return isZipWith(bytes, "/constants.pkl"); },
        {".ptl", ".torchscript"}},
       {"a PyTorch checkpoint",
-       "load it into its model in PyTorch, and write that with torch.onnx.export",
+       "load it into its module in PyTorch, and give that to benday.compile or torch.onnx.export",
        [](StringRef bytes) {
          constexpr StringRef kOldMark = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20";
          return isZipWith(bytes, "/data.pkl") ||

@@ -141,6 +141,31 @@ def test_rule(rule, is_constant):
     follow(make(values(is_constant, **settings)), reference)
 
 
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("SGD", {"momentum": 0.9}),
+        ("SGD", {"lr": 0.1, "momentum": 0.5, "weight_decay": 0.1, "nesterov": True}),
+        ("Adam", {"weight_decay": 0.5}),
+        ("Adam", {"lr": 0.1, "betas": (0.5, 0.9), "eps": 0.01}),
+        ("AdamW", {}),
+        ("AdamW", {"lr": 0.1, "weight_decay": 0.5}),
+    ],
+)
+def test_pytorchs_keywords(name, keywords):
+    follow(getattr(benday, name)(**keywords), partial(getattr(optim, name), **keywords))
+
+
+def test_keywords_that_pytorch_would_refuse():
+    for make, words in [
+        (partial(SGD, nesterov=True), "needs a momentum"),
+        (partial(Adam, betas=0.9), "two numbers"),
+        (partial(Adam, values(Eps=0.1), lr=0.1), "give one"),
+    ]:
+        with pytest.raises(benday.Error, match=words):
+            make()
+
+
 def test_settings_of_one_weight_and_new_values():
     def optimizer(rate):
         result = SGD(values(False, LearningRate=rate))

@@ -92,3 +92,26 @@ def test_whisper_encoder():
         export(module, {"input_features": randn(2, 80, 3000)}, path, [[0]])
 
     compare(kept("whisper-encoder", make), {"input_features": randn(1, 80, 3000)})
+
+
+def test_minilm_trains_as_a_module():
+    import torch
+    import transformers
+
+    from torch_modules import train_both
+
+    module = transformers.AutoModelForSequenceClassification.from_pretrained(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        hidden_dropout_prob=0.0,
+        attention_probs_dropout_prob=0.0,
+    )
+    batches = [
+        (*map(torch.tensor, tokens(rows, steps).values()), torch.arange(rows) % 2)
+        for rows, steps in [(2, 9), (3, 12)]
+    ]
+
+    def loss(output, labels):
+        return torch.nn.functional.cross_entropy(output.logits, labels)
+
+    trainer, _ = train_both(module, batches, "cross-entropy", loss, lr=0.01)
+    assert len(trainer.trained) == len(list(module.parameters()))

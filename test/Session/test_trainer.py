@@ -45,6 +45,35 @@ def test_weights_follow_from_one_batch_size_to_the_next(loss, shapes):
         reference.step()
 
 
+@pytest.mark.parametrize(
+    ("loss", "last", "target"),
+    [
+        ("cross-entropy", "Identity", np.array([1, -100, 3, -100, 0])),
+        ("binary-cross-entropy", "Identity", randn(5, 4).clip(0, 1)),
+        ("binary-cross-entropy", "Sigmoid", randn(5, 4).clip(0, 1)),
+    ],
+)
+def test_losses_of_logits_and_their_evaluation(loss, last, target):
+    graph = f"g (float[n,6] x) => (float[n,4] y) {{ t = Gemm(x, w, b)  y = {last}(t) }}"
+    trainer = linear_trainer(parse(graph, w=W, b=B), loss=loss)
+    # Large enough for a sigmoid to round to 0 and 1.
+    x = randn(5, 6) * 30
+    w, b = (torch.tensor(array, requires_grad=True) for array in (W, B))
+    reference = LOSSES.get(loss, torch.nn.functional.binary_cross_entropy_with_logits)
+    expected = reference(torch.tensor(x) @ w + b, torch.tensor(target))
+    expected.backward()
+    assert_close(trainer.evaluate(x, target)[:1], arrays(expected))
+    assert_close(trainer(x, target)[:1], arrays(expected))
+    assert_close(list(trainer.weights.values()), arrays(w - 0.1 * w.grad, b - 0.1 * b.grad))
+
+
+def test_the_gradient_of_binary_cross_entropy_at_zero():
+    source = parse("g (float[3] x) => (float[3] y) { y = Identity(x) }")
+    model = benday.compile(source, loss="binary-cross-entropy", wrt=["x"])
+    target = np.array([0, 1, 0.25], np.float32)
+    assert_close(model(np.zeros(3), target)[-1:], [(0.5 - target) / 3])
+
+
 def test_gradients_as_outputs():
     x, target = batch("mse", 5)
     model = benday.compile(parse(LINEAR, w=W, b=B), loss="mse", wrt=["w", "x"])

@@ -10,14 +10,7 @@ from torch import nn
 
 import benday
 from support import execute
-from torch_modules import LanguageModel, assert_same
-
-
-def module_of(forward, **members):
-    module = type("Net", (nn.Module,), {"forward": forward})()
-    for name, member in members.items():
-        setattr(module, name, member)
-    return module
+from torch_modules import LanguageModel, assert_same, module_of
 
 
 def test_an_example_of_one_step_leaves_batch_and_length_open():
@@ -32,15 +25,16 @@ def test_an_example_of_one_step_leaves_batch_and_length_open():
 def test_states_keywords_and_named_results():
     def forward(self, x, state, gain=1.0):
         y, (h, c) = self.lstm(x, state)
-        return {"y": y * gain, "nothing": None, "state": (h, c)}
+        return {"y": y * gain, "nothing": None, "last": (h, c)}
 
     module = module_of(forward, lstm=nn.LSTM(3, 4, batch_first=True))
     example = {"x": torch.randn(1, 2, 3), "state": tuple(torch.randn(2, 1, 1, 4)), "gain": 2.0}
     model = benday.compile(module, example=example)
-    assert [port.name for port in model.outputs] == ["y", "state_0", "state_1"]
+    assert [port.name for port in model.inputs] == ["x", "state_0", "state_1"]
+    assert [port.name for port in model.outputs] == ["y", "last_0", "last_1"]
     x, state = torch.randn(5, 6, 3), tuple(torch.randn(2, 1, 5, 4))
     expected = module(x, state, 2.0)
-    assert_same(model(x, *state), [expected["y"], *expected["state"]])
+    assert_same(model(x, *state), [expected["y"], *expected["last"]])
 
 
 def test_the_current_mode_counts():
@@ -75,6 +69,18 @@ def test_a_buffer_that_calls_change_is_carried():
     for rows in 2, 4:
         x = torch.randn(rows, 3)
         assert_same(stream(x), [module(x)])
+
+
+def test_state_in_a_plain_member_is_warned_of():
+    def forward(self, x):
+        self.shown, self.hidden = self.gru(x, self.hidden)
+        self.calls += 1
+        return self.shown
+
+    module = module_of(forward, gru=nn.GRU(3, 4), hidden=None, calls=0)
+    with pytest.warns(UserWarning, match="Net: a call changes hidden, calls, which the next"):
+        benday.compile(module, example=(torch.ones(2, 3),))
+    assert (module.hidden, module.calls, hasattr(module, "shown")) == (None, 0, False)
 
 
 def test_programs_and_their_files():

@@ -19,6 +19,7 @@ from torch_modules import (
     assert_same,
     assert_same_state,
     last_axis_cross_entropy,
+    module_of,
     train_both,
 )
 
@@ -47,7 +48,7 @@ def test_a_language_model():
     trainer, reference = train_both(
         module, batches, "cross-entropy", last_axis_cross_entropy, "AdamW", lr=0.01
     )
-    assert trainer.trained == [name for name, _ in module.named_parameters()]
+    assert sorted(trainer.trained) == sorted(dict(module.named_parameters()))
     assert trainer.compilations <= 3
     module.load_state_dict(trainer.state_dict())
     assert_same_state(trainer, module)
@@ -154,6 +155,27 @@ def test_gradients_stop_and_buffers_change_as_in_pytorch():
     assert not [name for name in trainer.trained if name.startswith(("teacher", "unused"))]
 
 
+@pytest.mark.filterwarnings("ignore:.*which predict does not")
+def test_other_ways_to_keep_state():
+    def forward(self, x):
+        self.assigned = self.assigned * 0.5 + x.mean(0)
+        self.swapped.data = self.swapped.data * 0.5 + x.mean(0)
+        return self.lstm(self.cumulative(self.spectral(x)) + self.assigned + self.swapped)[0]
+
+    module = module_of(
+        forward,
+        assigned=nn.Buffer(torch.ones(4)),
+        swapped=nn.Buffer(torch.ones(4)),
+        spectral=nn.utils.parametrizations.spectral_norm(nn.Linear(4, 4)),
+        cumulative=nn.BatchNorm1d(4, momentum=None),
+        lstm=nn.LSTM(4, 5, proj_size=2, bidirectional=True),
+    )
+    train_both(
+        module, [(torch.randn(6, 4), torch.randn(6, 4)) for _ in range(3)], "mse", F.mse_loss
+    )
+    assert module.cumulative.momentum is None
+
+
 class Rounding(torch.autograd.Function):
     forward = staticmethod(lambda _, x: x.round())
     backward = staticmethod(lambda _, gradient: gradient)
@@ -168,9 +190,9 @@ class Rounding(torch.autograd.Function):
     ],
 )
 def test_what_cannot_be_followed_is_refused(forward, words):
-    module = type("Net", (nn.Sequential,), {"forward": lambda self, x: forward(self[0], x)})
+    module = module_of(lambda self, x: forward(self.fc, x), fc=nn.Linear(4, 4))
     with pytest.raises(benday.Error, match=f"Net: PyTorch cannot export it: .*{words}"):
-        benday.trainer(module(nn.Linear(4, 4)), example=(torch.randn(3, 4),), loss="mse", **SGD)
+        benday.trainer(module, example=(torch.randn(3, 4),), loss="mse", **SGD)
 
 
 WEIGHTS = torch.tensor([1.0, 2.0, 0.5, 3.0])

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import combinations
 from typing import Any
 
@@ -16,9 +16,9 @@ from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from .._native import Error
-from .guards import Branch, SizeChecks, Sizes, formula_of, size_for
+from .guards import SizeChecks, Sizes, formula_of, size_for
 from .sources import Example
-from .tracing import faithfully
+from .tracing import Notes, Traced
 
 _MOST_AXES_TO_COMBINE = 4
 
@@ -30,6 +30,7 @@ class Export:
     """The tensor behind each initializer."""
     writes: dict[str, ir.Value]
     """The new value of each buffer that a call changes."""
+    remembered: list[str]
     output_for: Callable[[Sequence[Sequence[int]]], Any]
     """Zeros in the form of the module's result, for inputs of these shapes."""
 
@@ -63,7 +64,7 @@ def _name_outputs(graph: ir.Graph, results: Any) -> None:
     for path, given in pytree.tree_leaves_with_path(results):
         if given is None:
             continue
-        words = [str(next(iter(vars(key).values()))) for key in path]
+        words = [str(astuple(key)[0]) for key in path]
         graph.append(copy := ir.node("Identity", [given]))
         own = copy.outputs[0]
         own.name = "_".join(words if words and words[0].isidentifier() else ["output", *words])
@@ -71,11 +72,9 @@ def _name_outputs(graph: ir.Graph, results: Any) -> None:
         graph.outputs.append(own)
 
 
-def _describe(onnx_program: Any, branches: list[Branch]) -> tuple[Export, Sizes]:
+def _describe(onnx_program: Any, notes: Notes) -> tuple[Export, Sizes]:
     model, program = onnx_program.model, onnx_program.exported_program
     signature = program.graph_signature
-    for name in signature.parameters_to_mutate.values():
-        raise Error(f'its forward pass changes the parameter "{name}"; make that a buffer')
     InlinePass()(model)
     returned = [spec.arg for spec in signature.output_specs if spec.kind == OutputKind.USER_OUTPUT]
     values = iter(list(model.graph.outputs))
@@ -83,12 +82,22 @@ def _describe(onnx_program: Any, branches: list[Branch]) -> tuple[Export, Sizes]
         [None if isinstance(each, ConstantArgument) else next(values) for each in returned],
         program.call_spec.out_spec,
     )
-    writes = {name: buffers[name] for name in signature.buffers_to_mutate.values()}
+    changed = [*signature.parameters_to_mutate.values(), *signature.buffers_to_mutate.values()]
+    for name in changed:
+        if name not in buffers:
+            own = name.removeprefix("module.")
+            raise Error(f'its forward pass changes "{own}"; make that a buffer')
+    sources = {**program.state_dict, **program.constants}
+    writes = {name: buffers[name] for name in [*changed, *notes.changed_buffers]}
+    for name, new in writes.items():
+        if new.shape != ir.Shape(sources[name].shape):
+            own = name.removeprefix("module.")
+            raise Error(f'its forward pass gives the buffer "{own}" another shape; keep its own')
     _name_outputs(model.graph, results)
 
     traced = {node.name: node.meta.get("val") for node in program.graph.nodes}
     given = [spec.arg for spec in signature.input_specs if spec.kind == InputKind.USER_INPUT]
-    sizes = Sizes([traced[a.name] for a in given if isinstance(a, TensorArgument)], branches)
+    sizes = Sizes([traced[a.name] for a in given if isinstance(a, TensorArgument)], notes.branches)
     SizeChecks(model.graph, sizes)
 
     results = [traced[a.name] if isinstance(a, TensorArgument) else None for a in returned]
@@ -103,7 +112,7 @@ def _describe(onnx_program: Any, branches: list[Branch]) -> tuple[Export, Sizes]
         ]
         return pytree.tree_unflatten(zeros, structure)
 
-    return Export(model, {**program.state_dict, **program.constants}, writes, output_for), sizes
+    return Export(model, sources, writes, notes.remembered, output_for), sizes
 
 
 def _reason_of(error: BaseException) -> str:
@@ -134,18 +143,15 @@ def _stretched(example: Example) -> Iterator[Example]:
         yield pytree.tree_unflatten(longer, structure)
 
 
-def export(
-    module: nn.Module, example: Example, label: str, forces_inference: bool = False
-) -> Export:
-    """Every axis of the inputs stays open, unless the module fixes it."""
+def _most_open(module: nn.Module, example: Example, label: str, forces_inference: bool) -> Export:
     shapes = [leaf.shape for leaf in pytree.tree_leaves(example) if isinstance(leaf, Tensor)]
 
     def attempt(call: Example, is_open: bool = True) -> tuple[Export, Sizes]:
         with _quietly():
-            with faithfully(module, forces_inference) as branches:
-                program = _trace(module, call, is_open)
+            program = _trace(Traced(module, forces_inference, notes := Notes()), call, is_open)
             # Its optimizer merges equal parameters, and folds others away.
-            return _describe(torch.onnx.export(program, optimize=False, verbose=False), branches)
+            translated = torch.onnx.export(program, optimize=False, verbose=False)
+            return _describe(translated, notes)
 
     # The module's own code may raise anything.
     for call in _stretched(example):
@@ -166,4 +172,18 @@ def export(
         f"open ones: {reason}",
         stacklevel=2,
     )
+    return exported
+
+
+def export(
+    module: nn.Module, example: Example, label: str, forces_inference: bool = False
+) -> Export:
+    """Every axis of the inputs stays open, unless the module fixes it."""
+    exported = _most_open(module, example, label, forces_inference)
+    if exported.remembered:
+        warnings.warn(
+            f"{label}: a call changes {', '.join(exported.remembered)}, which the next will not "
+            "see; if that is state, keep it in a buffer, or pass it in and out",
+            stacklevel=2,
+        )
     return exported

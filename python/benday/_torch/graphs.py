@@ -31,12 +31,14 @@ def use_names_of(tensors: Mapping[str, Tensor], exported: Export, prefix: str = 
     before = dict(graph.initializers)
     graph.initializers.clear()
     renamed = {}
-    for old, value in before.items():
+    # A buffer may be written and never read.
+    for old in dict.fromkeys([*before, *exported.writes]):
         source = exported.sources[old]
         name = renamed[old] = names.get(memory_of(source), prefix + old)
         if name not in graph.initializers:
             graph.register_initializer(_initializer(name, source))
-        value.replace_all_uses_with(graph.initializers[name])
+        if old in before:
+            before[old].replace_all_uses_with(graph.initializers[name])
     exported.writes = {renamed[old]: value for old, value in exported.writes.items()}
 
 

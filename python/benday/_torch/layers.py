@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._native import Error
+from .members import CumulativeAverage
 
 
 def stop_gradient(x: Tensor) -> Tensor:
@@ -40,9 +41,8 @@ def _recurrent(
     directions, units = 1 + bidirectional, states[-1].shape[-1]
     if isinstance(has_biases, Sequence):
         raise Error("a PackedSequence cannot be exported; pad the batch, and mask the loss")
-    if states[0].shape[-1] != units:
-        return NotImplemented  # type: ignore[no-any-return]  # ONNX's LSTM has no projection.
-    count = 4 if has_biases else 2
+    is_projected = states[0].shape[-1] != units
+    count = (4 if has_biases else 2) + is_projected
     attributes = {
         name: value * directions if name == "activations" else value
         for name, value in attributes.items()
@@ -64,13 +64,18 @@ def _recurrent(
             x = torch.dropout(x, dropout, True)
         first = [state[layer * directions : (layer + 1) * directions] for state in states]
         bias = packed(layer, 2, 3) if has_biases else None
+        inputs = [x, packed(layer, 0), packed(layer, 1), bias, None, *first]
+        if is_projected:
+            own = weights[layer * directions * count : (layer + 1) * directions * count]
+            inputs += [None, None, torch.stack(own[count - 1 :: count])]
         steps, batch = x.shape[:2]
         y, *last = torch.onnx.ops.symbolic_multi_out(
-            operator,
-            [x, packed(layer, 0), packed(layer, 1), bias, None, *first],
+            f"ai.benday::{operator}" if is_projected else operator,
+            inputs,
             attributes,
             dtypes=[x.dtype] * (1 + len(states)),
-            shapes=[(steps, directions, batch, units), *[(directions, batch, units)] * len(states)],
+            shapes=[(steps, directions, batch, first[0].shape[-1]), *(s.shape for s in first)],
+            version=1 if is_projected else None,
         )
         x = torch.cat(y.unbind(1), -1)
         finals.append(last)
@@ -82,8 +87,9 @@ def _move_statistics(
 ) -> None:
     count = torch.scalar_tensor(count, dtype=variance.dtype)
     unbiased = variance * (count / (count - 1).clamp(min=1))
+    share = momentum.as_tensor(mean) if isinstance(momentum, CumulativeAverage) else momentum
     for statistic, new in zip(running, (mean, unbiased), strict=True):
-        statistic.copy_((1 - momentum) * statistic + momentum * stop_gradient(new))
+        statistic.copy_((1 - share) * statistic + share * stop_gradient(new))
 
 
 def batch_norm(

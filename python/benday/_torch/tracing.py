@@ -1,7 +1,9 @@
 """What is in force while PyTorch traces a module's forward pass."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from torch.utils import _pytree as pytree
 from .._native import Error
 from .guards import Branch, noting_branches
 from .layers import REPLACEMENTS, stop_gradient
+from .members import borrowing_members
 
 _OFF_IN_INFERENCE = {"train": False, "training": False, "dropout_p": 0.0}
 
@@ -33,11 +36,11 @@ def _as_in_inference(
 class Faithful(TorchFunctionMode):  # type: ignore[misc]
     """Swaps in the functions of `layers`, and marks where PyTorch's gradients stop."""
 
-    def __init__(self, forces_inference: bool) -> None:
+    def __init__(self, forces_inference: bool, branches: list[Branch]) -> None:
         super().__init__()
         self._forces_inference = forces_inference
         self._copies: list[Tensor] = []
-        self.branches: list[Branch] = []
+        self._branches = branches
 
     @property
     def is_in_operator(self) -> bool:
@@ -61,6 +64,9 @@ class Faithful(TorchFunctionMode):  # type: ignore[misc]
             name = func.__self__.__name__  # type: ignore[attr-defined]
             if name not in ("data", "T", "mT"):
                 return func(*args)
+        if name == "__set__" and func.__self__.__name__ == "data":  # type: ignore[attr-defined]
+            with self, torch.no_grad():
+                return args[0].copy_(args[1])
         if self._forces_inference and isinstance(func, torch._ops.OpOverload):
             args, kwargs = _as_in_inference(func, args, kwargs)
 
@@ -74,6 +80,8 @@ class Faithful(TorchFunctionMode):  # type: ignore[misc]
             kept = list(args[:is_in_place])
             rest, kwargs = pytree.tree_map_only(Tensor, self._cut, (args[is_in_place:], kwargs))
             args = [*kept, *rest]
+        if name == "data":
+            return args[0].detach()
         result = REPLACEMENTS[name](*args, **kwargs) if name in REPLACEMENTS else NotImplemented
         return func(*args, **kwargs) if result is NotImplemented else result
 
@@ -81,7 +89,7 @@ class Faithful(TorchFunctionMode):  # type: ignore[misc]
         axes = range(x.dim()) if dim is None else [dim] if isinstance(dim, int) else dim
         for size in (x.shape[axis] for axis in axes if x.dim()):
             if isinstance(size, torch.SymInt) and size != 1:
-                self.branches.append(((size != 1).node.expr, " in a squeeze"))
+                self._branches.append(((size != 1).node.expr, " in a squeeze"))
 
     def _cut(self, x: Tensor) -> Tensor:
         if not x.requires_grad:
@@ -109,26 +117,50 @@ class Faithful(TorchFunctionMode):  # type: ignore[misc]
             )
 
 
-@contextmanager
-def faithfully(module: nn.Module, forces_inference: bool) -> Iterator[list[Branch]]:
+@dataclass
+class Notes:
+    """What a traced call did that its graph does not show."""
+
+    branches: list[Branch] = field(default_factory=list)
+    changed_buffers: list[str] = field(default_factory=list)
+    remembered: list[str] = field(default_factory=list)
+    """Members that are not buffers, and that a call reads and then changes."""
+
+
+class Traced(nn.Module):  # type: ignore[misc]
     """Has `Faithful` on within a call of `module`, and not for the exporter's own work.
 
-    The call returns a pair, of its result and its buffers, since ONNX would lose their new values.
+    A call returns a pair, of the result and the buffers, since ONNX would lose their new values.
     """
-    mode = Faithful(forces_inference)
-    with ExitStack() as hooks, ExitStack() as call:
 
-        def enter(*_: object) -> None:
-            call.enter_context(mode)
-            call.enter_context(noting_branches(mode.branches, lambda: mode.is_in_operator))
+    def __init__(self, module: nn.Module, forces_inference: bool, notes: Notes) -> None:
+        super().__init__()
+        self.module = module
+        mode = Faithful(forces_inference, notes.branches)
 
-        def leave(_: nn.Module, arguments: object, result: object) -> object:
-            call.close()
-            return result, dict(module.named_buffers(remove_duplicate=False))
+        # The exporter names the inputs after the parameters.
+        @wraps(module.forward)
+        def forward(*args: Any, **kwargs: Any) -> tuple[Any, dict[str, Tensor]]:
+            before = {name: (old, old._version) for name, old in self._all_buffers().items()}
+            with (
+                borrowing_members(module, notes.remembered),
+                noting_branches(notes.branches, lambda: mode.is_in_operator),
+                mode,
+            ):
+                result = module(*args, **kwargs)
+            buffers = self._all_buffers()
+            for name, new in buffers.items():
+                old, version = before.get(name, (None, 0))
+                if old is None:
+                    notes.remembered.append(name.removeprefix("module."))
+                elif new is not old or new._version != version:
+                    notes.changed_buffers.append(name)
+            return result, buffers
 
-        hooks.enter_context(module.register_forward_pre_hook(enter, prepend=True))
-        hooks.enter_context(module.register_forward_hook(leave, always_call=True))
-        yield mode.branches
+        self.forward = forward
+
+    def _all_buffers(self) -> dict[str, Tensor]:
+        return dict(self.named_buffers(remove_duplicate=False))
 
 
 @contextmanager

@@ -4,8 +4,8 @@ find_package(pybind11 3 REQUIRED CONFIG)
 set(package ${PROJECT_BINARY_DIR}/python/benday)
 
 pybind11_add_module(BendayPython NO_EXTRAS
-  bindings/Builder.cpp bindings/Call.cpp bindings/Model.cpp bindings/Module.cpp bindings/Options.cpp
-  bindings/Session.cpp)
+  bindings/Builder.cpp bindings/Call.cpp bindings/Destinations.cpp bindings/Model.cpp
+  bindings/Module.cpp bindings/Options.cpp bindings/Session.cpp)
 target_compile_definitions(BendayPython PRIVATE BENDAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(BendayPython PRIVATE Benday LLVM)
 set_target_properties(BendayPython PROPERTIES

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from ._arrays import as_array
 from ._native import Error
 
 Batch = Sequence[ArrayLike] | Mapping[str, ArrayLike]
@@ -47,7 +47,7 @@ def _cut_into_batches(data: object, batch_size: int) -> list[Batch]:
     if not isinstance(data, Mapping | tuple | list):
         raise Error("with batch_size, fit takes a tuple or a dict of one array for each input")
     given = data.values() if isinstance(data, Mapping) else data
-    arrays = [array if hasattr(array, "shape") else np.asarray(array) for array in given]
+    arrays = [x if hasattr(x, "shape") else as_array(x, "a part of the data") for x in given]
     lengths = {tuple(array.shape[:1]) for array in arrays}
     if len(lengths) != 1 or () in lengths:
         shapes = ", ".join(str(tuple(array.shape)) for array in arrays)

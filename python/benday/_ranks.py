@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NoReturn, Protocol, runtime_checkable
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _native
+from ._arrays import ArrayIn, Destinations
 from ._native import Error
 from ._trainer import Trainer
 
@@ -49,11 +50,11 @@ class RankTrainer(Trainer):
         self._has_started = False
         self._lock = threading.Lock()
 
-    def __call__(self, *inputs: ArrayLike) -> Arrays:
-        return self._step(partial(super().__call__, *inputs))
+    def __call__(self, *inputs: ArrayIn, out: Destinations = None) -> Arrays:
+        return self._step(partial(super().__call__, *inputs, out=out))
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
-        return self._step(partial(super().run, inputs))
+    def run(self, inputs: Mapping[str, ArrayIn], *, out: Destinations = None) -> Arrays:
+        return self._step(partial(super().run, inputs, out=out))
 
     def _of_file(self, file: _native.ModelFile) -> Trainer:
         return RankTrainer(file, self._options(), self._comm)

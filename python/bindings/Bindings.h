@@ -22,9 +22,14 @@ DType fromNumpy(const py::dtype &dtype);
 /// Refuses anything but an integer from 0 to 2**64 - 1.
 std::uint64_t toSeed(py::handle seed);
 
+inline std::span<const std::int64_t> shapeOf(const py::array &array) {
+  return {array.shape(), array.shape() + array.ndim()};
+}
+
 /// An array with any contents.
 py::array newArray(DType dtype, std::span<const std::int64_t> shape);
 py::array copyToNumpy(const Array &array);
+/// Also takes the arrays of other libraries.
 Array copyFromNumpy(py::handle array);
 
 /// `value` as a dense, aligned array of `dtype`, or a refusal that begins with `subject`.
@@ -39,7 +44,7 @@ struct type_caster<benday::Array> {
   PYBIND11_TYPE_CASTER(benday::Array, const_name("numpy.ndarray"));
 
   bool load(handle source, bool /*convert*/) {
-    if (!isinstance<array>(source))
+    if (!isinstance<array>(source) && !hasattr(source, "__dlpack__"))
       return false;
     value = benday::copyFromNumpy(source);
     return true;

@@ -1,6 +1,9 @@
 #include "Call.h"
 
+#include "Destinations.h"
 #include "Interruptible.h"
+
+#include "llvm/ADT/STLExtras.h"
 
 namespace benday {
 
@@ -71,62 +74,96 @@ static py::list callInParts(const Model &model, std::span<PyObject *const> value
   return py::cast(data);
 }
 
+static Few<std::int64_t> shapeAt(const Variant::SymbolValues &sizes, const Signature &signature,
+                                 const TensorInfo &output) {
+  Few<std::int64_t> shape;
+  for (const Size &size : output.shape)
+    shape.push_back(size.isFixed() ? size.constant() : signature.valueOf(size, sizes));
+  return shape;
+}
+
+/// A stream must refuse before its state moves on, so it cannot wait to see what the data decides.
+static void checkBeforeStep(const Destinations &out, const Variant::SymbolValues &sizes,
+                            const Signature &signature) {
+  auto isFromData = [](const Size &size) { return size.hasSymbolFrom(Symbol::Source::Data); };
+  for (auto [index, output] : llvm::enumerate(signature.outputs())) {
+    if (!out.has(index))
+      continue;
+    if (llvm::any_of(output.shape, isFromData))
+      out.refuseOutput(index, " cannot be used by a stream or trainer, since the data decides "
+                              "the output's shape; pass None for it");
+    out.check(index, output.dtype, shapeAt(sizes, signature, output));
+  }
+}
+
 static py::list callVariant(const Model &model, Stream *stream, const SharedVariant &variant,
-                            Arguments arguments) {
+                            std::span<const py::array> inputs, Arguments arguments,
+                            const Destinations &out) {
+  const Signature &signature = variant->signature();
+  Variant::SymbolValues sizes = variant->symbolValuesOf(arguments);
   auto withContext = [&](llvm::function_ref<void(Context &)> work) {
     GilRelease release;
     stream ? stream->withContext(variant, work)
            : variant->withContext(model.drawFor(*variant), work);
   };
   if (!variant->knowsOutputSizes()) {
+    if (stream)
+      checkBeforeStep(out, sizes, signature);
     std::vector<Array> results;
     withContext([&](Context &context) { results = variant->runToArrays(context, arguments); });
     return py::cast(results);
   }
 
-  const Signature &signature = variant->signature();
-  Variant::SymbolValues sizes = variant->symbolValuesOf(arguments);
   py::list results(signature.outputs().size());
   Few<void *> outputs;
   for (const TensorInfo &output : signature.outputs()) {
-    Few<std::int64_t> shape;
-    for (const Size &size : output.shape)
-      shape.push_back(size.isFixed() ? size.constant() : signature.valueOf(size, sizes));
-    py::array result = newArray(output.dtype, shape);
-    void *data = result.mutable_data();
-    PyList_SET_ITEM(results.ptr(), outputs.size(), result.release().ptr());
-    outputs.push_back(data);
+    std::size_t index = outputs.size();
+    Few<std::int64_t> shape = shapeAt(sizes, signature, output);
+    py::object result;
+    if (out.has(index)) {
+      out.check(index, output.dtype, shape);
+      result = out.directFor(index, inputs);
+    }
+    if (!result)
+      result = newArray(output.dtype, shape);
+    outputs.push_back(py::detail::array_proxy(result.ptr())->data);
+    PyList_SET_ITEM(results.ptr(), index, result.release().ptr());
   }
   withContext([&](Context &context) { variant->runIn(context, arguments, outputs); });
   return results;
 }
 
-static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject *const> values) {
+static py::list callWhole(const Model &model, Stream *stream, std::span<PyObject *const> values,
+                          const Destinations &out) {
   Few<py::array> arrays;
   Few<Argument> arguments;
   for (const Port &input : model.inputs()) {
     const py::array &array = arrays.emplace_back(arrayFor(model, input, values[arrays.size()]));
-    arguments.push_back({{array.shape(), array.shape() + array.ndim()}, array.data()});
+    arguments.push_back({shapeOf(array), array.data()});
   }
   SharedVariant variant = model.findVariant(arguments);
+  auto call = [&] { return callVariant(model, stream, variant, arrays, arguments, out); };
   if (!variant)
     variant = compileVariant(model, arguments, nullptr);
   if (variant) {
-    Outcome results = attempt([&] { return callVariant(model, stream, variant, arguments); });
+    Outcome results = attempt(call);
     if (!results.needs(Need::FixedSizes))
       return std::move(results.value());
     variant = compileVariant(model, arguments, &results.refusal());
   }
-  return variant ? callVariant(model, stream, variant, arguments) : callInParts(model, values);
+  return variant ? call() : callInParts(model, values);
 }
 
-py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values) {
+py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values,
+                        py::handle out) {
   model.checkInputs(values.size());
+  Destinations destinations(model, out);
   // A model in parts carries nothing, so a stream's call is the model's.
-  return model.runsInParts() ? callInParts(model, values) : callWhole(model, stream, values);
+  return destinations.deliver(model.runsInParts() ? callInParts(model, values)
+                                                  : callWhole(model, stream, values, destinations));
 }
 
-py::list callByName(const Model &model, Stream *stream, py::handle mapping) {
+py::list callByName(const Model &model, Stream *stream, py::handle mapping, py::handle out) {
   if (!PyDict_Check(mapping.ptr()) && !py::hasattr(mapping, "keys"))
     refuse(model.file().label(), ": run takes a dict from input names to arrays; "
                                  "to pass arrays in order, call the model itself");
@@ -143,7 +180,7 @@ py::list callByName(const Model &model, Stream *stream, py::handle mapping) {
       names.push_back(py::str(feed.first));
     model.checkInputs(names);
   }
-  return callByPosition(model, stream, values);
+  return callByPosition(model, stream, values, out);
 }
 
 } // namespace benday

@@ -7,8 +7,10 @@
 
 namespace benday {
 
-/// Returns the outputs as a list of new arrays. `stream` is null for a call of the model itself.
-py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values);
-py::list callByName(const Model &model, Stream *stream, py::handle mapping);
+/// Returns the outputs as a list of new arrays, or of those in `out`. `stream` is null for a call
+/// of the model itself.
+py::list callByPosition(const Model &model, Stream *stream, std::span<PyObject *const> values,
+                        py::handle out);
+py::list callByName(const Model &model, Stream *stream, py::handle mapping, py::handle out);
 
 } // namespace benday

@@ -34,11 +34,13 @@ template <typename Callee>
 static PyObject *callSlot(PyObject *self, PyObject *args, PyObject *keywords) {
   try {
     auto &callee = calleeIn<Callee>(self);
-    if (keywords && PyDict_Size(keywords) > 0)
+    static PyObject *outKeyword = PyUnicode_InternFromString("out");
+    PyObject *out = keywords ? PyDict_GetItem(keywords, outKeyword) : nullptr;
+    if (keywords && PyDict_Size(keywords) > (out ? 1 : 0))
       refuse(modelOf(callee).file().label(),
              ": a call takes its arrays in order; use run({name: array}) to name them");
     std::span values(&PyTuple_GET_ITEM(args, 0), PyTuple_GET_SIZE(args));
-    return callByPosition(modelOf(callee), streamOf(callee), values).release().ptr();
+    return callByPosition(modelOf(callee), streamOf(callee), values, out).release().ptr();
   } catch (const std::exception &) { // Not `...`: Python ends daemon threads by unwinding them.
     py::detail::try_translate_exceptions();
     return nullptr;
@@ -82,10 +84,11 @@ static auto bindCallee(py::module_ &module, const char *name, const char *doc) {
   return callee
       .def(
           "run",
-          [](Callee &self, py::handle inputs) {
-            return callByName(modelOf(self), streamOf(self), inputs);
+          [](Callee &self, py::handle inputs, py::handle out) {
+            return callByName(modelOf(self), streamOf(self), inputs, out);
           },
-          py::arg("inputs"), "Like a call, with the inputs as {name: array}.")
+          py::arg("inputs"), py::kw_only(), py::arg("out") = py::none(),
+          "Like a call, with the inputs as {name: array}.")
       .def_property_readonly(
           "compilations", [](const Callee &self) { return modelOf(self).compilations(); },
           "How often the model has made or loaded code.")
@@ -133,7 +136,7 @@ static auto bindStream(py::module_ &module, const char *name, const char *doc) {
 }
 
 template <bool withLoss>
-static py::list predict(Trainer &trainer, const py::args &arrays) {
+static py::list predict(Trainer &trainer, const py::args &arrays, py::handle out) {
   const Model *predictor = trainer.findPredictor(withLoss);
   if (!predictor)
     predictor = interruptibly([&] { return &trainer.predictor(withLoss); });
@@ -146,7 +149,7 @@ static py::list predict(Trainer &trainer, const py::args &arrays) {
     for (std::size_t index = all.size(); index-- > 0;)
       if (std::ranges::count(predictor->inputs(), all[index].name, &Port::name) == 0)
         values.erase(values.begin() + static_cast<std::ptrdiff_t>(index));
-  return callByPosition(*predictor, &trainer, values);
+  return callByPosition(*predictor, &trainer, values, out);
 }
 
 static std::shared_ptr<Model> withWeights(const Model &model, py::handle other) {
@@ -213,9 +216,9 @@ void bindModel(py::module_ &module) {
           "A copy of each trained weight and floating-point initializer as it is now, by name.")
       .def_property_readonly("trained", &Trainer::trained,
                              "The names of the weights that a step changes.")
-      .def("predict", predict<false>,
+      .def("predict", predict<false>, py::arg("out") = py::none(),
            "The model's own outputs as in inference, with the current weights and no loss.")
-      .def("evaluate", predict<true>,
+      .def("evaluate", predict<true>, py::arg("out") = py::none(),
            "Takes and returns what a step does, but runs as in inference and changes no weight.")
       .def(
           "save",

@@ -44,8 +44,10 @@ py::array copyToNumpy(const Array &array) {
 }
 
 Array copyFromNumpy(py::handle array) {
-  DType dtype = fromNumpy(array.cast<py::array>().dtype());
-  py::array dense = convert(array, dtype, "the array");
+  py::array view =
+      callPython(py::module_::import("benday._arrays").attr("as_array"), array, "the array");
+  DType dtype = fromNumpy(view.dtype());
+  py::array dense = convert(view, dtype, "the array");
   return Array::copyOf(dtype, {dense.shape(), dense.shape() + dense.ndim()}, dense.data());
 }
 

@@ -5,7 +5,7 @@ set(package ${PROJECT_BINARY_DIR}/python/benday)
 
 pybind11_add_module(BendayPython NO_EXTRAS
   bindings/Builder.cpp bindings/Call.cpp bindings/Destinations.cpp bindings/Model.cpp
-  bindings/Module.cpp bindings/Options.cpp bindings/Session.cpp)
+  bindings/Module.cpp bindings/OnnxRuntime.cpp bindings/Options.cpp bindings/Session.cpp)
 target_compile_definitions(BendayPython PRIVATE BENDAY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(BendayPython PRIVATE Benday LLVM)
 set_target_properties(BendayPython PROPERTIES
@@ -14,7 +14,8 @@ set_target_properties(BendayPython PROPERTIES
 # Links, so that an edit shows without a build. A new file changes the folder's time, which runs
 # this again; CONFIGURE_DEPENDS would make every build look out of date.
 file(MAKE_DIRECTORY ${package})
-file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/benday benday/*.* benday/_torch benday/popart)
+file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/benday
+  benday/*.* benday/_torch benday/onnxruntime benday/popart)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS benday)
 foreach(file ${files})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/benday/${file} ${package}/${file} SYMBOLIC)

@@ -3,6 +3,7 @@ benday_station(Driver USES_MLIR SOURCES
   Compiler.cpp
   Graph.cpp
   Levels.cpp
+  OpenOutline.cpp
   Options.cpp
   Pipeline.cpp
   Programs.cpp

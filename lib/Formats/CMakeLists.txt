@@ -1,6 +1,7 @@
 find_package(nlohmann_json REQUIRED CONFIG)
 
 benday_station(Formats LINKS LLVM ONNX::onnx nlohmann_json::nlohmann_json SOURCES
+  Declarations.cpp
   Fingerprint.cpp
   ForeignFormats.cpp
   GraphSize.cpp

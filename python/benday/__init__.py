@@ -1,6 +1,6 @@
 """benday compiles neural networks, and their training steps, to machine code for CPUs."""
 
-from . import _pickling, backend, popart
+from . import _pickling, backend, onnxruntime, popart
 from ._arrays import Port, Quantization
 from ._compile import compile, convert, trainer
 from ._data_type import DataType
@@ -51,6 +51,7 @@ __all__ = [
     "backend",
     "compile",
     "convert",
+    "onnxruntime",
     "trainer",
 ]
 __all__ += popart.__all__

@@ -14,6 +14,10 @@ void bindOptions(py::module_ &module);
 void bindModel(py::module_ &module);
 void bindBuilder(py::module_ &module);
 void bindSession(py::module_ &module);
+void bindOnnxRuntime(py::module_ &module);
+
+/// A text from a damaged file need not be UTF-8.
+py::str toText(const std::string &bytes);
 
 const py::dtype &toNumpy(DType dtype);
 /// Refuses the types that benday lacks.

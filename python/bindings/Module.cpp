@@ -56,8 +56,7 @@ py::array convert(py::handle value, DType dtype, const std::string &subject) {
                     subject);
 }
 
-/// A name from a damaged file need not be UTF-8.
-static py::str toText(const std::string &bytes) {
+py::str toText(const std::string &bytes) {
   return py::reinterpret_steal<py::str>(
       PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
@@ -102,4 +101,5 @@ PYBIND11_MODULE(_native, module) {
   bindModel(module);
   bindBuilder(module);
   bindSession(module);
+  bindOnnxRuntime(module);
 }

@@ -1,5 +1,6 @@
 #include "Inspect.h"
 
+#include "benday/Driver/OpenOutline.h"
 #include "benday/Driver/Options.h"
 #include "benday/Object/Header.h"
 #include "benday/Support/Error.h"
@@ -35,20 +36,6 @@ static std::string tensorSection(const std::string &title, const std::vector<Ten
 
 static std::string withCommas(std::int64_t count) { return llvm::formatv("{0:N}", count); }
 
-/// With a symbol for each axis that is still open, so that the outputs' sizes show as formulas.
-static CompileOptions withOpenAxesNamed(const ModelFile &model, CompileOptions options) {
-  constexpr std::int64_t kUsual = 64;
-  spreadSymbols(model, options);
-  changeAxes(model, options,
-             [](const std::string &input, std::size_t axis, const std::string &name, Size &size) {
-               if (size.isOpen())
-                 size = Size(Symbol{.name = name.empty() ? text(input, "_", axis) : name,
-                                    .bound = Symbol::kNoBound,
-                                    .usual = kUsual});
-             });
-  return options;
-}
-
 std::string inspect(const ModelFile &model, const CompileOptions &options) {
   std::vector<std::string> unsupported = unsupportedOperators(model);
   Outline known{.outputs = model.outputs()};
@@ -73,7 +60,7 @@ std::string inspect(const ModelFile &model, const CompileOptions &options) {
     obstacle = error.what();
   }
   if (costs.empty() && unsupported.empty())
-    if (Outcome open = attempt([&] { return outline(model, withOpenAxesNamed(model, options)); }))
+    if (Outcome open = attempt([&] { return outlineWithOpenAxes(model, options); }))
       known = open.value();
 
   ModelFile::Census census = model.census();

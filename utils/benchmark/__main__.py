@@ -27,6 +27,7 @@ from . import (
     quantised,
     real_models,
     scaling,
+    stand_in,
     streams,
     tflite_models,
     varying,
@@ -41,7 +42,7 @@ GROUPS["tflite"] = tflite_models.NAMES
 GROUPS["quantised"] = quantised.NAMES
 GROUPS["varying"] = varying.NAMES
 GROUPS["downloads"] = downloads.NAMES
-REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams", "wasm"]
+REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams", "stand-in", "wasm"]
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "LiteRT", *optional_peers.PEERS]
 
 
@@ -174,6 +175,8 @@ def main(folder: Path) -> int:
         varying.report_open_sizes(folder, arguments.size, arguments.rounds, print_row)
     if "streams" in (arguments.names or ["streams"]):
         streams.report(folder, arguments.size, arguments.rounds, print_row)
+    if "stand-in" in (arguments.names or ["stand-in"]):
+        stand_in.report(arguments.rounds, print_row)
     if "wasm" in arguments.names:
         wasm.report(folder, arguments.size, arguments.rounds, print_row)
     if "growth" in arguments.names:

@@ -23,7 +23,7 @@ static py::object callIfTypesMatch(const Model &model, const py::tuple &arrays) 
 }
 
 /// The type of each output, and of each axis its size, the name of an input's axis, or None.
-static py::list importedOutputs(const ModelFile &file, const CompileOptions &options) {
+static py::list describeOutputs(const ModelFile &file, const CompileOptions &options) {
   py::list outputs;
   Outline known = interruptibly([&] { return outlineWithOpenAxes(file, options); });
   for (const TensorInfo &output : known.outputs) {
@@ -74,7 +74,7 @@ static void bindDeclarations(py::module_ &module) {
 void bindOnnxRuntime(py::module_ &module) {
   bindDeclarations(module);
   module.def("call_if_types_match", callIfTypesMatch);
-  module.def("imported_outputs", importedOutputs);
+  module.def("imported_outputs", describeOutputs);
   module.def("with_looser_inputs", withLooserInputs);
   module.def("with_initializers", withInitializers);
   module.def("save_model", [](const ModelFile &file, const std::filesystem::path &path) {

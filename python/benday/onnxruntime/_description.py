@@ -1,5 +1,6 @@
 """What a session tells of its model: the inputs, the outputs and the metadata."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -22,7 +23,7 @@ class NodeArg:
     """An input or output. An axis is a size, a name or None. An open rank gives no axes."""
 
     def __init__(self, name: str, describe: Callable[[], _TypeAndShape]) -> None:
-        self.name = name
+        self.name = sys.intern(name)  # A run then compares names by their addresses.
         self._describe = describe
 
     @property

@@ -1,5 +1,6 @@
 """From the names and values of a run to the call of a compiled model."""
 
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
@@ -54,7 +55,7 @@ class Runner:
         self._routes: dict[_Loosened, tuple[Route, dict[str, Any]]] = {}
         self._lock = threading.Lock()
         self._keys = {i: y.keys for i, y in enumerate(description.outputs) if y.keys}
-        self.output_names = [output.name for output in description.outputs]
+        self.output_names = [sys.intern(output.name) for output in description.outputs]
         self.positions = {name: index for index, name in enumerate(self.output_names)}
         self.gives_maps = bool(self._keys)
         self.latest, _ = self._route_for(_Loosened())
@@ -112,7 +113,7 @@ class Runner:
             with self._lock:
                 if loosened not in self._routes:
                     model = self._compile(loosened)
-                    types = {port.name: port.dtype for port in model.inputs}
+                    types = {sys.intern(port.name): port.dtype for port in model.inputs}
                     self._routes[loosened] = Route(model, len(types), picker(list(types))), types
         return self._routes[loosened]
 

@@ -1,6 +1,7 @@
 """`benday.onnxruntime` against ONNX Runtime. A test that takes `ort` runs on both."""
 
 import enum
+import importlib
 import json
 import os
 import queue
@@ -325,6 +326,29 @@ def test_run_async():
     assert '"b" is missing' in calls.get(timeout=60)[2]
 
 
+def test_type_helper(session):
+    ours, theirs = (
+        importlib.import_module(f"{ort.__name__}.transformers.io_binding_helper").TypeHelper
+        for ort in (stand_in, onnxruntime)
+    )
+    names = "float", "double", "float16", "int64", "int32", "uint8", "bool"
+    for method, arguments in {
+        "ort_type_to_numpy_type": [f"tensor({name})" for name in names],
+        "ort_type_to_onnx_type": [f"tensor({name})" for name in names],
+        "ort_type_to_torch_type": [f"tensor({name})" for name in (*names, "bfloat16")],
+        "numpy_type_to_torch_type": [np.float32, np.int64],
+        "torch_type_to_numpy_type": [torch.float16, torch.bool],
+        **{f"get_io_{library}_type_map": [session] for library in ("numpy", "onnx", "torch")},
+    }.items():
+        for argument in arguments:
+            assert getattr(ours, method)(argument) == getattr(theirs, method)(argument)
+    assert public(ours) == public(theirs)
+    assert ours.get_input_type(session, "a") == ours.get_output_type(session, "sum")
+    for helper in ours, theirs:
+        with pytest.raises(ValueError, match="seq"):
+            helper.ort_type_to_numpy_type("seq(tensor(float))")
+
+
 def test_alias():
     Path("model.onnx").write_bytes(SOURCE)
     program = """if True:
@@ -334,6 +358,7 @@ def test_alias():
         import onnxruntime.capi._pybind_state as state
         from onnxruntime import InferenceSession, __version__
         from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+        from onnxruntime.transformers.io_binding_helper import TypeHelper
         try:
             InferenceSession("model.onnx").run(["z"], {})
         except InvalidArgument as error:

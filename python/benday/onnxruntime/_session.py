@@ -93,7 +93,10 @@ class InferenceSession:
                 if results is not None:
                     if not output_names or output_names == runner.output_names:
                         return results
-                    return [results[runner.positions[name]] for name in output_names]
+                    chosen = []
+                    for name in output_names:  # A comprehension would cost a call.
+                        chosen.append(results[runner.positions[name]])
+                    return chosen
             except (KeyError, Error):
                 pass  # The long way finds another route, or words the refusal.
         return self.__run(output_names, input_feed, {}, run_options)

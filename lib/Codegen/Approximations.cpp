@@ -1,131 +1,119 @@
-// The coefficients minimise the largest relative error, by Lawson's reweighted least squares.
-// Products and sums stay apart, so that LLVM contracts them only where the CPU has an FMA.
-
 #include "Approximations.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/IR/ImplicitLocOpBuilder.h"
-#include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "Formulas.h"
+#include "benday/Dialect/Machine.h"
 
-#include <numbers>
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace benday::codegen {
 
-using llvm::ArrayRef;
+using mlir::ImplicitLocOpBuilder;
+using mlir::Operation;
 using mlir::Value;
 
-namespace {
+/// A float twice as wide holds these integers, and their quotient never rounds up to the next.
+static Number quotientByFloats(Number a, Number b, bool isSigned) {
+  ImplicitLocOpBuilder &builder = *a.builder;
+  mlir::Type real = a.width() == 32 ? builder.getF64Type() : builder.getF32Type();
+  auto asReal = [&](Number x) {
+    return isSigned ? x.convert<arith::SIToFPOp>(real) : x.convert<arith::UIToFPOp>(real);
+  };
+  Number dividend = asReal(a), quotient = dividend / asReal(b);
+  return isSigned ? quotient.convert<arith::FPToSIOp>(a.element())
+                  : quotient.convert<arith::FPToUIOp>(a.element());
+}
 
-/// Formulas on the operand of one op, which is a scalar or a vector.
-class Formula {
-public:
-  explicit Formula(mlir::Operation *op) : builder(op->getLoc(), op), x(op->getOperand(0)) {}
+/// CPUs divide vectors of floats, and none of integers. LLVM multiplies for a constant divisor.
+static std::optional<Result> integerFormulaOf(Operation *op, Number a, Number b) {
+  if (!mlir::isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op) ||
+      !mlir::isa<mlir::VectorType>(a.value.getType()) || a.element().isIndex() || a.width() > 32 ||
+      mlir::matchPattern(b.value, mlir::m_Constant()))
+    return std::nullopt;
+  Number quotient = quotientByFloats(a, b, mlir::isa<arith::DivSIOp, arith::RemSIOp>(op));
+  return mlir::isa<arith::DivSIOp, arith::DivUIOp>(op) ? quotient : a - quotient * b;
+}
 
-  Value exp() {
-    auto [r, halfPower] = splitExponent();
-    return multiply(
-        polynomial(r, {2, 1.99999941F, 0.999982922F, 0.333352802F, 0.0837967838F, 0.0165804593F}),
-        halfPower);
-  }
+static std::optional<Result> formulaOf(ImplicitLocOpBuilder &builder, Operation *op,
+                                       bool hasDoubles) {
+  Number a{&builder, op->getOperands().front()}, b{&builder, op->getOperands().back()};
+  bool isSingle = a.element().isF32(), isDouble = a.element().isF64();
+  if (!isSingle && !hasDoubles)
+    return std::nullopt;
+  if (!isSingle && !isDouble)
+    return integerFormulaOf(op, a, b);
+  using Maybe = std::optional<Result>;
+  return llvm::TypeSwitch<Operation *, Maybe>(op)
+      .Case([&](math::ExpOp) { return exp(a); })
+      .Case([&](math::ExpM1Op) { return expm1(a); })
+      .Case([&](math::TanhOp) { return tanh(a); })
+      .Case([&](math::SinOp) { return sin(a); })
+      .Case([&](math::CosOp) { return cos(a); })
+      .Case([&](math::Atan2Op) { return atan2(a, b); })
+      .Case([&](math::LogOp) { return isDouble ? Maybe(log(a)) : std::nullopt; })
+      .Case([&](math::Log1pOp) { return isDouble ? Maybe(log1p(a)) : std::nullopt; })
+      .Case([&](math::ErfOp) { return isSingle ? Maybe(erf(a)) : std::nullopt; })
+      .Case([&](math::PowFOp) { return isSingle && hasDoubles ? Maybe(pow(a, b)) : std::nullopt; })
+      .Case(
+          [&](arith::RemFOp) { return isSingle && hasDoubles ? Maybe(fmod(a, b)) : std::nullopt; })
+      .Default([](Operation *) { return std::nullopt; });
+}
 
-  Value expm1() {
-    auto [r, halfPower] = splitExponent();
-    Value rest = multiply(r, polynomial(r, {1, 0.499999981F, 0.166665432F, 0.0416672018F,
-                                            0.00836658059F, 0.00138825104F}));
-    Value half =
-        multiplyAdd(rest, halfPower, builder.create<arith::SubFOp>(halfPower, number(0.5F)));
-    return multiply(half, number(2));
-  }
+/// A function that is just `op`, which libm then computes. One serves all ops of that name and
+/// type, and being cold, it keeps its calls' spills out of the loops.
+static func::FuncOp exactFunctionFor(Operation *op, mlir::SymbolTable &symbols) {
+  mlir::Type type = op->getResult(0).getType();
+  std::string name;
+  llvm::raw_string_ostream(name) << "exact." << op->getName().stripDialect() << "." << type;
+  llvm::erase_if(name, [](char c) { return c == '<' || c == '>'; });
+  if (auto known = symbols.lookup<func::FuncOp>(name))
+    return known;
+  ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
+  auto function =
+      builder.create<func::FuncOp>(name, builder.getFunctionType(op->getOperandTypes(), type));
+  function.setPrivate();
+  function->setAttr("passthrough", builder.getStrArrayAttr({"cold"}));
+  builder.setInsertionPointToStart(function.addEntryBlock());
+  Operation *copy = builder.clone(*op);
+  copy->setOperands(function.getArguments());
+  builder.create<func::ReturnOp>(copy->getResults());
+  symbols.insert(function);
+  return function;
+}
 
-  Value tanh() {
-    return saturating(8.7F, {1, 0.134032145F, 3.52193791e-3F, 2.10437482e-5F, 1.39620632e-8F},
-                      {1, 0.46736539F, 0.0259772224F, 3.32875562e-4F, 8.02388699e-7F});
-  }
+/// The other lanes keep the formula's value, so that no result depends on its neighbours.
+static Value completed(Operation *op, const Result &result, mlir::SymbolTable &symbols) {
+  ImplicitLocOpBuilder &builder = *result.value.builder;
+  Value isAny = result.isBeyond.value;
+  if (mlir::isa<mlir::VectorType>(isAny.getType()))
+    isAny = builder.create<vector::ReductionOp>(vector::CombiningKind::OR, isAny);
+  auto branch = builder.create<scf::IfOp>(op->getResultTypes(), isAny, /*withElseRegion=*/true);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  auto call = builder.create<func::CallOp>(exactFunctionFor(op, symbols), op->getOperands());
+  Number exact{&builder, call.getResult(0)};
+  builder.create<scf::YieldOp>(select(result.isBeyond, exact, result.value).value);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  builder.create<scf::YieldOp>(result.value.value);
+  return branch.getResult(0);
+}
 
-  Value erf() {
-    return saturating(
-        3.9F,
-        {1.12837917F, 0.189160509F, 0.0526018245F, 3.71658066e-3F, 2.84564207e-4F, 2.07040813e-6F},
-        {1, 0.500972106F, 0.113610154F, 0.0148710577F, 1.15206125e-3F, 3.82843984e-5F});
-  }
-
-private:
-  Value number(float value) {
-    return mlir::createScalarOrSplatConstant(builder, builder.getLoc(), x.getType(),
-                                             llvm::APFloat(value));
-  }
-  Value multiply(Value a, Value b) { return builder.create<arith::MulFOp>(a, b); }
-  Value multiplyAdd(Value a, Value b, Value c) {
-    return builder.create<arith::AddFOp>(multiply(a, b), c);
-  }
-
-  /// r and 2^(n - 1), where x = n ln 2 + r. Halving the power keeps it finite for n = 128.
-  std::pair<Value, Value> splitExponent() {
-    constexpr float kLn2High = 355.0F / 512; // So short that its product with n is exact.
-    constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-    constexpr int kFractionBits = 23;
-    // A sum with this is rounded to an integer, and its lowest bits are the power's exponent.
-    constexpr float kShifter = (3 << (kFractionBits - 1)) + 126;
-
-    Value bounded = atMost(atLeast(x, -87.5F), 89);
-    Value shifted = multiplyAdd(bounded, number(std::numbers::log2e_v<float>), number(kShifter));
-    Value n = builder.create<arith::SubFOp>(shifted, number(kShifter));
-    Value r = multiplyAdd(n, number(-kLn2Low), multiplyAdd(n, number(-kLn2High), bounded));
-
-    mlir::Type bits = builder.getI32Type();
-    if (auto vector = mlir::dyn_cast<mlir::VectorType>(x.getType()))
-      bits = vector.clone(bits);
-    Value power = builder.create<arith::ShLIOp>(
-        builder.create<arith::BitcastOp>(bits, shifted),
-        mlir::createScalarOrSplatConstant(builder, builder.getLoc(), bits, kFractionBits));
-    return {r, builder.create<arith::BitcastOp>(x.getType(), power)};
-  }
-
-  /// NaN passes through.
-  Value limited(Value value, arith::CmpFPredicate isBeyond, float limit) {
-    Value bound = number(limit);
-    return builder.create<arith::SelectOp>(builder.create<arith::CmpFOp>(isBeyond, value, bound),
-                                           bound, value);
-  }
-  Value atLeast(Value value, float low) { return limited(value, arith::CmpFPredicate::OLT, low); }
-  Value atMost(Value value, float high) { return limited(value, arith::CmpFPredicate::OGT, high); }
-
-  /// The constant coefficient comes first.
-  Value polynomial(Value at, ArrayRef<float> coefficients) {
-    Value total = number(coefficients.back());
-    for (float coefficient : llvm::reverse(coefficients.drop_back()))
-      total = multiplyAdd(total, at, number(coefficient));
-    return total;
-  }
-
-  /// x p(x²) / q(x²), for an odd function that rounds to 1 from `reach` on. Beyond that the
-  /// quotient stays as it is, so the product passes 1 and is cut to exactly that.
-  Value saturating(float reach, ArrayRef<float> p, ArrayRef<float> q) {
-    Value square = atMost(multiply(x, x), reach * reach);
-    Value above = multiply(x, polynomial(square, p));
-    return atMost(atLeast(builder.create<arith::DivFOp>(above, polynomial(square, q)), -1), 1);
-  }
-
-  mlir::ImplicitLocOpBuilder builder;
-  Value x;
-};
-
-} // namespace
-
-void expandActivations(mlir::Operation *root) {
-  root->walk([](mlir::Operation *op) {
-    auto formula = llvm::TypeSwitch<mlir::Operation *, Value (Formula::*)()>(op)
-                       .Case([](math::ExpOp) { return &Formula::exp; })
-                       .Case([](math::ExpM1Op) { return &Formula::expm1; })
-                       .Case([](math::TanhOp) { return &Formula::tanh; })
-                       .Case([](math::ErfOp) { return &Formula::erf; })
-                       .Default([](mlir::Operation *) { return nullptr; });
-    if (!formula || !mlir::getElementTypeOrSelf(op->getResult(0)).isF32())
-      return;
-    op->getResult(0).replaceAllUsesWith((Formula(op).*formula)());
-    op->erase();
+void expandFunctions(mlir::ModuleOp module) {
+  mlir::SymbolTable symbols(module);
+  bool hasDoubles = machineOf(module).floatBytes == 8;
+  llvm::SmallVector<Operation *> ops;
+  module.walk([&](Operation *op) {
+    if (op->hasTrait<mlir::OpTrait::Elementwise>() && op->getNumResults() == 1)
+      ops.push_back(op);
   });
+  for (Operation *op : ops) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    std::optional<Result> result = formulaOf(builder, op, hasDoubles);
+    if (!result)
+      continue;
+    op->getResult(0).replaceAllUsesWith(result->isBeyond.value ? completed(op, *result, symbols)
+                                                               : result->value.value);
+    op->erase();
+  }
 }
 
 } // namespace benday::codegen

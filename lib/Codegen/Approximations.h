@@ -4,9 +4,8 @@
 
 namespace benday::codegen {
 
-/// Replaces each float32 exp, expm1, tanh and erf within `root` with arithmetic that is right to
-/// within four units in the last place. MLIR's own formulas take up to three times the
-/// instructions.
-void expandActivations(mlir::Operation *root);
+/// Replaces the functions that would be a call or an instruction for each lane with arithmetic on
+/// whole vectors. MLIR's own formulas take up to three times the instructions.
+void expandFunctions(mlir::ModuleOp module);
 
 } // namespace benday::codegen

@@ -133,7 +133,7 @@ static void outlineParallelLoops(mlir::ModuleOp module) {
 }
 
 static mlir::LogicalResult approximateMath(mlir::ModuleOp module) {
-  expandActivations(module);
+  expandFunctions(module);
   mlir::RewritePatternSet patterns(module.getContext());
   mlir::populateMathPolynomialApproximationPatterns(
       patterns, [](llvm::StringRef name) { return name == "math.log" || name == "math.log1p"; });

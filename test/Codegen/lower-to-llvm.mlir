@@ -10,13 +10,30 @@ func.func @polynomial(%x: vector<8xf32>) -> vector<8xf32> {
   return %b : vector<8xf32>
 }
 
-// CHECK-LABEL: llvm.func @negative_float64(
-// CHECK: llvm.intr.exp
+// CHECK-LABEL: llvm.func @large_arguments(
+// CHECK: llvm.intr.vector.reduce.or
+// CHECK: llvm.cond_br
+// CHECK: llvm.call @exact.sin.vector8xf32(
+func.func @large_arguments(%x: vector<8xf32>) -> vector<8xf32> {
+  %y = math.sin %x : vector<8xf32>
+  return %y : vector<8xf32>
+}
+
+// CHECK-LABEL: llvm.func @negative_no_formula(
 // CHECK: llvm.call @erf
-func.func @negative_float64(%x: f64) -> f64 {
-  %a = math.exp %x : f64
-  %b = math.erf %a : f64
-  return %b : f64
+func.func @negative_no_formula(%x: f64) -> f64 {
+  %y = math.erf %x : f64
+  return %y : f64
+}
+
+// CHECK-LABEL: llvm.func @integer_division(
+// CHECK: llvm.fdiv {{.*}} vector<8xf64>
+// CHECK: llvm.sdiv
+func.func @integer_division(%a: vector<8xi32>, %b: vector<8xi32>) -> vector<8xi32> {
+  %seven = arith.constant dense<7> : vector<8xi32>
+  %q = arith.divsi %a, %b : vector<8xi32>
+  %by_a_constant = arith.divsi %q, %seven : vector<8xi32>
+  return %by_a_constant : vector<8xi32>
 }
 
 // CHECK-LABEL: llvm.func @run(%{{.*}}: !llvm.ptr, %{{.*}}: i1) -> i32

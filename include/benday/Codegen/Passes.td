@@ -16,11 +16,12 @@ def VectorizePass : Pass<"benday-vectorize", "mlir::ModuleOp"> {
 def LowerToLLVMPass : Pass<"benday-lower-to-llvm", "mlir::ModuleOp"> {
   let summary = "Lowers vector code to the LLVM dialect";
   let description = [{
-    In float32, exp, log, tanh and erf become polynomials; the other functions call libm.
+    Elementary functions become formulas on whole vectors, which call libm only for rare arguments.
     `plan.add_dot` becomes the instructions of the machine's `dot_unit`. Memrefs become bare pointers.
     `@run` returns a status, early where a check fails.
   }];
   let dependentDialects = [
-    "mlir::cf::ControlFlowDialect", "mlir::LLVM::LLVMDialect", "mlir::vector::VectorDialect"
+    "mlir::cf::ControlFlowDialect", "mlir::LLVM::LLVMDialect", "mlir::scf::SCFDialect",
+    "mlir::vector::VectorDialect"
   ];
 }

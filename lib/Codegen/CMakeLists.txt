@@ -5,5 +5,6 @@ benday_station(Codegen USES_MLIR HAS_PASSES SOURCES
   LoopNest.cpp
   LowerToLLVM.cpp
   Prefetch.cpp
+  Shuffles.cpp
   TileEvaluator.cpp
   Vectorize.cpp)

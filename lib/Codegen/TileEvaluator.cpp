@@ -1,5 +1,7 @@
 #include "TileEvaluator.h"
 
+#include "Shuffles.h"
+
 #include "benday/Support/Error.h"
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
@@ -220,7 +222,8 @@ Value TileEvaluator::loadSpaced(Value memory, Value address, int64_t stride) {
   return result;
 }
 
-/// The edge of a fixed axis is read as a shorter vector. Masked moves are slow on some CPUs.
+/// The edge of a fixed axis is read as a shorter vector, as it was written. A masked load would
+/// wait for such stores, and masked stores are slow on some CPUs.
 Value TileEvaluator::loadVector(Value memory, Value address, mlir::OpFoldResult stride,
                                 int64_t live) {
   int64_t step = mlir::getConstantIntValue(stride).value_or(0);
@@ -264,8 +267,7 @@ void TileEvaluator::storeVector(Value vector, Value memory, Value address,
   builder.create<vector::StoreOp>(vector, memory, address);
 }
 
-/// Reads a square along the rows, where it is contiguous, and transposes it in registers. Each
-/// round swaps one bit of the row's number with that bit of the lane's.
+/// Reads a square along the rows, where it is contiguous, and transposes it in registers.
 void TileEvaluator::loadSquare(Value argument, TileCell cell, int64_t rows) {
   const MemoryStream &stream = nest.streams.at(argument);
   cell[rows] = 0;
@@ -274,24 +276,26 @@ void TileEvaluator::loadSquare(Value argument, TileCell cell, int64_t rows) {
     square.push_back(loadWhole(stream.memory, addressOfLane(lane, [&](int64_t each) {
                                  return addressOf(stream, setAxes(cell, lanes, cell[lanes] + each));
                                })));
-  for (int64_t bit = 1; bit < width; bit *= 2) {
-    Ints lower;
-    Ints upper;
-    for (int64_t lane : llvm::seq(width)) {
-      lower.push_back((lane & bit) != 0 ? width + lane - bit : lane);
-      upper.push_back(lower.back() + bit);
-    }
-    for (int64_t row : llvm::seq(width)) {
-      if ((row & bit) != 0)
-        continue;
-      Value a = square[row];
-      Value b = square[row + bit];
-      square[row] = builder.create<vector::ShuffleOp>(a, b, lower);
-      square[row + bit] = builder.create<vector::ShuffleOp>(a, b, upper);
-    }
-  }
+  transposeSquares(builder, square);
   for (int64_t row : llvm::seq(width))
     bind(argument, setAxes(cell, rows, row), square[row]);
+}
+
+/// A vector of odd length takes several loads, which counts where each step of a sum has one.
+/// CPUs with long vectors have a masked load, at least of words.
+bool TileEvaluator::masksEdgeOf(Value argument, int64_t live) const {
+  int64_t bits = argument.getType().getIntOrFloatBitWidth();
+  return argument.getParentBlock()->getParentOp() == nest.reduction && lanes < nest.outerCount() &&
+         !llvm::isPowerOf2_64(live) && bits >= 32 && bits * width >= 256;
+}
+
+Value TileEvaluator::loadMasked(Value memory, Value address, int64_t live) {
+  auto type = mlir::VectorType::get(width, elementTypeOf(memory));
+  SmallVector<bool> isLive(live, true);
+  isLive.resize(width, false);
+  return builder.create<vector::MaskedLoadOp>(
+      type, memory, address, builder.create<arith::ConstantOp>(builder.getBoolVectorAttr(isLive)),
+      builder.create<arith::ConstantOp>(builder.getZeroAttr(type)));
 }
 
 Value TileEvaluator::loadStream(Value argument, const TileCell &cell) {
@@ -301,6 +305,8 @@ Value TileEvaluator::loadStream(Value argument, const TileCell &cell) {
   if (stream.isPadded && stream.stride(lanes) == 1)
     return loadWhole(stream.memory, addressOf(stream, cell));
   int64_t live = liveLanes(cell);
+  if (stream.stride(lanes) == 1 && masksEdgeOf(argument, live))
+    return loadMasked(stream.memory, addressOf(stream, cell), live);
   for (int64_t rows : axisRange(0, nest.axisCount())) {
     if (stream.stride(lanes) != 1 && live == width && stream.stride(rows) == 1 &&
         tile.counts[rows] == width) {
@@ -351,12 +357,47 @@ Value TileEvaluator::loadTable(memref::LoadOp op, const TileCell &cell) {
   });
 }
 
+/// `rows` are those from `cell` on, and lie side by side in memory, where the lanes do not.
+void TileEvaluator::storeRuns(const MemoryStream &stream, const TileCell &cell,
+                              SmallVector<Value> rows) {
+  int64_t count = std::ssize(rows), live = liveLanes(cell);
+  if (stream.stride(lanes) == count && count <= kMostShuffledStride && live == width) {
+    for (auto [index, part] : llvm::enumerate(interleave(builder, rows)))
+      builder.create<vector::StoreOp>(
+          part, stream.memory, plus(addressOf(stream, cell), static_cast<int64_t>(index) * width));
+    return;
+  }
+  auto side = static_cast<int64_t>(llvm::PowerOf2Ceil(count));
+  rows.resize(side, rows.back());
+  transposeSquares(builder, rows);
+  for (int64_t lane : llvm::seq(live)) {
+    Value runs = rows[lane % side];
+    int64_t start = lane - lane % side;
+    builder.create<vector::StoreOp>(
+        builder.create<vector::ShuffleOp>(runs, runs, axisRange(start, start + count)),
+        stream.memory, addressOf(stream, setAxes(cell, lanes, cell[lanes] + lane)));
+  }
+}
+
 void TileEvaluator::store(const MemoryStream &stream, const TileCell &cell, Value value) {
-  Value address = addressOf(stream, cell);
-  if (lanes == Schedule::kNone || stream.stride(lanes) == 0)
-    builder.create<memref::StoreOp>(value, stream.memory, address);
-  else
-    storeVector(widen(value), stream.memory, address, stream.strides[lanes], liveLanes(cell));
+  if (lanes == Schedule::kNone || stream.stride(lanes) == 0) {
+    builder.create<memref::StoreOp>(value, stream.memory, addressOf(stream, cell));
+    return;
+  }
+  for (int64_t rows : axisRange(0, nest.outerCount())) {
+    int64_t first = cell[rows] - cell[rows] % width;
+    int64_t count = std::min(width, tile.counts[rows] - first);
+    if (stream.stride(lanes) == 1 || stream.stride(rows) != 1 || count == 1 || tile.lanesLeft)
+      continue;
+    TileCell start = setAxes(cell, rows, first);
+    SmallVector<Value> &waiting = unstored[{&stream, start}];
+    waiting.push_back(widen(value));
+    if (std::ssize(waiting) == count)
+      storeRuns(stream, start, waiting);
+    return;
+  }
+  storeVector(widen(value), stream.memory, addressOf(stream, cell), stream.strides[lanes],
+              liveLanes(cell));
 }
 
 void TileEvaluator::store(memref::StoreOp op, const TileCell &cell) {

@@ -50,6 +50,7 @@ public:
   /// Which lanes count, in a tile with `lanesLeft`.
   Value mask();
 
+  /// Takes the cells in their order, and may wait for later ones.
   void store(const MemoryStream &stream, const TileCell &cell, Value value);
   /// Runs a memref.store of the body, which is how a scatter writes.
   void store(mlir::memref::StoreOp op, const TileCell &cell);
@@ -75,6 +76,9 @@ private:
   Value loadVector(Value memory, Value address, mlir::OpFoldResult stride, int64_t live);
   void storeVector(Value vector, Value memory, Value address, mlir::OpFoldResult stride,
                    int64_t live);
+  void storeRuns(const MemoryStream &stream, const TileCell &cell, SmallVector<Value> rows);
+  bool masksEdgeOf(Value argument, int64_t live) const;
+  Value loadMasked(Value memory, Value address, int64_t live);
   Value loadStream(Value argument, const TileCell &cell);
   void loadSquare(Value argument, TileCell cell, int64_t rows);
   Value loadTable(mlir::memref::LoadOp op, const TileCell &cell);
@@ -90,6 +94,8 @@ private:
   int64_t width;
   llvm::DenseMap<Value, AxisSet> dependences;
   std::map<Key, Value> values;
+  /// Rows that wait for their neighbours in memory.
+  std::map<Key, SmallVector<Value>> unstored;
   llvm::DenseMap<Value, Value> widened;
   llvm::DenseMap<const MemoryStream *, Value> bases;
   Value liveMask;

@@ -42,6 +42,27 @@ static Tensor decomposeMatMul(Tensor a, Tensor b) {
   return result;
 }
 
+/// Windows that overlap much are reduced one axis at a time: 5 + 5 terms in place of 5 * 5. That
+/// stores a tensor in between, so it is not for a CPU whose memory is scarce.
+static Tensor decomposePool(PoolOp op, Tensor x) {
+  constexpr int64_t kTermsPerStore = 6;
+  auto reduceWindows = [&](IntsRef sizes, IntsRef strides) {
+    Tensor windows = window(x, sizes, strides, op.getDilations());
+    return reduce(op.getCombiner(), windows, axisRange(x.rank(), windows.rank()));
+  };
+  Ints sizes(op.getSizes()), strides(op.getStrides()), ones(sizes.size(), 1);
+  for (int64_t axis : llvm::seq(std::ssize(sizes) - 1)) {
+    int64_t rest = elementCount(IntsRef(sizes).drop_front(axis + 1));
+    int64_t partsPerResult = elementCount(IntsRef(strides).drop_front(axis + 1));
+    if (!machineOf(op).hasCache() || x.dtype() != widened(x.dtype()) ||
+        partsPerResult * (sizes[axis] + kTermsPerStore) + rest >= sizes[axis] * rest)
+      break;
+    x = reduceWindows(setAxes(ones, axis, std::exchange(sizes[axis], 1)),
+                      setAxes(ones, axis, std::exchange(strides[axis], 1)));
+  }
+  return reduceWindows(sizes, strides);
+}
+
 /// Sums of float16 need more range and precision than float16 has.
 static Tensor inFloat32(Tensor x, llvm::function_ref<Tensor(Tensor)> formula) {
   return cast(formula(cast(x, widened(x.dtype()))), x.dtype());
@@ -130,10 +151,7 @@ static Tensor decompose(Builder &builder, Operation *op) {
         return sumOverWindows(paddedFor(geometry, x, 0), operands[1], geometry, std::multiplies(),
                               machineOf(op).lanesOf(infoOf(widened(x.dtype())).bytes));
       })
-      .Case([&](PoolOp pool) {
-        Tensor windows = window(x, pool.getSizes(), pool.getStrides(), pool.getDilations());
-        return reduce(pool.getCombiner(), windows, axisRange(x.rank(), windows.rank()));
-      })
+      .Case([&](PoolOp pool) { return decomposePool(pool, x); })
       .Case([&](SoftmaxOp norm) {
         return inFloat32(x, [&](Tensor wide) { return decomposeSoftmax(wide, norm.getAxes()); });
       })

@@ -302,8 +302,12 @@ private:
       operands.states.push_back(steppable(state));
     for (Value sequence : op.getSequences())
       operands.sequences.push_back(steppable(sequence));
-    for (Value output : op.getResults().drop_front(op.getStates().size()))
-      views[output] = operands.outputs.emplace_back(placement.homeOf(output));
+    for (View &sequence : operands.sequences)
+      if (View dense = denseIfScattered(sequence); dense != sequence)
+        nests.copy(std::exchange(sequence, dense), dense);
+    auto outputs = op.getResults().drop_front(op.getStates().size());
+    for (Value output : outputs)
+      operands.outputs.push_back(denseIfScattered(views[output] = placement.homeOf(output)));
     if (op.getLengths())
       operands.lengths = lookup(op.getLengths(), /*inMemory=*/true);
     if (op.getStarts())
@@ -317,6 +321,22 @@ private:
     SmallVector<View> lastStates = lowerScan(op, operands, program, nests, lowerStep);
     for (auto [result, view] : llvm::zip(op.getResults(), lastStates))
       views[result] = view;
+    for (auto [output, place] : llvm::zip(outputs, operands.outputs))
+      nests.copy(place, views.at(output));
+  }
+
+  /// Scratch memory in place of a sequence of which each step would touch many lines, that fall
+  /// into few sets of the cache. Transposing it once is faster.
+  View denseIfScattered(const View &sequence) {
+    const Machine &machine = program.machine();
+    int64_t lines = 1;
+    for (auto [size, stride] : llvm::drop_begin(llvm::zip(sequence.shape, sequence.strides)))
+      lines *= stride == 0 ? 1 : size.usual();
+    if (!sequence.inMemory() || !machine.hasCache() || sequence.strides.front() != 1 ||
+        sequence.shape.front().usual() * bytesOf(sequence.element) < machine.farBytes ||
+        lines < machine.manyReads)
+      return sequence;
+    return program.allocate(sequence.element, sequence.shape, {}, /*isConstant=*/false);
   }
 
   /// A view that a loop can move through, and that means the same within a ragged step.

@@ -105,6 +105,15 @@ std::optional<View> Placement::allocateWithSharedBorders(PadOp op, IntsRef order
       .with(shape, strides);
 }
 
+/// Whether `value` joins parts whose vectors would each be strewn over `place`, as the results of
+/// Winograd's tiles would over [N, C, H, W]. Transposing the whole afterwards is faster.
+static bool strewsParts(Value value, IntsRef order, const View &place, const Machine &machine) {
+  auto concat = value.getDefiningOp<ConcatOp>();
+  return concat && machine.hasCache() && std::cmp_not_equal(concat.getAxis(), order.back()) &&
+         shapeOf(value)[order.back()].usual() >= machine.lanesOf(4) &&
+         usualDistance(place.strides[order.back()]) * bytesOf(place.element) >= machine.farBytes;
+}
+
 View Placement::homeOf(Value value, IntsRef order) {
   if (auto found = homes.find(value); found != homes.end())
     return found->second;
@@ -114,7 +123,8 @@ View Placement::homeOf(Value value, IntsRef order) {
   std::optional<View> home;
   if (rings.joins(value))
     home = rings.open(value, chosen);
-  else if (SmallVector<View> places = wishesFor(value); !places.empty())
+  else if (SmallVector<View> places = wishesFor(value);
+           !places.empty() && !strewsParts(value, chosen, places.front(), program.machine()))
     home = places.front();
   else
     home = claim(value, View().with(shape, denseStrides(shape, chosen)));

@@ -115,6 +115,26 @@ private:
     return 2 * static_cast<double>(std::min(width, kernel.axes[lanes].size));
   }
 
+  /// The same in a tile of `count` rows, which shuffles can turn into runs where they are
+  /// neighbours.
+  double movesInTile(const Access &access, int64_t count) const {
+    double alone = movesPerVector(access);
+    if (alone == 1 || count == 1 || access.strides[rows] != 1)
+      return alone;
+    count = std::min(count, width);
+    if (access.role == Role::Input)
+      return count == width && kernel.axes[lanes].size >= width ? 4 : alone;
+    if (access.role != Role::Output)
+      return alone;
+    if (access.strides[lanes] == count && count <= kMostShuffledStride)
+      return static_cast<double>(count);
+    // Short runs far apart touch as many lines as single elements do.
+    if (count * kernel.elementBytes < machine.lineBytes / 4)
+      return alone;
+    int64_t rounds = llvm::Log2_64_Ceil(count);
+    return static_cast<double>((rounds << rounds) + 2 * width) / static_cast<double>(count);
+  }
+
   double packingCycles() const {
     double total = 0;
     for (int64_t index : packed) {
@@ -162,13 +182,13 @@ private:
     return access.role == Role::Table && access.strides[lanes] == 0;
   }
 
-  double resultCycles() const {
+  double resultCycles(int64_t count) const {
     double moves = 0;
     for (const Access &access : kernel.accesses)
       if (access.role != Role::Term && access.view.inMemory())
         moves += lanesReduce            ? 1
                  : gathersLanes(access) ? 3 * static_cast<double>(width)
-                                        : movesPerVector(access);
+                                        : movesInTile(access, count);
     return (moves + static_cast<double>(kernel.resultOps)) / ports +
            (lanesReduce ? machine.horizontalCycles : 0);
   }
@@ -218,7 +238,7 @@ private:
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
     step += machine.vectorLoadCycles * vectorLoads + machine.scalarLoadCycles * loads +
             machine.lineCycles * lines + machine.stepCycles;
-    return steps * step + cells * resultCycles() + machine.tileCycles;
+    return steps * step + cells * resultCycles(count / block) + machine.tileCycles;
   }
 
   double cycles(int64_t count, int64_t vectors) const {
@@ -232,24 +252,24 @@ private:
            packingCycles();
   }
 
-  /// Without a reduction, rows serve only to read a transposed operand in squares.
+  /// Without a reduction, rows serve only to move a transposed operand or result in runs.
   Tiling pointwise(Tiling result) const {
     constexpr int64_t kOpsPerIteration = 16;
-    double perVector = resultCycles() + 1;
+    int64_t count = std::min(rowSize(), width);
+    double perVector = resultCycles(count) + 1;
     result.vectors = std::clamp<int64_t>(kOpsPerIteration / (kernel.resultOps + 2), 1, 4);
     if (rows != Schedule::kNone) {
-      double saved = 0;
-      for (const Access &access : kernel.withRole(Role::Input))
-        if (access.view.inMemory() && access.strides[rows] == 1 && movesPerVector(access) > 1)
-          saved += (movesPerVector(access) - 4) / ports;
       // LLVM would take many seconds to try to merge a square of single bytes that are stored.
       bool scattersBytes = llvm::any_of(kernel.withRole(Role::Output), [&](const Access &access) {
-        return bytesOf(access.view.element) < 4 && movesPerVector(access) > 1;
+        return bytesOf(access.view.element) < 4 && movesPerVector(access) > 1 &&
+               access.strides[rows] != 1;
       });
-      if (saved <= 0 || scattersBytes || std::min(rowSize(), kernel.axes[lanes].size) < width)
+      // Nor would it be quick with a large body for each row.
+      constexpr int64_t kMostAccesses = 16;
+      bool isLarge = count < width && std::ssize(kernel.accesses) > kMostAccesses;
+      if (resultCycles(count) >= resultCycles(1) || scattersBytes || isLarge)
         return result;
-      perVector -= saved;
-      result.rowCount = width;
+      result.rowCount = count;
       result.vectors = 1;
     }
     result.cycles = repeats * static_cast<double>(rowSize() * vectorCount()) * perVector;

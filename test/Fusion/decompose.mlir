@@ -153,3 +153,18 @@ func.func @one_term_is_no_sum(%x: tensor<1x1x64xf32>, %w: tensor<8x1x1xf32>) -> 
       : (tensor<1x1x64xf32>, tensor<8x1x1xf32>) -> tensor<1x8x64xf32>
   return %y : tensor<1x8x64xf32>
 }
+
+// CHECK-LABEL: @pool_by_axes(
+// CHECK: benday.reduce max {{.*}} : tensor<20x24x5x1xf32> -> tensor<20x24xf32>
+// CHECK: benday.reduce max {{.*}} : tensor<20x20x1x5xf32> -> tensor<20x20xf32>
+func.func @pool_by_axes(%x: tensor<24x24xf32>) -> tensor<20x20xf32> {
+  %y = benday.pool max %x [5, 5] strides [1, 1] dilations [1, 1] : tensor<24x24xf32> -> tensor<20x20xf32>
+  return %y : tensor<20x20xf32>
+}
+
+// CHECK-LABEL: @negative_windows_that_overlap_little(
+// CHECK: benday.reduce max {{.*}} : tensor<7x7x5x5xf32> -> tensor<7x7xf32>
+func.func @negative_windows_that_overlap_little(%x: tensor<24x24xf32>) -> tensor<7x7xf32> {
+  %y = benday.pool max %x [5, 5] strides [3, 3] dilations [1, 1] : tensor<24x24xf32> -> tensor<7x7xf32>
+  return %y : tensor<7x7xf32>
+}

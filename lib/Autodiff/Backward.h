@@ -105,8 +105,6 @@ void addMovementRules(RuleTable &rules);
 
 /// The values from outside that the regions of `op` use.
 SmallVector<Value> capturedBy(Operation *op);
-/// The adjoint of `window`: adds each element of `windows` to its place in a tensor of `shape`.
-Tensor overlapAdd(Tensor windows, const Sizes &shape, IntsRef strides, IntsRef dilations);
 /// Multiplies `product` out, and adds it to the gradient of its matrix.
 void addMatrixGradient(const Backward::Product &product, Backward &back);
 

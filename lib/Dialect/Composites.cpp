@@ -80,6 +80,40 @@ Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry) {
   return padLastAxes(y, 0, cropLow, cropHigh);
 }
 
+/// `overlapAdd` for windows [..., places, taps], which become [..., whole].
+static Tensor overlapAddLastAxis(Tensor windows, const Size &whole, int64_t stride,
+                                 int64_t dilation) {
+  if (windows.size(-1) == 1 && stride == 1)
+    return squeeze(windows, -1);
+  // Cut into pieces as long as the stride, the n-th pieces of all windows do not overlap.
+  int64_t reach = (windows.size(-1).fixed() - 1) * dilation + 1;
+  int64_t pieces = llvm::divideCeilSigned(reach, stride);
+  Ints none(windows.rank() - 1, 0);
+  if (pieces * stride != windows.size(-1))
+    windows = pad(windows, 0, join({none, 0}), join({none, pieces * stride - reach}),
+                  join({none, dilation - 1}));
+  Tensor total;
+  for (int64_t n : llvm::seq(pieces)) {
+    Tensor shifted =
+        padLastAxes(narrow(windows, -1, n * stride, stride), 0, {n, 0}, {pieces - 1 - n, 0});
+    total = total ? total + shifted : shifted;
+  }
+  Size covered = total.size(-2) * stride;
+  return padLastAxes(reshape(total, join({total.shape().drop_back(2), covered})), 0, 0,
+                     whole - covered);
+}
+
+Tensor overlapAdd(Tensor windows, const Sizes &shape, IntsRef strides, IntsRef dilations) {
+  int64_t first = std::ssize(shape) - std::ssize(strides);
+  for (int64_t index = std::ssize(strides) - 1; index >= 0; --index) {
+    int64_t axis = first + index;
+    Tensor merged = overlapAddLastAxis(moveAxis(windows, axis, -2), shape[axis], strides[index],
+                                       dilations[index]);
+    windows = moveAxis(merged, -1, axis);
+  }
+  return windows;
+}
+
 Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis) {
   axis = normalizeAxis(axis, scores.rank());
   labels = conform(labels, dropAxes(scores.shape(), axis));

@@ -19,6 +19,8 @@ Tensor padLastAxes(Tensor x, const Operand &value, const Sizes &low, const Sizes
 /// The adjoint of `conv` with the same weights and geometry. `low` and `high` crop the result,
 /// or extend it with zeros where they are negative.
 Tensor transposedConv(Tensor x, Tensor weights, const ConvGeometry &geometry);
+/// The adjoint of `window`: adds each element of `windows` to its place in a tensor of `shape`.
+Tensor overlapAdd(Tensor windows, const Sizes &shape, IntsRef strides, IntsRef dilations);
 
 /// The element of `scores` that each label names along `axis`, or 0 where it names none.
 Tensor scoreOfLabel(Tensor scores, Tensor labels, int64_t axis);

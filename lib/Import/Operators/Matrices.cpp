@@ -36,7 +36,7 @@ static Tensor alignTo(Tensor x, Ints labels, IntsRef all) {
     if (twin == axis)
       continue;
     x = withShape(x, setAxes(x.shape(), axis, x.size(twin)), "an operand with a repeated label");
-    x = sum(select(equal(indexAlong(x, twin), indexAlong(x, axis)), x, 0), axis);
+    x = squeeze(gather(x, broadcast(indexAlong(x, twin), setAxes(x.shape(), axis, 1)), axis), axis);
     labels.erase(labels.begin() + axis);
   }
   Ints order, absent;
@@ -119,23 +119,30 @@ static Tensor einsum(Node &n) {
   return squeeze(result, axisRange(kept, result.rank()));
 }
 
+/// The row or column `index` of each matrix. Small ones go side by side in a vector, so masking
+/// all their elements is faster than fetching some.
+static Tensor lineOf(Tensor matrices, Tensor index, int64_t axis) {
+  constexpr int64_t kMostMasked = 8;
+  if (matrices.size(-1).usual() > kMostMasked)
+    return gather(matrices, broadcast(index, setAxes(matrices.shape(), matrices.rank() + axis, 1)),
+                  axis);
+  return reduceKeepingAxes(Combiner::Sum,
+                           select(equal(indexAlong(matrices, axis), index), matrices, 0), axis);
+}
+
 /// Gaussian elimination with partial pivoting, one column in each step. A singular matrix gives 0,
 /// with the gradient of a matrix just beside it, whose pivots are not 0.
 static Tensor determinant(Node &n) {
   constexpr double kTinyPivot = 0x1p-50;
   Tensor x = n.input(0);
   x = withShape(x, setAxes(x.shape(), normalizeAxis(-1, x.rank()), x.size(-2)), "the matrix");
-  Tensor row = indexAlong(x, -2), column = indexAlong(x, -1);
+  Tensor row = indexAlong(x, -2);
   Tensor one = full(n.builder(), x.dtype(), join({x.shape().drop_back(2), {1, 1}}), 1);
   Tensors results =
       scan({one, x, one}, iota(n.builder(), x.size(-1)), false, [&](auto states, auto steps) {
-        auto rowOf = [&](Tensor m, Tensor index) {
-          return reduceKeepingAxes(Combiner::Sum, select(equal(row, index), m, 0), -2);
-        };
         Tensor a = states[1], k = steps[0];
-        auto columnOf = [&](Tensor m) {
-          return reduceKeepingAxes(Combiner::Sum, select(equal(column, k), m, 0), -1);
-        };
+        auto rowOf = [](Tensor m, Tensor index) { return lineOf(m, index, -2); };
+        auto columnOf = [&](Tensor m) { return lineOf(m, k, -1); };
         Tensor best = indexOfExtreme(Combiner::Max, select(row < k, -1, abs(columnOf(a))), -2);
         Tensor pivotRow = rowOf(a, best);
         Tensor pivot = columnOf(pivotRow);

@@ -12,12 +12,28 @@ Tensor indexOfExtreme(Combiner combiner, Tensor x, int64_t axis, bool last) {
                            select(isExtreme, indexAlong(x, axis), last ? -1 : INT64_MAX), axis);
 }
 
-Tensor runningCount(Tensor flags) {
-  Tensor none = full(flags.builder(), DType::Int64, {}, 0);
-  return scan(none, flags, false, [](auto sofar, auto steps) {
+static Tensor runningSum(Tensor counts) {
+  Tensor none = full(counts.builder(), DType::Int64, {}, 0);
+  return scan(none, counts, false, [](auto sofar, auto steps) {
     Tensor next = sofar[0] + cast(steps[0], DType::Int64);
     return Tensors{next, next};
   })[1];
+}
+
+/// Within a block, that is a product with a triangle of ones. The loop then takes a block a step.
+Tensor runningCount(Tensor flags) {
+  constexpr int64_t kBlock = 16, kLeastBlocks = 16;
+  Size size = flags.size(0), blocks = ceilDiv(size, kBlock);
+  if (!size.isFixed() || blocks.fixed() < kLeastBlocks)
+    return runningSum(flags);
+  Tensor ones = padLastAxes(cast(flags, DType::Float32), 0, 0, blocks * kBlock - size);
+  Tensor place = iota(flags.builder(), kBlock);
+  Tensor triangle = cast(unsqueeze(place, 1) <= place, DType::Float32);
+  Tensor within = cast(matMul(reshape(ones, {blocks, kBlock}), triangle), DType::Int32);
+  Tensor totals = pick(within, 1, kBlock - 1);
+  Tensor before = runningSum(totals) - cast(totals, DType::Int64);
+  return narrow(reshape(unsqueeze(before, 1) + cast(within, DType::Int64), blocks * kBlock), 0, 0,
+                size);
 }
 
 Tensor rootOf(Tensor total, int64_t p) {

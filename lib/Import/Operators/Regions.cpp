@@ -36,8 +36,17 @@ static Tensor readRegions(Node &n, int64_t count) {
   return detach(withShape(n.input(1), {n.input(1).size(0), count}, "the input \"rois\""));
 }
 
+/// The greatest of `counts`, up to `most`, so that a call pays only for its own largest region.
+static Size greatestOf(Node &n, Tensor counts, const Size &most) {
+  if (!n.mayBecomeSymbol(counts) || most.least() < 1)
+    return most;
+  counts = cast(select(counts < most, counts, most), DType::Int64);
+  Tensor greatest = max(reduce(Combiner::Max, counts, axisRange(0, counts.rank())), 1);
+  return larger(defineSize(greatest, n.makeSymbol(most)), 1);
+}
+
 /// Two taps for each sample of a bilinear interpolation. `start` and `length` are [regions, 1, 1].
-static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, const Size &size,
+static Taps bilinearTaps(Node &n, Tensor start, Tensor length, int64_t bins, const Size &size,
                          int64_t samples, bool isMean) {
   auto indices = [&](const Size &count) { return iota(start.builder(), count); };
   Tensor binSize = length / bins;
@@ -46,7 +55,7 @@ static Taps bilinearTaps(Tensor start, Tensor length, int64_t bins, const Size &
   Tensor origin = start + unsqueeze(cast(indices(bins), start.dtype()), 1) * binSize;
   // The count may be any number, but then samples lie over half an element apart. So few of them
   // meet the image, and the taps start just before it.
-  Tensor tap = indices(2 * (samples > 0 ? Size(samples) : 2 * size + 6));
+  Tensor tap = indices(2 * (samples > 0 ? Size(samples) : greatestOf(n, count, 2 * size + 6)));
   Tensor sample = cast(tap / 2, start.dtype());
   if (samples == 0)
     sample = sample + select(count > 1, clamp(floor((-1 - origin) / spacing) - 1, 0, count - 1), 0);
@@ -79,8 +88,8 @@ static Tensor roiAlign(Node &n) {
       refuse(attribute.str(), " should be positive, and sampling_ratio not negative");
     Tensor start = alongAxis(pick(corners, 1, corner), 0, 3);
     Tensor length = alongAxis(pick(corners, 1, corner + 2), 0, 3) - start;
-    return bilinearTaps(isCentred ? start - 0.5 : start, isCentred ? length : max(length, 1), bins,
-                        size, samples, combiner == Combiner::Sum);
+    return bilinearTaps(n, isCentred ? start - 0.5 : start, isCentred ? length : max(length, 1),
+                        bins, size, samples, combiner == Combiner::Sum);
   };
   Taps rows = taps(1, "output_height", x.size(2));
   Taps columns = taps(0, "output_width", x.size(3));
@@ -96,26 +105,22 @@ static Tensor maxRoiPool(Node &n) {
   if (bins.size() != 2 || std::min(bins[0], bins[1]) < 1)
     refuse("the pooled_shape ", toString(bins), " should be two positive numbers");
 
-  // [regions, bins, size]: whether each element belongs to each bin.
-  auto members = [&](int64_t corner, int64_t count, const Size &size) {
+  auto taps = [&](int64_t corner, int64_t count, const Size &size, Tensor &isFilled) {
     Tensor start = alongAxis(pick(corners, 1, corner), 0, 3);
     Tensor length = max(alongAxis(pick(corners, 1, corner + 2), 0, 3) - start + 1, 1);
     Tensor bin = unsqueeze(iota(n.builder(), count), 1);
-    Tensor place = iota(n.builder(), size) - start;
-    return (place >= bin * length / count) & (place * count < (bin + 1) * length);
+    Tensor first = max(start + bin * length / count, 0);
+    Tensor end = min(start + ((bin + 1) * length + (count - 1)) / count, size);
+    isFilled = squeeze(first < end, 2);
+    // The taps beyond the end repeat the last element, which does not change a maximum.
+    Tensor places = min(first + iota(n.builder(), greatestOf(n, end - first, size)), end - 1);
+    return Taps{clamp(places, 0, size - 1), [](Tensor read, const Sizes &) { return read; }};
   };
-  auto taps = [&](Tensor isMember) {
-    return Taps{broadcast(indexAlong(isMember, 2), isMember.shape()),
-                [isMember](Tensor read, const Sizes &shape) {
-                  Tensor lowest = identity(read.builder(), read.dtype(), Combiner::Max);
-                  return select(reshape(isMember, shape), read, lowest);
-                }};
-  };
-  Tensor inRows = members(2, bins[0], x.size(2)), inColumns = members(1, bins[1], x.size(3));
-  Tensor y = poolTaps(Combiner::Max, x, cast(pick(regions, 1, 0), DType::Int64), taps(inRows),
-                      taps(inColumns));
-  Tensor hasRows = unsqueeze(reduce(Combiner::Max, inRows, 2), {1, 3});
-  return select(hasRows & unsqueeze(reduce(Combiner::Max, inColumns, 2), {1, 2}), y, 0);
+  Tensor hasRows, hasColumns;
+  Taps rows = taps(2, bins[0], x.size(2), hasRows),
+       columns = taps(1, bins[1], x.size(3), hasColumns);
+  Tensor y = poolTaps(Combiner::Max, x, cast(pick(regions, 1, 0), DType::Int64), rows, columns);
+  return select(unsqueeze(hasRows, {1, 3}) & unsqueeze(hasColumns, {1, 2}), y, 0);
 }
 
 void addRegionOperators(OperatorTable &ops) {

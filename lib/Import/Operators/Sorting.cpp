@@ -14,12 +14,46 @@ Tensor sortKeys(Tensor x) {
   return select(isNaN(x), largest, select(bits < 0, -(bits & largest), bits));
 }
 
-/// `indices`, put in the order of `keys` along the last axis, and of themselves where those tie.
-///
-/// This is a bitonic network, in the form in which every exchange puts the lesser element first.
-/// An element whose partner lies beyond the end just stays, so any length will do.
-static Tensor sortByKeys(Tensor keys, Tensor indices) {
-  Size size = keys.size(-1), rounds;
+namespace {
+
+/// Keys with their indices, which decide ties. Where both fit one word they are one tensor, so that
+/// a round of sorting reads and writes half as much.
+struct Entries {
+  Tensors parts;
+
+  static Entries of(Tensor keys, Tensor indices) {
+    indices = broadcast(indices, keys.shape());
+    bool fitsWord = keys.dtype() == DType::Int32 && keys.size(-1).least() <= INT32_MAX;
+    return {fitsWord ? Tensors{cast(keys, DType::Int64) << 32 | indices} : Tensors{keys, indices}};
+  }
+  Tensor indices() const { return parts.size() == 1 ? parts[0] & UINT32_MAX : parts[1]; }
+  Size size(int64_t axis) const { return parts[0].size(axis); }
+
+  Entries map(llvm::function_ref<Tensor(Tensor)> change) const {
+    return {llvm::map_to_vector(parts, change)};
+  }
+  Entries with(const Entries &other, llvm::function_ref<Tensor(Tensor, Tensor)> join) const {
+    return {llvm::map_to_vector(llvm::zip(parts, other.parts),
+                                [&](auto pair) { return std::apply(join, pair); })};
+  }
+  Tensor operator<(const Entries &other) const {
+    Tensor isLess = parts[0] < other.parts[0];
+    if (parts.size() == 1)
+      return isLess;
+    return isLess | (equal(parts[0], other.parts[0]) & (parts[1] < other.parts[1]));
+  }
+};
+
+} // namespace
+
+static Entries choose(Tensor condition, const Entries &onTrue, const Entries &onFalse) {
+  return onTrue.with(onFalse, [&](Tensor a, Tensor b) { return select(condition, a, b); });
+}
+
+/// Sorts the last axis by a bitonic network, in the form in which every exchange puts the lesser
+/// element first. An element whose partner lies beyond the end just stays, so any length will do.
+static Entries sortAnyLength(const Entries &entries) {
+  Size size = entries.size(-1), rounds;
   Ints masks;
   for (int64_t run = 1; run < std::min(size.most(), Symbol::kNoBound); run *= 2) {
     size_t before = masks.size();
@@ -28,29 +62,69 @@ static Tensor sortByKeys(Tensor keys, Tensor indices) {
       masks.push_back(distance);
     rounds += isLess(run, size) * (masks.size() - before);
   }
-  indices = broadcast(indices, keys.shape());
   if (masks.empty())
-    return indices;
+    return entries;
+  Tensor like = entries.parts[0];
+  return {scan(entries.parts, narrow(sizesTensor(like.builder(), masks), 0, 0, rounds), false,
+               [&](ArrayRef<Tensor> state, ArrayRef<Tensor> mask) {
+                 Tensor place = indexAlong(like, -1);
+                 Tensor partner = broadcast(place ^ mask[0], like.shape());
+                 Entries own{Tensors(state)};
+                 Entries other = own.map([&](Tensor x) { return gather(x, partner, -1); });
+                 Tensor swaps = ((other < own) ^ (partner < place)) & (partner < size);
+                 return choose(swaps, other, own).parts;
+               })};
+}
 
-  // Where a key and its index fit one word, a round reads and writes half as much.
-  bool isPacked = keys.dtype() == DType::Int32 && size.least() <= INT32_MAX;
-  Tensors start =
-      isPacked ? Tensors{cast(keys, DType::Int64) << 32 | indices} : Tensors{keys, indices};
-  Tensors sorted = scan(start, narrow(sizesTensor(keys.builder(), masks), 0, 0, rounds), false,
-                        [&](auto own, auto mask) {
-                          Tensor place = indexAlong(keys, -1);
-                          Tensor partner = broadcast(place ^ mask[0], keys.shape());
-                          Tensors other = llvm::map_to_vector(
-                              own, [&](Tensor x) { return gather(x, partner, -1); });
-                          Tensor isLess = other[0] < own[0];
-                          if (!isPacked)
-                            isLess = isLess | (equal(other[0], own[0]) & (other[1] < own[1]));
-                          Tensor swaps = (isLess ^ (partner < place)) & (partner < size);
-                          for (auto [theirs, ours] : llvm::zip(other, own))
-                            theirs = select(swaps, theirs, ours);
-                          return other;
-                        });
-  return isPacked ? sorted[0] & UINT32_MAX : sorted[1];
+static std::pair<Entries, Entries> halves(const Entries &entries, int64_t axis) {
+  Size half = floorDiv(entries.size(axis), 2);
+  return {entries.map([&](Tensor x) { return narrow(x, axis, 0, half); }),
+          entries.map([&](Tensor x) { return narrow(x, axis, half, half); })};
+}
+
+/// Sorts a first axis that rises and then falls, and whose length is a power of two. Each round
+/// compares the halves and riffles them, as Stone did, so all rounds are one kernel without
+/// gathers.
+static Entries sortBitonic(const Entries &entries) {
+  Tensor like = entries.parts[0];
+  Tensor rounds = iota(like.builder(), llvm::Log2_64(like.size(0).fixed()));
+  return {scan(entries.parts, rounds, false, [&](ArrayRef<Tensor> state, auto) {
+    auto [a, b] = halves({Tensors(state)}, 0);
+    Tensor isOrdered = a < b;
+    return choose(isOrdered, a, b)
+        .with(choose(isOrdered, b, a),
+              [&](Tensor low, Tensor high) { return reshape(stack({low, high}, 1), like.shape()); })
+        .parts;
+  })};
+}
+
+/// At least the k least along the last axis, in order. Sorted runs lie side by side, as
+/// [length, runs, rows...], and are merged in pairs. Once they hold k, a merge keeps the lesser
+/// half.
+static Entries leastOfFixedLength(const Entries &entries, int64_t k) {
+  Entries runs = entries.map([](Tensor x) { return unsqueeze(moveAxis(x, -1, 0), 0); });
+  while (runs.size(1) != 1) {
+    if (runs.size(1).fixed() % 2 != 0)
+      runs = runs.map([](Tensor x) {
+        Ints none(x.rank(), 0);
+        return pad(x, identity(x.builder(), x.dtype(), Combiner::Min), none, setAxes(none, 1, 1));
+      });
+    auto [rising, other] = halves(runs, 1);
+    Entries falling = other.map([](Tensor x) { return reverse(x, 0); });
+    runs = sortBitonic(runs.size(0).fixed() >= k ? choose(rising < falling, rising, falling)
+                                                 : rising.with(falling, [](Tensor a, Tensor b) {
+                                                     return concat({a, b}, 0);
+                                                   }));
+  }
+  return runs.map([](Tensor x) { return moveAxis(squeeze(x, 1), 0, -1); });
+}
+
+/// The `indices` of the k least `keys` along the last axis.
+static Tensor sortAndCut(Tensor keys, Tensor indices, const Size &k) {
+  Entries entries = Entries::of(keys, indices);
+  entries = Sizes{keys.size(-1), k}.isFixed() ? leastOfFixedLength(entries, k.fixed())
+                                              : sortAnyLength(entries);
+  return entries.map([&](Tensor x) { return narrow(x, -1, 0, k); }).indices();
 }
 
 /// The k least keys lie in the k chunks whose least keys are least. So one pass over a long axis
@@ -63,7 +137,7 @@ static Tensor indicesOfLeastKeys(Tensor keys, const Size &k) {
       Sizes{size, k}.isFixed() ? static_cast<int64_t>(std::sqrt(size.fixed() / k.fixed())) : 0;
   constexpr int64_t kLeastWidth = 4;
   if (width < kLeastWidth)
-    return narrow(sortByKeys(keys, indexAlong(keys, -1)), -1, 0, k);
+    return sortAndCut(keys, indexAlong(keys, -1), k);
 
   Size chunks = ceilDiv(size, width);
   Sizes rows = keys.shape().drop_back();
@@ -72,7 +146,7 @@ static Tensor indicesOfLeastKeys(Tensor keys, const Size &k) {
   Tensor leaders = reduce(Combiner::Min, reshape(keys, join({rows, {chunks, width}})), -1);
   Tensor starts = unsqueeze(indicesOfLeastKeys(leaders, k), -1) * width;
   Tensor candidates = reshape(starts + iota(keys.builder(), width), join({rows, k * width}));
-  return narrow(sortByKeys(gather(keys, candidates, -1), candidates), -1, 0, k);
+  return sortAndCut(gather(keys, candidates, -1), candidates, k);
 }
 
 Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, const Size &k) {

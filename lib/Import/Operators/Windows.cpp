@@ -320,14 +320,24 @@ static Tensor columnsToImage(Node &n) {
   Sizes padded = padShape(image, geometry.low, geometry.high, Ints(rank, 0));
   Tensor places = window(reshape(iota(n.builder(), product(padded)), padded), block,
                          geometry.strides, geometry.dilations);
-  Size blocks = product(places.shape().take_front(rank));
-  places = transposeMatrices(reshape(places, {blocks, product(block)}));
-
+  Sizes grid = places.shape().take_front(rank);
   Sizes outer{x.size(0), floorDiv(x.size(1), elementCount(block))};
-  x = withShape(x, {outer[0], outer[1] * product(block), blocks}, "the input");
-  Size count = product(places.shape());
-  Tensor y = scatter(Combiner::Sum, full(n.builder(), x.dtype(), join({outer, product(padded)}), 0),
-                     reshape(places, count), reshape(x, join({outer, count})), 2);
+  x = withShape(x, {outer[0], outer[1] * product(block), product(grid)}, "the input");
+
+  // Whole planes are added as vectors, but each takes code of its own.
+  constexpr int64_t kMostTaps = 8;
+  Tensor y;
+  if (llvm::count(geometry.strides, 1) == rank && llvm::count(geometry.dilations, 1) == rank &&
+      std::ranges::max(block) <= kMostTaps) {
+    x = transpose(reshape(x, join({outer, block, grid})),
+                  join({{0, 1}, axisRange(rank + 2, 2 * rank + 2), axisRange(2, rank + 2)}));
+    y = overlapAdd(x, join({outer, padded}), geometry.strides, geometry.dilations);
+  } else {
+    places = transposeMatrices(reshape(places, {product(grid), product(block)}));
+    Size count = product(places.shape());
+    y = scatter(Combiner::Sum, full(n.builder(), x.dtype(), join({outer, product(padded)}), 0),
+                reshape(places, count), reshape(x, join({outer, count})), 2);
+  }
   return slice(reshape(y, join({outer, padded})), join({{0, 0}, geometry.low}), Ints(rank + 2, 1),
                join({outer, image}));
 }

@@ -22,7 +22,9 @@ from . import (
     downloads,
     growth,
     keras_models,
+    modules,
     ncnn_models,
+    operators,
     optional_peers,
     quantised,
     real_models,
@@ -43,6 +45,7 @@ GROUPS["quantised"] = quantised.NAMES
 GROUPS["varying"] = varying.NAMES
 GROUPS["downloads"] = downloads.NAMES
 REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams", "stand-in", "wasm"]
+REPORTS += ["modules", "operators"]
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "LiteRT", *optional_peers.PEERS]
 
 
@@ -65,6 +68,7 @@ def parse_arguments() -> argparse.Namespace:
         help="an optional peer",
     )
     parser.add_argument("--avx2", action="store_true", help="hides what else the CPU has from all")
+    parser.add_argument("--match", default="", metavar="REGEX", help="chooses among the operators")
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
@@ -179,6 +183,10 @@ def main(folder: Path) -> int:
         stand_in.report(arguments.rounds, print_row)
     if "wasm" in arguments.names:
         wasm.report(folder, arguments.size, arguments.rounds, print_row)
+    if "modules" in arguments.names:
+        modules.report(folder, arguments.size, arguments.rounds, print_row)
+    if "operators" in arguments.names:
+        failures += operators.report(arguments.match, arguments.rounds)
     if "growth" in arguments.names:
         growth.report(folder, arguments.size, print_row)
     if not GROUPS["models"]:

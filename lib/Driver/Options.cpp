@@ -1,6 +1,7 @@
 #include "benday/Driver/Options.h"
 
 #include "benday/Edges/Passes.h"
+#include "benday/Formats/UnreadLayers.h"
 
 #include "benday/Autodiff/Training.h"
 
@@ -148,6 +149,8 @@ ModelFile shapedFor(const ModelFile &model, const CompileOptions &options) {
   std::map<std::string, Sizes> shapes = options.shapes;
   for (const auto &[name, array] : options.constants)
     shapes[name] = array.shape;
+  // No shape would help with these.
+  atPlace(model.label(), [&] { requireLayersRead(model, options.outputs); });
   return model.withShapes(shapes);
 }
 

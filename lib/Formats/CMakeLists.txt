@@ -16,6 +16,7 @@ benday_station(Formats LINKS LLVM ONNX::onnx nlohmann_json::nlohmann_json SOURCE
   Readers.cpp
   StoredTensors.cpp
   TensorData.cpp
+  UnreadLayers.cpp
   Builder/Builder.cpp
   Builder/GraphDraft.cpp
   Builder/PopartNodes.cpp

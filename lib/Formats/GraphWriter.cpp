@@ -5,6 +5,7 @@
 
 #include "onnx/defs/attr_proto_util.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace benday::formats {
 
@@ -142,11 +143,14 @@ onnx::GraphProto GraphWriter::subgraph(std::string_view role, std::size_t inputC
     inner.add_input()->set_name(arguments.emplace_back(freshName("argument")));
 
   // The body's nodes are written like any others, but to a list of their own.
-  model.mutable_graph()->mutable_node()->Swap(inner.mutable_node());
-  // One tensor may be several results.
-  for (const std::string &result : body(arguments))
-    inner.add_output()->set_name(node("Identity", {result}));
-  model.mutable_graph()->mutable_node()->Swap(inner.mutable_node());
+  auto swapLists = [&] { model.mutable_graph()->mutable_node()->Swap(inner.mutable_node()); };
+  {
+    swapLists();
+    auto swapBack = llvm::make_scope_exit(swapLists);
+    // One tensor may be several results.
+    for (const std::string &result : body(arguments))
+      inner.add_output()->set_name(node("Identity", {result}));
+  }
   return inner;
 }
 

@@ -4,6 +4,7 @@
 #include "OperatorTable.h"
 
 #include "benday/Formats/Opsets.h"
+#include "benday/Formats/UnreadLayers.h"
 
 #include "onnx/onnx_pb.h"
 
@@ -116,16 +117,19 @@ std::string importing::nodeName(const onnx::NodeProto &node) {
 std::vector<std::string> importing::unsupportedAmong(const NodeList &nodes,
                                                      const ModelFile &model) {
   std::map<std::string, std::vector<std::string>> users;
+  std::vector<std::string> lines;
   for (const onnx::NodeProto *outer : nodes)
     walkNodes(*outer, [&](const onnx::NodeProto &node) {
       int64_t opset = opsetOf(node, model);
-      if (!OperatorTable::instance().find(operatorName(node), opset) &&
-          !hasFunctionBody(node, opset))
+      if (auto faults = faultsOf(node))
+        llvm::copy_if(*faults, std::back_inserter(lines),
+                      [&](const std::string &fault) { return !llvm::is_contained(lines, fault); });
+      else if (!OperatorTable::instance().find(operatorName(node), opset) &&
+               !hasFunctionBody(node, opset))
         users[text(operatorName(node), " (opset ", opset, ")")].push_back(nodeName(node));
     });
 
   constexpr size_t shown = 3;
-  std::vector<std::string> lines;
   for (const auto &[name, all] : users)
     lines.push_back(text(name, " in node \"", llvm::join(ArrayRef(all).take_front(shown), "\", \""),
                          "\"",

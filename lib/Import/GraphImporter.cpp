@@ -7,6 +7,7 @@
 
 #include "benday/Dialect/Folding.h"
 #include "benday/Formats/StoredTensors.h"
+#include "benday/Formats/UnreadLayers.h"
 #include "benday/Support/Interruption.h"
 #include "benday/Support/Limits.h"
 #include "benday/Support/Resources.h"
@@ -365,6 +366,8 @@ ImportedGraph GraphImporter::run() && {
   std::vector<std::string> needed = outputs;
   llvm::append_range(needed, options.alsoNeeded);
   llvm::append_range(needed, options.watched);
+  if (!needed.empty())
+    requireLayersRead(model, needed);
   NodeList nodes = nodesNeededFor(graph, needed);
   if (std::vector<std::string> lacking = unsupportedAmong(nodes, model); !lacking.empty())
     refuse("these operators are not supported; export the model without them, or choose outputs "

@@ -4,6 +4,7 @@
 #include "Variants.h"
 #include "benday/Autodiff/Training.h"
 #include "benday/Driver/Options.h"
+#include "benday/Formats/UnreadLayers.h"
 #include "benday/Object/Header.h"
 #include "benday/Support/ForkGuard.h"
 
@@ -47,6 +48,7 @@ Model::Model(ModelFile file, CompileOptions chosen)
   options.carryAll |= source.isAlwaysCarried();
   options.hidesState = true;
   checkInputNames(source, options);
+  atPlace(source.label(), [&] { requireLayersRead(source, options.outputs); });
   spreadSymbols(source, options);
   declareInputs();
   prepareParts();

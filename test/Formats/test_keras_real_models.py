@@ -26,5 +26,5 @@ def test_as_it_is_and_converted(name):
 
 
 def test_python_code_is_refused():
-    message = refusal("inspect", real_models.load("steering-lambda").path)
+    message = refusal("compile", real_models.load("steering-lambda").path, "-o", "net.o")
     assert 'layer "lambda_1" (Lambda): it holds Python code' in message

@@ -15,10 +15,12 @@ from keras_support import functional, layer, sequential, write_h5
 from support import assert_close, randn, refusal
 
 
+def first(kind, **options):
+    return layer(kind, "d", **{"batch_input_shape": [1, 3]} | options)
+
+
 def dense(**options):
-    return layer(
-        "Dense", "d", **{"batch_input_shape": [1, 3], "units": 2, "use_bias": False} | options
-    )
+    return first("Dense", **{"units": 2, "use_bias": False} | options)
 
 
 def small_model():
@@ -53,10 +55,10 @@ def test_all_foreign_layers_are_listed_at_once(path):
         layers.Dense(3, name="fine"),
         layers.Dense(3, activation=own_activation, name="activated"),
         inner,
-        layers.ConvLSTM1D(2, 1, name="rare"),
+        Doubler(name="rare"),
     ]
     keras.Sequential([keras.Input((2, 2, 3)), *stack]).save(path)
-    message = refusal("inspect", path)
+    message = refused(path)
     assert f"{path}: 4 layers cannot be read" in message
     for name in ['"code" (Lambda)', '"wrapped" (Doubler)', '"activated"', '"rare"']:
         assert name in message
@@ -100,8 +102,8 @@ def test_quantized_weights():
         (dense(use_bias=True), "2.4.0", "the file has 1 weights for it"),
         (dense(batch_input_shape=None), "2.4.0", "does not tell the shape of its input"),
         (dense(), "4.0.0", 'its keras_version is "4.0.0"'),
-        (layer("Convolution2D", "d", nb_filter=1, dim_ordering="th"), "1.2.2", "Theano flipped"),
-        (layer("BatchNormalization", "d", mode=2), "1.2.2", "mode=2"),
+        (first("Convolution2D", nb_filter=1, dim_ordering="th"), "1.2.2", "Theano flipped"),
+        (first("BatchNormalization", mode=2), "1.2.2", "mode=2"),
     ],
 )
 def test_configs(entry, version, cause):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import benday
-from support import ROOT, refusal
+from support import ROOT, execute, refusal
 from tflite_files import RELU, TANH, Graph, Net, make, schema
 
 
@@ -136,9 +136,11 @@ def test_the_manual_lists_the_operators_that_are_not_refused():
     callee = Graph(net)
     for name in builtins:
         net.op(name, **dict.fromkeys(callers.get(name, []), callee.index))
-    missing = refusal("inspect", net.save()).splitlines()[1:]
+    missing = re.findall(
+        r"(\w+) is not supported; convert", execute("benday", "inspect", net.save())
+    )
     table = (ROOT / "docs/tflite.md").read_text().split("## Operators")[1].split("##")[0]
-    assert set(re.findall("`([A-Z0-9_]+)`", table)) == builtins - set(map(str.strip, missing))
+    assert set(re.findall("`([A-Z0-9_]+)`", table)) == builtins - set(missing)
 
 
 @pytest.mark.parametrize(

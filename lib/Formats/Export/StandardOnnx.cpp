@@ -4,6 +4,7 @@
 #include "StandardRecurrent.h"
 #include "StandardStates.h"
 #include "benday/Formats/Opsets.h"
+#include "benday/Formats/UnreadLayers.h"
 #include "benday/Support/Error.h"
 
 #include "onnx/checker.h"
@@ -107,9 +108,11 @@ static void inferOutputs(onnx::ModelProto &model, int firstState) {
 
 std::string serializeAsStandardOnnx(const ModelFile &file,
                                     const std::map<std::string, Sizes> &shapes) {
-  onnx::ModelProto model = file.selfContained();
+  ModelFile shaped = file.withShapes({});
+  onnx::ModelProto model = shaped.selfContained();
   mergeOpsetImports(model);
   try {
+    requireLayersRead(shaped);
     fixInputShapes(*model.mutable_graph(), shapes);
     int firstState = model.graph().input_size();
     expandOwnOperators(model, file);

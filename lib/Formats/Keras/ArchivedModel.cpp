@@ -86,7 +86,9 @@ public:
         load(part, kNowhere);
         continue;
       }
-      count += version.major == 2 && version.minor < 14 && hasWeights(part) ? 2 : 1;
+      // Only the file tells whether a layer that is not read has weights.
+      bool isWeighted = hasWeights(part) || (!part.faults.empty() && file.has(group + "vars/0"));
+      count += version.major == 2 && version.minor < 14 && isWeighted ? 2 : 1;
       load(part, group);
     }
   }
@@ -115,7 +117,7 @@ private:
   }
 
   void loadOwn(Layer &layer, const std::string &path) {
-    if (layer.weights.empty())
+    if (layer.weights.empty() || !layer.faults.empty())
       return;
     auto refuseWeights = [&](const char *cause) {
       refuse("layer \"", layer.name, "\" (", layer.className, "): ", cause);

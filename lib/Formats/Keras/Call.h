@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../StandIns.h"
 #include "Layer.h"
 
 namespace benday::formats::keras {
@@ -32,6 +33,7 @@ struct Translation {
   std::set<std::string> publicNames;
   const Layer *root = nullptr;
   std::int64_t callCount = 0;
+  StandIns standIns{graph};
 };
 
 /// Writes one call of a layer. Refuses whatever option or argument the layer's entry did not read.

@@ -45,10 +45,21 @@ std::vector<Reference> referencesIn(const Json &value) {
   return references;
 }
 
-void publishResult(Call &model, const Layer &layer, const Tensor &result) {
-  if (&model.layer == model.translation.root && result.dtype != DType::Bool &&
-      model.translation.publicNames.insert(layer.name).second)
-    model.graph().alias(result.name(), layer.name);
+Tensors resultsOfMember(Call &model, const Layer &layer, const Tensors &inputs,
+                        const std::function<Tensors()> &call) {
+  Translation &translation = model.translation;
+  if (&model.layer != translation.root)
+    return call();
+  std::vector<std::string> names;
+  for (const Tensor &input : inputs)
+    names.push_back(input.stored);
+  Tensors results;
+  if (auto standIn =
+          translation.standIns.unlessWritten(names, layer.faults, [&] { results = call(); }))
+    results = {{&model.graph(), *standIn}};
+  if (results.front().dtype != DType::Bool && translation.publicNames.insert(layer.name).second)
+    model.graph().alias(results.front().name(), layer.name);
+  return results;
 }
 
 namespace {
@@ -72,12 +83,18 @@ public:
     if (inputs.size() != arguments.size() || outputs.empty())
       refuse("it has ", inputs.size(), " inputs and ", outputs.size(), " outputs, and is given ",
              arguments.size(), " tensors; save the model again");
-    for (std::size_t index = 0; index < inputs.size(); ++index)
-      nodeOf(inputs[index]).results =
-          model.callPart(*memberOf(inputs[index]).layer, Arguments::of({arguments[index]}));
+    for (auto [input, argument] : llvm::zip(inputs, arguments)) {
+      const Layer &layer = *memberOf(input).layer;
+      nodeOf(input).results = resultsOfMember(
+          model, layer, {}, [&] { return model.callPart(layer, Arguments::of({argument})); });
+    }
     for (Node *node : callsInOrder()) {
-      node->results = model.callPart(*node->layer, argumentsOf(*node->call));
-      publishResult(model, *node->layer, node->results.front());
+      Tensors operands;
+      for (const Reference &operand : referencesIn(*node->call))
+        operands.push_back(tensorOf(operand));
+      node->results = resultsOfMember(model, *node->layer, operands, [&] {
+        return model.callPart(*node->layer, argumentsOf(*node->call));
+      });
     }
     Tensors results;
     for (const Reference &output : outputs)
@@ -146,6 +163,8 @@ private:
 
   Tensor tensorOf(const Reference &reference) {
     const Tensors &results = nodeOf(reference).results;
+    if (!results.empty() && model.translation.standIns.contains(results.front().stored))
+      return results.front();
     if (reference.output < 0 || reference.output >= std::ssize(results))
       refuse("layer \"", reference.layer, "\" has no output ", reference.output,
              "; save the model again");

@@ -16,7 +16,9 @@ std::vector<Reference> referencesIn(const Json &value);
 
 Tensors translateFunctional(Call &call);
 
-/// Lets a user ask for the result of a layer of the outermost model by the layer's name.
-void publishResult(Call &model, const Layer &layer, const Tensor &result);
+/// The results of `call`, which calls a `layer` of `model` on `inputs`. In the outermost model, a
+/// user can ask for the first by the layer's name, and a layer that is not read gives a stand-in.
+Tensors resultsOfMember(Call &model, const Layer &layer, const Tensors &inputs,
+                        const std::function<Tensors()> &call);
 
 } // namespace benday::formats::keras

@@ -111,7 +111,8 @@ StoredModel readHdf5Model(std::string_view bytes) {
                     std::make_shared<Json>(parseJson(config))};
   model.root = parseModel(*model.config, model.version);
   for (Layer &layer : model.root.parts)
-    loadListedWeights(file, layer, model.version);
+    if (layer.faults.empty())
+      loadListedWeights(file, layer, model.version);
   return model;
 }
 

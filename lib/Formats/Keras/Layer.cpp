@@ -2,7 +2,7 @@
 
 #include "benday/Support/Error.h"
 
-#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringRef.h"
 
 #include <nlohmann/json.hpp>
 
@@ -54,7 +54,7 @@ namespace {
 
 class LayerParser {
 public:
-  explicit LayerParser(const Version &version) : version(version) {}
+  LayerParser(const Json &root, const Version &version) : root(root), version(version) {}
 
   /// `name` is for a layer that goes by its parent's name, or has none of its own.
   Layer parse(Json &entry, const std::string &name = "") {
@@ -68,6 +68,7 @@ public:
     layer.name = name.empty() ? entry.value("name", Options(config).word("name", "model")) : name;
     if (entry.contains("inbound_nodes"))
       layer.inboundNodes = &entry["inbound_nodes"];
+    auto earlier = std::ssize(faults);
     try {
       identify(layer, entry, config);
       parseParts(layer, config);
@@ -77,13 +78,13 @@ public:
       if (layer.kind->listWeights)
         layer.weights = layer.kind->listWeights(options);
     } catch (const Error &error) {
-      refusals.push_back(
-          text("layer \"", layer.name, "\" (", layer.className, "): ", error.what()));
+      faults.push_back(text("layer \"", layer.name, "\" (", layer.className, "): ", error.what()));
+      if (&entry == &root)
+        refuse(faults.back());
     }
+    layer.faults.assign(faults.begin() + earlier, faults.end());
     return layer;
   }
-
-  std::vector<std::string> refusals;
 
 private:
   void identify(Layer &layer, const Json &entry, Json &config) const {
@@ -170,19 +171,15 @@ private:
     }
   }
 
+  const Json &root;
   const Version &version;
+  std::vector<std::string> faults;
 };
 
 } // namespace
 
 Layer parseModel(Json &model, const Version &version) {
-  LayerParser parser(version);
-  Layer layer = parser.parse(model);
-  if (parser.refusals.size() == 1)
-    refuse(parser.refusals.front());
-  if (!parser.refusals.empty())
-    refuse(parser.refusals.size(), " layers cannot be read:\n  ",
-           llvm::join(parser.refusals, "\n  "));
+  Layer layer = LayerParser(model, version).parse(model);
   if (!layer.isModel())
     refuse("the file holds a ", layer.className, " layer, not a model; ",
            "save a Sequential or functional model");

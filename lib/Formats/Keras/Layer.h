@@ -91,12 +91,14 @@ struct Layer {
   /// An activation that is given as a layer, if there is one.
   std::vector<Layer> activation;
   Weights weights;
+  /// Why it, or layers within it, cannot be read.
+  std::vector<std::string> faults;
 
   bool isModel() const { return className == "Sequential" || className == "Functional"; }
 };
 
 /// Reads the config of a model, and changes it to the spelling that the layers expect. The result
-/// points into it. Refuses, in one list, every layer that benday lacks.
+/// points into it. Layers that benday lacks get `faults`.
 Layer parseModel(Json &model, const Version &version);
 
 /// Rewrites the class and options of a Keras 1 layer as those of Keras 2.

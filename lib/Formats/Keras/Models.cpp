@@ -82,12 +82,11 @@ static Tensors translateSequential(Call &call) {
   call.ignore({"layers", "build_input_shape"});
   Tensors tensors = call.inputs();
   tensors.front() = tensors.front().withMask(call.maskOf(tensors.front()));
-  for (const Layer &layer : call.layer.parts) {
-    if (holdsBranches(layer))
-      tensors = runBranches(call, layer, tensors);
-    tensors = call.callPart(layer, Arguments::of(tensors));
-    publishResult(call, layer, tensors.front());
-  }
+  for (const Layer &layer : call.layer.parts)
+    tensors = resultsOfMember(call, layer, tensors, [&] {
+      return call.callPart(
+          layer, Arguments::of(holdsBranches(layer) ? runBranches(call, layer, tensors) : tensors));
+    });
   return tensors;
 }
 

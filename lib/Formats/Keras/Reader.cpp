@@ -60,7 +60,9 @@ static TranslatedModel translateModel(const StoredModel &model) {
     if (index == names.size())
       names.push_back(claimName(translation, names.front()));
     graph.alias(outputs[index].name(), names[index]);
-    graph.output(names[index], outputs[index].dtype, outputs[index].shape);
+    bool isRead = !translation.standIns.contains(outputs[index].stored);
+    graph.output(names[index], outputs[index].dtype,
+                 isRead ? std::optional(outputs[index].shape) : std::nullopt);
   }
   TranslatedModel result = std::move(graph).finish();
   // Such as the masks that no layer asked for.

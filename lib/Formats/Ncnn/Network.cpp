@@ -1,5 +1,7 @@
 #include "Network.h"
 
+#include "../StandIns.h"
+
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -50,25 +52,22 @@ Network::Network(const std::string &path, std::string layerText, WeightFile weig
 }
 
 void Network::defineLayers() {
-  std::string faults;
   for (Step &step : steps) {
     Layer layer(step.source);
     try {
       if (auto entry = layerTable().find(step.source.type); entry != layerTable().end())
         step.formula = entry->second(layer);
-      else if (step.source.type != "Input")
-        refuse("benday has no such type of layer");
+      else if (!step.isInput())
+        refuse("benday has no such type of layer; export the model without it");
       else if (Sizes shape = hintedShape(layer); !shape.empty())
         hints[step.source.outputs.front()] = shape;
       step.records = std::move(layer).finish();
     } catch (const Error &error) {
-      faults += text("\n  ", step.source.description(), ": ", error.what());
+      step.faults = {text(step.source.description(), ": ", error.what())};
+      if (step.isInput())
+        refuse(step.faults.front());
     }
   }
-  if (!faults.empty())
-    refuse("these layers are not supported; export the model in float32 or float16, and without "
-           "them:",
-           faults);
 }
 
 void Network::connectBlobs() {
@@ -86,7 +85,7 @@ void Network::connectBlobs() {
                "\" is written twice; give each blob a name of its own");
       withWeights.reserve(name);
       outputs.push_back(name);
-      if (!step.formula)
+      if (step.isInput())
         inputs.push_back(name);
     }
   }
@@ -108,10 +107,13 @@ void Network::findIdBlobs() {
     return std::span(layer.inputs).first(lendsShapes ? 1 : layer.inputs.size());
   };
   for (const Step &step : llvm::reverse(steps))
-    if (step.source.type == "Embed" || llvm::any_of(step.source.outputs, holdsIds))
+    if (step.faults.empty() &&
+        (step.source.type == "Embed" || llvm::any_of(step.source.outputs, holdsIds)))
       for (const std::string &name : dataOf(step.source))
         idBlobs.insert(name);
   for (const Step &step : steps) {
+    if (!step.faults.empty())
+      continue;
     const LayerText &layer = step.source;
     bool readsIds = llvm::any_of(dataOf(layer), holdsIds);
     if (!onlyMoves(layer) &&
@@ -123,16 +125,56 @@ void Network::findIdBlobs() {
   }
 }
 
-void Network::readWeights() {
-  for (Step &step : steps) {
-    withWeights.beginLayer(step.source.name);
+void Network::readWeightsOf(std::span<Step> part, WeightFile &from, GraphWriter &writer) {
+  for (Step &step : part) {
+    writer.beginLayer(step.source.name);
     atPlace(step.source.description(), [&] {
       for (const Record &record : step.records)
-        step.weights[record.role] = {nullptr, withWeights.weight(record.role, file.read(record)),
+        step.weights[record.role] = {nullptr, writer.weight(record.role, from.read(record)),
                                      DType::Float32, record.shape};
     });
   }
-  file.requireEnd();
+}
+
+void Network::readWeights() {
+  auto unread = llvm::find_if(steps, [](const Step &step) { return !step.faults.empty(); });
+  readWeightsOf({steps.begin(), unread}, file, withWeights);
+  if (unread == steps.end())
+    return file.requireEnd();
+
+  // Nothing tells how long the weights of an unread layer are. But if the other layers use up the
+  // file, it has none.
+  std::span rest(unread, steps.end());
+  Outcome complete = attempt([&] {
+    GraphWriter writer = withWeights;
+    readWeightsOf(rest, file, writer);
+    file.requireEnd();
+    return writer;
+  });
+  if (complete) {
+    withWeights = std::move(complete.value());
+    return;
+  }
+  for (Step &step : rest)
+    if (step.faults.empty() && !step.records.empty())
+      step.faults = unread->faults;
+}
+
+void Network::forEachReadLayer(GraphWriter &writer,
+                               const std::function<void(const Step &)> &write) const {
+  StandIns standIns(writer);
+  std::map<std::string, std::string> standInOf;
+  for (const Step &step : steps) {
+    if (step.isInput())
+      continue;
+    std::vector<std::string> operands;
+    for (const std::string &name : step.source.inputs)
+      operands.push_back(standInOf[name]);
+    writer.beginLayer(step.source.name);
+    if (auto standIn = standIns.unlessWritten(operands, step.faults, [&] { write(step); }))
+      for (const std::string &name : step.source.outputs)
+        writer.alias(standInOf[name] = *standIn, name);
+  }
 }
 
 DType Network::dtypeOf(const std::string &blob) const {
@@ -151,6 +193,7 @@ TranslatedModel Network::outline() const {
   for (const std::string &name : inputs)
     writer.input(name, dtypeOf(name),
                  hints.contains(name) ? std::optional(hints.at(name)) : std::nullopt);
+  forEachReadLayer(writer, [](const Step &) {});
   for (const std::string &name : outputs)
     writer.output(name, dtypeOf(name));
   return std::move(writer).finish();
@@ -191,31 +234,33 @@ TranslatedModel Network::translate(const std::map<std::string, Sizes> &shapes) c
     blobs[name] = {&writer, name, dtypeOf(name), shapeOf(name, shapes)};
     writer.input(name, dtypeOf(name), blobs[name].shape);
   }
-  for (const auto &[layer, formula, records, weights] : steps) {
-    if (!formula)
-      continue;
-    Blobs operands;
+  forEachReadLayer(writer, [&](const Step &step) {
+    const LayerText &layer = step.source;
+    Blobs operands, results;
     for (const std::string &name : layer.inputs)
       operands.push_back(blobs.at(name));
-    writer.beginLayer(layer.name);
-    Graph graph(writer, weights);
+    Graph graph(writer, step.weights);
     try {
-      Blobs results = formula(graph, operands);
-      for (auto [name, result] : llvm::zip(layer.outputs, results)) {
+      results = step.formula(graph, operands);
+      for (auto [name, result] : llvm::zip(layer.outputs, results))
         requireCountable(result);
-        writer.alias(result.name(), name);
-        blobs[name] = {&writer, name, dtypeOf(name), result.shape};
-      }
     } catch (Error &error) {
-      error.prepend(text(path, ": ", layer.description()));
-      if (error.need.kind == Need::FixedSizes)
+      error.prepend(layer.description());
+      if (error.need.kind == Need::FixedSizes) {
+        error.prepend(path);
         throw;
+      }
       refuse(llvm::StringRef(error.what()).split("; check the shapes").first.str(),
              "; check the shapes of the inputs, which have no batch axis");
     }
-  }
+    for (auto [name, result] : llvm::zip(layer.outputs, results)) {
+      writer.alias(result.name(), name);
+      blobs[name] = {&writer, name, dtypeOf(name), result.shape};
+    }
+  });
   for (const std::string &name : outputs)
-    writer.output(name, dtypeOf(name), blobs.at(name).shape);
+    writer.output(name, dtypeOf(name),
+                  blobs.contains(name) ? std::optional(blobs[name].shape) : std::nullopt);
   return std::move(writer).finish();
 }
 

@@ -10,7 +10,7 @@ class Network : public UnshapedModel {
 public:
   static constexpr std::string_view kFormat = "ncnn";
 
-  /// Refuses all unsupported layers in one list, and a .bin file that does not fit the layers.
+  /// Refuses a .bin file that does not fit the layers.
   Network(const std::string &path, std::string layerText, WeightFile weightFile);
 
   TranslatedModel outline() const override;
@@ -24,16 +24,22 @@ public:
 private:
   struct Step {
     LayerText source;
-    /// Null for an Input.
+    /// Null for an Input, and may be for a layer with `faults`.
     Formula formula;
+    std::vector<std::string> faults;
     std::vector<Record> records;
     std::map<std::string, Blob> weights;
+
+    bool isInput() const { return source.type == "Input"; }
   };
 
   void defineLayers();
   void connectBlobs();
   void findIdBlobs();
   void readWeights();
+  void readWeightsOf(std::span<Step> part, WeightFile &from, GraphWriter &writer);
+  /// Has `write` translate each layer that can be read, and gives the other blobs stand-ins.
+  void forEachReadLayer(GraphWriter &writer, const std::function<void(const Step &)> &write) const;
   DType dtypeOf(const std::string &blob) const;
   Sizes shapeOf(const std::string &input, const std::map<std::string, Sizes> &shapes) const;
 

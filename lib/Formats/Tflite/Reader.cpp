@@ -1,45 +1,18 @@
 #include "Reader.h"
 
 #include "../ForeignFormats.h"
-#include "../GraphSize.h"
+#include "../GraphWriter.h"
 #include "Call.h"
 #include "benday/Support/Error.h"
 #include "benday/Support/Files.h"
 
 #include "llvm/ADT/STLExtras.h"
-#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringRef.h"
 
 namespace benday::formats::tflite {
 
 /// The first with integers of 4 and 16 bits in QuantizeLinear and DequantizeLinear.
 constexpr int kOpset = 21;
-
-/// Counts the operators that a subgraph runs, and collects those that have no entry.
-static void survey(const File &file, std::int64_t index, int depth, NodeBudget &budget,
-                   std::set<std::string> &missing) {
-  const Subgraph &subgraph = file.subgraph(index);
-  budget.spend(1 + std::ssize(subgraph.operators), text("subgraph ", index), depth);
-  for (const Operator &op : subgraph.operators) {
-    if (!findEntry(op))
-      missing.insert(!op.isCustom                     ? op.type
-                     : op.type == "edgetpu-custom-op" ? op.type + " (compiled for the Edge TPU)"
-                     : op.type.starts_with("Flex")    ? op.type + " (of TensorFlow itself)"
-                                                      : op.type + " (custom)");
-    else
-      for (std::int64_t called : subgraphsRunBy(op))
-        survey(file, called, depth + 1, budget, missing);
-  }
-}
-
-static void requireSupport(const File &file, std::int64_t main) {
-  NodeBudget budget("with its subgraphs");
-  std::set<std::string> missing;
-  survey(file, main, 0, budget, missing);
-  if (!missing.empty())
-    refuse("these operators are not supported; convert the model with TFLITE_BUILTINS alone and "
-           "without them, and do not compile it for an accelerator:\n  ",
-           llvm::join(missing, "\n  "));
-}
 
 static void requireReal(const FileTensor &port) {
   if (port.isComplex())
@@ -87,7 +60,6 @@ static void declareOutputs(Translation &translation, const Signature &signature,
 TranslatedModel translateFile(std::string bytes, const std::string &signatureName) {
   const File file(std::move(bytes));
   Signature signature = file.signature(signatureName);
-  requireSupport(file, signature.subgraph);
   GraphWriter graph(kOpset);
   Translation translation(file, signature, graph);
   const Subgraph &main = translation.main;

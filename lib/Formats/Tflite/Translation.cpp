@@ -11,7 +11,8 @@
 namespace benday::formats::tflite {
 
 Translation::Translation(const File &file, const Signature &signature, GraphWriter &graph)
-    : file(file), main(file.subgraph(signature.subgraph)), graph(graph), variables(graph) {
+    : file(file), main(file.subgraph(signature.subgraph)), graph(graph), variables(graph),
+      survey(file, signature.subgraph), standIns(graph) {
   auto name = [&](const FileTensor &tensor, const std::string &wanted) {
     if (!names.contains(&tensor) && !tensor.isHandle())
       names[&tensor] = claimName(wanted.empty() ? "tensor" : wanted);
@@ -119,6 +120,13 @@ static Value asDeclared(Value result, const FileTensor &declared) {
   return result;
 }
 
+static void requireUnwritten(const Subgraph &subgraph, const Operator &op, const Values &values) {
+  for (std::int64_t index : op.outputs)
+    if (const FileTensor &declared = subgraph.tensors[index];
+        values[index] || declared.isVariable || llvm::count(op.outputs, index) > 1)
+      refuseDamage(text("it writes tensor \"", declared.name, "\", which has a value already"));
+}
+
 void Translation::runOperator(const Subgraph &subgraph, const Operator &op, Values &values) {
   Values inputs;
   for (std::int64_t index : op.inputs)
@@ -126,13 +134,30 @@ void Translation::runOperator(const Subgraph &subgraph, const Operator &op, Valu
   Values results = Call(*this, subgraph, op, std::move(inputs)).run();
   if (results.size() != op.outputs.size())
     refuseDamage(text("it gives ", results.size(), " outputs, but lists ", op.outputs.size()));
+  for (auto [index, result] : llvm::zip(op.outputs, results))
+    result = asDeclared(result, subgraph.tensors[index]);
   for (auto [index, result] : llvm::zip(op.outputs, results)) {
     const FileTensor &declared = subgraph.tensors[index];
-    if (values[index] || declared.isVariable)
-      refuseDamage(text("it writes tensor \"", declared.name, "\", which has a value already"));
-    const Value &value = values[index] = asDeclared(result, declared);
+    const Value &value = values[index] = result;
     if (&subgraph == &main && value.tensor && !value.imaginary)
       publish(declared, value.tensor.name(), nameOf(declared));
+  }
+}
+
+void Translation::runOrStandIn(const Operator &op, Values &values,
+                               const std::function<void()> &write) {
+  std::vector<std::string> inputs;
+  for (std::int64_t index : op.inputs)
+    if (index >= 0)
+      inputs.push_back(values[index].tensor.stored);
+  std::optional<std::string> standIn = standIns.unlessWritten(inputs, survey.faults[&op], write);
+  for (std::int64_t index : standIn ? op.outputs : Ints()) {
+    const FileTensor &declared = main.tensors[index];
+    Outcome dtype = attempt([&] { return declared.dtype(); });
+    values[index] =
+        Tensor{&graph, *standIn, dtype ? dtype.value() : DType::Float32, declared.signature};
+    if (publicNames.insert(nameOf(declared)).second)
+      graph.alias(*standIn, nameOf(declared));
   }
 }
 
@@ -150,9 +175,14 @@ Values Translation::run(const Subgraph &subgraph, const Values &arguments) {
       requireRoom("translating the model");
     std::string name = op.outputs.empty() ? op.type : nameOf(subgraph.tensors[op.outputs.front()]);
     graph.beginLayer(name);
-    atPlace(text("operator ", place, " (", op.type,
-                 op.outputs.empty() ? "" : text(", for \"", name, "\""), ")"),
-            [&] { runOperator(subgraph, op, values); });
+    std::string description = text("operator ", place, " (", op.type,
+                                   op.outputs.empty() ? "" : text(", for \"", name, "\""), ")");
+    atPlace(description, [&] { requireUnwritten(subgraph, op, values); });
+    auto write = [&] { atPlace(description, [&] { runOperator(subgraph, op, values); }); };
+    if (&subgraph == &main && survey.areSeparable)
+      runOrStandIn(op, values, write);
+    else
+      write();
   }
   graph.beginLayer(caller);
   Values results;

@@ -1,7 +1,8 @@
 // Walks the subgraphs of a file, and writes their operators as ONNX nodes.
 #pragma once
 
-#include "File.h"
+#include "../StandIns.h"
+#include "Survey.h"
 #include "Variables.h"
 
 #include <set>
@@ -62,7 +63,11 @@ public:
 private:
   Value valueOf(const FileTensor &tensor, const Value &written);
   void runOperator(const Subgraph &subgraph, const Operator &op, Values &values);
+  /// Has `write` translate an operator of the main subgraph, or else gives its outputs a stand-in.
+  void runOrStandIn(const Operator &op, Values &values, const std::function<void()> &write);
 
+  Survey survey;
+  StandIns standIns;
   std::map<const FileTensor *, std::string> names;
   std::map<std::string, int> namesakes;
   std::map<std::pair<std::string, std::string>, std::string> variableNames;

@@ -86,9 +86,16 @@ def onnxruntime_section() -> str:
     return f"## {domain}\n\n{lead}\n\n{textwrap.fill(', '.join(names), 120)}.\n"
 
 
+def experimental_section() -> str:
+    standard = {schema.name for schema in SCHEMAS} | {"SimplifiedLayerNormalization"}
+    names = [name for name in ENTRIES if "." not in name and name not in standard]
+    lead = "Old converters wrote these operators, which ONNX has since dropped."
+    return f"## Experimental\n\n{lead}\n\n{textwrap.fill(', '.join(names), 120)}.\n"
+
+
 def page() -> str:
     sections = map(section, sorted({each.domain for each in SCHEMAS}))
-    return "\n".join([INTRODUCTION, *sections, onnxruntime_section()])
+    return "\n".join([INTRODUCTION, *sections, experimental_section(), onnxruntime_section()])
 
 
 if __name__ == "__main__":

@@ -13,13 +13,16 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Constants.cpp
   Operators/ControlFlow.cpp
   Operators/Ctc.cpp
+  Operators/Experimental.cpp
+  Operators/Features.cpp
+  Operators/Forest.cpp
   Operators/FusedAttention.cpp
   Operators/FusedLayers.cpp
   Operators/FusedNorms.cpp
   Operators/Indexing.cpp
+  Operators/LinearModels.cpp
   Operators/Loops.cpp
   Operators/Losses.cpp
-  Operators/MachineLearning.cpp
   Operators/Matrices.cpp
   Operators/Ngrams.cpp
   Operators/Normalization.cpp
@@ -37,10 +40,12 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Regions.cpp
   Operators/Resize.cpp
   Operators/Sampling.cpp
+  Operators/Scores.cpp
   Operators/Selection.cpp
   Operators/Sequences.cpp
   Operators/Shaping.cpp
   Operators/Signals.cpp
   Operators/Slicing.cpp
   Operators/Sorting.cpp
+  Operators/TreeEnsembles.cpp
   Operators/Windows.cpp)

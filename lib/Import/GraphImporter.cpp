@@ -304,17 +304,16 @@ void GraphImporter::importNode(const onnx::NodeProto &proto) {
   for (auto [index, name] : llvm::enumerate(proto.output())) {
     if (name.empty())
       continue;
-    if (index >= outputs.size() ||
-        (areTensors(outputs[index]) && !std::get<Tensor>(outputs[index])))
+    if (index < outputs.size() && (!areTensors(outputs[index]) || std::get<Tensor>(outputs[index])))
+      define(scopes.back(), name, outputs[index]);
+    else if (scopes.back().lastReaders.contains(name))
       refuse("output ", index, " (\"", name, "\") is not supported; export the model without it");
-    define(scopes.back(), name, outputs[index]);
   }
 }
 
 void GraphImporter::importNodes(ArrayRef<const onnx::NodeProto *> nodes,
                                 ArrayRef<std::string> outputs) {
-  if (options.runUpTo)
-    scopes.back().lastReaders = lastReadersAmong(nodes, outputs);
+  scopes.back().lastReaders = lastReadersAmong(nodes, outputs);
   auto restore = llvm::make_scope_exit([&, outer = builder.getLoc()] { builder.setLoc(outer); });
   for (auto [position, node] : llvm::enumerate(nodes)) {
     scopes.back().position = position;
@@ -358,6 +357,14 @@ SmallVector<Value> GraphImporter::importOutputs(ArrayRef<std::string> names) {
   return values;
 }
 
+static void requireNumbers(const onnx::GraphProto &graph, ArrayRef<std::string> wanted) {
+  for (const onnx::ValueInfoProto &output : graph.output())
+    if (output.type().tensor_type().elem_type() == onnx::TensorProto::STRING &&
+        llvm::is_contained(wanted, output.name()))
+      refuse("output \"", output.name(), "\" holds strings, which are not supported; choose other ",
+             "outputs, such as a classifier's scores, with outputs= or --output");
+}
+
 ImportedGraph GraphImporter::run() && {
   const onnx::GraphProto &graph = model.proto().graph();
   std::vector<std::string> outputs = options.outputs.empty() ? outputNames(graph) : options.outputs;
@@ -373,6 +380,7 @@ ImportedGraph GraphImporter::run() && {
     refuse("these operators are not supported; export the model without them, or choose outputs "
            "that do not need them:\n  ",
            llvm::join(lacking, "\n  "));
+  requireNumbers(graph, needed);
 
   written = tensorsWrittenBy(nodes, options.training);
   enter(graph);

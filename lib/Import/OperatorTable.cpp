@@ -14,14 +14,15 @@ const OperatorTable &OperatorTable::instance() {
     // These families move or convert elements, or else choose the type to compute in themselves.
     for (auto add :
          {addBoxOperators, addCastOperators, addConstantOperators, addControlFlowOperators,
-          addIndexingOperators, addLoopOperators, addMlOperators, addNgramOperators,
-          addQuantizationOperators, addRandomOperators, addRankingOperators, addSequenceOperators,
-          addShapingOperators, addSignalOperators, addSlicingOperators})
+          addFeatureOperators, addIndexingOperators, addLinearModelOperators, addLoopOperators,
+          addNgramOperators, addQuantizationOperators, addRandomOperators, addRankingOperators,
+          addSequenceOperators, addShapingOperators, addSignalOperators, addSlicingOperators,
+          addTreeOperators})
       add(ops);
     ops.markAsNarrow(llvm::to_vector(ops.entries.keys()));
     for (auto add :
-         {addActivationOperators, addArithmeticOperators, addCtcOperators, addLossOperators,
-          addMatrixOperators, addNormalizationOperators, addOptimizerOperators,
+         {addActivationOperators, addArithmeticOperators, addCtcOperators, addExperimentalOperators,
+          addLossOperators, addMatrixOperators, addNormalizationOperators, addOptimizerOperators,
           addRecurrentOperators, addReductionOperators, addRegionOperators, addResizeOperators,
           addSamplingOperators, addSelectionOperators, addWindowOperators})
       add(ops);

@@ -14,14 +14,16 @@ void addCastOperators(OperatorTable &ops);
 void addConstantOperators(OperatorTable &ops);
 void addControlFlowOperators(OperatorTable &ops);
 void addCtcOperators(OperatorTable &ops);
+void addExperimentalOperators(OperatorTable &ops);
+void addFeatureOperators(OperatorTable &ops);
 void addFusedAttentionOperators(OperatorTable &ops);
 void addFusedLayerOperators(OperatorTable &ops);
 void addFusedNormOperators(OperatorTable &ops);
 void addIndexingOperators(OperatorTable &ops);
+void addLinearModelOperators(OperatorTable &ops);
 void addLoopOperators(OperatorTable &ops);
 void addLossOperators(OperatorTable &ops);
 void addMatrixOperators(OperatorTable &ops);
-void addMlOperators(OperatorTable &ops);
 void addNgramOperators(OperatorTable &ops);
 void addNormalizationOperators(OperatorTable &ops);
 void addOptimizerOperators(OperatorTable &ops);
@@ -40,6 +42,7 @@ void addSequenceOperators(OperatorTable &ops);
 void addShapingOperators(OperatorTable &ops);
 void addSignalOperators(OperatorTable &ops);
 void addSlicingOperators(OperatorTable &ops);
+void addTreeOperators(OperatorTable &ops);
 void addWindowOperators(OperatorTable &ops);
 
 // Activations.cpp, for the recurrent cells and the fused layers.

@@ -53,6 +53,25 @@ def check_against_keras(model, *inputs, formats=("keras", "h5")):
         assert_matches(f"model.{extension}", inputs, expected)
 
 
+def assert_as_in_keras(formulas, *inputs):
+    """`formulas` gives named results. Their types must be Keras's too."""
+    import keras
+
+    symbols = [keras.Input(batch_shape=x.shape, dtype=x.dtype.name) for x in inputs]
+    named = formulas(*symbols)
+    model = keras.Model(symbols, list(named.values()))
+    model.save("model.keras")
+    expected = formulas(*map(keras.ops.convert_to_tensor, inputs)).values()
+    for name, y, wanted in zip(
+        named, benday.compile("model.keras")(*inputs), expected, strict=True
+    ):
+        assert y.dtype == wanted.detach().numpy().dtype, name
+        tolerance = {"float16": 2e-3, "float32": 1e-5}.get(y.dtype.name, 0)
+        np.testing.assert_allclose(
+            y, wanted.detach().numpy(), tolerance, tolerance / 10, err_msg=name
+        )
+
+
 def layer(kind, name, inbound=None, **config):
     """An entry of a Keras 1 or 2 config. `inbound` has the references of each call."""
     entry = {"class_name": kind, "config": {"name": name, **config}}

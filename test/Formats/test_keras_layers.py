@@ -5,7 +5,15 @@ import numpy as np
 import pytest
 from keras import layers, ops
 
-from keras_support import assert_matches, check_against_keras, predict, randomize
+from keras_support import (
+    assert_matches,
+    check_against_keras,
+    layer,
+    predict,
+    randomize,
+    sequential,
+    write_h5,
+)
 from support import converted, randn
 
 each_format = pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
@@ -304,3 +312,35 @@ def test_a_chain_of_convolutions_is_transposed_only_at_its_ends():
             varying |= set(node.output)
             transposes += node.op_type == "Transpose"
     assert transposes == 2
+
+
+@each_format
+def test_adaptive_pools(data_format):
+    for shape, sizes in [((2, 7, 7), [1, 3, 9]), ((2, 5, 6, 7), [(3, 4)]), ((1, 4, 5, 6, 3), [2])]:
+        kinds = [f"Adaptive{kind}Pooling{len(shape) - 2}D" for kind in ["Average", "Max"]]
+        pools = [getattr(layers, kind)(size, data_format) for kind in kinds for size in sizes]
+        check_side_by_side(shape, *pools, formats=["keras"])
+
+
+def test_spectral_normalization():
+    wrapped = [layers.Dense(3), layers.Conv1D(2, 2)]
+    check_side_by_side((2, 4, 5), *map(layers.SpectralNormalization, wrapped))
+
+
+def test_reversible_embeddings():
+    ids = keras.Input((3,), dtype="int32")
+    tables = [
+        layers.ReversibleEmbedding(6, 4),
+        layers.ReversibleEmbedding(6, 4, tie_weights=False, logit_soft_cap=0.5),
+    ]
+    model = keras.Model(ids, [table(table(ids), reverse=True) for table in tables])
+    check_against_keras(model, np.int32([[0, 5, 2]]))
+
+
+def test_locally_connected_layers_of_keras_2():
+    x, kernel, bias = randn(2, 5, 4, 3), randn(6, 12, 2), randn(2, 3, 2)
+    patches = np.lib.stride_tricks.sliding_window_view(x, (2, 2, 3), (1, 2, 3))[:, ::2]
+    expected = np.einsum("bpk,pkf->bpf", patches.reshape(2, 6, 12), kernel).reshape(2, 2, 3, 2)
+    options = {"filters": 2, "kernel_size": [2, 2], "strides": [2, 1], "batch_input_shape": x.shape}
+    config = sequential(layer("LocallyConnected2D", "local", **options))
+    assert_matches(write_h5(config, {"local": [kernel, bias]}, "2.4.0"), [x], [expected + bias])

@@ -8,7 +8,7 @@ import pytest
 from keras import layers, ops
 
 import benday
-from keras_support import assert_matches, functional, layer, write_h5
+from keras_support import assert_as_in_keras, assert_matches, functional, layer, write_h5
 from support import randn
 
 UNARY = """abs sign ceil floor cos erf exp log reciprocal sigmoid sin sqrt tanh rsqrt square all any
@@ -18,21 +18,6 @@ OF_FLOATS = """softplus selu silu hard_sigmoid hard_silu gelu elu leaky_relu sof
     log_softmax""".split()  # noqa: SIM905
 BINARY = """add multiply maximum minimum divide equal not_equal less greater_equal logical_and
     logical_or""".split()  # noqa: SIM905
-
-
-def assert_as_in_keras(formulas, *inputs):
-    """`formulas` gives named results. Their types must be Keras's too."""
-    symbols = [keras.Input(batch_shape=x.shape, dtype=x.dtype.name) for x in inputs]
-    named = formulas(*symbols)
-    model = keras.Model(symbols, list(named.values()))
-    model.save("model.keras")
-    expected = formulas(*map(ops.convert_to_tensor, inputs)).values()
-    for name, y, wanted in zip(
-        named, benday.compile("model.keras")(*inputs), expected, strict=True
-    ):
-        assert y.dtype == wanted.numpy().dtype, name
-        tolerance = {"float16": 2e-3, "float32": 1e-5}.get(y.dtype.name, 0)
-        np.testing.assert_allclose(y, wanted.numpy(), tolerance, tolerance / 10, err_msg=name)
 
 
 def values(dtype):
@@ -129,6 +114,8 @@ def chain(x, *steps, weights=None, version="2.15.0"):
 X, WHOLE = randn(2, 2, 3), np.int32([[-7, 2, 1], [7, 2, 2]])
 ITSELF = ["0", 0, 0]
 LOG_SOFTMAX = X - np.log(np.exp(X).sum(-1, keepdims=True))
+MARGINS = [[0, 0], [1, 2], [2, 0]]
+MASKS = {"begin_mask": {"i": "5"}, "end_mask": {"i": "5"}, "shrink_axis_mask": {"i": "2"}}
 # The configs are as TensorFlow 2.3 and 2.15 write them.
 TENSORFLOW = [
     (graph_node("LeakyRelu", alpha={"f": 0.1}), X, np.maximum(X, 0.1 * X)),
@@ -144,6 +131,39 @@ TENSORFLOW = [
     (graph_node("BatchMatMulV2", operands=2, adj_y={"b": True}), X, X @ X.swapaxes(1, 2)),
     (graph_node("Split", {"0": 2}, num_split={"i": "3"}), X, X[..., :1]),
     (graph_node("Div", {"1": 2}), WHOLE, np.int32([[-3, 1, 0], [3, 1, 1]])),
+    (
+        graph_node("StridedSlice", {"1": [0, 1, 0], "2": [0, 2, 0], "3": [1, 1, -2]}, **MASKS),
+        X,
+        X[:, 1, ::-2],
+    ),
+    (
+        graph_node("MirrorPad", {"1": MARGINS}, mode={"s": "U1lNTUVUUklD"}),
+        X,
+        np.pad(X, MARGINS, "symmetric"),
+    ),
+    (graph_node("GatherV2", {"1": [2, 0], "2": 2}, batch_dims={"i": "0"}), X, X[..., [2, 0]]),
+    (graph_node("Tile", {"1": [1, 2, 1]}), X, np.tile(X, (1, 2, 1))),
+    (
+        graph_node("ResizeNearestNeighbor", {"1": [2, 5]}),
+        X[..., None],
+        X[..., [0, 0, 1, 1, 2], None],
+    ),
+    (
+        function("image.resize", size=[2, 5], method="nearest"),
+        X[..., None],
+        X[..., [0, 0, 1, 2, 2], None],
+    ),
+    (
+        function("nn.max_pool1d", ksize=[1, 2, 1], strides=1, padding="VALID"),
+        X,
+        X.max(1, keepdims=True),
+    ),
+    (function("linalg.band_part", num_lower=0, num_upper=1), X, np.triu(np.tril(X, 1))),
+    (function("math.argmax"), X, X.argmax(0)),
+    (function("math.cumsum", axis=1, exclusive=True), X, X.cumsum(1) - X),
+    (function("math.l2_normalize"), X, X / np.linalg.norm(X)),
+    (function("math.atan2", x=2.0), X, np.arctan2(X, 2)),
+    (function("one_hot", depth=3, on_value=5), WHOLE, 5 * np.int32(WHOLE[..., None] == [0, 1, 2])),
     (function("compat.v1.div", y=2), WHOLE, WHOLE // 2),
     (function("math.truediv", y=3), WHOLE, WHOLE / 3),
     (function("math.reduce_mean", axis=1), WHOLE, np.int32([-1, 3])),

@@ -214,3 +214,44 @@ def test_carrying_every_state_gives_the_whole_sequence():
     stream, x = benday.compile("model.h5", carry=True).stream(), randn(1, 6, 3)
     chunks = [stream(chunk)[0] for chunk in np.split(x, 3, axis=1)]
     assert_close([np.concatenate(chunks, axis=1)], predict(model, x))
+
+
+def test_convolutional_lstms():
+    x = keras.Input((None, 5, 6, 2))
+    y, h, c = layers.ConvLSTM2D(3, (2, 3), padding="same", return_state=True, **SEQUENCES)(x)
+    outputs = [
+        y,
+        layers.ConvLSTM2D(3, 3, padding="same", activation="softmax")(y, initial_state=[h, c]),
+        layers.ConvLSTM2D(2, 2, strides=2, go_backwards=True, use_bias=False, **SEQUENCES)(x),
+        layers.ConvLSTM2D(2, (2, 1), dilation_rate=2, data_format="channels_first")(x),
+        layers.Bidirectional(layers.ConvLSTM2D(2, 3, **SEQUENCES))(x),
+        layers.ConvLSTM1D(2, 3, recurrent_activation="hard_sigmoid")(x[..., 0]),
+        layers.ConvLSTM3D(2, 2)(x[..., None]),
+    ]
+    check_against_keras(keras.Model(x, outputs), randn(2, 4, 5, 6, 2))
+
+
+def test_a_convolutional_lstm_with_a_mask():
+    x, mask = keras.Input((4, 5, 2)), keras.Input((4,), dtype="bool")
+    outputs = [
+        layers.ConvLSTM1D(3, 2, **SEQUENCES)(x, mask=mask),
+        layers.ConvLSTM1D(3, 2, go_backwards=True)(x, mask=mask),
+        layers.ConvLSTM1D(3, 2, zero_output_for_mask=True, **SEQUENCES)(x, mask=mask),
+    ]
+    counts = np.array([[0, 1, 0, 1], [1, 1, 1, 0]], bool)
+    check_against_keras(keras.Model([x, mask], outputs), randn(2, 4, 5, 2), counts, formats=["h5"])
+
+
+def test_a_stateful_convolutional_lstm():
+    start = keras.Input(batch_shape=(2, 3, 5, 2), name="x")
+    model = keras.Sequential([start, layers.ConvLSTM1D(3, 2, stateful=True, name="cell")])
+    randomize(model).save("model.keras")
+    stream = benday.compile("model.keras").stream()
+    for step in range(3):
+        chunk = randn(2, 3, 5, 2, seed=step)
+        assert_close(stream(chunk), predict(model, chunk))
+    assert [value.name for value in converted("model.keras").graph.input] == [
+        "x",
+        "cell/h",
+        "cell/c",
+    ]

@@ -75,7 +75,6 @@ def test_a_custom_layer_is_not_taken_for_its_namesake():
     [
         (lambda x: layers.Dropout(0.5, name="l")(x, training=True), "training=true"),
         (layers.UpSampling2D(interpolation="lanczos3", name="l"), 'interpolation="lanczos3"'),
-        (layers.Dense(2, dtype="mixed_float16", name="l"), "computes in mixed_float16"),
         (layers.Dense(2, dtype="float64", name="l"), "computes in float64"),
     ],
 )
@@ -101,6 +100,7 @@ def test_quantized_weights():
         (dense(units=5), "2.4.0", "its kernel has the shape [3, 2], but"),
         (dense(use_bias=True), "2.4.0", "the file has 1 weights for it"),
         (dense(batch_input_shape=None), "2.4.0", "does not tell the shape of its input"),
+        (layer("Mine", "d"), "2.4.0", '"d" (Mine): it is a custom layer'),
         (dense(), "4.0.0", 'its keras_version is "4.0.0"'),
         (first("Convolution2D", nb_filter=1, dim_ordering="th"), "1.2.2", "Theano flipped"),
         (first("BatchNormalization", mode=2), "1.2.2", "mode=2"),

@@ -48,6 +48,11 @@ static void expandOwnOperators(onnx::ModelProto &model, const ModelFile &file) {
   onnx::GraphProto &graph = *model.mutable_graph();
   StatePorts states(writer);
   for (onnx::NodeProto &node : *graph.mutable_node()) {
+    // ONNX has no way to stop a gradient.
+    if (node.domain() == kOwnDomain && node.op_type() == "Detach") {
+      node.clear_domain();
+      node.set_op_type("Identity");
+    }
     const std::string &type = node.op_type();
     bool isRecurrent = type == "RNN" || type == "GRU" || type == "LSTM";
     if (node.domain() != kOwnDomain || node.output().empty() ||

@@ -118,8 +118,7 @@ Tensor applyActivation(const std::string &name, const Tensor &x, const Version &
   return formulas().at(name)(x);
 }
 
-static Tensor reluLayer(Call &call) {
-  Tensor x = call.input();
+Tensor rectify(Call &call, const Tensor &x) {
   double slope = call.number("negative_slope", 0);
   double threshold = call.number("threshold", 0);
   double most = call.number("max_value", INFINITY);
@@ -173,7 +172,8 @@ void addActivationLayers(LayerTable &layers) {
   layers.add("ReLU", Masks::SetByLayer, [](Call &call) {
     // TensorFlow's drops the mask before version 2.5.
     bool keepsMask = call.version().isStandalone || call.version().isAtLeast(2, 5);
-    return reluLayer(call).withMask(keepsMask ? call.maskOf(call.rawInput()) : Tensor());
+    return rectify(call, call.input())
+        .withMask(keepsMask ? call.maskOf(call.rawInput()) : Tensor());
   });
   layers.add("Softmax", Masks::Passed, softmaxLayer);
   layers.add("ThresholdedReLU", Masks::Passed,

@@ -42,6 +42,18 @@ public:
     return bytes;
   }
 
+  /// The vocabularies of lookup layers, by the paths of those layers.
+  std::map<std::string, std::string> vocabularies() const {
+    std::map<std::string, std::string> found;
+    for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+      const char *name = zip_get_name(archive.get(), index, 0);
+      if (llvm::StringRef path = name;
+          path.consume_front("assets/") && path.consume_back("vocabulary.txt"))
+        found[path.str()] = read(name);
+    }
+    return found;
+  }
+
 private:
   /// As much as deflate can reach.
   static constexpr std::size_t kMaxInflation = 1032;
@@ -64,13 +76,16 @@ std::string snakeCase(const std::string &name) {
 
 class WeightLoader {
 public:
-  WeightLoader(std::string_view bytes, const Version &version) : file(bytes), version(version) {
+  WeightLoader(std::string_view bytes, std::map<std::string, std::string> vocabularies,
+               const Version &version)
+      : file(bytes), vocabularies(std::move(vocabularies)), version(version) {
     if (version.major == 2 && version.minor < 15 && !file.has("layers"))
       layersGroup = "_layer_checkpoint_dependencies";
   }
 
   void load(Layer &layer, const std::string &path) {
     loadOwn(layer, path);
+    layer.vocabulary = std::move(vocabularies[path]);
     std::map<std::string, int> counts;
     for (Layer &part : layer.parts) {
       if (!part.group.empty()) {
@@ -117,7 +132,7 @@ private:
   }
 
   void loadOwn(Layer &layer, const std::string &path) {
-    if (layer.weights.empty() || !layer.faults.empty())
+    if (std::ranges::all_of(layer.weights, &Weight::isUnused) || !layer.faults.empty())
       return;
     auto refuseWeights = [&](const char *cause) {
       refuse("layer \"", layer.name, "\" (", layer.className, "): ", cause);
@@ -145,6 +160,7 @@ private:
   }
 
   Hdf5File file;
+  std::map<std::string, std::string> vocabularies;
   const Version &version;
   const char *layersGroup = "layers";
   std::set<std::string> seen;
@@ -160,8 +176,9 @@ StoredModel readArchivedModel(std::string bytes) {
                     std::make_shared<Json>(parseJson(archive->read("config.json")))};
   model.root = parseModel(*model.config, model.version);
   std::string weights = archive->read("model.weights.h5");
+  auto vocabularies = archive->vocabularies();
   archive.reset(); // HDF5 is about to make two more copies.
-  WeightLoader loader(weights, model.version);
+  WeightLoader loader(weights, std::move(vocabularies), model.version);
   loader.load(model.root, "");
   return model;
 }

@@ -1,47 +1,46 @@
-// The tensor operations that compute: elementwise functions, reductions and products.
+// The tensor operations that compute each element by itself.
 
+#include "Composites.h"
 #include "Operations.h"
 
 #include "benday/Support/Error.h"
 
 #include <nlohmann/json.hpp>
 
-namespace benday::formats::keras {
+#include <numbers>
+#include <numeric>
 
-static bool isTensorFlow(Call &call) { return call.version().major < 3; }
-static Tensors twoOperands(Call &call) { return operands(call, {{"x2", "y", "b"}}); }
-static DType floatTypeFor(DType dtype) { return isFloat(dtype) ? dtype : DType::Float32; }
-static DType numberTypeFor(DType dtype) { return dtype == DType::Bool ? DType::Int32 : dtype; }
+namespace benday::formats::keras {
 
 static DType quotientType(Call &call, DType dtype) {
   bool needsDouble = isTensorFlow(call) && !isFloat(dtype) && infoOf(dtype).bytes >= 4;
   return needsDouble ? DType::Float64 : floatTypeFor(dtype);
 }
 
-/// Keras 3 adds and multiplies bools and short integers as int32.
-static DType totalType(Call &call, DType dtype) {
-  return !isTensorFlow(call) && !isFloat(dtype) && infoOf(dtype).bytes < 4 ? DType::Int32 : dtype;
+static Tensor isNaN(const Tensor &x) { return notEqual(x, x); }
+
+/// With the sign of the divisor.
+static Tensor floorModulo(const Tensor &a, const Tensor &b) {
+  if (!isFloat(a.dtype))
+    return map("Mod", {a, b});
+  Tensor rest = map("Mod", {a, b}, {{"fmod", std::int64_t(1)}});
+  return where(compare("Less", rest * map("Sign", {b}), 0), rest + b, rest);
 }
 
-static Tensor reduction(Call &call, std::string_view type, const Tensor &x, DType dtype) {
-  Ints axes = call.integers("axis", axisRange(0, x.rank()));
-  bool keepsAxes = call.flag("keepdims", false);
-  return computeAs(dtype, {cast(x, dtype)},
-                   [&](const Tensors &xs) { return reduce(type, xs[0], axes, keepsAxes); });
+static Tensor floorQuotient(const Tensor &a, const Tensor &b) {
+  return isFloat(a.dtype) ? map("Floor", {a / b}) : (a - map("Mod", {a, b})) / b;
 }
 
-/// TensorFlow's mean of integers is an integer, from a sum in 64 bits.
-static Tensor mean(Call &call) {
-  Tensor x = operand(call);
-  if (isFloat(x.dtype) || !isTensorFlow(call))
-    return reduction(call, "ReduceMean", x, floatTypeFor(x.dtype));
-  return cast(reduction(call, "ReduceMean", x, DType::Int64), x.dtype);
+/// Near 0, the sum with 1 would lose the digits of `x`.
+static Tensor logOfOnePlus(const Tensor &x) {
+  Tensor nearZero = 2 * map("Atanh", {x / (x + 2)}), elsewhere = map("Log", {x + 1});
+  return where(compare("Less", map("Abs", {x}), 0.5), nearZero, elsewhere);
 }
 
-static Tensor product(Call &call) {
-  Tensor x = operand(call);
-  return reduction(call, "ReduceProd", x,
-                   call.has("dtype") ? dtypeNamed(call.word("dtype")) : totalType(call, x.dtype));
+static Tensor logOfSumOfPowers(const Tensor &a, const Tensor &b) {
+  Tensor gap = where(compare("Equal", a, b), 0, map("Abs", {a - b}));
+  Tensor most = map("Max", {a, b});
+  return most + logOfOnePlus(map("Exp", {0 - gap}));
 }
 
 /// TensorFlow's division that keeps integers: its op truncates, and its function rounds down.
@@ -50,7 +49,7 @@ static Tensor divideInType(Call &call) {
   DType dtype = jointType(both);
   bool roundsDown = !isFloat(dtype) && call.word("function", "") == "compat.v1.div";
   return computeAs(dtype, both, [&](const Tensors &xs) {
-    return (roundsDown ? xs[0] - map("Mod", {xs[0], xs[1]}) : xs[0]) / xs[1];
+    return roundsDown ? floorQuotient(xs[0], xs[1]) : xs[0] / xs[1];
   });
 }
 
@@ -62,21 +61,6 @@ static Tensor choose(Call &call, bool choosesRows) {
     condition = unsqueeze(condition, axisRange(1, all[1].rank()));
   return computeAs(jointType(choices), choices,
                    [&](const Tensors &xs) { return where(condition, xs[0], xs[1]); });
-}
-
-static Tensor matrixProduct(Call &call) {
-  Tensors both = twoOperands(call);
-  for (auto [x, side] : {std::pair(&both[0], "a"), std::pair(&both[1], "b")}) {
-    requireRank(*x, 2, x->rank());
-    bool isAdjoint = call.flag(text("adjoint_", side), false);
-    if (call.flag(text("transpose_", side), false) || isAdjoint)
-      *x = moveAxis(*x, -1, -2);
-  }
-  // A column of the one times a row of the other has the shape of the product.
-  Sizes shape = (slice(both[0], -1, 0, 1) * slice(both[1], -2, 0, 1)).shape;
-  bool widens = !isTensorFlow(call) && both[0].dtype == DType::Int8 && both[1].dtype == DType::Int8;
-  return computeAs(widens ? DType::Int32 : jointType(both), both,
-                   [&](const Tensors &xs) { return node("MatMul", xs, shape); });
 }
 
 static Tensor clipValues(Call &call) {
@@ -98,13 +82,65 @@ static Tensor clipValues(Call &call) {
 
 /// A cast to the same type is the tensor itself, with its mask.
 static Tensor convert(Call &call) {
-  if (call.flag("Truncate", false))
-    call.refuseValue("Truncate");
-  Tensor x = operand(call), y = cast(x, dtypeNamed(call.word("dtype")));
+  for (const char *key : {"Truncate", "sparse", "ragged"})
+    if (call.flag(key, false))
+      call.refuseValue(key);
+  Tensor x = operand(call), y = cast(x, typeOption(call, x.dtype));
   return y.dtype == x.dtype ? x : y.withMask({});
 }
 
-using Spellings = std::initializer_list<std::pair<const char *, const char *>>;
+static Tensor roundValues(Call &call, const Tensor &x) {
+  double scale = std::pow(10, call.integer("decimals", 0));
+  if (!isFloat(x.dtype) && scale >= 1)
+    return x;
+  Tensor y = isFloat(x.dtype) ? x : cast(x, DType::Float64);
+  return scale == 1 ? map("Round", {y}) : map("Round", {y * scale}) / scale;
+}
+
+static Tensor replaceNonFinite(Call &call) {
+  Tensor x = operand(call);
+  if (x.dtype != DType::Float32 && x.dtype != DType::Float16)
+    refuse("it is supported for float32 and float16; cast its input first");
+  double most = x.dtype == DType::Float16 ? 65504 : std::numeric_limits<float>::max();
+  return computeAs(x.dtype, {x}, [&](const Tensors &xs) {
+    Tensor y = where(compare("Equal", xs[0], INFINITY), call.number("posinf", most), xs[0]);
+    y = where(compare("Equal", xs[0], -INFINITY), call.number("neginf", -most), y);
+    return where(isNaN(xs[0]), call.number("nan", 0), y);
+  });
+}
+
+static Tensor areClose(Call &call) {
+  Tensors both = twoOperands(call);
+  both = workingCopies(both, jointType(both));
+  const Tensor &a = both[0], &b = both[1];
+  Tensor result = compare("Equal", a, b);
+  auto tolerance = [&](std::size_t position, const char *key, double fallback) -> Operand {
+    Tensor given = call.optionalTensor(position, {key});
+    return given ? Operand(cast(given, a.dtype)) : fallback;
+  };
+  Operand relative = tolerance(2, "rtol", 1e-5), absolute = tolerance(3, "atol", 1e-8);
+  bool matchesNaN = call.flag("equal_nan", false);
+  if (!isFloat(a.dtype))
+    return result;
+  // An infinite bound makes NaN of the excess, which is not close.
+  Tensor bound = map("Abs", {b}) * relative + absolute;
+  result = map("Or", {result, compare("LessOrEqual", map("Abs", {a - b}) - bound, 0)});
+  return matchesNaN ? map("Or", {result, map("And", {isNaN(a), isNaN(b)})}) : result;
+}
+
+static Tensor addAll(Call &call) {
+  Tensors terms = leadingOperands(call);
+  return computeAs(jointType(terms), terms, [](const Tensors &xs) {
+    return std::accumulate(xs.begin() + 1, xs.end(), xs.front(),
+                           [](const Tensor &a, const Tensor &b) { return a + b; });
+  });
+}
+
+static Tensor addBias(Call &call) {
+  Tensors both = operands(call, {{"bias"}});
+  return both[0] + alongAxes(castAll({both[1]}, both[0].dtype)[0],
+                             {both[0].axis(call.isChannelsFirst() ? 1 : -1)}, both[0].rank());
+}
 
 namespace {
 
@@ -132,10 +168,23 @@ public:
     addUnary(name, formula, floatTypeFor);
   }
 
-  void addArithmetic(const char *name, const Binary &formula) {
+  /// For a function that has no options.
+  void addFormula(const char *name, Tensor (*formula)(const Tensor &)) {
+    addFunction(name, [formula](Call &, const Tensor &x) { return formula(x); });
+  }
+  /// Integers are taken for floats.
+  void addTest(const char *name, Tensor (*test)(const Tensor &)) {
+    add(name, [test](Call &call) {
+      Tensor x = operand(call);
+      return test(workingCopies({x}, floatTypeFor(x.dtype))[0]);
+    });
+  }
+
+  void addArithmetic(const char *name, const Binary &formula,
+                     DType (*resultType)(DType) = nullptr) {
     add(name, [=](Call &call) {
       Tensors both = twoOperands(call);
-      return computeAs(jointType(both), both,
+      return computeAs(resultType ? resultType(jointType(both)) : jointType(both), both,
                        [&](const Tensors &xs) { return formula(xs[0], xs[1]); });
     });
   }
@@ -171,6 +220,52 @@ static void addBinaryOperations(OperationTable &ops) {
                        [](const Tensors &xs) { return xs[0] / xs[1]; });
     });
   ops.add("Div", divideInType);
+  ops.addArithmetic(
+      "DivideNoNan",
+      [](const Tensor &a, const Tensor &b) {
+        Tensor quotient = a / b;
+        return where(compare("Equal", b, 0), 0, quotient);
+      },
+      floatTypeFor);
+  ops.addArithmetic("FloorDivide", floorQuotient, numberTypeFor);
+  ops.addArithmetic("Mod", floorModulo, numberTypeFor);
+  ops.addArithmetic(
+      "Fmod",
+      [](const Tensor &a, const Tensor &b) {
+        return map("Mod", {a, b}, {{"fmod", std::int64_t(1)}});
+      },
+      numberTypeFor);
+  for (auto [name, type] : Spellings{{"Fmax", "Max"}, {"Fmin", "Min"}})
+    ops.addArithmetic(name, [type](const Tensor &a, const Tensor &b) {
+      Tensor first = where(isNaN(a), b, a);
+      return map(type, {first, where(isNaN(b), first, b)});
+    });
+  ops.addArithmetic("Arctan2", angleOf, floatTypeFor);
+  ops.addArithmetic(
+      "Heaviside",
+      [](const Tensor &x, const Tensor &atZero) {
+        Tensor step = cast(compare("Greater", x, 0), x.dtype);
+        return where(compare("Equal", x, 0), atZero, step);
+      },
+      floatTypeFor);
+  ops.addArithmetic(
+      "Hypot",
+      [](const Tensor &a, const Tensor &b) {
+        Tensors wide = castAll({a, b}, DType::Float64);
+        Tensor square = wide[0] * wide[0];
+        return map("Sqrt", {square + wide[1] * wide[1]});
+      },
+      floatTypeFor);
+  ops.addArithmetic("Logaddexp", logOfSumOfPowers, floatTypeFor);
+  ops.addArithmetic(
+      "Logaddexp2",
+      [](const Tensor &a, const Tensor &b) {
+        Tensor first = a * std::numbers::ln2;
+        return logOfSumOfPowers(first, b * std::numbers::ln2) / std::numbers::ln2;
+      },
+      floatTypeFor);
+  for (const char *name : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"})
+    ops.addArithmetic(name, [name](const Tensor &a, const Tensor &b) { return map(name, {a, b}); });
 
   for (auto [name, type] : Spellings{{"Equal", "Equal"},
                                      {"Greater", "Greater"},
@@ -180,7 +275,9 @@ static void addBinaryOperations(OperationTable &ops) {
     ops.addComparison(name,
                       [type](const Tensor &a, const Tensor &b) { return compare(type, a, b); });
   ops.addComparison("NotEqual", notEqual);
-  for (auto [name, type] : Spellings{{"LogicalAnd", "And"}, {"LogicalOr", "Or"}})
+  ops.add("Isclose", areClose);
+  for (auto [name, type] :
+       Spellings{{"LogicalAnd", "And"}, {"LogicalOr", "Or"}, {"LogicalXor", "Xor"}})
     ops.add(name, [type](Call &call) {
       Tensors both = castAll(twoOperands(call), DType::Bool);
       return map(type, {both[0], both[1]});
@@ -194,6 +291,22 @@ static void addUnaryOperations(OperationTable &ops) {
   for (auto [name, type] :
        Spellings{{"Abs", "Abs"}, {"Absolute", "Abs"}, {"Negative", "Neg"}, {"Sign", "Sign"}})
     ops.addUnary(name, plain(type));
+  for (const char *name : {"BitwiseInvert", "BitwiseNot"})
+    ops.add(name, [](Call &call) {
+      Tensor x = operand(call);
+      return map(x.dtype == DType::Bool ? "Not" : "BitwiseNot", {x});
+    });
+  ops.addUnary("Round", roundValues);
+  ops.addUnary("Trunc", [](Call &, const Tensor &x) {
+    return isFloat(x.dtype) ? map("Sign", {x}) * map("Floor", {map("Abs", {x})}) : x;
+  });
+  ops.add("NanToNum", replaceNonFinite);
+  ops.addTest("Isnan", isNaN);
+  ops.addTest("Isinf", [](const Tensor &x) { return compare("Equal", map("Abs", {x}), INFINITY); });
+  ops.addTest("Isfinite",
+              [](const Tensor &x) { return compare("Less", map("Abs", {x}), INFINITY); });
+  ops.addTest("Isposinf", [](const Tensor &x) { return compare("Equal", x, INFINITY); });
+  ops.addTest("Isneginf", [](const Tensor &x) { return compare("Equal", x, -INFINITY); });
   ops.addUnary("Relu", [](Call &, const Tensor &x) {
     return isFloat(x.dtype) ? map("Relu", {x}) : map("Max", {x, 0});
   });
@@ -201,17 +314,65 @@ static void addUnaryOperations(OperationTable &ops) {
   ops.addUnary("Square", [](Call &, const Tensor &x) { return x * x; }, numberTypeFor);
   ops.add("LogicalNot", [](Call &call) { return map("Not", {cast(operand(call), DType::Bool)}); });
 
-  for (const char *name : {"Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Reciprocal", "Sigmoid",
-                           "Sin", "Softplus", "Softsign", "Sqrt", "Tanh"})
+  for (const char *name : {"Ceil", "Cos", "Cosh", "Erf", "Exp", "Floor", "Log", "Reciprocal",
+                           "Sigmoid", "Sin", "Sinh", "Softplus", "Softsign", "Sqrt", "Tan", "Tanh"})
     ops.addFunction(name, plain(name));
+  for (auto [name, type] : Spellings{{"Arccos", "Acos"},
+                                     {"Arccosh", "Acosh"},
+                                     {"Arcsin", "Asin"},
+                                     {"Arcsinh", "Asinh"},
+                                     {"Arctan", "Atan"},
+                                     {"Arctanh", "Atanh"},
+                                     {"Fabs", "Abs"}})
+    ops.addFunction(name, plain(type));
+  ops.addFormula("Cbrt", [](const Tensor &x) {
+    return map("Sign", {x}) * map("Pow", {map("Abs", {x}), 1. / 3});
+  });
+  ops.addFormula("Deg2rad", [](const Tensor &x) { return x * (std::numbers::pi / 180); });
+  ops.addFormula("Rad2deg", [](const Tensor &x) { return x * (180 / std::numbers::pi); });
+  ops.addFormula("Erfc", [](const Tensor &x) { return 1 - map("Erf", {x}); });
+  ops.addFormula("Exp2", [](const Tensor &x) { return map("Pow", {2, x}); });
+  ops.addFormula("Expm1",
+                 [](const Tensor &x) { return map("Tanh", {x / 2}) * (map("Exp", {x}) + 1); });
+  ops.addFormula("Log10", [](const Tensor &x) { return map("Log", {x}) / std::numbers::ln10; });
+  ops.addFormula("Log1p", logOfOnePlus);
+  ops.addFormula("Log2", [](const Tensor &x) { return map("Log", {x}) / std::numbers::ln2; });
+  ops.addFormula("Rsqrt", [](const Tensor &x) { return 1 / map("Sqrt", {x}); });
+  ops.addFormula("Sinc", [](const Tensor &x) {
+    Tensor angle = x * std::numbers::pi, ratio = map("Sin", {angle}) / angle;
+    return where(compare("Equal", x, 0), 1, ratio);
+  });
+}
+
+static void addActivationOperations(OperationTable &ops) {
   for (auto [name, activation] : Spellings{{"Selu", "selu"},
                                            {"Silu", "silu"},
                                            {"HardSigmoid", "hard_sigmoid"},
-                                           {"HardSilu", "hard_silu"}})
+                                           {"HardSilu", "hard_silu"},
+                                           {"HardTanh", "hard_tanh"},
+                                           {"LogSigmoid", "log_sigmoid"},
+                                           {"SparsePlus", "sparse_plus"},
+                                           {"SparseSigmoid", "sparse_sigmoid"},
+                                           {"TanhShrink", "tanh_shrink"}})
     ops.addFunction(name, [activation](Call &call, const Tensor &x) {
       return applyActivation(activation, x, call.version());
     });
-  ops.addFunction("Rsqrt", [](Call &, const Tensor &x) { return 1 / map("Sqrt", {x}); });
+  ops.addFunction("ReLU", rectify);
+  ops.addFunction("Celu", [](Call &call, const Tensor &x) {
+    return map("Celu", {x}, {{"alpha", float(call.number("alpha", 1))}});
+  });
+  for (auto [name, isSoft] : {std::pair("HardShrink", false), {"SoftShrink", true}})
+    ops.addFunction(name, [isSoft](Call &call, const Tensor &x) {
+      auto threshold = float(call.number("threshold", 0.5));
+      return map("Shrink", {x}, {{"lambd", threshold}, {"bias", isSoft ? threshold : 0}});
+    });
+  ops.addFunction("Squareplus", [](Call &call, const Tensor &x) {
+    return (x + map("Sqrt", {x * x + call.number("b", 4)})) / 2;
+  });
+  ops.addFunction("Threshold", [](Call &call, const Tensor &x) {
+    return where(compare("LessOrEqual", x, call.number("threshold")), call.number("default_value"),
+                 x);
+  });
   ops.addFunction("Gelu", [](Call &call, const Tensor &x) {
     bool isApproximate = call.flag("approximate", !isTensorFlow(call));
     return map("Gelu", {x}, {{"approximate", std::string(isApproximate ? "tanh" : "none")}});
@@ -225,42 +386,30 @@ static void addUnaryOperations(OperationTable &ops) {
   });
   ops.addFunction("Softmax",
                   [](Call &call, const Tensor &x) { return softmax(x, softmaxAxes(call, x)); });
-  ops.addFunction("LogSoftmax", [](Call &call, const Tensor &x) {
-    Ints axes = softmaxAxes(call, x);
-    if (axes.size() != 1)
-      call.refuseValue("axis", "name one axis");
-    Tensor y = applyActivation("log_softmax", moveAxis(x, axes[0], -1), call.version());
-    return moveAxis(y, -1, axes[0]);
-  });
-}
-
-static void addReductions(OperationTable &ops) {
-  for (auto [name, type] : Spellings{{"All", "ReduceMin"}, {"Any", "ReduceMax"}})
-    ops.add(name, [type](Call &call) { return reduction(call, type, operand(call), DType::Bool); });
-  for (auto [name, type] : Spellings{{"Min", "ReduceMin"}, {"Max", "ReduceMax"}})
-    ops.add(name, [type](Call &call) {
-      Tensor x = operand(call);
-      return reduction(call, type, x, x.dtype);
+  for (auto [name, activation] :
+       Spellings{{"Glu", "glu"}, {"LogSoftmax", "log_softmax"}, {"Sparsemax", "sparsemax"}})
+    ops.addFunction(name, [activation](Call &call, const Tensor &x) {
+      Ints axes = softmaxAxes(call, x);
+      if (axes.size() != 1)
+        call.refuseValue("axis", "name one axis");
+      Tensor y = applyActivation(activation, moveAxis(x, axes[0], -1), call.version());
+      return moveAxis(y, -1, axes[0]);
     });
-  ops.add("Sum", [](Call &call) {
-    Tensor x = operand(call);
-    return reduction(call, "ReduceSum", x, totalType(call, x.dtype));
-  });
-  ops.add("Mean", mean);
-  ops.add("Prod", product);
 }
 
 void addArithmeticOperations(LayerTable &layers) {
   OperationTable ops(layers);
   addBinaryOperations(ops);
   addUnaryOperations(ops);
-  addReductions(ops);
+  addActivationOperations(ops);
+  ops.add("AddN", addAll);
+  ops.add("BiasAdd", addBias);
   ops.add("Clip", clipValues);
-  ops.add("Matmul", matrixProduct);
   ops.add("SelectRows", [](Call &call) { return choose(call, /*choosesRows=*/true); });
   ops.add("Where", [](Call &call) { return choose(call, /*choosesRows=*/false); });
 
-  addOperation(layers, "Cast", convert, Masks::SetByLayer);
+  for (const char *name : {"Array", "Cast", "ConvertToTensor"})
+    addOperation(layers, name, convert, Masks::SetByLayer);
 }
 
 } // namespace benday::formats::keras

@@ -1,8 +1,11 @@
 #include "Call.h"
 
 #include "../GraphWriter.h"
+#include "Precision.h"
 #include "Types.h"
 #include "benday/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
 
 #include <nlohmann/json.hpp>
 
@@ -37,14 +40,10 @@ const Argument *Call::argument(std::size_t position, std::initializer_list<const
   return nullptr;
 }
 
-static bool holdsTensor(const Argument &argument) {
-  return argument.tensor || std::ranges::any_of(argument.items, holdsTensor);
-}
-
 static void collectTensors(GraphWriter &graph, const Argument &argument, Tensors &tensors) {
   if (argument.tensor)
     tensors.push_back(argument.tensor);
-  else if (argument.literal && !holdsTensor(argument))
+  else if (argument.literal && !argument.holdsTensor())
     tensors.push_back(argument.literal->is_null() ? Tensor()
                                                   : constantFromJson(graph, *argument.literal));
   else
@@ -58,6 +57,9 @@ Tensors Call::tensors(std::size_t position, std::initializer_list<const char *> 
     collectTensors(graph(), *given, result);
   if (!std::ranges::all_of(result, &Tensor::graph))
     refuse("one of its inputs is None; build the model without optional inputs");
+  if (!layer.isOperation() && !layer.isModel())
+    for (Tensor &x : result)
+      x = unrounded(translation, x);
   return result;
 }
 
@@ -96,11 +98,23 @@ Tensor Call::maskOf(const Tensor &x) {
   return given && given->tensor ? given->tensor : x.mask();
 }
 
+Tensor Call::maskOf(const Tensor &x, std::size_t index) {
+  const Argument *given = argument(kByKeyword, {"mask"});
+  if (!given || index >= given->items.size())
+    return x.mask();
+  const Argument &mask = given->items[index];
+  if (!mask.tensor && !mask.literal->is_null())
+    refuseValue("mask");
+  return mask.tensor;
+}
+
 bool Call::isChannelsFirst() {
   std::string format = word("data_format", "channels_last");
-  if (format != "channels_first" && format != "channels_last")
+  if (llvm::is_contained({"channels_first", "NCW", "NCHW", "NCDHW"}, format))
+    return true;
+  if (!llvm::is_contained({"channels_last", "NWC", "NHWC", "NDHWC"}, format))
     refuseValue("data_format");
-  return format == "channels_first";
+  return false;
 }
 
 bool Call::hasWeight(const std::string &role) const {
@@ -128,6 +142,11 @@ Tensor Call::weight(const std::string &role, const Sizes &expected) {
   return written.emplace_back(array, Tensor{&graph(), name, array.dtype, array.shape}).second;
 }
 
+Tensor Call::weight(const std::string &role) {
+  auto found = std::ranges::find(layer.weights, role, &Weight::role);
+  return weight(role, Sizes(found == layer.weights.end() ? 0 : found->array.shape.size(), kOpen));
+}
+
 Tensor Call::activate(const Tensor &x, const std::string &key, const std::string &fallback) {
   if (key == "activation" && has(key) && !layer.activation.empty())
     return callPart(layer.activation.front(), Arguments::of({x})).front();
@@ -138,6 +157,8 @@ Tensors Call::callPart(const Layer &part, const Arguments &partArguments) {
   // In Keras 3, freezing a model marks its layers, and each may be thawed again by itself.
   bool thaws = version().major >= 3 && layer.isModel() && &layer != translation.root;
   Tensors results = translate(translation, part, partArguments, isFrozen && !thaws);
+  for (Tensor &result : results)
+    result = layer.isModel() ? rounded(translation, part, result) : unrounded(translation, result);
   graph().beginLayer(layer.name);
   return results;
 }
@@ -147,25 +168,12 @@ Call Call::openPart(const Layer &part) const {
   return {translation, part, kNone, isFrozen};
 }
 
-/// Integer types are those of a layer's input, which old versions list under the same key.
-static void checkPolicy(Call &call) {
-  const Json *policy = call.find("dtype");
-  if (!policy || call.layer.className == "InputLayer" || call.layer.className.starts_with("ops."))
-    return;
-  std::string name = policy->is_object() ? Options(policy->at("config")).word("name", "quantized")
-                                         : call.word("dtype");
-  if (name != "float32" && name != "bool" && !name.starts_with("uint") &&
-      (!name.starts_with("int") || name.ends_with("float32") || name.ends_with("float16")))
-    refuse("it computes in ", name, ", and only float32 is supported; ",
-           "build the model in float32, load the weights and save it");
-}
-
 void Call::finish() {
-  checkPolicy(*this);
+  policyType(layer);
   if (flag("training", false) && !trainsByDefault)
     refuseValue("training", "call the layer without it");
   // Keras passes a mask to layers that have no use for it. Those that do have read it.
-  ignore({"mask"});
+  ignore({"mask", "dtype"});
   refuseUnread(isForKerasAlone);
   for (std::size_t position = 0; position < arguments.positional.size(); ++position)
     if (!positionsRead.contains(position) && argument(position))

@@ -10,6 +10,8 @@ struct Argument {
   Tensor tensor;
   std::vector<Argument> items;
   const Json *literal = nullptr;
+
+  bool holdsTensor() const { return tensor || std::ranges::any_of(items, &Argument::holdsTensor); }
 };
 
 struct Arguments {
@@ -29,6 +31,10 @@ struct Translation {
   /// The weights that are written, by layer and role, so that a shared layer has one set.
   std::map<std::string, std::vector<std::pair<Array, Tensor>>> weights;
   std::set<const Layer *> statefulLayers;
+  /// For each result of a layer of 16 bits, the float32 tensor that it is rounded from.
+  std::map<std::string, std::string> unroundedNames;
+  /// The elements of the tensors that hold sizes, as far as the file tells them.
+  std::map<std::string, Sizes> knownSizes;
   /// The names of inputs, outputs and layers' results.
   std::set<std::string> publicNames;
   const Layer *root = nullptr;
@@ -67,10 +73,14 @@ public:
   Tensor input() { return cast(rawInput(), DType::Float32); }
   /// The mask that is passed by keyword, or else that of `x`.
   Tensor maskOf(const Tensor &x);
+  /// The same for the input at `index` of a layer that takes a list, and a list of masks.
+  Tensor maskOf(const Tensor &x, std::size_t index);
   bool isChannelsFirst();
 
   /// Refuses another shape than `expected`, in which `kOpen` is any size.
   Tensor weight(const std::string &role, const Sizes &expected);
+  /// For a weight whose shape only the file tells.
+  Tensor weight(const std::string &role);
   bool hasWeight(const std::string &role) const;
   /// Applies the layer's activation.
   Tensor activate(const Tensor &x, const std::string &key = "activation",
@@ -91,6 +101,8 @@ private:
 };
 
 Tensor applyActivation(const std::string &name, const Tensor &x, const Version &version);
+/// ReLU, with the slope, threshold and bound that the options give.
+Tensor rectify(Call &call, const Tensor &x);
 Tensor softmax(const Tensor &x, const Ints &axes);
 /// The axes that a softmax's option names.
 Ints softmaxAxes(Call &call, const Tensor &x);

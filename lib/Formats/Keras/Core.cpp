@@ -1,6 +1,9 @@
-// Dense, Embedding, Masking, and the layers that act only in training.
+// The dense layers, the embeddings, Masking, and the layers that act only in training.
 
 #include "Call.h"
+#include "Composites.h"
+
+#include <nlohmann/json.hpp>
 
 namespace benday::formats::keras {
 
@@ -16,6 +19,18 @@ static Tensor dense(Call &call) {
   return call.activate(call.flag("use_bias", true) ? y + call.weight("bias", {units}) : y);
 }
 
+static Weights einsumWeights(Options &options) {
+  return options.has("bias_axes") ? Weights{{"kernel"}, {"bias"}} : Weights{{"kernel"}};
+}
+
+/// The shapes of the weights follow from the options that this leaves unread.
+static Tensor einsumDense(Call &call) {
+  ignoreLowRankUpdate(call);
+  call.ignore({"output_shape"});
+  Tensor y = sumOfProducts(call.word("equation"), {call.input(), call.weight("kernel")});
+  return call.activate(call.has("bias_axes") ? y + call.weight("bias") : y);
+}
+
 static Tensor embedding(Call &call) {
   ignoreLowRankUpdate(call);
   call.ignore({"input_length"});
@@ -28,6 +43,28 @@ static Tensor embedding(Call &call) {
   shape.push_back(table.size(1));
   Tensor y = node("Gather", {table, indices}, shape);
   return call.flag("mask_zero", false) ? y.withMask(notEqual(ids, 0)) : y;
+}
+
+static Weights reversibleWeights(Options &options) {
+  Weights weights{{"embeddings"}};
+  if (!options.flag("tie_weights", true))
+    weights.push_back({"reverse_embeddings"});
+  return weights;
+}
+
+/// In reverse, it gives a score for each token.
+static Tensor reversibleEmbedding(Call &call) {
+  call.ignore({"tie_weights", "reverse_dtype", "logit_soft_cap"});
+  if (!call.flag("reverse", false))
+    return embedding(call);
+  call.ignore({"mask_zero"});
+  Size tokens = call.count("input_dim"), width = call.count("output_dim");
+  Tensor kernel = call.hasWeight("reverse_embeddings")
+                      ? call.weight("reverse_embeddings", {width, tokens})
+                      : transpose(call.weight("embeddings", {tokens, width}), {1, 0});
+  Tensor scores = matMul(call.input(), kernel);
+  double cap = call.number("logit_soft_cap", 0);
+  return cap == 0 ? scores : map("Tanh", {scores / cap}) * cap;
 }
 
 static Tensor masking(Call &call) {
@@ -49,8 +86,8 @@ static Tensor trainingOnly(Call &call) {
 }
 
 static Tensor augmentation(Call &call) {
-  call.ignore({"data_format", "factor", "fill_mode", "fill_value", "height_factor", "interpolation",
-               "mode", "value_range", "width_factor"});
+  for (const auto &option : call.layer.config->items())
+    call.ignore({option.key().c_str()});
   call.trainsByDefault = call.version().major >= 3;
   // Keras 2 returns the tensor itself, with its mask.
   return call.version().major >= 3 ? call.input().withMask({}) : call.input();
@@ -60,14 +97,42 @@ void addCoreLayers(LayerTable &layers) {
   layers.add("Dense", Masks::Passed, dense, weightsWithBias({"kernel"}));
   layers.add("Embedding", Masks::SetByLayer, embedding,
              [](Options &) { return Weights{{"embeddings"}}; });
+  layers.add("EinsumDense", Masks::Dropped, einsumDense, einsumWeights);
+  layers.add("ReversibleEmbedding", Masks::SetByLayer, reversibleEmbedding, reversibleWeights);
   layers.add("Masking", Masks::SetByLayer, masking);
   layers.add("Identity", Masks::SetByLayer, identity);
   for (const char *name :
        {"ActivityRegularization", "AlphaDropout", "Dropout", "GaussianDropout", "GaussianNoise",
         "SpatialDropout1D", "SpatialDropout2D", "SpatialDropout3D"})
     layers.add(name, Masks::Passed, trainingOnly);
-  for (const char *name : {"RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation",
-                           "RandomTranslation", "RandomZoom"})
+  for (const char *name : {"AugMix",
+                           "CutMix",
+                           "Equalization",
+                           "MaxNumBoundingBoxes",
+                           "MixUp",
+                           "RandAugment",
+                           "RandomBrightness",
+                           "RandomColorDegeneration",
+                           "RandomColorJitter",
+                           "RandomContrast",
+                           "RandomElasticTransform",
+                           "RandomErasing",
+                           "RandomFlip",
+                           "RandomGaussianBlur",
+                           "RandomGrayscale",
+                           "RandomHeight",
+                           "RandomHue",
+                           "RandomInvert",
+                           "RandomPerspective",
+                           "RandomPosterization",
+                           "RandomRotation",
+                           "RandomSaturation",
+                           "RandomSharpness",
+                           "RandomShear",
+                           "RandomTranslation",
+                           "RandomWidth",
+                           "RandomZoom",
+                           "Solarization"})
     layers.add(name, Masks::SetByLayer, augmentation);
 }
 

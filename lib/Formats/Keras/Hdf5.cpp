@@ -138,7 +138,10 @@ Array Hdf5File::floats(const std::string &path) {
   bool isCompressed = checkStorage(Handle(H5Dget_create_plist(dataset)), path);
   Handle type(H5Dget_type(dataset));
   Handle space(H5Dget_space(dataset));
-  if (H5T_class_t kind = H5Tget_class(type); kind != H5T_FLOAT && kind != H5T_INTEGER)
+  // HDF5 has no bfloat16, so Keras stores it as pairs of bytes.
+  H5T_class_t kind = H5Tget_class(type);
+  bool isBFloat16 = kind == H5T_OPAQUE && H5Tget_size(type) == sizeof(std::uint16_t);
+  if (kind != H5T_FLOAT && kind != H5T_INTEGER && !isBFloat16)
     refuse("the weights \"", path, "\" are not plain numbers; save the model in float32");
   std::vector<hsize_t> sizes(checked(H5Sget_simple_extent_ndims(space)));
   checked(H5Sget_simple_extent_dims(space, sizes.data(), nullptr));
@@ -154,8 +157,14 @@ Array Hdf5File::floats(const std::string &path) {
   unreadBytes -= storedBytes;
 
   auto values = std::make_shared<std::vector<float>>(count);
-  if (count > 0)
+  if (count > 0 && isBFloat16) {
+    std::vector<std::uint16_t> upperHalves(count);
+    checked(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, upperHalves.data()));
+    std::ranges::transform(upperHalves, values->begin(),
+                           [](std::uint32_t half) { return std::bit_cast<float>(half << 16); });
+  } else if (count > 0) {
     checked(H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values->data()));
+  }
   return {DType::Float32, std::move(shape), std::as_bytes(std::span(*values)), values};
 }
 

@@ -11,9 +11,10 @@ namespace benday::formats::keras {
 const LayerKind *LayerTable::find(const std::string &className) {
   static const LayerTable table = [] {
     LayerTable layers;
-    for (auto add : {addActivationLayers, addAttentionLayers, addCoreLayers, addMergingLayers,
-                     addModels, addNormalizationLayers, addOperations, addRecurrentLayers,
-                     addShapingLayers, addWindowLayers})
+    for (auto add : {addActivationLayers, addAttentionLayers, addContrastLayers, addCoreLayers,
+                     addEncodingLayers, addImageLayers, addMergingLayers, addModels,
+                     addNormalizationLayers, addOperations, addRecurrentLayers, addShapingLayers,
+                     addSpectrogramLayers, addWindowLayers})
       add(layers);
     return layers;
   }();
@@ -44,6 +45,7 @@ static std::string canonicalClass(const std::string &className) {
       {"Model", "Functional"},
       {"BatchNormalizationV1", "BatchNormalization"},
       {"BatchNormalizationV2", "BatchNormalization"},
+      {"GroupQueryAttention", "GroupedQueryAttention"},
       {"SyncBatchNormalization", "BatchNormalization"},
       {"SlicingOpLambda", "ops.GetItem"}};
   auto alias = kAliases.find(className);
@@ -97,7 +99,8 @@ private:
       upgradeTensorFlowLayer(className, config);
     // An .h5 file names no module, but there only layers say whether they are trainable.
     bool isOperation = entry.contains("module")
-                           ? llvm::StringRef(moduleOf(entry)).contains(".ops")
+                           ? llvm::StringRef(moduleOf(entry)).contains(".ops") ||
+                                 moduleOf(entry) == "keras.src.activations.activations"
                            : version.major >= 3 && !config.contains("trainable") &&
                                  LayerTable::find("ops." + className);
     if (isOperation)
@@ -118,7 +121,7 @@ private:
     if (layer.isModel() || (version.major == 1 && config.contains("layers")))
       for (Json &entry : config.at("layers"))
         addPart(layer, entry, "");
-    else if (layer.className == "TimeDistributed")
+    else if (layer.className == "TimeDistributed" || layer.className == "SpectralNormalization")
       addPart(layer, config.at("layer"), "layer");
     else if (layer.className == "Bidirectional")
       parseHalves(layer, config);

@@ -28,6 +28,8 @@ struct Weight {
   std::string group;
   /// Gathered from data rather than trained.
   bool isStatistic = false;
+  /// Whether only Keras's training reads it. A .keras file's copy is then left alone.
+  bool isUnused = false;
   Array array;
 };
 
@@ -63,13 +65,17 @@ private:
 
 void addActivationLayers(LayerTable &layers);
 void addAttentionLayers(LayerTable &layers);
+void addContrastLayers(LayerTable &layers);
 void addCoreLayers(LayerTable &layers);
+void addEncodingLayers(LayerTable &layers);
+void addImageLayers(LayerTable &layers);
 void addMergingLayers(LayerTable &layers);
 void addModels(LayerTable &layers);
 void addNormalizationLayers(LayerTable &layers);
 void addOperations(LayerTable &layers);
 void addRecurrentLayers(LayerTable &layers);
 void addShapingLayers(LayerTable &layers);
+void addSpectrogramLayers(LayerTable &layers);
 void addWindowLayers(LayerTable &layers);
 
 struct Layer {
@@ -91,10 +97,15 @@ struct Layer {
   /// An activation that is given as a layer, if there is one.
   std::vector<Layer> activation;
   Weights weights;
+  /// The lines that a .keras file has for a lookup layer.
+  std::string vocabulary;
   /// Why it, or layers within it, cannot be read.
   std::vector<std::string> faults;
 
-  bool isModel() const { return className == "Sequential" || className == "Functional"; }
+  bool isModel() const {
+    return className == "Sequential" || className == "Functional" || className == "Pipeline";
+  }
+  bool isOperation() const { return className.starts_with("ops."); }
 };
 
 /// Reads the config of a model, and changes it to the spelling that the layers expect. The result

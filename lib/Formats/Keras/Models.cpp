@@ -2,6 +2,7 @@
 
 #include "Models.h"
 
+#include "Composites.h"
 #include "Functional.h"
 #include "Types.h"
 #include "benday/Support/Error.h"
@@ -54,6 +55,9 @@ static std::vector<TensorInfo> findInputs(const Layer &layer) {
 
 std::vector<TensorInfo> declaredInputs(const Layer &model) {
   std::vector<TensorInfo> inputs = findInputs(model);
+  // A layer that cannot be read may have declared it.
+  if (inputs.empty() && !model.faults.empty())
+    refuse(model.faults.front());
   if (inputs.empty())
     refuse("the model does not tell the shape of its input; start it with keras.Input");
   return inputs;
@@ -100,22 +104,6 @@ static Tensor inputLayer(Call &call) {
   return call.version().major >= 3 ? cast(x, dtypeNamed(call.word("dtype", "float32"))) : x;
 }
 
-/// [B, T, ...] as [B * T, ...].
-static Tensor foldTime(const Tensor &x) {
-  Sizes shape = x.shape.drop_front();
-  shape[0] *= x.size(0);
-  Tensor sizes = concat({constantInts(*x.graph, {-1}), sizesOf(x, 2, x.rank())}, 0);
-  return node("Reshape", {x, sizes}, shape);
-}
-
-static Tensor unfoldTime(const Tensor &y, const Tensor &like) {
-  requireRank(y, 1, y.rank());
-  Sizes shape = y.shape;
-  shape[0] = like.size(1);
-  shape.insert(shape.begin(), like.size(0));
-  return node("Reshape", {y, concat({sizesOf(like, 0, 2), sizesOf(y, 1, y.rank())}, 0)}, shape);
-}
-
 static Tensors timeDistributed(Call &call) {
   call.ignore({"layer"});
   const Layer &inner = call.layer.parts.front();
@@ -128,25 +116,37 @@ static Tensors timeDistributed(Call &call) {
     return call.callPart(inner, Arguments::of(inputs));
 
   for (Tensor &x : inputs) {
-    requireRank(x, 2, x.rank());
-    x = foldTime(x).withMask(x.mask().rank() > 2 ? foldTime(x.mask()) : Tensor());
+    x = foldLeadingAxes(x).withMask(x.mask().rank() > 2 ? foldLeadingAxes(x.mask()) : Tensor());
   }
   Tensors results = call.callPart(inner, Arguments::of(inputs));
   for (Tensor &y : results) {
     Tensor kept = mask;
     if (call.version().major < 3 && y.mask())
-      kept = unfoldTime(y.mask(), first);
+      kept = unfoldLeadingAxes(y.mask(), first);
     else if (call.version().major < 3 && mask && mask.rank() > 2)
       kept = reduce("ReduceMax", mask, axisRange(2, mask.rank()), false);
-    y = unfoldTime(y, first).withMask(kept);
+    y = unfoldLeadingAxes(y, first).withMask(kept);
   }
   return results;
+}
+
+/// Training has normalized the weights of the layer within.
+static Tensors spectralNormalization(Call &call) {
+  call.ignore({"layer", "power_iterations"});
+  return call.callPart(call.layer.parts.front(), Arguments::of(call.inputs()));
 }
 
 void addModels(LayerTable &layers) {
   layers.add("InputLayer", Masks::SetByLayer, inputLayer);
   layers.add("Sequential", Masks::SetByLayer, translateSequential);
   layers.add("Functional", Masks::SetByLayer, translateFunctional);
+  layers.add("Pipeline", Masks::SetByLayer, [](Call &call) {
+    call.trainsByDefault = true;
+    return translateSequential(call);
+  });
+  layers.add("SpectralNormalization", Masks::Dropped, spectralNormalization, [](Options &) {
+    return Weights{{.role = "vector_u", .isStatistic = true, .isUnused = true}};
+  });
   layers.add("TimeDistributed", Masks::SetByLayer, timeDistributed);
 }
 

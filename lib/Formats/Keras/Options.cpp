@@ -76,13 +76,14 @@ Array arrayFromJson(const Json &value, bool isWide) {
       (value.at("class_name") == "__tensor__" || value.at("class_name") == "__numpy__"))
     return arrayFromJson(value.at("config").at("value"), isWide);
   Shape shape;
-  for (const Json *level = &value; level->is_array() && !level->empty(); level = &level->front())
+  for (const Json *level = &value; level && level->is_array();
+       level = level->empty() ? nullptr : &level->front())
     shape.push_back(std::ssize(*level));
   std::vector<const Json *> leaves;
   collectLeaves(value, leaves);
   auto all = [&](auto fits) { return llvm::all_of(llvm::make_pointee_range(leaves), fits); };
   if (std::ssize(leaves) == elementCount(shape)) {
-    if (all([](const Json &leaf) { return leaf.is_boolean(); }))
+    if (!leaves.empty() && all([](const Json &leaf) { return leaf.is_boolean(); }))
       return arrayOfLeaves<std::uint8_t>(DType::Bool, shape, leaves);
     if (!isWide && all(isInt32))
       return arrayOfLeaves<std::int32_t>(DType::Int32, shape, leaves);

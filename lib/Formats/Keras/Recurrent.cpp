@@ -1,4 +1,4 @@
-// SimpleRNN, GRU, LSTM, RNN and Bidirectional: what they do around their cells.
+// SimpleRNN, GRU, LSTM, the ConvLSTMs, RNN and Bidirectional: what they do around their cells.
 
 #include "RecurrentCell.h"
 
@@ -7,7 +7,7 @@
 namespace benday::formats::keras {
 
 static std::size_t stateCount(const Layer &cell) {
-  std::string type = cellType(cell.className);
+  std::string type = frameRank(cell.className) > 0 ? "LSTM" : cellType(cell.className);
   if (type.empty())
     refuse("its cell is a ", cell.className, "; use SimpleRNNCell, GRUCell or LSTMCell");
   return type == "LSTM" ? 2 : 1;
@@ -32,7 +32,9 @@ static RecurrentInputs readRecurrentInputs(Call &call) {
     all.push_back(state);
   for (Tensor &tensor : all)
     tensor = cast(tensor, DType::Float32);
-  requireRank(all.front(), 3, 3);
+  bool isWrapper = call.layer.className == "Bidirectional";
+  std::int64_t rank = 3 + frameRank((isWrapper ? call.layer.parts.front() : call.layer).className);
+  requireRank(all.front(), rank, rank);
   return {all.front(), call.maskOf(all.front()), {all.begin() + 1, all.end()}};
 }
 
@@ -77,6 +79,8 @@ static Tensors runCells(Call &call, CellRun run) {
 
   Tensors results{run.x};
   for (const Layer &cell : cells) {
+    if (&cell != &call.layer && frameRank(cell.className) > 0)
+      call.refuseValue("cell");
     run.x = results.front();
     if (!given.empty()) {
       std::span own = std::span(given).subspan(results.size() - 1, stateCount(cell));
@@ -156,7 +160,7 @@ static Tensors bidirectional(Call &call) {
   else
     call.refuseValue("merge_mode");
   for (Tensor &y : results)
-    y = y.withMask(y.rank() == 3 ? inputs.mask : Tensor());
+    y = y.withMask(y.rank() == inputs.x.rank() ? inputs.mask : Tensor());
   results.insert(results.end(), forward.begin() + 1, forward.end());
   results.insert(results.end(), backward.begin() + 1, backward.end());
   return results;
@@ -167,7 +171,8 @@ static Tensor bareCell(Call &) {
 }
 
 void addRecurrentLayers(LayerTable &layers) {
-  for (const char *name : {"SimpleRNN", "GRU", "LSTM", "CuDNNGRU", "CuDNNLSTM"})
+  for (const char *name : {"SimpleRNN", "GRU", "LSTM", "CuDNNGRU", "CuDNNLSTM", "ConvLSTM1D",
+                           "ConvLSTM2D", "ConvLSTM3D"})
     layers.add(name, Masks::SetByLayer, recurrentLayer, std::bind_front(cellWeights, name));
   for (const char *name : {"SimpleRNNCell", "GRUCell", "LSTMCell"})
     layers.add(name, Masks::Dropped, bareCell, std::bind_front(cellWeights, name));

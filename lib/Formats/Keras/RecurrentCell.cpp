@@ -15,6 +15,20 @@ std::string cellType(const std::string &className) {
   return "";
 }
 
+std::int64_t frameRank(const std::string &className) {
+  for (std::int64_t rank : {1, 2, 3})
+    if (className == text("ConvLSTM", rank, "D"))
+      return rank;
+  return 0;
+}
+
+std::string claimStateName(Call &cell) {
+  std::string name = cell.layer.name;
+  for (int count = 1; !cell.translation.publicNames.insert(name + "/h").second; ++count)
+    name = text(cell.layer.name, ":", count);
+  return name;
+}
+
 /// The gates in Keras's order.
 static std::string gateLetters(const std::string &type) {
   return type == "LSTM" ? "ifco" : type == "GRU" ? "zrh" : "h";
@@ -164,6 +178,8 @@ static Tensors runAsScan(Call &cell, const std::string &type, const CellWeights 
 Tensors runCell(Call &cell, const CellRun &run) {
   cell.ignore({"dropout", "recurrent_dropout", "unit_forget_bias", "implementation", "use_cudnn",
                "enable_caching_device"});
+  if (frameRank(cell.layer.className) > 0)
+    return runConvolutionalCell(cell, run);
   std::string type = cellType(cell.layer.className);
   std::int64_t units = cell.count("units");
   CellWeights weights = readCellWeights(cell, type, run.x.size(2));
@@ -194,13 +210,9 @@ Tensors runCell(Call &cell, const CellRun &run) {
   std::vector<std::string> names = graph.nodeWithOutputs(
       type == "LSTM" ? 3 : 2, (run.mask || run.isStateful ? "ai.benday." : "") + type, inputs,
       *attributes);
-  if (run.isStateful) {
-    // The states are named after the node.
-    std::string name = cell.layer.name;
-    for (int count = 1; !cell.translation.publicNames.insert(name + "/h").second; ++count)
-      name = text(cell.layer.name, ":", count);
-    graph.lastNode().set_name(name);
-  }
+  // The states are named after the node.
+  if (run.isStateful)
+    graph.lastNode().set_name(claimStateName(cell));
   Size batch = run.x.size(1);
   Tensors results{
       squeeze({&graph, names[0], DType::Float32, {run.x.size(0), 1, batch, units}}, {1})};

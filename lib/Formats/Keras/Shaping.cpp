@@ -65,26 +65,6 @@ static Tensor upSampling(Call &call, std::int64_t rank) {
   return moveAxis(y, 1, channelAxis);
 }
 
-static Tensor resizing(Call &call) {
-  call.trainsByDefault = true;
-  // These fill the margin of `pad_to_aspect_ratio`.
-  call.ignore({"fill_mode", "fill_value"});
-  for (const char *key : {"antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio"})
-    if (call.flag(key, false))
-      call.refuseValue(key);
-  // Each backend has its own idea of the nearest pixel.
-  if (call.word("interpolation", "bilinear") != "bilinear")
-    call.refuseValue("interpolation", "use bilinear");
-  Tensor x = call.input();
-  std::int64_t channelAxis = spatialAxes(call, x, 2).front() == 2 ? 1 : -1;
-  x = moveAxis(x, channelAxis, 1);
-  Ints sizes{call.count("height"), call.count("width")};
-  Tensor y = node("Resize", {x, {}, {}, constantInts(call.graph(), sizes)},
-                  {x.size(0), x.size(1), sizes[0], sizes[1]},
-                  {{"mode", std::string("linear")}, {"axes", Ints{2, 3}}});
-  return moveAxis(y, 1, channelAxis);
-}
-
 static Tensor flatten(Call &call) {
   Tensor x = call.rawInput();
   return reshape(call.isChannelsFirst() && x.rank() > 1 ? moveAxis(x, 1, -1) : x, 1, {-1});
@@ -108,7 +88,6 @@ void addShapingLayers(LayerTable &layers) {
   layers.add("Flatten", Masks::Dropped, flatten);
   layers.add("Permute", Masks::Dropped, permute);
   layers.add("RepeatVector", Masks::Dropped, repeatVector);
-  layers.add("Resizing", Masks::Dropped, resizing);
   layers.add("Reshape", Masks::Dropped,
              [](Call &call) { return reshape(call.rawInput(), 1, call.integers("target_shape")); });
   for (std::int64_t rank : {1, 2, 3})

@@ -7,6 +7,9 @@ namespace benday::formats::keras {
 
 DType dtypeNamed(const std::string &name);
 
+inline DType floatTypeFor(DType dtype) { return isFloat(dtype) ? dtype : DType::Float32; }
+inline DType numberTypeFor(DType dtype) { return dtype == DType::Bool ? DType::Int32 : dtype; }
+
 /// A constant of a config: a literal, or an array that states its type.
 Tensor constantFromJson(GraphWriter &graph, const Json &value);
 

@@ -1,27 +1,29 @@
 // Convolutions and pools. ONNX's have their channels first.
 
-#include "Call.h"
+#include "Windows.h"
 
+#include "Composites.h"
 #include "benday/Support/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringRef.h"
 
 namespace benday::formats::keras {
 
-static Tensor channelsFirst(Call &call, std::int64_t rank) {
-  Tensor x = call.input();
+Tensor channelsFirst(Call &call, const Tensor &x, std::int64_t rank) {
   requireRank(x, rank + 2, rank + 2);
   return call.isChannelsFirst() ? x : moveAxis(x, -1, 1);
 }
 
-static Tensor inLayerFormat(Call &call, const Tensor &y) {
+Tensor inLayerFormat(Call &call, const Tensor &y) {
   return call.isChannelsFirst() ? y : moveAxis(y, 1, -1);
 }
 
-/// Slides a window over `x`, and adds the padding of the layer to `attributes`.
-static Tensor slideWindow(Call &call, std::string_view type, const Tensors &inputs,
-                          const Size &channels, const Ints &sizes, const Ints &strides,
-                          const Ints &dilations, Attributes attributes) {
+Tensor slideWindow(Call &call, std::string_view type, const Tensors &inputs, const Size &channels,
+                   const Ints &sizes, const Ints &strides, const Ints &dilations,
+                   Attributes attributes) {
   const Tensor &x = inputs.front();
-  std::string padding = call.word("padding", "valid");
+  std::string padding = llvm::StringRef(call.word("padding", "valid")).lower();
   if (padding != "valid" && padding != "same" && (padding != "causal" || sizes.size() != 1))
     call.refuseValue("padding");
   Sizes shape{x.size(0), channels};
@@ -49,12 +51,10 @@ static Tensor slideWindow(Call &call, std::string_view type, const Tensors &inpu
   return node(type, inputs, shape, attributes);
 }
 
-/// Takes the kernel [k..., a, b] that the file has to ONNX's [b, a, k...].
-static Tensor onnxKernel(const Tensor &kernel) { return moveAxis(moveAxis(kernel, -2, 0), -1, 0); }
+Tensor onnxKernel(const Tensor &kernel) { return moveAxis(moveAxis(kernel, -2, 0), -1, 0); }
 
-/// The kernel [k..., a, b].
-static Tensor readKernel(Call &call, const std::string &role, std::int64_t rank, const Size &a,
-                         const Size &b) {
+Tensor readKernel(Call &call, const std::string &role, std::int64_t rank, const Size &a,
+                  const Size &b) {
   Sizes shape = call.counts("kernel_size", rank);
   shape.insert(shape.end(), {a, b});
   if (call.version().major == 1 && rank == 1) {
@@ -73,22 +73,22 @@ static Tensor readKernel(Call &call, const std::string &role, std::int64_t rank,
   return kernel;
 }
 
-static Tensor readBias(Call &call, const Size &channels) {
+Tensor readBias(Call &call, const Size &channels) {
   return call.flag("use_bias", true) ? call.weight("bias", {channels}) : Tensor();
 }
 
-static Tensor convolve(Call &call, const Tensor &x, const Tensor &kernel, const Size &groups,
-                       const Tensor &bias) {
+Tensor convolve(Call &call, const Tensor &x, const Tensor &kernel, const Size &groups,
+                const Tensor &bias) {
   std::int64_t rank = x.rank() - 2;
   Ints dilations = call.counts("dilation_rate", rank, Ints{1});
   return slideWindow(call, "Conv", {x, onnxKernel(kernel), bias}, kernel.size(-1),
-                     call.counts("kernel_size", rank), call.counts("strides", rank, Ints{1}),
+                     kernel.shape.take_front(rank).fixed(), call.counts("strides", rank, Ints{1}),
                      dilations, {{"dilations", dilations}, {"group", groups.fixed()}});
 }
 
 static Tensor convolution(Call &call, std::int64_t rank) {
   call.ignore({"lora_rank", "lora_alpha"});
-  Tensor x = channelsFirst(call, rank);
+  Tensor x = channelsFirst(call, call.input(), rank);
   std::int64_t filters = call.count("filters"), groups = call.count("groups", 1);
   if (filters % groups != 0 || !exactQuotient(x.size(1), groups))
     call.refuseValue("groups", "it should divide both counts of channels");
@@ -104,7 +104,7 @@ static void requireOneGroup(Call &call) {
 
 static Tensor depthwise(Call &call, std::int64_t rank, bool hasBias) {
   requireOneGroup(call);
-  Tensor x = channelsFirst(call, rank);
+  Tensor x = channelsFirst(call, call.input(), rank);
   Tensor kernel =
       readKernel(call, "depthwise_kernel", rank, x.size(1), call.count("depth_multiplier", 1));
   Tensor merged = reshape(kernel, rank, {1, -1});
@@ -122,13 +122,8 @@ static Tensor separable(Call &call, std::int64_t rank) {
   return node("Conv", {x, kernel, readBias(call, filters)}, shape);
 }
 
-static Tensor transposedConvolution(Call &call, std::int64_t rank) {
-  requireOneGroup(call);
-  Tensor x = channelsFirst(call, rank);
-  std::int64_t filters = call.count("filters");
-  Tensor kernel = call.version().major == 1
-                      ? moveAxis(readKernel(call, "kernel", rank, x.size(1), filters), -1, -2)
-                      : readKernel(call, "kernel", rank, filters, x.size(1));
+Tensor convolveTransposed(Call &call, const Tensor &x, const Tensor &kernel, const Tensor &bias) {
+  std::int64_t rank = x.rank() - 2;
   Ints strides = call.counts("strides", rank, Ints{1});
   Ints dilations = call.counts("dilation_rate", rank, Ints{1});
   std::string padding = call.word("padding", "valid");
@@ -144,7 +139,7 @@ static Tensor transposedConvolution(Call &call, std::int64_t rank) {
   if (!wanted.empty() && (std::ssize(wanted) != x.rank() || std::ranges::count(x.shape, kOpen) > 1))
     call.refuseValue("output_shape");
 
-  Sizes shape{x.size(0), filters};
+  Sizes shape{x.size(0), kernel.size(-2)};
   Ints pads(2 * rank), outputPadding(rank);
   for (std::int64_t axis = 0; axis < rank; ++axis) {
     std::int64_t reach = (kernel.size(axis).fixed() - 1) * dilations[axis] + 1;
@@ -162,18 +157,93 @@ static Tensor transposedConvolution(Call &call, std::int64_t rank) {
     outputPadding[axis] = std::max<std::int64_t>(-trimmed, 0);
     shape.push_back(full - trimmed);
   }
-  return node("ConvTranspose", {x, onnxKernel(kernel), readBias(call, filters)}, shape,
+  return node("ConvTranspose", {x, onnxKernel(kernel), bias}, shape,
               {{"strides", strides},
                {"dilations", dilations},
                {"pads", pads},
                {"output_padding", outputPadding}});
 }
 
-static Tensor pooling(Call &call, std::string_view type, std::int64_t rank) {
-  Tensor x = channelsFirst(call, rank);
-  Ints sizes = call.counts("pool_size", rank);
-  return inLayerFormat(call, slideWindow(call, type, {x}, x.size(1), sizes,
-                                         call.counts("strides", rank, sizes), Ints(rank, 1), {}));
+static Tensor transposedConvolution(Call &call, std::int64_t rank) {
+  requireOneGroup(call);
+  Tensor x = channelsFirst(call, call.input(), rank);
+  std::int64_t filters = call.count("filters");
+  Tensor kernel = call.version().major == 1
+                      ? moveAxis(readKernel(call, "kernel", rank, x.size(1), filters), -1, -2)
+                      : readKernel(call, "kernel", rank, filters, x.size(1));
+  return convolveTransposed(call, x, kernel, readBias(call, filters));
+}
+
+/// A convolution with a kernel of its own at each place, as Keras 2 has it.
+static Tensor locallyConnected(Call &call, std::int64_t rank) {
+  if (call.isChannelsFirst())
+    call.refuseValue("data_format");
+  if (call.integer("implementation", 1) != 1)
+    call.refuseValue("implementation", "use implementation 1");
+  if (call.word("padding", "valid") != "valid")
+    call.refuseValue("padding");
+  Tensor patches = call.input();
+  requireRank(patches, rank + 2, rank + 2);
+  Ints sizes = call.counts("kernel_size", rank), strides = call.counts("strides", rank, Ints{1});
+  Sizes shape;
+  for (std::int64_t axis = 0; axis < rank; ++axis) {
+    std::int64_t places = (fixedSize(patches, axis + 1) - sizes[axis]) / strides[axis] + 1;
+    Tensor starts = unsqueeze(countTo(call.graph(), places) * double(strides[axis]), {1});
+    patches = takeAlong(patches, starts + countTo(call.graph(), sizes[axis]), axis + 1);
+    patches = moveAxis(patches, axis + 2, -2);
+    shape.push_back(places);
+  }
+  patches = reshape(patches, 1, {countOf(shape), -1});
+  shape.push_back(call.count("filters"));
+  Tensor kernel = call.weight("kernel", {patches.size(1), patches.size(2), shape.back()});
+  Tensor y = reshape(einsum(patches, "bpk", kernel, "pkf", "bpf"), 1, shape);
+  return call.activate(call.flag("use_bias", true) ? y + call.weight("bias", shape) : y);
+}
+
+Ints windowOption(Call &call, const char *key, std::int64_t rank,
+                  const std::optional<Ints> &fallback) {
+  if (std::ssize(call.integers(key, fallback)) != rank + 2)
+    return call.counts(key, rank, fallback);
+  Ints all = call.counts(key, rank + 2);
+  auto first = all.begin() + (call.isChannelsFirst() ? 2 : 1);
+  if (countOf(all) != countOf(Ints(first, first + rank)))
+    call.refuseValue(key, "move the window along the spatial axes alone");
+  return {first, first + rank};
+}
+
+Tensor pool(Call &call, std::string_view type, const Tensor &x) {
+  std::int64_t rank = x.rank() - 2;
+  Ints sizes = windowOption(call, call.has("ksize") ? "ksize" : "pool_size", rank);
+  return slideWindow(call, type, {x}, x.size(1), sizes, windowOption(call, "strides", rank, sizes),
+                     Ints(rank, 1), {});
+}
+
+/// Window i covers the places from floor(i * size / count) to ceil((i + 1) * size / count). All are
+/// gathered at the greatest length, with their last element repeated.
+Tensor poolAdaptively(Call &call, std::string_view type, const Tensor &input) {
+  Tensor x = input;
+  bool isMean = type == "AveragePool";
+  for (auto [index, count] : llvm::enumerate(call.counts("output_size", x.rank() - 2))) {
+    auto axis = static_cast<std::int64_t>(index) + 2;
+    if (count == 1) {
+      x = reduce(isMean ? "ReduceMean" : "ReduceMax", x, {axis}, true);
+      continue;
+    }
+    auto size = static_cast<double>(fixedSize(x, axis)), parts = static_cast<double>(count);
+    Tensor scaled = unsqueeze(countTo(call.graph(), count) * size, {1});
+    Tensor starts = scaled / parts, lasts = (scaled + (size - 1)) / parts;
+    std::int64_t longest = (fixedSize(x, axis) + 2 * count - 2) / count;
+    Tensor places = starts + countTo(call.graph(), longest);
+    Tensor windows = takeAlong(x, map("Min", {places, lasts}), axis);
+    auto spread = [&](const Tensor &table) {
+      return alongAxes(table, {axis, axis + 1}, windows.rank());
+    };
+    if (isMean)
+      windows = where(spread(compare("LessOrEqual", places, lasts)), windows, 0) /
+                spread(cast(lasts - starts + 1, x.dtype));
+    x = reduce(isMean ? "ReduceSum" : "ReduceMax", windows, {axis + 1}, false);
+  }
+  return x;
 }
 
 static Tensor globalPooling(Call &call, std::string_view type, std::int64_t rank) {
@@ -207,15 +277,19 @@ void addWindowLayers(LayerTable &layers) {
       addConvolution(text("DepthwiseConv", rank, "D"),
                      [](Call &call, std::int64_t axes) { return depthwise(call, axes, true); },
                      {"depthwise_kernel"});
+      layers.add(
+          text("LocallyConnected", rank, "D"), Masks::Dropped,
+          [=](Call &call) { return locallyConnected(call, rank); }, weightsWithBias({"kernel"}));
     }
-    auto addPool = [&](const char *name, auto pool, const char *type) {
-      layers.add(text(name, rank, "D"), Masks::Dropped,
-                 [=](Call &call) { return pool(call, type, rank); });
-    };
-    addPool("MaxPooling", pooling, "MaxPool");
-    addPool("AveragePooling", pooling, "AveragePool");
-    addPool("GlobalMaxPooling", globalPooling, "ReduceMax");
-    addPool("GlobalAveragePooling", globalPooling, "ReduceMean");
+    for (auto [kind, reduction] : {std::pair("Max", "ReduceMax"), {"Average", "ReduceMean"}}) {
+      std::string name = text(kind, "Pooling", rank, "D"), type = text(kind, "Pool");
+      for (auto [prefix, formula] : {std::pair("", &pool), {"Adaptive", &poolAdaptively}})
+        layers.add(prefix + name, Masks::Dropped, [=](Call &call) {
+          return inLayerFormat(call, formula(call, type, channelsFirst(call, call.input(), rank)));
+        });
+      layers.add("Global" + name, Masks::Dropped,
+                 [=](Call &call) { return globalPooling(call, reduction, rank); });
+    }
   }
 }
 

@@ -152,7 +152,8 @@ void addControlFlowOperators(OperatorTable &ops) {
   ops.add("Scan", 9, [](Node &n) { return scanGraph(n, n.inputs(), "scan_input_directions"); });
   ops.add("ai.benday.ReadState", 1, readState);
   ops.add("ai.benday.WriteState", 1, writeState);
-  ops.markAsNarrow({"ai.benday.ReadState", "ai.benday.WriteState"});
+  ops.add("ai.benday.Detach", 1, [](Node &n) { return detach(n.input(0)); });
+  ops.markAsNarrow({"ai.benday.Detach", "ai.benday.ReadState", "ai.benday.WriteState"});
   ops.add("ai.benday.Require", 1, require);
 
   ops.addGraphcore("Call", call);

@@ -116,6 +116,22 @@ def test_support_vector_classes(count):
     checked("SVMClassifier", prob_a=-1 - abs(randn(pairs)), prob_b=randn(pairs) / 4, **attributes)
 
 
+def test_support_vectors_whose_terms_cancel():
+    """The kernel's values are whole, so only their sum can round."""
+    vectors, x = np.round(20 + randn(4000, 4)), np.round(20 + SAMPLES)
+    signs = np.float32([0.7, -0.7]).repeat(2000)
+    attributes = {"support_vectors": vectors, "coefficients": signs, "rho": [0.0]}
+    attributes |= {"kernel_type": "LINEAR", "kernel_params": [0.0] * 3}
+    exact = np.float32(np.float64(x @ vectors.T) @ signs)[:, None]
+    assert_close(
+        benday.compile(single("SVMRegressor", x, n_supports=4000, **attributes))(x), [exact]
+    )
+    both = checked(
+        "SVMClassifier", x, classlabels_ints=[0, 1], vectors_per_class=[2000] * 2, **attributes
+    )
+    assert_close([both[1][:, 1:]], [exact])
+
+
 def trees(estimators, prefix, weights_of):
     """`weights_of` takes a tree's number and a leaf's values, and gives weights by target."""
     lists = {}

@@ -69,6 +69,12 @@ static Tensor kernelValues(Node &n, Tensor x) {
   return products;
 }
 
+/// In float64, since the terms of many support vectors nearly cancel.
+static Tensor weightedSums(Tensor kernel, Tensor coefficients) {
+  Tensor wide = cast(kernel, DType::Float64);
+  return cast(matMul(wide, cast(coefficients, DType::Float64)), kernel.dtype());
+}
+
 /// Without support vectors, a machine is a linear model whose scores share one intercept.
 static Tensor scoresWithoutVectors(Node &n, Tensor x) {
   for (const char *name : {"kernel_type", "kernel_params", "support_vectors"})
@@ -78,8 +84,12 @@ static Tensor scoresWithoutVectors(Node &n, Tensor x) {
 
 static Tensor svmRegressor(Node &n) {
   Tensor x = samplesOf(n);
-  Tensor score = n.attr("n_supports", 0) > 0 ? productsWith(n, "coefficients", kernelValues(n, x))
-                                             : scoresWithoutVectors(n, x);
+  auto withVectors = [&] {
+    Tensor kernel = kernelValues(n, x);
+    return weightedSums(kernel,
+                        transposeMatrices(matrixOf(n, "coefficients", kernel.size(1), x.dtype())));
+  };
+  Tensor score = n.attr("n_supports", 0) > 0 ? withVectors() : scoresWithoutVectors(n, x);
   score = score + rowOf(n, "rho", score);
   return asOutput(n.attr("one_class", 0) ? select(score > 0, fullLike(score, 1), -1) : score, n);
 }
@@ -147,7 +157,7 @@ public:
         for (int64_t vector : llvm::seq(starts[own], starts[own + 1]))
           weights[vector * count() + duel] = coefficients[row * vectors + vector];
     Tensor sums =
-        matMul(kernel, reshape(n.makeVector(weights, kernel.dtype()), {vectors, count()}));
+        weightedSums(kernel, reshape(n.makeVector(weights, kernel.dtype()), {vectors, count()}));
     return sums + rowOf(n, "rho", sums);
   }
 

@@ -120,6 +120,12 @@ def test_shapes_of_inputs(sizes, shape):
     assert_close(benday.compile("net.param", shapes={"in0": x.shape})(x), [x.clip(0)])
 
 
+def test_one_layer_for_several_inputs():
+    Path("net.param").write_text("7767517 2 3 Input both 0 2 a b BinaryOp sub 2 1 a b y 0=1")
+    a, b = randn(3), randn(3, seed=1)
+    assert_close(benday.compile("net.param")(a, b), [a - b])
+
+
 def test_each_call_may_bring_another_rank():
     net = Net()
     net.add("InnerProduct 0=3 2=18", (6,), weights=[flagged(18)])
@@ -222,8 +228,12 @@ def test_unsupported_layers_come_in_one_list():
     net = Net()
     faults = {
         "Mystery 0=1": "no such type",
-        "Convolution 0=1 1=1 6=1 8=2": "int8",
-        "InnerProduct 0=1 2=1 8=2": "int8",
+        "Convolution 0=1 1=1 6=1 8=2 18=1.0": "int8",
+        "Convolution1D 0=1 1=1 6=1 8=2": "int8",
+        "Cast 0=1 1=3": "between float32 and float16",
+        "Einsum 0=105,106,45,62,106,105": "goes on in order",
+        "GroupNorm 0=3 1=4": "do not divide",
+        "Yolov3DetectionOutput 1=1 4=1.0,2.0 5=1.0, 6=8.0,": "picks the anchor 1",
         "LSTM 0=1 1=4 8=2": "int8",
         "Gemm 18=2": "int8",
         "Embed 0=1 1=1 3=1 18=2": "int8",

@@ -367,3 +367,168 @@ def test_interp(net, mode):
     net.add(f'Interp {mode} 9="*(0w,2),+(1h,1)"', IMAGE, (2, 9, 6))
     net.add(f'Interp {mode} 9="-(0w,3)"', (3, 10))
     net.check()
+
+
+def test_caffe_activations(net):
+    for layer in [
+        *("AbsVal", "BNLL", "Softplus", "CELU", "CELU 0=0.4", "Erf", "Mish", "SELU"),
+        *("SELU 0=1.2 1=0.7", "Shrink", "Shrink 0=0.3 1=1.5", "Threshold", "Threshold 0=0.8"),
+        *("Exp", "Exp 0=2.0 1=0.5 2=-1.0", "Power", "Power 0=2.0 1=-1.5 2=0.5", "Power 0=3.0"),
+    ]:
+        net.add(layer, 2 * randn(3, 4, 5))
+    for layer in "Log", "Log 0=10.0 1=2.0 2=1.0", "Power 0=-0.7 2=0.2":
+        net.add(layer, abs(randn(3, 4)) + 0.1)
+    net.check()
+
+
+def test_along_an_axis(net):
+    for shape in [*RANKS, (5, 3)]:
+        for axis in range(-1, len(shape)):
+            net.add(f"CumulativeSum 0={axis}", shape)
+            net.add(f"Flip 0={axis},", shape)
+            if shape[axis] % 2 == 0:
+                net.add(f"GLU 0={axis}", shape)
+        net.add("Flip 0=0,-1", shape)
+    net.add("GLU", (7,))
+    net.add("Flip", IMAGE)
+    net.check()
+
+
+def test_norms_of_channels(net):
+    affine = [raw(4), raw(4, seed=1)]
+    for shape in RANKS[2:]:
+        net.add("Bias 0=4", shape, weights=[raw(4)])
+        net.add("InstanceNorm 0=4 1=0.1", shape, weights=affine)
+        net.add("InstanceNorm 2=0", shape)
+        for options in "", "0=1", "1=1", "0=1 1=1 2=0.5":
+            net.add(f"MVN {options}", shape)
+        for options in "", "0=1":
+            net.add(f"StatisticsPooling {options}", shape)
+        for space, channels, guard in product([0, 1], [0, 1], range(3)):
+            net.add(
+                f"Normalize 0={space} 4={channels} 9={guard} 2=3.0 3=4", shape, weights=[raw(4)]
+            )
+        net.add("Normalize 1=1 3=1", shape, weights=[raw(1)])
+    for shape, groups in product([(4,), *RANKS[1:]], [1, 2]):
+        net.add(f"GroupNorm 0={groups} 1=4 2=0.1", shape, weights=affine)
+        net.add(f"GroupNorm 0={groups} 1=4 3=0", shape)
+    for region, size in product([0, 1], [1, 3, 4]):
+        net.add(f"LRN 0={region} 1={size} 2=0.5 3=0.6 4=1.5", (7, 4, 5))
+    net.add("LRN", IMAGE)
+    net.add("InstanceNorm 2=0", (4, 6))
+    net.add("Normalize 0=1 1=1 3=1", (6,), weights=[raw(1)])
+    net.check()
+
+
+def test_rms_norm(net):
+    for shape in RANKS:
+        for count in range(1, max(len(shape), 2)):
+            size = np.prod(shape[-count:])
+            net.add(f"RMSNorm 0={size}", shape, weights=[raw(size)])
+            net.add(f"RMSNorm 0={size} 1=0.5 2=0", shape)
+        net.add("RMSNorm 2=0", shape)
+    net.check()
+
+
+def test_tile_and_diagonals(net):
+    for shape in RANKS:
+        for axis in range(len(shape)):
+            net.add(f"Tile 0={axis} 1=3", shape)
+        for repeats in "2,", "3,1", "2,1,3", "2,3,1,2", "1,1,1":
+            net.add(f"Tile 2={repeats}", shape)
+    for shape, offset in product([(4,), (3, 5), (5, 3)], [0, 1, 2, -1, -2]):
+        net.add(f"Diag 0={offset}", shape)
+    net.check()
+
+
+def test_layers_that_change_the_storage(net):
+    for layer in "DeepCopy", "Packing", "Cast 0=1 1=1":
+        net.add(layer, IMAGE)
+    net.add("ReLU", net.add("Packing 0=4", IMAGE))
+    net.add("Cast 0=2 1=1", net.add("Cast 0=1 1=2", IMAGE))
+    net.check()
+
+
+def test_copy_to(net):
+    for shape in RANKS:
+        part = (2, 1, 2, 3)[-len(shape) :]
+        for options in "", "0=3 1=1 13=1 2=2", "9=1, 11=0,", "9=-3, 11=-1,", "9=1,-233,0,1":
+            net.add(f"CopyTo {options}", shape, part)
+        net.add("CopyTo", shape, shape)
+    net.add("CopyTo 9=2, 11=1,", IMAGE, (4, 3, 10))
+    net.add("CopyTo 2=1 1=2", IMAGE, (3, 10))
+    net.check()
+
+
+def test_between_channels_and_planes(net):
+    for factor, mode in product([1, 2, 3], [0, 1]):
+        net.add(f"PixelShuffle 0={factor} 1={mode}", (2 * factor**2, 3, 4))
+        net.add(f"Reorg 0={factor} 1={mode}", IMAGE)
+    for h, w, options in WINDOWS:
+        net.add(f"Unfold 1={w} 11={h} {options}", IMAGE)
+    for h, w, options in WINDOWS[:4]:
+        window = f"1={w} 11={h} {options}"
+        net.add(f"Fold {window} 20=10 21=7", net.add(f"Unfold {window}", IMAGE))
+    net.add("Fold 1=2 3=1 20=3", (8, 4))
+    net.check()
+
+
+@pytest.mark.parametrize("groups", [None, 2, 4])
+def test_filters_in_depth(net, groups):
+    kind = f"DepthWise3D 7={groups}" if groups else "3D"
+    count = 4 * 4 // (groups or 1) * 12
+    kernel, weights = f"0=4 1=3 11=2 21=2 5=1 6={count}", [flagged(count), raw(4)]
+    for options in "3=2 23=1 22=2 4=1 24=2 17=0 18=1.0", "4=-234", "3=2 4=-233 9=1":
+        net.add(f"Convolution{kind} {kernel} {options}", (4, 5, 4, 6), weights=weights)
+    for options in "3=2 22=2 4=1 17=0 18=1 20=0", "3=2 4=-234 25=6 26=5 27=3":
+        net.add(f"Deconvolution{kind} {kernel} {options}", (4, 2, 3, 4), weights=weights)
+    net.check()
+
+
+def test_deconvolution_1d(net):
+    for groups in [None, 2, 4]:
+        kind = f"DeconvolutionDepthWise1D 7={groups}" if groups else "Deconvolution1D"
+        count = 4 * 4 // (groups or 1) * 3
+        for options in "", "2=2 3=2 4=1 15=2 18=1 9=1", "3=2 4=-233 20=10", "3=2 4=-234 20=10":
+            weights = [flagged(count), raw(4)]
+            net.add(f"{kind} 0=4 1=3 5=1 6={count} {options}", (4, 5), weights=weights)
+        net.add(f"{kind} 3=2 5=1 28=1", (4, 5), (4, 4 // (groups or 1), 3), (4,))
+    net.check()
+
+
+def test_pooling_3d(net):
+    for kind, options in product(
+        ["0=0", "0=1", "0=1 6=1"],
+        ["1=3 21=2 2=2", "1=3 2=2 22=1 3=1 16=0 5=1", "1=2 5=2", "1=2 5=3", "4=1", "7=1 8=3 28=2"],
+    ):
+        net.add(f"Pooling3D {kind} {options}", (2, 5, 4, 6))
+    net.check()
+
+
+def test_einsum(net):
+    for equation, *shapes in [
+        ("ik,kj->ij", (3, 4), (4, 5)),
+        ("ilj,ilk->ijk", (2, 3, 4), (2, 3, 5)),
+        ("ji->ij", (3, 4)),
+        ("ii->i", (4, 4)),
+        ("ii", (4, 4)),
+        ("i,j->ij", (3,), (4,)),
+        ("ik,jkl,il->ij", (2, 3), (4, 3, 5), (2, 5)),
+        ("imkl,jm->ijkl", (2, 3, 4, 5), (6, 3)),
+    ]:
+        net.add("Einsum 0=" + ",".join(map(str, equation.encode())), *shapes)
+    net.check()
+
+
+def test_spectrograms(net):
+    for options in [
+        *("0=8", "0=8 1=1 2=3 3=5 4=1", "0=7 1=2 2=2 4=2 6=0 7=1", "0=8 5=0 7=2 4=1"),
+        *("0=7 2=3 6=1 8=0", "0=8 1=1 8=0"),
+    ]:
+        net.add(f"Spectrogram {options}", (30,))
+    for options, frequencies in [
+        *(("0=8", 5), ("0=8 1=1 2=3 4=1 7=2", 5), ("0=7 1=2 2=2 3=5 4=2 7=1", 7)),
+        *(("0=7 2=3 4=2 5=0", 4), ("0=4 2=6 5=0", 4)),
+    ]:
+        net.add(f"InverseSpectrogram {options}", (frequencies, 6, 2))
+    net.check()

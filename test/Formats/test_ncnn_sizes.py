@@ -26,6 +26,13 @@ LAYERS = {
         *("Crop 9=1,2 10=-1,2147483647 11=1,2", "Crop 9=-4, 10=0, 11=-1,", "Crop 0=1 3=2 4=5 5=4"),
         *("Crop 3=-233 4=-233 5=4 6=2 7=1", "Padding 0=1 1=2 2=3 4=2", "Padding 0=1 4=1"),
     ],
+    "patches": [
+        *("PixelShuffle 0=2", "Reorg 0=2", "Unfold 1=3 3=2 4=1", "Tile 2=2,3", "Flip 0=1,2"),
+    ],
+    "statistics": [
+        *("InstanceNorm 2=0", "GroupNorm 0=2 1=4 3=0", "MVN 0=1", "LRN 1=4", "LRN 0=1"),
+        *("StatisticsPooling 0=1", "CumulativeSum 0=1", "GLU"),
+    ],
     "shapes": [
         *("Reshape 0=-1 1=0", "Reshape 0=0 1=0 11=2 2=2", 'Reshape 6="*(0w,2),0h,-1"', "Flatten"),
         *('Reshape 6="*(0w,0h),0c"', "ShuffleChannel 0=2", "Permute 0=3", "ExpandDims 3=1,"),

@@ -1,6 +1,7 @@
 #include "Layer.h"
 
 #include <cfloat>
+#include <cmath>
 
 namespace benday::formats::ncnn {
 
@@ -66,6 +67,36 @@ static Formula softmax(Layer &layer) {
       [=](Graph &, const Blob &x) { return map("Softmax", {x}, {{"axis", x.axis(axis)}}); });
 }
 
+/// Exp, Log and Power first scale and shift their input.
+static Formula ofAffine(Layer &layer, const std::function<Blob(const Blob &)> &function) {
+  return layer.unary([=, factor = layer.real(1, 1), shift = layer.real(2)](Graph &, const Blob &x) {
+    return function(shift == 0 ? scale(x, factor) : scale(x, factor) + shift);
+  });
+}
+
+/// As the base of Exp and Log, it stands for e.
+constexpr float kNaturalBase = -1;
+
+static Formula exponential(Layer &layer) {
+  return ofAffine(layer, [base = layer.real(0, kNaturalBase)](const Blob &x) {
+    return base == kNaturalBase ? map("Exp", {x}) : map("Pow", {base, x});
+  });
+}
+
+static Formula logarithm(Layer &layer) {
+  return ofAffine(layer, [base = layer.real(0, kNaturalBase)](const Blob &x) {
+    return scale(map("Log", {x}), base == kNaturalBase ? 1 : 1 / std::log(base));
+  });
+}
+
+static Formula gatedLinearUnit(Layer &layer) {
+  return layer.unary([given = layer.integer(0)](Graph &, const Blob &x) {
+    std::int64_t axis = x.rank() == 1 ? 0 : given;
+    Size half = floorDiv(x.size(axis), 2);
+    return narrow(x, axis, 0, half) * map("Sigmoid", {narrow(x, axis, half, half)});
+  });
+}
+
 void addActivationLayers(LayerTable &layers) {
   layers["ReLU"] = [](Layer &l) { return l.unary(leakyRelu(l.real(0))); };
   layers["PReLU"] = parametricRelu;
@@ -84,6 +115,29 @@ void addActivationLayers(LayerTable &layers) {
   layers["ELU"] = [](Layer &l) { return l.unary(plain("Elu", {{"alpha", l.real(0, 0.1F)}})); };
   layers["Clip"] = [](Layer &l) { return l.unary(clip(l.real(0, -FLT_MAX), l.real(1, FLT_MAX))); };
   layers["Softmax"] = softmax;
+  layers["AbsVal"] = [](Layer &l) { return l.unary(plain("Abs")); };
+  layers["BNLL"] = layers["Softplus"] = [](Layer &l) { return l.unary(plain("Softplus")); };
+  layers["CELU"] = [](Layer &l) { return l.unary(plain("Celu", {{"alpha", l.real(0, 1)}})); };
+  layers["Erf"] = [](Layer &l) { return l.unary(plain("Erf")); };
+  layers["Mish"] = [](Layer &l) { return l.unary(plain("Mish")); };
+  layers["SELU"] = [](Layer &l) {
+    return l.unary(
+        plain("Selu", {{"alpha", l.real(0, 1.67326324F)}, {"gamma", l.real(1, 1.050700987F)}}));
+  };
+  layers["Shrink"] = [](Layer &l) {
+    return l.unary(plain("Shrink", {{"bias", l.real(0)}, {"lambd", l.real(1, 0.5F)}}));
+  };
+  layers["Threshold"] = [](Layer &l) {
+    return l.unary([least = l.real(0)](Graph &, const Blob &x) {
+      return where(compare("Greater", x, least), 1, 0);
+    });
+  };
+  layers["Exp"] = exponential;
+  layers["Log"] = logarithm;
+  layers["Power"] = [](Layer &l) {
+    return ofAffine(l, [power = l.real(0, 1)](const Blob &x) { return map("Pow", {x, power}); });
+  };
+  layers["GLU"] = gatedLinearUnit;
 }
 
 } // namespace benday::formats::ncnn

@@ -165,6 +165,11 @@ void addArithmeticLayers(LayerTable &layers) {
   layers["UnaryOp"] = unaryOp;
   layers["Eltwise"] = eltwise;
   layers["Reduction"] = reduction;
+  layers["CumulativeSum"] = [](Layer &l) {
+    return l.unary([axis = l.integer(0)](Graph &g, const Blob &x) {
+      return node("CumSum", {x, g.integer(x.rank() == 1 ? 0 : x.axis(axis))}, x.shape);
+    });
+  };
   layers["Dropout"] = [](Layer &l) {
     return l.unary([factor = l.real(0, 1)](Graph &, const Blob &x) { return scale(x, factor); });
   };

@@ -1,16 +1,14 @@
+#include "Quantization.h"
 #include "Window.h"
 
 namespace benday::formats::ncnn {
 
 namespace {
 
-/// Pads of these values ask for as much as keeps the size.
-enum SamePadding : std::int16_t { OddAtEnd = -233, OddAtStart = -234 };
-
 /// What convolutions and deconvolutions have in common.
 struct Filter {
-  /// Parameter `dynamicId` tells whether the weights and the bias are inputs.
-  Filter(Layer &layer, std::int64_t rank, bool hasGroups, int dynamicId);
+  /// With `isDynamic`, the weights and the bias are inputs.
+  Filter(Layer &layer, std::int64_t rank, bool hasGroups, bool isDynamic);
 
   std::size_t inputCount() const { return isDynamic ? 2 + hasBias : 1; }
   /// The weights and the bias. Those that are inputs decide the size of the window.
@@ -26,26 +24,12 @@ struct Filter {
   bool hasBias;
   std::int64_t groups;
   Window window;
-  std::optional<SamePadding> same;
   UnaryFormula activation;
 };
 
-Filter::Filter(Layer &layer, std::int64_t rank, bool hasGroups, int dynamicId)
-    : isDynamic(layer.flag(dynamicId)), hasBias(layer.flag(5)),
-      groups(hasGroups ? layer.size(7, 1) : 1), activation(fusedActivation(layer)) {
-  layer.requireFloat(8);
-  window.kernel = readSizes(layer, rank, 1, 11, 0, isDynamic ? 0 : 1);
-  window.dilations = readSizes(layer, rank, 2, 12, 1);
-  window.strides = readSizes(layer, rank, 3, 13, 1);
-  readPads(layer, window, {4, 15, 14, 16});
-  auto [least, most] = std::ranges::minmax(window.pads());
-  if (least == most && (least == OddAtEnd || least == OddAtStart)) {
-    same = static_cast<SamePadding>(least);
-    window.low = window.high = Ints(rank, 0);
-  } else if (least < 0) {
-    refuse("its pads ", toString(window.pads()), " should be all -233, all -234, or not negative");
-  }
-
+Filter::Filter(Layer &layer, std::int64_t rank, bool hasGroups, bool isDynamic)
+    : isDynamic(isDynamic), hasBias(layer.flag(5)), groups(hasGroups ? layer.size(7, 1) : 1),
+      window(readFilterWindow(layer, rank, isDynamic ? 0 : 1)), activation(fusedActivation(layer)) {
   if (isDynamic) {
     layer.ignore({0, 6});
     return;
@@ -80,8 +64,35 @@ static void requireChannels(const Blob &image, const Size &inputs, const Blob &b
     requireShape(bias, {outputs}, "the bias");
 }
 
+static Formula quantizedConvolution(Layer &layer, bool hasGroups) {
+  Filter declared(layer, 2, hasGroups, /*isDynamic=*/false);
+  if (layer.flag(19) || layer.real(18) != 0)
+    refuse("it is quantized to int8, so it should have weights of its own, and pad with 0");
+  // The hundreds tell whether it rounds its result, and the rest how groups share scales.
+  auto [hundreds, sharing] = std::div(layer.size(8), std::int64_t{100});
+  if (hundreds > 1 || sharing < 1 || sharing > 2)
+    refuse("parameter 8 should be 0, 1, 2, 101 or 102");
+  std::int64_t scaleCount = !hasGroups ? layer.size(0) : sharing == 1 ? declared.groups : 1;
+  Quantization quantization(layer, scaleCount, hundreds == 1);
+  return layer.unary([=](Graph &g, const Blob &given) {
+    Filter filter = declared;
+    Blob weights = Quantization::weights(g);
+    Blob x = withRank(given, 4);
+    requireChannels(x, weights.size(1) * filter.groups, {}, weights.size(0));
+    if (std::optional<bool> same = filter.window.same)
+      filter.window.padToSame(x, *same);
+    Blob sums = node("ConvInteger", {Quantization::input(g, x), weights},
+                     filter.window.resultShape(x, weights.size(0)), filter.attributes());
+    Blob y = quantization.result(g, filter.activation(g, Quantization::rescale(g, sums, 1)));
+    return withRank(y, 3);
+  });
+}
+
 static Formula convolution(Layer &layer, std::int64_t rank, bool hasGroups) {
-  Filter declared(layer, rank, hasGroups, /*dynamicId=*/19);
+  if (rank == 2 && layer.integer(8) != 0)
+    return quantizedConvolution(layer, hasGroups);
+  layer.requireFloat(8);
+  Filter declared(layer, rank, hasGroups, rank < 3 && layer.flag(19));
   float padValue = layer.real(18);
   return layer.merging(
       declared.inputCount(), declared.inputCount(), [=](Graph &g, const Blobs &in) {
@@ -95,8 +106,8 @@ static Formula convolution(Layer &layer, std::int64_t rank, bool hasGroups) {
 
         Blob x = withRank(in[0], rank + 2);
         requireChannels(x, weights.size(1) * filter.groups, bias, channels);
-        if (filter.same)
-          filter.window.padToSame(x, filter.same == OddAtEnd);
+        if (std::optional<bool> same = filter.window.same)
+          filter.window.padToSame(x, *same);
         if (padValue != 0)
           x = filter.window.takePadding(x, padValue);
         Blob y = node("Conv", {x, weights, bias}, filter.window.resultShape(x, channels),
@@ -105,19 +116,23 @@ static Formula convolution(Layer &layer, std::int64_t rank, bool hasGroups) {
       });
 }
 
-/// From [out, in / groups, h, w] to ONNX's [in, out / groups, h, w].
+/// From [out, in / groups, ...] to ONNX's [in, out / groups, ...].
 static Blob swapChannelAxes(const Blob &weights, std::int64_t groups) {
   Size out = floorDiv(weights.size(0), groups), in = weights.size(1);
-  Size h = weights.size(2), w = weights.size(3);
-  Blob swapped = transpose(reshape(weights, {groups, out, in, h, w}), {0, 2, 1, 3, 4});
-  return reshape(swapped, {groups * in, out, h, w});
+  Blob swapped = transpose(reshape(weights, {groups, out, in, -1}), {0, 2, 1, 3});
+  Sizes shape = weights.shape;
+  shape[0] = groups * in;
+  shape[1] = out;
+  return reshape(swapped, shape);
 }
 
-static Formula deconvolution(Layer &layer, bool hasGroups) {
-  Filter declared(layer, 2, hasGroups, /*dynamicId=*/28);
-  Ints extra = readSizes(layer, 2, 18, 19, 0, 0);
-  Ints wanted = readSizes(layer, 2, 20, 21, 0, 0);
-  bool hasWantedSize = std::ranges::min(wanted) > 0 && declared.window.pads() == Ints(4, 0);
+static Formula deconvolution(Layer &layer, std::int64_t rank, bool hasGroups) {
+  layer.requireFloat(8);
+  Filter declared(layer, rank, hasGroups, rank < 3 && layer.flag(28));
+  Ints extra = readSizes(layer, rank, {18, 19, 20}, 0, 0);
+  Ints wanted =
+      readSizes(layer, rank, rank < 3 ? std::array{20, 21, 0} : std::array{25, 26, 27}, 0, 0);
+  bool hasWantedSize = std::ranges::min(wanted) > 0 && declared.window.pads() == Ints(2 * rank, 0);
   return layer.merging(
       declared.inputCount(), declared.inputCount(), [=](Graph &g, const Blobs &in) {
         Filter filter = declared;
@@ -125,36 +140,57 @@ static Formula deconvolution(Layer &layer, bool hasGroups) {
         auto [weights, bias] = filter.operands(g, in);
         if (!filter.isDynamic)
           weights = swapChannelAxes(weights, filter.groups);
-        Blob x = withRank(in[0], 4);
+        Blob x = withRank(in[0], rank + 2);
         Sizes shape{1, weights.size(1) * filter.groups};
         requireChannels(x, weights.size(0), bias, shape[1]);
 
-        for (std::int64_t axis : {0, 1}) {
+        for (std::int64_t axis = 0; axis < rank; ++axis) {
           Size whole =
               (x.size(2 + axis) - 1) * window.strides[axis] + window.reach(axis) + extra[axis];
           if (hasWantedSize) {
             std::int64_t spare = whole.fixed() - wanted[axis];
-            if (spare < 0 || (spare > 0 && !filter.same))
+            if (spare < 0 || (spare > 0 && !window.same))
               refuse("it asks for ", wanted[axis], " elements of an axis that has ", whole,
-                     filter.same ? "" : ", without pads of -233 or -234 to say which");
-            window.sharePadding(axis, spare, filter.same == OddAtEnd);
+                     window.same ? "" : ", without pads of -233 or -234 to say which");
+            window.sharePadding(axis, spare, window.same == true);
           }
           shape.push_back(whole - window.low[axis] - window.high[axis]);
         }
         Attributes attributes = filter.attributes();
         attributes.emplace_back("output_padding", extra);
         Blob y = node("ConvTranspose", {x, weights, bias}, shape, attributes);
-        return withRank(filter.activation(g, y), 3);
+        return withRank(filter.activation(g, y), rank + 1);
       });
 }
 
+/// The second input shifts each tap, and a third weighs it.
+static Formula deformableConvolution(Layer &layer) {
+  Filter filter(layer, 2, /*hasGroups=*/false, /*isDynamic=*/false);
+  if (filter.window.same)
+    refuse("its pads should not be negative");
+  return layer.merging(2, 3, [=](Graph &g, const Blobs &in) {
+    Blob x = withRank(in[0], 4), weights = g.weight("weight"), bias = g.weight("bias");
+    requireChannels(x, weights.size(1), bias, weights.size(0));
+    Sizes shape = filter.window.resultShape(x, weights.size(0));
+    auto forEachTap = [&](const Blob &given, std::int64_t count, std::string_view what) {
+      requireShape(given, {count * countOf(filter.window.kernel), shape[2], shape[3]}, what);
+      return withRank(given, 4);
+    };
+    Blob offsets = forEachTap(in[1], 2, "the input of offsets");
+    Blob mask = in.size() > 2 ? forEachTap(in[2], 1, "the mask") : Blob();
+    Blob y = node("DeformConv", {x, weights, offsets, bias, mask}, shape, filter.attributes());
+    return withRank(filter.activation(g, y), 3);
+  });
+}
+
 void addConvolutionLayers(LayerTable &layers) {
-  for (bool hasGroups : {false, true}) {
-    std::string kind = hasGroups ? "DepthWise" : "";
-    layers["Convolution" + kind] = [=](Layer &l) { return convolution(l, 2, hasGroups); };
-    layers["Convolution" + kind + "1D"] = [=](Layer &l) { return convolution(l, 1, hasGroups); };
-    layers["Deconvolution" + kind] = [=](Layer &l) { return deconvolution(l, hasGroups); };
-  }
+  for (bool hasGroups : {false, true})
+    for (std::int64_t rank : {1, 2, 3}) {
+      std::string kind = text(hasGroups ? "DepthWise" : "", rank == 2 ? "" : text(rank, "D"));
+      layers["Convolution" + kind] = [=](Layer &l) { return convolution(l, rank, hasGroups); };
+      layers["Deconvolution" + kind] = [=](Layer &l) { return deconvolution(l, rank, hasGroups); };
+    }
+  layers["DeformableConv2D"] = deformableConvolution;
 }
 
 } // namespace benday::formats::ncnn

@@ -102,6 +102,10 @@ Blob withRank(const Blob &x, std::int64_t rank) {
   return reshape(x, shape);
 }
 
+Blob withLetters(const Blob &x, std::int64_t rank) {
+  return x.rank() == 3 && rank == 4 ? unsqueeze(x, {1}) : withRank(x, rank);
+}
+
 Blob perChannel(const Blob &values, const Blob &x) {
   if (countOf(values.shape) != x.size(0).fixed())
     refuse("it has ", countOf(values.shape), " values for the ", x.size(0), " channels of ",
@@ -131,9 +135,25 @@ Blob narrow(const Blob &x, std::int64_t axis, const Size &start, const Size &siz
 }
 
 Blob take(const Blob &x, std::int64_t axis, const Ints &indices) {
+  return gather(x, axis, constantInts(*x.graph, indices));
+}
+
+Blob gather(const Blob &x, std::int64_t axis, const Blob &indices) {
   Sizes shape = x.shape;
-  shape[x.axis(axis)] = std::ssize(indices);
-  return node("Gather", {x, constantInts(*x.graph, indices)}, shape, {{"axis", axis}});
+  shape.insert(shape.erase(shape.begin() + x.axis(axis)), indices.shape.begin(),
+               indices.shape.end());
+  return node("Gather", {x, indices}, shape, {{"axis", axis}});
+}
+
+Blob countUpTo(const Size &end, const Blobs &lenders, std::int64_t step) {
+  auto number = [&](const Size &size) { return squeeze(sizeVector(size, lenders), {0}); };
+  return node("Range", {number(0), number(end), number(step)}, ceilDiv(end, step));
+}
+
+Blob stack(Blobs parts, std::int64_t axis) {
+  for (Blob &part : parts)
+    part = unsqueeze(part, {axis});
+  return concat(parts, axis);
 }
 
 Blob padLastAxes(const Blob &x, const Ints &low, const Ints &high, float value,

@@ -96,17 +96,25 @@ void Layer::flagged(std::string role, Shape shape) {
   records.push_back({std::move(role), std::move(shape), /*isFlagged=*/true});
 }
 
+void Layer::allowInt8(const std::string &role) {
+  std::ranges::find(records, role, &Record::role)->mayBeInt8 = true;
+}
+
 void Layer::requireInputs(std::size_t least, std::size_t most) const {
   if (inputCount() < least || inputCount() > most)
     refuse("it has ", inputCount(), " inputs but should have ", least,
            most == least ? "" : text(" or ", most == kAny ? "more" : std::to_string(most)));
 }
 
+void Layer::requireOutputs(std::size_t count) const {
+  if (outputCount() != count)
+    refuse("it has ", outputCount(), " outputs but should have ", count);
+}
+
 Formula Layer::merging(std::size_t least, std::size_t most,
                        std::function<Blob(Graph &, const Blobs &)> formula) const {
   requireInputs(least, most);
-  if (outputCount() != 1)
-    refuse("it has ", outputCount(), " outputs but should have 1");
+  requireOutputs(1);
   return
       [formula = std::move(formula)](Graph &g, const Blobs &in) { return Blobs{formula(g, in)}; };
 }

@@ -46,6 +46,7 @@ public:
   /// Lists the next record of the .bin file, which a formula gets from `Graph::weight`.
   void raw(std::string role, Shape shape);
   void flagged(std::string role, Shape shape);
+  void allowInt8(const std::string &role);
 
   std::size_t inputCount() const { return source.inputs.size(); }
   std::size_t outputCount() const { return source.outputs.size(); }
@@ -55,6 +56,7 @@ public:
   Formula merging(std::size_t least, std::size_t most,
                   std::function<Blob(Graph &, const Blobs &)> formula) const;
   void requireInputs(std::size_t least, std::size_t most) const;
+  void requireOutputs(std::size_t count) const;
 
   /// The records, once the entry is done.
   std::vector<Record> finish() &&;
@@ -74,17 +76,25 @@ using LayerTable = std::map<std::string, std::function<Formula(Layer &)>>;
 
 void addActivationLayers(LayerTable &layers);
 void addArithmeticLayers(LayerTable &layers);
+void addAttentionLayers(LayerTable &layers);
 void addConvolutionLayers(LayerTable &layers);
+void addDetectionLayers(LayerTable &layers);
 void addInterpLayer(LayerTable &layers);
 void addMatrixLayers(LayerTable &layers);
 void addNormalizationLayers(LayerTable &layers);
+void addPatchLayers(LayerTable &layers);
 void addPoolingLayers(LayerTable &layers);
+void addPriorBoxLayer(LayerTable &layers);
 void addRecurrentLayers(LayerTable &layers);
+void addSamplingLayers(LayerTable &layers);
 void addShapingLayers(LayerTable &layers);
 void addSlicingLayers(LayerTable &layers);
+void addSpectrumLayers(LayerTable &layers);
 
 /// The activation in parameters 9 and 10 of a convolution or an inner product.
 UnaryFormula fusedActivation(Layer &layer);
+/// NumPy's product of matrices, except that a scalar result is [1].
+Blob product(const Blob &a, const Blob &b);
 /// `x` is [in] or [rows, in], and `weights` are [out, in].
 Blob innerProduct(const Blob &x, const Blob &weights, const Blob &bias);
 /// The shape in the parameters of Input and MemoryData, with `kOpen` where a size is not positive.

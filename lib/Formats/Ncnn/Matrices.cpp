@@ -1,13 +1,14 @@
 // Products of matrices, and the lookup of their rows.
 
-#include "Layer.h"
+#include "Quantization.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 namespace benday::formats::ncnn {
 
 static Blob addBias(const Blob &y, const Blob &bias) { return bias ? map("Add", {y, bias}) : y; }
 
-/// NumPy's, except that a scalar result is [1].
-static Blob product(const Blob &a, const Blob &b) {
+Blob product(const Blob &a, const Blob &b) {
   Blob left = a.rank() == 1 ? withRank(a, 2) : a;
   Blob right = b.rank() == 1 ? reshape(b, {b.size(0), 1}) : b;
   if (left.size(-1) != right.size(-2) && left.size(-1).fixed() != right.size(-2).fixed())
@@ -27,17 +28,24 @@ Blob innerProduct(const Blob &x, const Blob &weights, const Blob &bias) {
 }
 
 static Formula innerProductLayer(Layer &layer) {
-  layer.requireFloat(8);
   std::int64_t outputs = layer.size(0), inputs = layer.remainingSize(2, {outputs});
   layer.flagged("weight", {outputs, inputs});
   if (layer.flag(1))
     layer.raw("bias", {outputs});
+  std::optional<Quantization> quantization;
+  if (layer.integer(8) != 0)
+    quantization.emplace(layer, outputs, /*roundsResult=*/false);
   return layer.unary([=, activation = fusedActivation(layer)](Graph &g, const Blob &x) {
     bool hasRows = x.rank() == 2 && x.size(1).fixed() == inputs;
     if (!hasRows && countOf(x.shape).fixed() != inputs)
       refuse("its weights are for ", inputs, " elements, but its input is ", toString(x.shape));
     Blob rows = hasRows ? x : reshape(x, {inputs});
-    return activation(g, innerProduct(rows, g.weight("weight"), g.weight("bias")));
+    if (!quantization)
+      return activation(g, innerProduct(rows, g.weight("weight"), g.weight("bias")));
+    Blob matrix = Quantization::input(g, withRank(rows, 2));
+    Blob sums = node("MatMulInteger", {matrix, moveAxis(Quantization::weights(g), 0, 1)},
+                     {matrix.size(0), outputs});
+    return activation(g, withRank(Quantization::rescale(g, sums, 1), rows.rank()));
   });
 }
 
@@ -107,7 +115,43 @@ static Formula embed(Layer &layer) {
   });
 }
 
+static Formula einsumLayer(Layer &layer) {
+  std::string equation;
+  for (std::int64_t code : layer.integers(0))
+    equation += code > ' ' && code <= '~' ? static_cast<char>(code) : '?';
+  bool isTrace = equation == "ii";
+  auto [left, right] = llvm::StringRef(equation).split("->");
+  llvm::SmallVector<std::string> terms;
+  for (llvm::StringRef term : llvm::split(left, ','))
+    terms.push_back(term.str());
+  // ncnn goes by the count of the result's letters alone.
+  if (left.find_first_not_of("ijklmnopqrstuvwx,") != llvm::StringRef::npos ||
+      (!isTrace && (right.empty() || !llvm::StringRef("ijkl").starts_with(right))))
+    refuse("its equation \"", equation, "\" should have the letters i to x, and a result that ",
+           "starts at i and goes on in order");
+  return layer.merging(
+      terms.size(), terms.size(), [=, result = right.str()](Graph &, const Blobs &in) {
+        std::map<char, Size> sizes;
+        for (auto [term, x] : llvm::zip(terms, in)) {
+          requireRank(x, std::ssize(term), std::ssize(term));
+          Sizes expected;
+          for (auto [letter, size] : llvm::zip(term, x.shape))
+            expected.push_back(sizes.try_emplace(letter, size).first->second);
+          requireShape(x, expected, "an input");
+        }
+        Sizes shape;
+        for (char letter : result) {
+          if (!sizes.contains(letter))
+            refuse("no input of \"", equation, "\" has the axis ", letter);
+          shape.push_back(sizes[letter]);
+        }
+        Blob y = node("Einsum", in, shape, {{"equation", isTrace ? "ii->" : equation}});
+        return isTrace ? reshape(y, 1) : y;
+      });
+}
+
 void addMatrixLayers(LayerTable &layers) {
+  layers["Einsum"] = einsumLayer;
   layers["InnerProduct"] = innerProductLayer;
   layers["Gemm"] = gemm;
   layers["Embed"] = embed;

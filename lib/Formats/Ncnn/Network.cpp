@@ -10,9 +10,11 @@ namespace benday::formats::ncnn {
 static const LayerTable &layerTable() {
   static const LayerTable table = [] {
     LayerTable layers;
-    for (auto add : {addActivationLayers, addArithmeticLayers, addConvolutionLayers, addInterpLayer,
-                     addMatrixLayers, addNormalizationLayers, addPoolingLayers, addRecurrentLayers,
-                     addShapingLayers, addSlicingLayers})
+    for (auto add :
+         {addActivationLayers, addArithmeticLayers, addAttentionLayers, addConvolutionLayers,
+          addDetectionLayers, addInterpLayer, addMatrixLayers, addNormalizationLayers,
+          addPatchLayers, addPoolingLayers, addPriorBoxLayer, addRecurrentLayers, addSamplingLayers,
+          addShapingLayers, addSlicingLayers, addSpectrumLayers})
       add(layers);
     return layers;
   }();
@@ -22,8 +24,11 @@ static const LayerTable &layerTable() {
 /// Empty if the layer gives none.
 static Sizes hintedShape(Layer &input) {
   input.requireInputs(0, 0);
-  if (input.outputCount() != 1)
-    refuse("it has ", input.outputCount(), " outputs but should have 1");
+  // Language models list all their caches in one such layer.
+  if (input.outputCount() != 1) {
+    input.ignore({0, 1, 2, 11});
+    return {};
+  }
   if (Sizes shape = declaredSizes(input); !shape.empty())
     return shape;
   // The rank, then w, h, d and c. Older files have no d.
@@ -96,8 +101,9 @@ void Network::connectBlobs() {
 
 void Network::findIdBlobs() {
   auto onlyMoves = [](const LayerText &layer) {
-    return llvm::is_contained({"Concat", "ExpandDims", "Flatten", "Input", "Noop", "Permute",
-                               "Reshape", "Crop", "Slice", "Split", "Squeeze"},
+    return llvm::is_contained({"Concat", "DeepCopy", "ExpandDims", "Flatten", "Flip", "Input",
+                               "Noop", "Permute", "Reshape", "Crop", "Slice", "Split", "Squeeze",
+                               "Tile"},
                               layer.type);
   };
   auto holdsIds = [&](const std::string &name) { return idBlobs.contains(name); };
@@ -129,9 +135,11 @@ void Network::readWeightsOf(std::span<Step> part, WeightFile &from, GraphWriter 
   for (Step &step : part) {
     writer.beginLayer(step.source.name);
     atPlace(step.source.description(), [&] {
-      for (const Record &record : step.records)
-        step.weights[record.role] = {nullptr, writer.weight(record.role, from.read(record)),
-                                     DType::Float32, record.shape};
+      for (const Record &record : step.records) {
+        Array array = from.read(record);
+        step.weights[record.role] = {nullptr, writer.weight(record.role, array), array.dtype,
+                                     record.shape};
+      }
     });
   }
 }
@@ -199,6 +207,14 @@ TranslatedModel Network::outline() const {
   return std::move(writer).finish();
 }
 
+bool Network::isCache(const std::string &blob) const {
+  return llvm::any_of(steps, [&](const Step &step) {
+    const LayerText &layer = step.source;
+    return (layer.type == "MultiHeadAttention" || layer.type == "SDPA") && step.faults.empty() &&
+           layer.outputs.size() > 1 && llvm::is_contained(std::span(layer.inputs).last(2), blob);
+  });
+}
+
 Sizes Network::shapeOf(const std::string &input, const std::map<std::string, Sizes> &shapes) const {
   const auto &source = shapes.contains(input) ? shapes : hints;
   auto found = source.find(input);
@@ -206,8 +222,8 @@ Sizes Network::shapeOf(const std::string &input, const std::map<std::string, Siz
     refuse(path, ": the file leaves the shape of input \"", input, "\" open; give it with --shape ",
            input, "=... or shapes=, as c,h,w or the like with no batch axis");
   const Sizes &shape = found->second;
-  auto isValid = [](const Size &size) {
-    return !size.isFixed() || (size.fixed() > 0 && size.fixed() <= INT32_MAX);
+  auto isValid = [least = isCache(input) ? 0 : 1](const Size &size) {
+    return !size.isFixed() || (size.fixed() >= least && size.fixed() <= INT32_MAX);
   };
   if (shape.empty() || shape.size() > 4 || !llvm::all_of(shape, isValid))
     refuse(path, ": input \"", input, "\" cannot have the shape ", toString(shape),
@@ -215,8 +231,22 @@ Sizes Network::shapeOf(const std::string &input, const std::map<std::string, Siz
   return shape;
 }
 
+static bool isListOfDetections(const Blob &x) { return llvm::is_contained(x.shape, kOpen); }
+
+static void requireKnownSizes(const LayerText &layer, const Blobs &operands) {
+  // The pools of a region take the first box of their second input.
+  bool poolsRegion = llvm::is_contained({"PSROIPooling", "ROIAlign", "ROIPooling"}, layer.type);
+  for (auto [index, operand] : llvm::enumerate(operands))
+    if (isListOfDetections(operand) && layer.type != "Split" && layer.type != "Noop" &&
+        !(poolsRegion && index == 1))
+      refuse(layer.description(), ": the data decides how many boxes \"", layer.inputs[index],
+             "\" holds; take that blob as an output, and work on it outside the model");
+}
+
 static void requireCountable(const Blob &x) {
   axisLetters(x.rank());
+  if (isListOfDetections(x))
+    return;
   // ncnn counts in an int. So do we, and then no sum or product of two sizes overflows.
   if (countOf(x.shape).least() > INT32_MAX ||
       llvm::any_of(x.shape, [](const Size &size) { return size.most() < 1; }))
@@ -239,6 +269,7 @@ TranslatedModel Network::translate(const std::map<std::string, Sizes> &shapes) c
     Blobs operands, results;
     for (const std::string &name : layer.inputs)
       operands.push_back(blobs.at(name));
+    requireKnownSizes(layer, operands);
     Graph graph(writer, step.weights);
     try {
       results = step.formula(graph, operands);

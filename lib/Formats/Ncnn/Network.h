@@ -41,6 +41,8 @@ private:
   /// Has `write` translate each layer that can be read, and gives the other blobs stand-ins.
   void forEachReadLayer(GraphWriter &writer, const std::function<void(const Step &)> &write) const;
   DType dtypeOf(const std::string &blob) const;
+  /// Whether it holds the past keys or values of an attention, of which there may be none.
+  bool isCache(const std::string &blob) const;
   Sizes shapeOf(const std::string &input, const std::map<std::string, Sizes> &shapes) const;
 
   std::string path;

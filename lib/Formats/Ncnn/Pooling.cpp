@@ -70,13 +70,13 @@ static Blob poolWindows(Blob x, Window window, PadMode mode, bool isMean, bool c
 static Formula pooling(Layer &layer, std::int64_t rank) {
   bool isMean = layer.flag(0), isGlobal = layer.flag(4), isAdaptive = layer.flag(7);
   bool hasWindow = !isGlobal && !isAdaptive;
-  Window window{.kernel = readSizes(layer, rank, 1, 11, 0, hasWindow ? 1 : INT32_MIN),
-                .strides = readSizes(layer, rank, 2, 12, 1, hasWindow ? 1 : INT32_MIN),
+  Window window{.kernel = readSizes(layer, rank, {1, 11, 21}, 0, hasWindow ? 1 : INT32_MIN),
+                .strides = readSizes(layer, rank, {2, 12, 22}, 1, hasWindow ? 1 : INT32_MIN),
                 .dilations = Ints(rank, 1)};
-  readPads(layer, window, {3, 14, 13, 15});
+  readPads(layer, window, {3, 14, 13, 15, 23, 16});
   auto mode = static_cast<PadMode>(layer.choice(5, 4));
   bool countsPads = layer.flag(6);
-  Ints counts = readSizes(layer, rank, 8, 18, 0, kUnset);
+  Ints counts = readSizes(layer, rank, {8, 18, 28}, 0, kUnset);
 
   if (isGlobal)
     return layer.unary([=](Graph &, const Blob &x) {
@@ -106,9 +106,23 @@ static Formula pooling(Layer &layer, std::int64_t rank) {
   });
 }
 
+static Formula statisticsPooling(Layer &layer) {
+  return layer.unary([hasDeviation = layer.flag(0)](Graph &, const Blob &given) {
+    Blob x = withChannels(given);
+    Ints axes = axisRange(1, x.rank());
+    Blob mean = reduce("ReduceMean", x, axes, false);
+    if (!hasDeviation)
+      return mean;
+    Blob rest = x - perChannel(mean, x);
+    return concat({mean, map("Sqrt", {reduce("ReduceMean", rest * rest, axes, false)})}, 0);
+  });
+}
+
 void addPoolingLayers(LayerTable &layers) {
   layers["Pooling"] = [](Layer &l) { return pooling(l, 2); };
   layers["Pooling1D"] = [](Layer &l) { return pooling(l, 1); };
+  layers["Pooling3D"] = [](Layer &l) { return pooling(l, 3); };
+  layers["StatisticsPooling"] = statisticsPooling;
 }
 
 } // namespace benday::formats::ncnn

@@ -121,6 +121,65 @@ static Formula shuffleChannel(Layer &layer) {
   });
 }
 
+static Formula tile(Layer &layer) {
+  Ints listed = layer.integers(2);
+  std::int64_t axis = layer.size(0, 0, 0), count = layer.size(1, 1);
+  if (listed.size() > 4 || std::ranges::any_of(listed, [](std::int64_t n) { return n < 1; }))
+    refuse("its repeats ", toString(listed), " should be up to 4 positive counts");
+  return layer.unary([=](Graph &g, const Blob &given) {
+    Blob x = withLetters(given, std::max(given.rank(), std::ssize(listed)));
+    Ints repeats(x.rank() - listed.size(), 1);
+    repeats.insert(repeats.end(), listed.begin(), listed.end());
+    if (listed.empty())
+      repeats[x.rank() == 1 ? 0 : x.axis(axis)] = count;
+    Sizes shape = x.shape;
+    for (std::int64_t index : axesOf(x))
+      shape[index] *= repeats[index];
+    return node("Tile", {x, g.ints(repeats)}, shape);
+  });
+}
+
+static Formula flipLayer(Layer &layer) {
+  return layer.unary([axes = layer.integers(0)](Graph &g, const Blob &x) {
+    std::set<std::int64_t> distinct;
+    for (std::int64_t axis : axes)
+      distinct.insert(x.axis(axis));
+    if (distinct.empty())
+      return x;
+    auto each = [&](std::int64_t value) { return g.ints(Ints(distinct.size(), value)); };
+    Blob flipped = g.ints({distinct.begin(), distinct.end()});
+    return node("Slice", {x, each(-1), each(-INT64_MAX), flipped, each(-1)}, x.shape);
+  });
+}
+
+/// Puts a vector on a diagonal of a matrix, or takes one from it.
+static Formula diagonal(Layer &layer) {
+  std::int64_t offset = layer.integer(0);
+  std::int64_t row = std::max<std::int64_t>(-offset, 0), column = std::max<std::int64_t>(offset, 0);
+  return layer.unary([=](Graph &, const Blob &x) {
+    requireRank(x, 1, 2);
+    if (x.rank() == 1) {
+      Blob places = countUpTo(x.size(0), {x});
+      Blob square = where(compare("Equal", unsqueeze(places, {1}), places), x, 0);
+      return padLastAxes(square, {row, column}, {column, row}, 0);
+    }
+    std::int64_t count = std::min(x.size(0).fixed() - row, x.size(1).fixed() - column);
+    Blob square = narrow(narrow(x, 0, row, count), 1, column, count);
+    return slice(reshape(square, {count * count}), 0, 0, {}, count + 1);
+  });
+}
+
+/// Blobs stay float32 here, so only the rounding is left.
+static Formula castLayer(Layer &layer) {
+  constexpr std::int64_t kFloat32 = 1, kFloat16 = 2;
+  std::int64_t from = layer.integer(0), to = layer.integer(1);
+  if (from != to && std::minmax(from, to) != std::minmax(kFloat32, kFloat16))
+    refuse("it should cast between float32 and float16");
+  return layer.unary([rounds = from != to && to == kFloat16](Graph &, const Blob &x) {
+    return rounds ? cast(cast(x, DType::Float16), DType::Float32) : x;
+  });
+}
+
 static Formula memoryData(Layer &layer) {
   Sizes shape = declaredSizes(layer);
   if (shape.empty() || std::ranges::count(shape, kOpen) > 0)
@@ -142,6 +201,17 @@ void addShapingLayers(LayerTable &layers) {
     l.requireInputs(l.outputCount(), Layer::kAny);
     return [](Graph &, const Blobs &in) { return in; };
   };
+  layers["DeepCopy"] = [](Layer &l) { return l.unary([](Graph &, const Blob &x) { return x; }); };
+  layers["Packing"] = [](Layer &l) {
+    l.ignore({0, 2, 3}); // How ncnn lays the blob out, and stores it on a GPU.
+    if (l.flag(1))
+      refuse("it pads the channels to ncnn's own layout; export the model without it");
+    return l.unary([](Graph &, const Blob &x) { return x; });
+  };
+  layers["Cast"] = castLayer;
+  layers["Tile"] = tile;
+  layers["Flip"] = flipLayer;
+  layers["Diag"] = diagonal;
   layers["Reshape"] = reshapeLayer;
   layers["Flatten"] = [](Layer &l) {
     return l.unary([](Graph &, const Blob &x) { return reshape(x, {countOf(x.shape)}); });

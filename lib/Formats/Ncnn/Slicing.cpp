@@ -3,6 +3,8 @@
 #include "Expression.h"
 #include "Layer.h"
 
+#include "llvm/ADT/STLExtras.h"
+
 namespace benday::formats::ncnn {
 
 static Formula slice(Layer &layer) {
@@ -134,7 +136,43 @@ static Formula padding(Layer &layer) {
   });
 }
 
+/// `x` with `part` in place of the elements from `starts` on. They agree on the axes before `axis`.
+static Blob pasted(const Blob &x, const Blob &part, const Sizes &starts, std::int64_t axis) {
+  if (axis == x.rank())
+    return part;
+  const Size &start = starts[axis];
+  Size end = start + part.size(axis);
+  Blobs pieces{pasted(narrow(x, axis, start, end - start, {part}), part, starts, axis + 1)};
+  if (start != 0)
+    pieces.insert(pieces.begin(), narrow(x, axis, 0, start));
+  if (Size rest = x.size(axis) - end; rest != 0)
+    pieces.push_back(narrow(x, axis, end, rest, {part}));
+  return concat(pieces, axis);
+}
+
+static Formula copyTo(Layer &layer) {
+  std::map<char, std::int64_t> offsets;
+  for (auto [letter, id] : {std::pair{'w', 0}, {'h', 1}, {'d', 13}, {'c', 2}})
+    offsets[letter] = layer.size(id, 0, 0);
+  Ints listed = layer.integers(9), givenAxes = layer.integers(11);
+  return layer.merging(2, 2, [=](Graph &, const Blobs &in) {
+    const Blob &x = in[0];
+    if (in[1].shape == x.shape)
+      return in[1];
+    Sizes starts;
+    for (char letter : axisLetters(x.rank()))
+      starts.push_back(listed.empty() ? offsets.at(letter) : 0);
+    Ints axes = givenAxes.empty() ? axisRange(0, x.rank()) : givenAxes;
+    if (!listed.empty() && listed.size() < axes.size())
+      refuse("it should have a start for each of ", axes.size(), " axes");
+    for (auto [axis, start] : llvm::zip(axes, listed))
+      starts[x.axis(axis)] = start == kUnset ? 0 : start < 0 ? x.size(axis) + start : start;
+    return pasted(x, withLetters(in[1], x.rank()), starts, 0);
+  });
+}
+
 void addSlicingLayers(LayerTable &layers) {
+  layers["CopyTo"] = copyTo;
   layers["Concat"] = [](Layer &l) {
     return l.merging(1, Layer::kAny,
                      [axis = l.integer(0)](Graph &, const Blobs &in) { return concat(in, axis); });

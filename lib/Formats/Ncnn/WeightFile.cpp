@@ -55,6 +55,8 @@ Array WeightFile::read(const Record &record) {
     std::string_view floats = take(4 * count, record);
     return {DType::Float32, record.shape, std::as_bytes(std::span(floats)), contents};
   }
+  if (flag == kInt8Flag && record.mayBeInt8)
+    return {DType::Int8, record.shape, std::as_bytes(std::span(take(count, record))), contents};
   if (flag == kInt8Flag)
     refuse(path, " holds its ", record.role, " as int8; use the model from before quantization");
 

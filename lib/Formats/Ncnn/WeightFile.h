@@ -10,6 +10,7 @@ struct Record {
   Shape shape;
   /// Whether it starts with a word that tells its encoding. If not, it is float32.
   bool isFlagged = false;
+  bool mayBeInt8 = false;
 };
 
 /// Reads the .bin file beside a .param file, one record after another.
@@ -22,7 +23,7 @@ public:
   const std::string &filePath() const { return path; }
   std::string_view bytes() const { return contents ? *contents : std::string_view(); }
 
-  /// As float32, without a copy where it is stored so.
+  /// As float32 or int8, without a copy where it is stored so.
   Array read(const Record &record);
   /// Refuses a file with more in it, since it was then written for other layers.
   void requireEnd() const;

@@ -4,11 +4,13 @@
 
 namespace benday::formats::ncnn {
 
-/// The window of a convolution or a pool. Each list is for h and w, or for w alone.
+/// The window of a convolution or a pool. Each list is for the last of d, h and w.
 struct Window {
   Ints kernel, strides, dilations, low, high;
   /// ONNX's `auto_pad`, where the pads follow from a size that is left to run time.
   std::string automatic = {};
+  /// Set where the file asks for pads that keep the size: whether an odd one goes to the end.
+  std::optional<bool> same = {};
 
   std::int64_t rank() const { return std::ssize(kernel); }
   std::int64_t reach(std::int64_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
@@ -26,10 +28,12 @@ struct Window {
   Sizes resultShape(const Blob &x, const Size &channels) const;
 };
 
-/// Reads a size for w, and if `rank` is 2 puts one for h before it, which defaults to the same.
-Ints readSizes(Layer &layer, std::int64_t rank, int widthId, int heightId, std::int64_t fallback,
-               std::int64_t least = 1);
-/// Reads the pads from the parameters for left, right, top and bottom.
-void readPads(Layer &layer, Window &window, const std::array<int, 4> &ids);
+/// Reads the sizes of the last `rank` axes. `ids` are for w, h and d, and w's size is the default.
+Ints readSizes(Layer &layer, std::int64_t rank, const std::array<int, 3> &ids,
+               std::int64_t fallback, std::int64_t least = 1);
+/// Reads the pads from the parameters for left, right, top, bottom, front and back.
+void readPads(Layer &layer, Window &window, const std::array<int, 6> &ids);
+/// From the parameters that convolutions have, and the layers that are like them.
+Window readFilterWindow(Layer &layer, std::int64_t rank, std::int64_t leastKernel = 1);
 
 } // namespace benday::formats::ncnn

@@ -201,6 +201,86 @@ def test_fourier_transforms():
     assert_as_in_keras(formulas, randn(2, 3, 12))
 
 
+def test_inverse_and_two_dimensional_transforms():
+    def formulas(x):
+        pair = (x, x * x)
+        results = [*ops.fft2(pair), *ops.ifft2(pair), ops.irfft(pair)]
+        results += [ops.irfft(pair, length) for length in [4, 7, 13]]
+        return {index: y + 10 for index, y in enumerate(results)}
+
+    assert_as_in_keras(formulas, randn(2, 3, 5))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32"])
+def test_bit_shifts(dtype):
+    def formulas(x, counts):
+        names = "left_shift right_shift bitwise_left_shift bitwise_right_shift"
+        return named(names, x, counts) | {"number": ops.right_shift(x, 2)}
+
+    assert_as_in_keras(formulas, WHOLE.astype(dtype), np.array([[1, 7, 3, 0]], dtype))
+
+
+def test_grids_blocks_and_patterns():
+    def formulas(x, start):
+        results = [
+            *ops.meshgrid(x[0, 0], x[0, :, 0], x[:, 0, 0]),
+            *ops.meshgrid(x[0, 0], x[0, :, 0], indexing="ij"),
+            ops.slice_update(x, (0, 1, 2), -x[:, :2, :1]),
+            ops.slice_update(x, start, -x[:1, :2, :2]),
+            ops.rearrange(x, "b t (h c) -> b h (c t)", h=2),
+            ops.rearrange(x, "b t c -> (c b) t"),
+        ]
+        return dict(enumerate(results))
+
+    assert_as_in_keras(formulas, X, np.int32([1, 0, 2]))
+
+
+def test_ranks_among_sorted_values():
+    def formulas(x, whole):
+        bounds = ops.sort(whole[0])
+        results = [
+            ops.quantile(x, 0.3),
+            ops.quantile(x, [0, 0.45, 1], axis=1),
+            ops.quantile(x, [0.2, 0.9], axis=(0, 2), keepdims=True),
+            ops.quantile(whole, 0.6, axis=-1, keepdims=True),
+            ops.quantile(ops.log(x + 1), 0.5, axis=-1),
+            ops.percentile(x, 35, axis=2),
+            ops.searchsorted(bounds, whole),
+            ops.searchsorted(bounds, whole, side="right"),
+        ]
+        return dict(enumerate(results))
+
+    assert (X < -1).any()
+    assert_as_in_keras(formulas, X, WHOLE)
+
+
+def test_results_whose_size_the_data_decides():
+    x = keras.Input((3,), dtype="int32")
+    extras = {"return_index": True, "return_inverse": True, "return_counts": True}
+    outputs = [*ops.nonzero(x), *ops.unique(x, **extras), ops.unique(x, axis=0)]
+    keras.Model(x, outputs).save("model.keras")
+    x = np.int32([[4, 0, -1], [0, 0, 4], [4, 0, -1]])
+    expected = [*np.nonzero(x), *np.unique(x, **extras), np.unique(x, axis=0)]
+    assert_matches("model.keras", [x], [np.int32(y) for y in expected])
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        (lambda x: ops.quantile(x, 0.5, method="lower"), "method"),
+        (lambda x: ops.unique(x, size=3), "size"),
+        (lambda x: ops.unique(x, sorted=False), "sorted"),
+        (lambda x: ops.slice_update(x, (0, 3), x[:, :2]), "lies outside"),
+        (lambda x: ops.left_shift(x, 1), "bits of floats"),
+    ],
+)
+def test_what_has_no_one_meaning_is_refused(formula, cause):
+    x = keras.Input(batch_shape=(2, 4))
+    keras.Model(x, formula(x)).save("model.keras")
+    with pytest.raises(benday.Error, match=cause):
+        benday.compile("model.keras")
+
+
 def test_numbers_among_nan():
     x = np.float32([[np.nan, 1, -2], [np.nan] * 3])
     assert_as_in_keras(lambda x: named("nansum nanmean nanmax nanmin", x, axis=1), x)
@@ -209,9 +289,11 @@ def test_numbers_among_nan():
 def test_an_open_batch_passes_through():
     x = keras.Input((3, 4))
     outputs = [ops.roll(x, 1, 0), ops.repeat(x, 2, 0), ops.sort(x, 0), ops.tile(x, (2, 1, 2))]
+    outputs += [ops.slice_update(x, (0, 1, 0), x[:, :1]), ops.quantile(x, 0.25, 1)]
     keras.Model(x, outputs).save("model.h5")
     x = randn(5, 3, 4)
     expected = [np.roll(x, 1, 0), np.repeat(x, 2, 0), np.sort(x, 0), np.tile(x, (2, 1, 2))]
+    expected += [x[:, [0, 0, 2]], np.quantile(x, 0.25, 1)]
     assert_matches("model.h5", [x], expected)
 
 

@@ -5,6 +5,7 @@ import itertools
 import keras
 import numpy as np
 import pytest
+import torch
 from keras import layers, ops
 
 import benday
@@ -164,6 +165,7 @@ TENSORFLOW = [
     (function("math.l2_normalize"), X, X / np.linalg.norm(X)),
     (function("math.atan2", x=2.0), X, np.arctan2(X, 2)),
     (function("one_hot", depth=3, on_value=5), WHOLE, 5 * np.int32(WHOLE[..., None] == [0, 1, 2])),
+    (function("bitwise.right_shift", y=1), WHOLE, WHOLE >> 1),
     (function("compat.v1.div", y=2), WHOLE, WHOLE // 2),
     (function("math.truediv", y=3), WHOLE, WHOLE / 3),
     (function("math.reduce_mean", axis=1), WHOLE, np.int32([-1, 3])),
@@ -189,9 +191,93 @@ def test_operations_of_tensorflow(step, x, expected):
     assert_matches(path, [x], [expected])
 
 
+def convolved(x, kernel, margins=(), **options):
+    """By PyTorch, with the channels last. `margins` starts with the last spatial axis."""
+    x, kernel = torch.tensor(x).movedim(-1, 1), torch.tensor(kernel).movedim((-1, -2), (0, 1))
+    convolve = getattr(torch, f"conv{x.ndim - 2}d")
+    return convolve(torch.nn.functional.pad(x, margins), kernel, **options).movedim(1, -1).numpy()
+
+
+IMAGES, KERNEL, POINTS = randn(2, 6, 5, 2), randn(3, 2, 2, 3) / 2, randn(1, 1, 6, 2) / 2
+FILTERS, STEPS = KERNEL.tolist(), [1, 2, 1, 1]
+STRIDED = convolved(IMAGES, KERNEL, (0, 1, 0, 1), stride=(2, 1))
+DILATED = convolved(IMAGES, KERNEL, (1, 1, 2, 2), dilation=2)
+BY_CHANNEL = convolved(IMAGES, KERNEL.reshape(3, 2, 1, 6), groups=2)
+WINDOWS = np.lib.stride_tricks.sliding_window_view(IMAGES, (2, 3), (1, 2))
+VALID = {"strides": [1, 1, 1, 1], "padding": "VALID"}
+NODE_OPTIONS = {
+    "strides": {"list": {"i": ["1", "2", "1", "1"]}},
+    "dilations": {"list": {"i": ["1"] * 4}},
+    "padding": {"s": "U0FNRQ=="},
+    "explicit_paddings": {"list": {}},
+    "use_cudnn_on_gpu": {"b": True},
+}
+
+
+@pytest.mark.parametrize(
+    ("step", "x", "expected"),
+    [
+        (function("nn.conv2d", filters=FILTERS, strides=STEPS, padding="SAME"), IMAGES, STRIDED),
+        (graph_node("Conv2D", {"1": FILTERS}, **NODE_OPTIONS), IMAGES, STRIDED),
+        (
+            function(
+                "compat.v1.nn.conv2d",
+                filter=FILTERS,
+                strides=[1, 1, 2, 1],
+                padding="SAME",
+                data_format="NCHW",
+            ),
+            np.moveaxis(IMAGES, 3, 1).copy(),
+            np.moveaxis(STRIDED, 3, 1),
+        ),
+        (function("nn.convolution", filters=FILTERS, dilations=2, padding="SAME"), IMAGES, DILATED),
+        (function("nn.atrous_conv2d", filters=FILTERS, rate=2, padding="SAME"), IMAGES, DILATED),
+        (
+            function("nn.conv1d", filters=FILTERS[0], stride=2, padding="VALID"),
+            IMAGES[0],
+            convolved(IMAGES[0], KERNEL[0], stride=2),
+        ),
+        (
+            function("nn.conv3d", filters=[FILTERS], strides=[1] * 5, padding="VALID"),
+            IMAGES[None],
+            convolved(IMAGES[None], KERNEL[None]),
+        ),
+        (function("nn.depthwise_conv2d", filter=FILTERS, **VALID), IMAGES, BY_CHANNEL),
+        (
+            function(
+                "nn.separable_conv2d",
+                depthwise_filter=FILTERS,
+                pointwise_filter=POINTS.tolist(),
+                **VALID,
+            ),
+            IMAGES,
+            convolved(BY_CHANNEL, POINTS),
+        ),
+        (
+            function("nn.pool", window_shape=[2, 3], pooling_type="MAX"),
+            IMAGES,
+            WINDOWS.max((4, 5)),
+        ),
+        (
+            function("nn.pool", window_shape=[2, 3], pooling_type="AVG", strides=[2, 1]),
+            IMAGES,
+            WINDOWS.mean((4, 5))[:, ::2],
+        ),
+        (function("nn.avg_pool2d", ksize=[2, 3], **VALID), IMAGES, WINDOWS.mean((4, 5))),
+    ],
+)
+def test_windows_of_tensorflow(step, x, expected):
+    assert_matches(chain(x, step), [x], [expected])
+
+
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
+        (function("nn.conv1d", filters=[[[1.0]] * 3], stride=[2, 1, 1]), "spatial axes alone"),
+        (function("nn.conv1d", filters=[[[1.0]] * 2]), "does not divide"),
+        (function("nn.conv1d", filters=[[[1.0]] * 3], padding=MARGINS), "padding"),
+        (function("nn.pool", window_shape=[1], pooling_type="MAX", dilations=[2]), "dilated"),
+        (function("unique"), "TensorFlow's unique is not supported"),
         (graph_node("Relu", leak={"f": 0.5}), "the option leak=0.5 is not supported"),
         (graph_node("Cast", DstT={"type": "DT_HALF"}, Truncate={"b": True}), "Truncate=true"),
         (graph_node("Sum", operands=2), "its axis is computed"),

@@ -31,6 +31,22 @@ static Tensor floorQuotient(const Tensor &a, const Tensor &b) {
   return isFloat(a.dtype) ? map("Floor", {a / b}) : (a - map("Mod", {a, b})) / b;
 }
 
+/// ONNX shifts unsigned integers only. To keep its sign, a negative number is inverted before and
+/// after a shift to the right.
+static Tensor shiftBits(const Tensor &x, const Tensor &count, bool isLeft) {
+  if (isFloat(x.dtype))
+    refuse("it shifts the bits of floats; cast its inputs to integers");
+  DType bits = infoOf(x.dtype).bytes == 8 ? DType::UInt64 : DType::UInt32;
+  auto shift = [&](const Tensor &value) {
+    Attributes direction{{"direction", std::string(isLeft ? "LEFT" : "RIGHT")}};
+    return cast(map("BitShift", {cast(value, bits), cast(count, bits)}, direction), x.dtype);
+  };
+  if (isLeft || x.dtype == bits)
+    return shift(x);
+  Tensor signs = 0 - cast(compare("Less", x, 0), x.dtype);
+  return map("BitwiseXor", {shift(map("BitwiseXor", {x, signs})), signs});
+}
+
 /// Near 0, the sum with 1 would lose the digits of `x`.
 static Tensor logOfOnePlus(const Tensor &x) {
   Tensor nearZero = 2 * map("Atanh", {x / (x + 2)}), elsewhere = map("Log", {x + 1});
@@ -266,6 +282,12 @@ static void addBinaryOperations(OperationTable &ops) {
       floatTypeFor);
   for (const char *name : {"BitwiseAnd", "BitwiseOr", "BitwiseXor"})
     ops.addArithmetic(name, [name](const Tensor &a, const Tensor &b) { return map(name, {a, b}); });
+  for (auto [name, isLeft] : {std::pair("LeftShift", true),
+                              {"BitwiseLeftShift", true},
+                              {"RightShift", false},
+                              {"BitwiseRightShift", false}})
+    ops.addArithmetic(
+        name, [isLeft](const Tensor &a, const Tensor &b) { return shiftBits(a, b, isLeft); });
 
   for (auto [name, type] : Spellings{{"Equal", "Equal"},
                                      {"Greater", "Greater"},

@@ -104,6 +104,35 @@ static Tensor sliceBlock(Call &call) {
   return x;
 }
 
+/// A computed start that would put the update outside is moved in.
+static Tensor updateBlock(Call &call) {
+  Tensor x = operand(call);
+  SizeList starts = SizeList::of(call, call.tensors(1, {"start_indices"}));
+  Tensor update = call.tensor(2, {"updates"});
+  if (std::ssize(starts.known) != x.rank() || update.rank() != x.rank())
+    refuse("it needs a start and a size for each of ", x.rank(), " axes; save the model again");
+  return computeAs(x.dtype, {x, update}, [&](Tensors xs) {
+    Tensor isInside = scalar(call.graph(), 1, DType::Bool);
+    for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+      Size first = starts.known[axis], room = x.size(axis) - update.size(axis);
+      std::int64_t least = first.isFixed() ? first.fixed() : 0;
+      if (least < 0 || (room.isFixed() && least > room.fixed()))
+        refuse("its update of ", toString(update.shape), " at ", toString(starts.known),
+               " lies outside the shape ", toString(x.shape), "; start it within the input");
+      if (room.isFixed() && room.fixed() == 0)
+        continue;
+      Tensor length = sizesOf(update, axis, axis + 1), latest = sizesOf(x, axis, axis + 1) - length;
+      Tensor start = map("Max", {map("Min", {pick(starts.values, 0, axis), latest}), 0});
+      Tensor places = positionsAlong(x, axis) - start;
+      Tensor nearest = map("Max", {map("Min", {places, length - 1}), 0});
+      isInside =
+          map("And", {isInside, alongAxes(compare("Equal", places, nearest), {axis}, x.rank())});
+      xs[1] = takeAlong(xs[1], nearest, axis);
+    }
+    return where(isInside, xs[1], xs[0]);
+  });
+}
+
 static Tensor take(Call &call) {
   call.ignore({"validate_indices"});
   if (call.integer("batch_dims", 0) != 0)
@@ -217,6 +246,59 @@ static Tensor countingRange(Call &call) {
   return node("Range", castAll(all, typeOption(call, jointType(all))), length);
 }
 
+/// Counts the elements that come before each value. NaN comes after all.
+static Tensor searchSorted(Call &call) {
+  std::string side = call.word("side", "left");
+  if (side != "left" && side != "right")
+    call.refuseValue("side");
+  Tensors both = operands(call, {{"values"}});
+  both = workingCopies(both, jointType(both));
+  requireRank(both[0], 1, 1);
+  Tensor isLater =
+      compare(side == "left" ? "LessOrEqual" : "Less", unsqueeze(both[1], {-1}), both[0]);
+  return reduce("ReduceSum", cast(map("Not", {isLater}), DType::Int32), {-1}, false);
+}
+
+static Tensor asIndices(Tensor places) {
+  places.dtype = DType::Int64;
+  return cast(places, DType::Int32);
+}
+
+/// One vector for each axis.
+static Tensors placesOfNonzero(Call &call) {
+  Tensor x = operand(call);
+  requireRank(x, 1, kMostAxes);
+  Tensor places = asIndices(node("NonZero", {cast(x, DType::Bool)}, {x.rank(), kOpen}));
+  Tensors vectors;
+  for (std::int64_t axis : axisRange(0, x.rank()))
+    vectors.push_back(pick(places, 0, axis));
+  return vectors;
+}
+
+static Tensors uniqueValues(Call &call) {
+  if (!call.flag("sorted", true))
+    call.refuseValue("sorted", "sort them, since Keras's backends differ in the order");
+  Tensor given = operand(call);
+  auto [x, axis] = withAxis(call, given, {});
+  Sizes shape = x.shape;
+  shape[axis] = kOpen;
+  // ONNX Runtime has it for few types.
+  Tensors found = nodes("Unique", {cast(x, isFloat(x.dtype) ? widened(x.dtype) : DType::Int64)},
+                        {shape, {kOpen}, {x.size(axis)}, {kOpen}}, {{"axis", axis}});
+  Tensors results{cast(found[0], x.dtype)};
+  if (call.flag("return_index", false))
+    results.push_back(asIndices(found[1]));
+  if (call.flag("return_inverse", false)) {
+    Tensor inverse = asIndices(found[2]);
+    results.push_back(call.has("axis") ? inverse
+                                       : node("Reshape", {inverse, sizesOf(given, 0, given.rank())},
+                                              given.shape));
+  }
+  if (call.flag("return_counts", false))
+    results.push_back(asIndices(found[3]));
+  return results;
+}
+
 void addIndexingOperations(LayerTable &layers) {
   addOperation(layers, "BandPart", bandPart);
   addOperation(layers, "Diagonal", diagonal);
@@ -251,9 +333,12 @@ void addIndexingOperations(LayerTable &layers) {
       return reduce("ReduceMax", xs[0], {xs[0].rank() > 2}, false);
     });
   });
+  addListOperation(layers, "Nonzero", placesOfNonzero);
   addOperation(layers, "OneHot", oneHot);
   addOperation(layers, "Range", countingRange);
+  addOperation(layers, "SearchSorted", searchSorted);
   addOperation(layers, "Slice", sliceBlock);
+  addOperation(layers, "SliceUpdate", updateBlock);
   addOperation(layers, "Take", take);
   addOperation(layers, "TakeAlongAxis", takeAlongAxis);
   addOperation(layers, "Tril", [](Call &call) {
@@ -262,6 +347,7 @@ void addIndexingOperations(LayerTable &layers) {
   addOperation(layers, "Triu", [](Call &call) {
     return triangle(operand(call), call.integer("k", 0), /*isUpper=*/true);
   });
+  addListOperation(layers, "Unique", uniqueValues);
 }
 
 } // namespace benday::formats::keras

@@ -28,22 +28,65 @@ static Tensor kernelFor(const Tensor &x, const Tensor &kernel) {
   return kernel;
 }
 
+/// An option that TensorFlow's functions spell in several ways. It is 1 if absent.
+static Ints windowSteps(Call &call, const Tensor &x, Keys keys) {
+  const auto *given = std::ranges::find_if(keys, [&](const char *key) { return call.has(key); });
+  return given == keys.end() ? Ints(x.rank() - 2, 1) : windowOption(call, *given, x.rank() - 2);
+}
+
+static Ints stridesOf(Call &call, const Tensor &x) {
+  return windowSteps(call, x, {"strides", "stride"});
+}
+
+static Ints dilationsOf(Call &call, const Tensor &x) {
+  return windowSteps(call, x, {"dilation_rate", "dilations", "rate"});
+}
+
 static Tensor convolveInGroups(Call &call, const Tensor &x, const Tensor &kernel) {
-  return convolve(call, x, kernel, fixedSize(x, 1) / fixedSize(kernelFor(x, kernel), -2), {});
+  call.ignore({"use_cudnn_on_gpu"});
+  std::int64_t channels = fixedSize(x, 1), perGroup = fixedSize(kernelFor(x, kernel), -2);
+  if (channels % perGroup != 0)
+    refuse("its kernel reads ", perGroup, " channels, which does not divide the input's ", channels,
+           "; check the shapes of the inputs");
+  Ints dilations = dilationsOf(call, x);
+  return slideWindow(call, "Conv", {x, onnxKernel(kernel)}, kernel.size(-1),
+                     kernel.shape.drop_back(2).fixed(), stridesOf(call, x), dilations,
+                     {{"dilations", dilations}, {"group", channels / perGroup}});
 }
 
 static Tensor convolveEachChannel(Call &call, const Tensor &x, const Tensor &kernel) {
+  if (isTensorFlow(call) && std::ranges::max(stridesOf(call, x)) > 1 &&
+      std::ranges::max(dilationsOf(call, x)) > 1)
+    call.refuseValue("strides", "TensorFlow defines a dilation only for strides of 1");
   return convolveInGroups(call, x, reshape(kernelFor(x, kernel), x.rank() - 2, {1, -1}));
 }
 
 static Tensor separableConvolution(Call &call) {
-  return overWindows(call, operands(call, {{"depthwise_kernel"}, {"pointwise_kernel"}}),
+  return overWindows(call,
+                     operands(call, {{"depthwise_kernel", "depthwise_filter"},
+                                     {"pointwise_kernel", "pointwise_filter"}}),
                      [&](const Tensors &xs) {
                        Tensor y = convolveEachChannel(call, xs[0], xs[1]);
                        Sizes shape = y.shape;
                        shape[1] = kernelFor(y, xs[2]).size(-1);
                        return node("Conv", {y, onnxKernel(xs[2])}, shape);
                      });
+}
+
+/// `tf.nn.pool`, whose windows move by 1 unless it is told otherwise.
+static Tensor poolOfNamedType(Call &call) {
+  std::string type = call.word("pooling_type");
+  if (type != "MAX" && type != "AVG")
+    call.refuseValue("pooling_type");
+  return overWindows(call, operands(call), [&](const Tensors &xs) {
+    const Tensor &x = xs[0];
+    Ints dilations = dilationsOf(call, x);
+    if (std::ranges::max(dilations) > 1)
+      refuse("its window is dilated, which is not supported; pool without dilations");
+    return slideWindow(call, type == "MAX" ? "MaxPool" : "AveragePool", {x}, x.size(1),
+                       call.counts("window_shape", x.rank() - 2), stridesOf(call, x), dilations,
+                       {});
+  });
 }
 
 static Tensor unitVectors(Call &call, const Tensor &x) {
@@ -126,10 +169,11 @@ void addNetworkOperations(LayerTable &layers) {
         return overWindows(call, operands(call),
                            [&](const Tensors &xs) { return formula(call, type, xs[0]); });
       });
+  addOperation(layers, "Pool", poolOfNamedType);
   auto addConvolution = [&](const char *name,
                             Tensor (*formula)(Call &, const Tensor &, const Tensor &)) {
     addOperation(layers, name, [formula](Call &call) {
-      return overWindows(call, operands(call, {{"kernel"}}),
+      return overWindows(call, operands(call, {{"kernel", "filters", "filter"}}),
                          [&](const Tensors &xs) { return formula(call, xs[0], xs[1]); });
     });
   };

@@ -138,16 +138,46 @@ static Tensors topValues(Call &call) {
   return {best[0], cast(best[1], typeOption(call, DType::Int32, "index_type"))};
 }
 
-static Tensor medianOver(const Tensor &x, const Ints &axes) {
+/// Joins the `axes` into a last one, and sorts that.
+static Tensor sortedRows(const Tensor &x, const Ints &axes) {
   Tensor rows = x;
   std::int64_t moved = 0;
   for (std::int64_t axis : axes)
     rows = moveAxis(rows, axis - moved++, -1);
   std::int64_t last = x.rank() - moved;
-  rows = inOrder(reshape(rows, last, {-1}), last, /*isFalling=*/false)[0];
-  std::int64_t count = fixedSize(rows, last);
+  return inOrder(reshape(rows, last, {-1}), last, /*isFalling=*/false)[0];
+}
+
+static Tensor medianOver(const Tensor &x, const Ints &axes) {
+  Tensor rows = sortedRows(x, axes);
+  std::int64_t last = rows.rank() - 1, count = fixedSize(rows, last);
   Tensor lower = pick(rows, last, (count - 1) / 2);
   return unsqueeze((lower + pick(rows, last, count / 2)) / 2, axes);
+}
+
+/// `whole` is the level of the greatest element. A level outside the range gives NaN, as does a NaN
+/// among the elements. Several levels make a first axis.
+static Tensor quantiles(Call &call, double whole) {
+  // A model of Keras interpolates linearly whatever this says, unlike the function by itself.
+  if (call.word("method", "linear") != "linear")
+    call.refuseValue("method", "use the linear method");
+  Tensors both = operands(call, {{"q"}});
+  const Tensor &x = both[0];
+  requireRank(both[1], 0, 1);
+  Ints axes = x.axes(call.integers("axis", axisRange(0, x.rank())));
+  Ints dropped = call.flag("keepdims", false) ? Ints() : axes;
+  return computeAs(floatTypeFor(x.dtype), {x}, [&](const Tensors &xs) {
+    Tensor rows = sortedRows(xs[0], axes), levels = castAll({both[1]}, rows.dtype)[0] / whole;
+    Tensor isValid =
+        map("And", {compare("GreaterOrEqual", levels, 0), compare("LessOrEqual", levels, 1)});
+    Tensor places = where(isValid, levels, 0) * double(fixedSize(rows, -1) - 1);
+    Tensor below = map("Floor", {places}), lower = takeAlong(rows, below, -1);
+    Tensor y = lower + (takeAlong(rows, map("Ceil", {places}), -1) - lower) * (places - below);
+    y = unsqueeze(where(isValid, y, NAN), axes);
+    Tensor hasNaN = reduce("ReduceMax", notEqual(xs[0], xs[0]), axes, true);
+    y = squeeze(where(unsqueeze(hasNaN, axisRange(x.rank(), y.rank())), NAN, y), dropped);
+    return levels.rank() == 0 ? y : moveAxis(y, -1, 0);
+  });
 }
 
 static Tensors moments(Call &call) {
@@ -216,6 +246,8 @@ void addReducingOperations(LayerTable &layers) {
   addOperation(layers, "Mean", mean);
   addOperation(layers, "Average", weightedMean);
   addOperation(layers, "Norm", norm);
+  addOperation(layers, "Quantile", [](Call &call) { return quantiles(call, 1); });
+  addOperation(layers, "Percentile", [](Call &call) { return quantiles(call, 100); });
   addListOperation(layers, "Moments", moments);
   addOperation(layers, "Cumsum", [](Call &call) { return cumulative(call, runningSum); });
   addOperation(layers, "Cumprod", [](Call &call) { return cumulative(call, runningProduct); });

@@ -2,6 +2,7 @@
 
 #include "Composites.h"
 #include "Operations.h"
+#include "Rearrange.h"
 
 #include "benday/Support/Error.h"
 
@@ -53,6 +54,30 @@ static Tensor expandTo(const Tensor &x, SizeList sizes) {
                           [](const Size &size) { return size.isFixed() && size.fixed() < 0; }))
     refuse("no tensor has the shape ", toString(sizes.known), "; save the model again");
   return node("Expand", {x, sizes.values}, jointShape(x.shape, sizes.known));
+}
+
+static Tensors meshGrid(Call &call) {
+  std::string indexing = call.word("indexing", "xy");
+  if (indexing != "xy" && indexing != "ij")
+    call.refuseValue("indexing");
+  Tensors grids;
+  for (std::size_t position = 0; call.argument(position); ++position)
+    grids.push_back(reshape(call.tensor(position), 0, {-1}));
+  if (grids.empty() || std::ssize(grids) > kMostAxes)
+    refuse("it has ", grids.size(), " operands; save the model again");
+  Ints axes = axisRange(0, std::ssize(grids));
+  if (indexing == "xy" && axes.size() > 1)
+    std::swap(axes[0], axes[1]);
+  Tensors lengths;
+  Sizes shape;
+  for (std::int64_t axis : axes) {
+    lengths.push_back(sizesOf(grids[axis], 0, 1));
+    shape.push_back(grids[axis].size(0));
+  }
+  SizeList sizes{concat(lengths, 0), shape};
+  for (auto [x, axis] : llvm::zip(grids, axes))
+    x = expandTo(alongAxes(x, {axis}, std::ssize(axes)), sizes);
+  return grids;
 }
 
 static Tensor tile(Call &call) {
@@ -259,6 +284,7 @@ static void addRearrangements(LayerTable &layers) {
   add("ExpandDims", [](Call &call) { return unsqueeze(operand(call), call.integers("axis")); });
   add("Squeeze", squeezeAxes);
   add("Ravel", [](Call &call) { return reshape(operand(call), 0, {-1}); });
+  add("Rearrange", rearrange);
   add("Reshape", reshapeAll);
   add("Shape", shapeOf);
   add("Size", [](Call &call) {
@@ -304,6 +330,7 @@ static void addJoinsAndSplits(LayerTable &layers) {
 static void addFillings(LayerTable &layers) {
   addOperation(layers, "BroadcastTo",
                [](Call &call) { return std::apply(expandTo, operandAndSizes(call, "shape")); });
+  addListOperation(layers, "Meshgrid", meshGrid);
   addOperation(layers, "Pad", padAll);
   addOperation(layers, "Repeat", [](Call &call) {
     auto [x, axis] = withAxis(call, operand(call), {});

@@ -129,27 +129,64 @@ static Tensors realAndImaginary(const Tensor &parts) {
   return {pick(parts, -1, 0), pick(parts, -1, 1)};
 }
 
-/// Along the last axis of a real operand, or of a real and an imaginary one.
-static Tensors fourierTransform(Call &call, bool isReal) {
+/// The real operand, or the real and the imaginary one, along a new last axis.
+static Tensor joinedParts(Call &call, std::size_t count, std::int64_t leastRank = 1) {
   Tensors parts = leadingOperands(call);
-  if (parts.size() != (isReal ? 1 : 2))
+  if (parts.size() != count)
     refuse("it has ", parts.size(), " operands; save the model again");
-  std::int64_t length = call.has("fft_length") ? call.count("fft_length") : fixedSize(parts[0], -1);
-  for (Tensor &part : parts)
-    part = unsqueeze(part, {0, -1});
-  Tensor x = concat(parts, -1);
+  for (Tensor &part : parts) {
+    requireRank(part, leastRank, kMostAxes);
+    part = unsqueeze(part, {-1});
+  }
+  return concat(parts, -1);
+}
+
+enum class Transform : std::uint8_t { Forward, OneSided, Inverse };
+
+/// Of [..., steps, parts], which is cut or padded to `length` steps.
+static Tensor fourierTransform(const Tensor &signals, std::int64_t length, Transform kind) {
+  Tensor x = unsqueeze(signals, {0});
   Sizes shape = x.shape.drop_back(2);
-  shape.insert(shape.end(), {isReal ? length / 2 + 1 : length, 2});
-  Tensor y = node("DFT", {x, scalar(call.graph(), double(length), DType::Int64)}, shape,
-                  {{"onesided", std::int64_t(isReal)}});
-  return realAndImaginary(squeeze(y, {0}));
+  shape.insert(shape.end(), {kind == Transform::OneSided ? length / 2 + 1 : length, 2});
+  Tensor y = node("DFT", {x, scalar(*x.graph, double(length), DType::Int64)}, shape,
+                  {{"onesided", std::int64_t(kind == Transform::OneSided)},
+                   {"inverse", std::int64_t(kind == Transform::Inverse)}});
+  return squeeze(y, {0});
+}
+
+static Tensors transformLastAxis(Call &call, Transform kind) {
+  Tensor x = joinedParts(call, kind == Transform::OneSided ? 1 : 2);
+  std::int64_t length =
+      call.has("fft_length") ? call.count("fft_length") : fixedSize(x, x.rank() - 2);
+  return realAndImaginary(fourierTransform(x, length, kind));
+}
+
+static Tensors transformLastTwoAxes(Call &call, Transform kind) {
+  Tensor x = joinedParts(call, 2, /*leastRank=*/2);
+  for (int turn = 0; turn < 2; ++turn)
+    x = moveAxis(fourierTransform(x, fixedSize(x, -2), kind), -2, -3);
+  return realAndImaginary(x);
+}
+
+/// The frequencies that a real signal's spectrum leaves out are the conjugates of the others. So
+/// those count twice in the real part, apart from the two that are their own mirror images.
+static Tensor inverseRealTransform(Call &call) {
+  Tensor x = joinedParts(call, 2);
+  std::int64_t given = fixedSize(x, -2), length = call.count("fft_length", 2 * (given - 1));
+  if (length < 1)
+    refuse("its result would be empty; give it an fft_length");
+  x = slice(x, -2, 0, std::min(given, length / 2 + 1));
+  Tensor frequencies = unsqueeze(positionsAlong(x, -2), {1});
+  Tensor isMirrored = notEqual(map("Mod", {frequencies * 2, double(length)}), 0);
+  return pick(fourierTransform(where(isMirrored, x + x, x), length, Transform::Inverse), -1, 0);
 }
 
 void addSignalOperations(LayerTable &layers) {
-  addListOperation(layers, "FFT",
-                   [](Call &call) { return fourierTransform(call, /*isReal=*/false); });
-  addListOperation(layers, "RFFT",
-                   [](Call &call) { return fourierTransform(call, /*isReal=*/true); });
+  for (auto [name, kind] : {std::pair("FFT", Transform::Forward), {"RFFT", Transform::OneSided}})
+    addListOperation(layers, name, [kind](Call &call) { return transformLastAxis(call, kind); });
+  for (auto [name, kind] : {std::pair("FFT2", Transform::Forward), {"IFFT2", Transform::Inverse}})
+    addListOperation(layers, name, [kind](Call &call) { return transformLastTwoAxes(call, kind); });
+  addOperation(layers, "IRFFT", inverseRealTransform);
   addListOperation(layers, "STFT", [](Call &call) {
     return realAndImaginary(shortTimeTransform(call, operand(call)));
   });

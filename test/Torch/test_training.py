@@ -227,6 +227,17 @@ def test_a_loss_that_reads_the_parameters():
     assert_same_state(trainer, module)
 
 
+@pytest.mark.parametrize("method", ["__call__", "run", "evaluate"])
+def test_results_go_to_out(method):
+    module, x, target = nn.Linear(5, 4), torch.randn(3, 5), torch.randn(3, 4)
+    trainer = benday.trainer(module, example=(x,), loss=F.l1_loss, **SGD)
+    by_name = {port.name: array for port, array in zip(trainer.inputs, (x, target), strict=True)}
+    loss = torch.zeros(())
+    out = [loss] + [None] * (len(trainer.outputs) - 1)
+    getattr(trainer, method)(*([by_name] if method == "run" else [x, target]), out=out)
+    torch.testing.assert_close(loss, F.l1_loss(module(x), target))
+
+
 def test_a_saved_program():
     module, batches = ResNet(), images(4, 2)
     shapes = ({0: torch.export.Dim.DYNAMIC},)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from .. import _native
+from .._arrays import ArrayIn, Destinations
 from .._fitting import Fitting
 from .._native import Error
 from .._trainer import Trainer
@@ -89,22 +90,22 @@ class ModuleTrainer(Fitting):
             raise Error("the loss is exported in the first step; take one before pickling")
         return ModuleTrainer, (self._steps, self._entries, self._has_own_loss, None)
 
-    def __call__(self, *inputs: ArrayLike) -> Arrays:
+    def __call__(self, *inputs: ArrayIn, out: Destinations = None) -> Arrays:
         if self._awaited:
             self._export_loss(self._awaited, inputs)
-        return self._steps(*inputs)
+        return self._steps(*inputs, out=out)
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> Arrays:
+    def run(self, inputs: Mapping[str, ArrayIn], *, out: Destinations = None) -> Arrays:
         if self._awaited:
             self._export_loss(self._awaited, self._in_order(inputs))
-        return self._steps.run(inputs)
+        return self._steps.run(inputs, out=out)
 
-    def evaluate(self, *inputs: ArrayLike) -> Arrays:
+    def evaluate(self, *inputs: ArrayIn, out: Destinations = None) -> Arrays:
         if self._awaited:
             self._export_loss(self._awaited, inputs)
-        return self._steps.evaluate(*inputs)
+        return self._steps.evaluate(*inputs, out=out)
 
-    def _export_loss(self, awaited: _AwaitedLoss, inputs: Sequence[ArrayLike]) -> None:
+    def _export_loss(self, awaited: _AwaitedLoss, inputs: Sequence[ArrayIn]) -> None:
         file, ports = self._steps._file(), self._steps.inputs
         if len(inputs) != len(ports):
             names = ", ".join(f'"{port.name}"' for port in ports)

@@ -47,7 +47,7 @@ struct ObjectRequest {
   ArrayRef<MemoryPlan::Ring> rings = {};
   const Preparation *preparation = nullptr;
   /// Of one of several levels: what its names end with.
-  std::string suffix = "";
+  std::string suffix = {};
   /// If set, the object leaves out the first program's constants: they are prepared here in the
   /// context.
   std::optional<int64_t> preparedOffsetBytes = std::nullopt;

@@ -66,6 +66,7 @@ CASES = [
     (ints(s=[3, 7]) + 'y = Resize<mode = "linear">(a, "", "", s)', (2, 3)),
     ("y = LayerNormalization(a, b, c)", (3, 5), (5,), (5,)),
     ("y = DFT(a)", (1, 36, 2)),
+    ("step = Constant<value_int = 9>() y = STFT(a, step, b)", (1, 75, 1), (64,)),
     ("p = Tanh(b) y = GridSample(a, p)", (1, 2, 3, 4), (1, 2, 3, 2)),
     (
         'y = GridSample<mode = "bicubic", padding_mode = "reflection">(a, b)',

@@ -9,7 +9,7 @@ import torch
 import torchvision
 
 import benday
-from support import assert_close, parse, randn
+from support import assert_close, execute, parse, randn
 
 
 def run(operator, *inputs, outputs=1, opset=None, **attributes):
@@ -32,11 +32,23 @@ def test_fourier_transforms(length):
     assert_close(run("DFT", half, np.array(length), inverse=1, onesided=1), [x[..., :1]], 1e-12)
 
 
-def test_short_time_transform():
-    x, window = randn(2, 1000), np.hanning(400).astype("f")
-    frames = np.lib.stride_tricks.sliding_window_view(x, 400, 1)[:, ::160]
-    expected = in_parts(np.fft.rfft(frames * window))
-    assert_close(run("STFT", x[..., None], np.array(160), window), [expected])
+# The last two have no two factors that suit the products.
+@pytest.mark.parametrize("length", [64, 81, 135, 400, 512, 2048, 48, 257])
+def test_short_time_transform(length):
+    window = np.hanning(length + 2)[1:-1].astype("f")
+    graph = "g (float[2, samples, 1] x) => (y) { y = STFT(x, step, window) }"
+    source = parse(graph, step=np.array(37), window=window)
+    model = benday.compile(source, bounds={"samples": 4000})
+    for samples in length, length + 40, 4000:
+        x = randn(2, samples)
+        frames = np.lib.stride_tricks.sliding_window_view(x.astype("d"), length, 1)[:, ::37]
+        expected = in_parts(np.fft.rfft(frames * window))
+        (y,) = model(x[..., None])
+        assert y.shape == expected.shape
+        assert (abs(y - expected) <= 1e-6 * abs(expected).max((2, 3), keepdims=True)).all()
+    onnx.save(source, "stft.onnx")
+    code = execute("benday", "compile", "stft.onnx", "--bound=samples=4000", "--emit=llvm")
+    assert ("x double>" in code) == (length in (48, 257))
 
 
 def test_grid_sample_in_every_mode():

@@ -1,4 +1,4 @@
-// Fourier transforms, which are computed in float64, and the mel scale.
+// Fourier transforms, and the mel scale.
 
 #include "Operators.h"
 
@@ -126,10 +126,48 @@ static Tensor dft(Node &n) {
   return givesReals ? unsqueeze(x.re, -1) : stack({x.re, x.im}, -1);
 }
 
+/// How many rows to cut a real frame into for `halfSpectrum`, if that suits its length.
+static std::optional<int64_t> rowsOfRealFrame(int64_t length) {
+  constexpr int64_t kLeastColumns = 8, kMostRows = 128;
+  auto columns = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
+  while (length % columns != 0)
+    --columns;
+  if (columns < kLeastColumns || length / columns > kMostRows)
+    return std::nullopt;
+  return length / columns;
+}
+
+/// The bins up to the middle of real `frames`, in their own precision and with a last axis of
+/// parts. It is two products. The first transforms the columns, of which half the bins tell the
+/// rest. The second has a matrix for each of those, and gives bins beyond the middle as their
+/// mirrors.
+static Tensor halfSpectrum(Node &n, Tensor frames, int64_t rows) {
+  int64_t length = frames.size(-1).fixed(), columns = length / rows, kept = rows / 2 + 1;
+  Sizes outer = frames.shape().drop_back();
+  Complex first = tableOfRoots(n.builder(), kept, rows, rows);
+  Tensor down = cast(reshape(stack({first.re, first.im}, 1), {2 * kept, rows}), frames.dtype());
+  Tensor y = matMul(down, reshape(frames, join({outer, {rows, columns}})));
+  y = moveAxis(reshape(y, join({outer, {kept, 2 * columns}})), -2, -3);
+
+  Tensor bin = alongAxis(iota(n.builder(), kept), 0, 3) + rows * iota(n.builder(), columns);
+  Complex second = rootsOfUnity(unsqueeze(iota(n.builder(), columns), 1) * bin, length);
+  auto inParts = [&](Tensor re, Tensor im) {
+    return stack({re, select(2 * bin > length, -im, im)}, -1);
+  };
+  Tensor across = stack({inParts(second.re, second.im), inParts(-second.im, second.re)}, 1);
+  across = cast(reshape(across, {kept, 2 * columns, 2 * columns}), frames.dtype());
+  y = reshape(moveAxis(matMul(y, across), -3, -2), join({outer, {kept * columns, 2}}));
+
+  Tensor wanted = iota(n.builder(), length / 2 + 1);
+  Tensor computed = select(wanted % rows < kept, wanted, length - wanted);
+  return take(y, computed % rows * columns + computed / rows, -2);
+}
+
 static Tensor stft(Node &n) {
   requireRank(n.input(0), 2, 3);
   // PyTorch leaves out the axis of parts.
-  Complex x = complexOf(n.input(0).rank() == 2 ? unsqueeze(n.input(0), 2) : n.input(0));
+  Tensor signal = n.input(0).rank() == 2 ? unsqueeze(n.input(0), 2) : n.input(0);
+  Complex x = complexOf(signal);
   int64_t step = positiveLength(n.constantInt(1), "frame_step");
   int64_t length = positiveLength(n.hasInput(3)   ? n.constantInt(3)
                                   : n.hasInput(2) ? n.input(2).size(0).fixed("a window")
@@ -137,12 +175,19 @@ static Tensor stft(Node &n) {
                                   "frame_length");
   if (!x.re.size(1).isFixed())
     requireAtLeast(n.builder(), x.re.size(1), length, "to fill a frame");
-  x = x.map([&](Tensor part) { return window(part, length, step, 1); });
-  if (n.hasInput(2)) {
+  if (n.hasInput(2))
     requireShape(n.input(2), length, "the window");
-    x = x.map([&](Tensor frames) { return frames * widenedForAccuracy(n.input(2)); });
-  }
-  x = resized(fourier(x), n.attr("onesided", 1) ? length / 2 + 1 : length);
+  auto framesOf = [&](Tensor samples) {
+    Tensor frames = window(samples, length, step, 1);
+    if (!n.hasInput(2))
+      return frames;
+    bool isWide = samples.dtype() == DType::Float64;
+    return frames * (isWide ? widenedForAccuracy(n.input(2)) : cast(n.input(2), samples.dtype()));
+  };
+  bool isOneSided = n.attr("onesided", 1);
+  if (std::optional rows = rowsOfRealFrame(length); rows && isOneSided && signal.size(2) == 1)
+    return halfSpectrum(n, framesOf(squeeze(signal, 2)), *rows);
+  x = resized(fourier(x.map(framesOf)), isOneSided ? length / 2 + 1 : length);
   return cast(stack({x.re, x.im}, -1), n.input(0).dtype());
 }
 

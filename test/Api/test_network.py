@@ -99,6 +99,7 @@ def test_a_program_keeps_its_own_llvm_and_protobuf(prefix):
     assert not theirs & exported_by(*prefix.rglob("*.so*"))
 
     # Nor does benday call the program's: each of these is a trap, and comes first.
+    theirs -= {"_init", "_fini"}  # The loader itself runs a library's functions of these names.
     labels = "".join(f'.globl "{name}"\n"{name}":\n' for name in theirs if name.isidentifier())
     Path("traps.s").write_text(f".text\n{labels}ud2\n")
     execute("clang", "-shared", "-nostdlib", "-fuse-ld=lld", "traps.s", "-o", "traps.so")

@@ -11,6 +11,8 @@ using llvm::ArrayRef;
 using std::numbers::pi;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// NOLINTNEXTLINE(modernize-use-std-numbers): their sum is ln 2, to more digits than one has.
+constexpr double kLn2High = 0x1.62e42feep-1, kLn2Low = 0x1.a39ef35793c76p-33;
 
 static bool isSingle(Number x) { return x.width() == 32; }
 static int64_t fractionBits(Number x) { return isSingle(x) ? 23 : 52; }
@@ -38,7 +40,7 @@ static std::pair<Number, Number> splitExponent(Number x) {
   Number bounded = isSingle(x) ? atMost(atLeast(x, -87.5), 89) : atMost(atLeast(x, -708.3), 710);
   Number shifted = bounded * std::numbers::log2e + shifter, n = shifted - shifter;
   Number r = isSingle(x) ? lessMultiple(bounded, n, {kShortLn2, std::numbers::ln2 - kShortLn2})
-                         : lessMultiple(bounded, n, {0x1.62e42feep-1, 0x1.a39ef35793c76p-33});
+                         : lessMultiple(bounded, n, {kLn2High, kLn2Low});
   return {r, (shifted.bits() << fractionBits(x)).asFloat()};
 }
 
@@ -165,7 +167,7 @@ Result log(Number x) {
       square * polynomial(square, {0.666666666666667, 0.3999999999989889, 0.28571428626253836,
                                    0.22222211089379493, 0.18182892432537032, 0.15331611722050653,
                                    0.14617807153462828});
-  Number y = lessMultiple(s * (rest - f) + f, n, {-0x1.a39ef35793c76p-33, -0x1.62e42feep-1});
+  Number y = lessMultiple(s * (rest - f) + f, n, {-kLn2Low, -kLn2High});
   // What is not positive, normal and finite has an exponent out of this range, or a sign bit.
   return {y, ((x.bits() >> 52) - 1).is(arith::CmpIPredicate::uge, 2046)};
 }

@@ -91,7 +91,10 @@ static Tensor uncut(Tensor x, int64_t axis) {
   }
   auto permuted = mlir::dyn_cast<TransposeOp>(op);
   int64_t before = permuted ? permuted.getPerm()[axis] : axis - x.rank() + source.rank();
-  if (before < 0 || source.size(before) != x.size(axis) || !(source = uncut(source, before)))
+  if (before < 0 || source.size(before) != x.size(axis))
+    return {};
+  source = uncut(source, before);
+  if (!source)
     return {};
   auto type = tensorType(setAxes(x.shape(), axis, source.size(before)), elementTypeOf(x.value()));
   return {x.builder(), mlir::clone(x.builder(), op, type, source.value())->getResult(0)};

@@ -40,9 +40,13 @@ static Tensor gatherValues(Builder &builder, GatherOp op) {
   std::optional<Narrow> table = Narrow::of({builder, op.getData()});
   if (!table || llvm::is_contained(shapeOf(op), 0))
     return {};
-  for (Tensor *parameter : {&table->scale, &table->zero})
-    if (*parameter && !(*parameter = gatherParameter(*parameter, op)))
+  for (Tensor *parameter : {&table->scale, &table->zero}) {
+    if (!*parameter)
+      continue;
+    *parameter = gatherParameter(*parameter, op);
+    if (!*parameter)
       return {};
+  }
   table->values =
       gather(table->values, {builder, op.getIndices()}, static_cast<int64_t>(op.getAxis()));
   return table->widened();

@@ -184,9 +184,13 @@ Narrow Narrow::mapped(llvm::function_ref<Tensor(Tensor)> view) const {
 }
 
 static std::optional<Narrow> throughView(Operation *view, Narrow source) {
-  for (Tensor *parameter : {&source.scale, &source.zero})
-    if (*parameter && !(*parameter = parameterAfter(view, *parameter)))
+  for (Tensor *parameter : {&source.scale, &source.zero}) {
+    if (!*parameter)
+      continue;
+    *parameter = parameterAfter(view, *parameter);
+    if (!*parameter)
       return std::nullopt;
+  }
   Builder &builder = source.values.builder();
   Value values = source.values.value();
   auto type = tensorType(shapeOf(view->getResult(0)), elementTypeOf(values));

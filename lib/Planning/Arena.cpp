@@ -140,9 +140,11 @@ Peak findPeak(std::span<const Lifetime> lifetimes) {
   }
   Peak peak;
   std::int64_t live = 0;
-  for (auto [moment, change] : changes)
-    if ((live += change) > peak.bytes)
+  for (auto [moment, change] : changes) {
+    live += change;
+    if (live > peak.bytes)
       peak = {moment, live};
+  }
   return peak;
 }
 

@@ -1,5 +1,6 @@
 """A PyTorch module given as it is, against the ONNX file that PyTorch's exporter writes of it."""
 
+import gc
 import time
 import warnings
 from collections.abc import Callable
@@ -18,6 +19,7 @@ NAMES = workloads.GROUPS["small"] + workloads.GROUPS["large"]
 
 
 def _seconds_of(work: Callable[[], object]) -> float:
+    gc.collect()  # An export leaves so much behind that the next would pay for it.
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
@@ -28,9 +30,22 @@ def _export(work: workloads.Workload, path: Path) -> None:
         torch.onnx.export(work.module, work.inputs, path, verbose=False)
 
 
+def _seconds_of_open_export(work: workloads.Workload, path: Path) -> float | None:
+    """benday leaves the sizes open, which is harder for the exporter. It fails on some modules."""
+    inputs = tuple(x.repeat_interleave(2, 0) if len(x) == 1 else x for x in work.inputs)
+    axes = [dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for x in inputs]
+    export = partial(torch.onnx.export, work.module, inputs, path, verbose=False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _seconds_of(partial(export, dynamic_shapes=axes))
+    except torch.onnx.OnnxExporterError:
+        return None
+
+
 def _first_result(
     work: workloads.Workload, compile: Callable[[], benday.Model]
 ) -> tuple[Callable[[], object], float]:
+    gc.collect()
     start = time.perf_counter()
     call = partial(compile(), *work.arrays())
     outputs = call()
@@ -40,17 +55,18 @@ def _first_result(
 
 
 def report(folder: Path, size: float, rounds: int, print_row: Callable[..., None]) -> None:
-    print_row("to a result, seconds", "module", "export", "its compile", "ratio", "speed")
+    print_row("to a result, seconds", "module", "fixed export", "open export", "compile", "speed")
     path = folder / "exported.onnx"
     # The exporter takes seconds to load, which whoever comes first would pay.
     _export(workloads.build("mlp-policy"), path)
     for name in NAMES:
         work = workloads.build(name, size)
-        export = _seconds_of(partial(_export, work, path))
+        open_export = _seconds_of_open_export(work, folder / "open.onnx")
+        fixed_export = _seconds_of(partial(_export, work, path))
         of_file, compiling = _first_result(work, partial(benday.compile, path))
         of_module, whole = _first_result(
             work, partial(benday.compile, work.module, example=work.inputs)
         )
         ours, theirs = time_interleaved([of_module, of_file], rounds, 1)
-        cells = whole, export, compiling, (export + compiling) / whole, theirs / ours
-        print_row(name, *(f"{cell:.2f}" for cell in cells))
+        cells = whole, fixed_export, open_export, compiling, theirs / ours
+        print_row(name, *(f"{cell:.2f}" if cell else "" for cell in cells))

@@ -40,13 +40,9 @@ static Tensor gatherValues(Builder &builder, GatherOp op) {
   std::optional<Narrow> table = Narrow::of({builder, op.getData()});
   if (!table || llvm::is_contained(shapeOf(op), 0))
     return {};
-  for (Tensor *parameter : {&table->scale, &table->zero}) {
-    if (!*parameter)
-      continue;
-    *parameter = gatherParameter(*parameter, op);
-    if (!*parameter)
-      return {};
-  }
+  table = table->withParameters([&](Tensor parameter) { return gatherParameter(parameter, op); });
+  if (!table)
+    return {};
   table->values =
       gather(table->values, {builder, op.getIndices()}, static_cast<int64_t>(op.getAxis()));
   return table->widened();

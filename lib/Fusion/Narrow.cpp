@@ -183,25 +183,34 @@ Narrow Narrow::mapped(llvm::function_ref<Tensor(Tensor)> view) const {
   return {view(values), scale ? view(scale) : scale, zero ? view(zero) : zero};
 }
 
-static std::optional<Narrow> throughView(Operation *view, Narrow source) {
-  for (Tensor *parameter : {&source.scale, &source.zero}) {
+std::optional<Narrow> Narrow::withParameters(llvm::function_ref<Tensor(Tensor)> change) const {
+  Narrow changed = *this;
+  for (Tensor *parameter : {&changed.scale, &changed.zero}) {
     if (!*parameter)
       continue;
-    *parameter = parameterAfter(view, *parameter);
+    *parameter = change(*parameter);
     if (!*parameter)
       return std::nullopt;
   }
+  return changed;
+}
+
+static std::optional<Narrow> throughView(Operation *view, const Narrow &source) {
+  std::optional<Narrow> result =
+      source.withParameters([&](Tensor parameter) { return parameterAfter(view, parameter); });
+  if (!result)
+    return std::nullopt;
   Builder &builder = source.values.builder();
   Value values = source.values.value();
   auto type = tensorType(shapeOf(view->getResult(0)), elementTypeOf(values));
   // The builders cancel these two against their like.
   if (auto permuted = mlir::dyn_cast<TransposeOp>(view))
-    source.values = transpose(source.values, permuted.getPerm());
+    result->values = transpose(source.values, permuted.getPerm());
   else if (mlir::isa<ReshapeOp>(view))
-    source.values = reshape(source.values, sizesIn(type));
+    result->values = reshape(source.values, sizesIn(type));
   else
-    source.values = {builder, mlir::clone(builder, view, type, values)->getResult(0)};
-  return source;
+    result->values = {builder, mlir::clone(builder, view, type, values)->getResult(0)};
+  return result;
 }
 
 static std::optional<Narrow> throughPad(PadOp op, Narrow source) {

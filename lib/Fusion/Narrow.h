@@ -31,6 +31,8 @@ struct Narrow {
 
   /// With `view` applied to the values and to each parameter.
   Narrow mapped(llvm::function_ref<Tensor(Tensor)> view) const;
+  /// With `change` applied to each parameter alone, or nothing if it gives null for one.
+  std::optional<Narrow> withParameters(llvm::function_ref<Tensor(Tensor)> change) const;
 };
 
 /// `x` without what its broadcasts repeat: of the same rank, but of size 1 where nothing changes.

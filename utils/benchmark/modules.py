@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
@@ -16,28 +17,29 @@ from .accuracy import assert_close
 from .timing import time_interleaved
 
 NAMES = workloads.GROUPS["small"] + workloads.GROUPS["large"]
+Result = TypeVar("Result")
 
 
-def _seconds_of(work: Callable[[], object]) -> float:
+def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
     gc.collect()  # An export leaves so much behind that the next would pay for it.
     start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+    return work(), time.perf_counter() - start
 
 
-def _export(work: workloads.Workload, path: Path) -> None:
+def _seconds_of_export(
+    module: torch.nn.Module, inputs: tuple[torch.Tensor, ...], path: Path, **options: object
+) -> float:
+    export = partial(torch.onnx.export, module, inputs, path, verbose=False, **options)
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(work.module, work.inputs, path, verbose=False)
+        return _timed(export)[1]
 
 
 def _seconds_of_open_export(work: workloads.Workload, path: Path) -> float | None:
     """benday leaves the sizes open, which is harder for the exporter. It fails on some modules."""
     inputs = tuple(x.repeat_interleave(2, 0) if len(x) == 1 else x for x in work.inputs)
     axes = [dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for x in inputs]
-    export = partial(torch.onnx.export, work.module, inputs, path, verbose=False)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return _seconds_of(partial(export, dynamic_shapes=axes))
+        return _seconds_of_export(work.module, inputs, path, dynamic_shapes=axes)
     except torch.onnx.OnnxExporterError:
         return None
 
@@ -45,24 +47,23 @@ def _seconds_of_open_export(work: workloads.Workload, path: Path) -> float | Non
 def _first_result(
     work: workloads.Workload, compile: Callable[[], benday.Model]
 ) -> tuple[Callable[[], object], float]:
-    gc.collect()
-    start = time.perf_counter()
-    call = partial(compile(), *work.arrays())
-    outputs = call()
-    seconds = time.perf_counter() - start
+    model, compiling = _timed(compile)
+    call = partial(model, *work.arrays())
+    outputs, calling = _timed(call)
     assert_close(outputs, work.reference())
-    return call, seconds
+    return call, compiling + calling
 
 
 def report(folder: Path, size: float, rounds: int, print_row: Callable[..., None]) -> None:
     print_row("to a result, seconds", "module", "fixed export", "open export", "compile", "speed")
     path = folder / "exported.onnx"
     # The exporter takes seconds to load, which whoever comes first would pay.
-    _export(workloads.build("mlp-policy"), path)
+    first = workloads.build("mlp-policy")
+    _seconds_of_export(first.module, first.inputs, path)
     for name in NAMES:
         work = workloads.build(name, size)
         open_export = _seconds_of_open_export(work, folder / "open.onnx")
-        fixed_export = _seconds_of(partial(_export, work, path))
+        fixed_export = _seconds_of_export(work.module, work.inputs, path)
         of_file, compiling = _first_result(work, partial(benday.compile, path))
         of_module, whole = _first_result(
             work, partial(benday.compile, work.module, example=work.inputs)

@@ -83,7 +83,9 @@ def test_deployment(monkeypatch):
         "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
     ]:
         monkeypatch.setenv(*setting.split("="))
-    output = run_page(ROOT / "docs/deployment.md")
+    # A page may use the files that an earlier one has made.
+    pages = "deployment", "targets", "cmake", "c-threads", "c-training", "pickles", "mpi"
+    output = "".join(run_page(ROOT / f"docs/{page}.md") for page in pages)
 
     assert re.search(r"[1-9]\d* tasks gave the same results", output)
     untuned, tuned, resumed, final = map(float, re.findall(r"error \w+: ([\d.]+)", output))

@@ -111,7 +111,7 @@ def test_a_training_workload_on_another_cpu(name, target):
 
 
 def version_1(fingerprint, version=1, **arrays):
-    """Saved state as docs/deployment.md describes it. This must never change."""
+    """Saved state as docs/saved-state.md describes it. This must never change."""
     data = b"BENDAYST" + struct.pack("<II", version, len(arrays)) + fingerprint
     for name, array in sorted(arrays.items()):
         code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)

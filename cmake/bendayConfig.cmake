@@ -1,5 +1,5 @@
 # What find_package(benday) gives: benday_add_model, and the library benday::benday where that is
-# installed. docs/deployment.md describes the function.
+# installed. docs/cmake.md describes the function.
 
 if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.20)
   cmake_policy(VERSION 3.20)

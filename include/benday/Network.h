@@ -147,6 +147,8 @@ public:
   /// Keeps what the layers along time need from one run to the next.
   void carryAll();
   void setThreads(int count);
+  /// With "bfloat16", products may round their operands to that. The default is "float32".
+  void setPrecision(const std::string &name);
   /// Starts the series of random numbers, of which each run draws new ones.
   void setSeed(std::uint64_t seed);
 

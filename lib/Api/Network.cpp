@@ -173,6 +173,10 @@ void Network::setThreads(int count) {
   settings().options.threads = count;
 }
 
+void Network::setPrecision(const std::string &name) {
+  benday::setPrecision(settings().options, name);
+}
+
 void Network::setSeed(std::uint64_t seed) { settings().options.seed = seed; }
 
 void Network::compile() {

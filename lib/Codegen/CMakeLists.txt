@@ -7,4 +7,5 @@ benday_station(Codegen USES_MLIR HAS_PASSES SOURCES
   Prefetch.cpp
   Shuffles.cpp
   TileEvaluator.cpp
-  Vectorize.cpp)
+  Vectorize.cpp
+  WidenBfloats.cpp)

@@ -14,7 +14,8 @@ namespace {
 
 class DotSelector {
 public:
-  DotSelector(AddDotOp op, const DotUnit &unit) : op(op), unit(unit), builder(op.getLoc(), op) {}
+  DotSelector(AddDotOp op, const Machine &machine)
+      : op(op), machine(machine), unit(*machine.dotUnit), builder(op.getLoc(), op) {}
 
   Value select() {
     auto type = mlir::dyn_cast<mlir::VectorType>(op.getType());
@@ -24,15 +25,20 @@ public:
       result = inPieces(op.getLhs(), op.getRhs(), op.getTotal(), lanes);
     if (result)
       return result;
+    if (isFloat())
+      return builder.create<arith::AddFOp>(op.getTotal(),
+                                           buildDotOfBfloats(builder, op.getLhs(), op.getRhs()));
     return add(op.getTotal(), buildDot(builder, op.getLhs(), op.getRhs(),
                                        static_cast<int64_t>(op.getTerms()), op.getIsUnsigned()));
   }
 
 private:
+  bool isFloat() { return mlir::getElementTypeOrSelf(op.getType()).isF32(); }
+
   /// Halves the vectors until the instruction takes them. Null if there is none.
   Value inPieces(Value a, Value b, Value total, int64_t lanes) {
     if (4 * lanes <= unit.mostBytes)
-      return instruction(a, b, total, lanes);
+      return isFloat() ? floatInstruction(a, b, total, lanes) : instruction(a, b, total, lanes);
     auto half = [&](int64_t start) {
       auto of = [&](Value whole) -> Value {
         return builder.create<vector::ShuffleOp>(whole, whole, axisRange(start, start + lanes / 2));
@@ -42,6 +48,17 @@ private:
     };
     Value low = half(0), high = half(lanes / 2);
     return low ? builder.create<vector::ShuffleOp>(low, high, axisRange(0, lanes)) : Value();
+  }
+
+  Value floatInstruction(Value a, Value b, Value total, int64_t lanes) {
+    if (machine.bfloatTerms != 2)
+      return {};
+    auto halves = mlir::VectorType::get(2 * lanes, builder.getBF16Type());
+    Value left = builder.create<vector::BitCastOp>(halves, a);
+    Value right = builder.create<vector::BitCastOp>(halves, b);
+    return call(unit.architecture == "aarch64" ? "aarch64.neon.bfdot"
+                                               : text("x86.avx512bf16.dpbf16ps.", 32 * lanes),
+                total.getType(), {total, left, right});
   }
 
   Value instruction(Value a, Value b, Value total, int64_t lanes) {
@@ -118,6 +135,7 @@ private:
   }
 
   AddDotOp op;
+  const Machine &machine;
   const DotUnit &unit;
   mlir::ImplicitLocOpBuilder builder;
 };
@@ -125,9 +143,9 @@ private:
 } // namespace
 
 void selectDots(Operation *root) {
-  const DotUnit &unit = *machineOf(root).dotUnit;
+  Machine machine = machineOf(root);
   root->walk([&](AddDotOp op) {
-    op.replaceAllUsesWith(DotSelector(op, unit).select());
+    op.replaceAllUsesWith(DotSelector(op, machine).select());
     op.erase();
   });
 }

@@ -1,5 +1,6 @@
 #include "Approximations.h"
 #include "Dots.h"
+#include "WidenBfloats.h"
 #include "benday/Codegen/Parallel.h"
 
 #include "benday/Codegen/Passes.h"
@@ -254,6 +255,7 @@ struct LowerToLLVMPass : impl::LowerToLLVMPassBase<LowerToLLVMPass> {
       global.erase();
     outlineParallelLoops(module);
     selectDots(module);
+    widenBfloatsByShuffles(module);
     // Each step makes more ops of those that it finds.
     for (auto step : {narrowIndices, approximateMath, lowerLoopsAndCalls, convertToLLVM})
       if (mlir::failed(reportRefusals([&] { requireRoomToRewrite(module, "lowering"); },

@@ -10,10 +10,11 @@ namespace benday {
 /// The structured binding fails to compile when `Machine` gains a field that is not listed here.
 #define BENDAY_MACHINE_FIELDS                                                                      \
   vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency, dotUnit,  \
-      halfOps, integerRegisters, floatBytes, addressBytes, polynomialOps, divisionOps, farBytes,   \
-      manyReads, panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles,     \
-      lineCycles, stepCycles, preferredLanesFactor, outerRowsFactor, sharedBytesPerCycle,          \
-      memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
+      bfloatTerms, halfOps, integerRegisters, stepLoads, floatBytes, addressBytes, tilingRank,     \
+      polynomialOps, divisionOps, farBytes, manyReads, panelTerms, tileCycles, horizontalCycles,   \
+      vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles, preferredLanesFactor,            \
+      outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart,                    \
+      cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {
@@ -84,6 +85,20 @@ void describeMachine(mlir::ModuleOp module, const Machine &machine) {
   for (mlir::NamedAttribute usual : attributesOf({}))
     if (fields.get(usual.getName()) == usual.getValue())
       fields.erase(usual.getName());
+  module->setAttr(kMachineAttr, fields.getDictionary(module.getContext()));
+}
+
+void changeMachine(mlir::ModuleOp module, llvm::StringRef change) {
+  mlir::Builder builder(module);
+  auto [name, number] = change.split('=');
+  int64_t integer = 0;
+  double real = 0;
+  if (name.empty() || !llvm::to_float(number, real))
+    refuse("a change of the machine is NAME=NUMBER, not \"", change.str(), "\"");
+  mlir::NamedAttrList fields(module->getAttrOfType<mlir::DictionaryAttr>(kMachineAttr));
+  fields.set(name, llvm::to_integer(number, integer, 10)
+                       ? mlir::Attribute(builder.getI64IntegerAttr(integer))
+                       : builder.getF64FloatAttr(real));
   module->setAttr(kMachineAttr, fields.getDictionary(module.getContext()));
 }
 

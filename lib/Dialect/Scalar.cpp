@@ -304,6 +304,25 @@ Value buildDot(ImplicitLocOpBuilder &builder, Value a, Value b, int64_t terms, b
   return total;
 }
 
+Value buildDotOfBfloats(ImplicitLocOpBuilder &builder, Value a, Value b) {
+  auto vector = mlir::dyn_cast<mlir::VectorType>(a.getType());
+  Type real = vector ? vector.clone(builder.getF32Type()) : Type(builder.getF32Type());
+  auto number = [&](int64_t value) {
+    return mlir::createScalarOrSplatConstant(builder, builder.getLoc(), a.getType(), value);
+  };
+  auto partOf = [&](Value word, bool isHigh) {
+    return builder.createOrFold<arith::BitcastOp>(
+        real, isHigh ? builder.createOrFold<arith::AndIOp>(word, number(-0x10000))
+                     : builder.createOrFold<arith::ShLIOp>(word, number(16)));
+  };
+  auto term = [&](bool isHigh) {
+    Value left = partOf(a, isHigh);
+    return builder.createOrFold<arith::MulFOp>(left, partOf(b, isHigh));
+  };
+  Value low = term(false);
+  return builder.createOrFold<arith::AddFOp>(low, term(true));
+}
+
 Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange operands) {
   Type element = elementTypeOf(op->getOperands().back());
   Arithmetic m(builder, element);
@@ -360,6 +379,8 @@ Value buildScalar(ImplicitLocOpBuilder &builder, Operation *op, mlir::ValueRange
       })
       .Case([&](DequantizeOp) { return m.dequantize(a, operands[1], b); })
       .Case([&](DotOp dot) {
+        if (elementTypeOf(dot).isF32())
+          return buildDotOfBfloats(builder, a, b);
         return buildDot(builder, a, b, static_cast<int64_t>(dot.getTerms()), dot.getIsUnsigned());
       })
       .Case([&](BitcastOp cast) {

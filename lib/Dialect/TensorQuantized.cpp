@@ -34,13 +34,21 @@ Tensor words(Tensor x, int64_t count) {
   return {builder, builder.create<WordsOp>(tensorType(shape, word), x.value())};
 }
 
-Tensor dot(Tensor a, Tensor b, int64_t terms, bool isUnsigned) {
+static Tensor dotTo(mlir::Type result, Tensor a, Tensor b, int64_t terms, bool isUnsigned) {
   Builder &builder = a.builder();
   Sizes shape = jointShape(a.shape(), b.shape());
   a = broadcast(a, shape);
   b = broadcast(b, shape);
-  return folded(builder, builder.create<DotOp>(tensorType(shape, builder.getI32Type()), terms,
-                                               isUnsigned, a.value(), b.value()));
+  return folded(builder, builder.create<DotOp>(tensorType(shape, result), terms, isUnsigned,
+                                               a.value(), b.value()));
+}
+
+Tensor dot(Tensor a, Tensor b, int64_t terms, bool isUnsigned) {
+  return dotTo(a.builder().getI32Type(), a, b, terms, isUnsigned);
+}
+
+Tensor dotOfBfloats(Tensor a, Tensor b) {
+  return dotTo(a.builder().getF32Type(), a, b, 2, /*isUnsigned=*/false);
 }
 
 } // namespace benday

@@ -83,6 +83,9 @@ LogicalResult verifyDot(Operation *op, uint64_t terms, Value lhs, Value rhs) {
   auto isShort = [](Value word) { return mlir::getElementTypeOrSelf(word).isInteger(16); };
   if (terms != 2 && (terms != 4 || isShort(lhs) || isShort(rhs)))
     return op->emitOpError("should have two or four terms, of at least a byte each");
+  if (mlir::getElementTypeOrSelf(op->getResult(0)).isF32() &&
+      (terms != 2 || isShort(lhs) || isShort(rhs)))
+    return op->emitOpError("should have two terms of 16 bits for a float32");
   return mlir::success();
 }
 

@@ -27,6 +27,12 @@ void setBound(CompileOptions &options, const std::string &name, std::int64_t bou
   requireOneBoundEach(options);
 }
 
+void setPrecision(CompileOptions &options, const std::string &name) {
+  if (name != "float32" && name != "bfloat16")
+    refuse("there is no precision \"", name, "\"; choose float32 or bfloat16");
+  options.roundsProducts = name == "bfloat16";
+}
+
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes) {
   Sizes shape;

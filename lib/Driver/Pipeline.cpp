@@ -20,6 +20,12 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
   auto addToFunction = [&](std::unique_ptr<mlir::Pass> pass) {
     passes.addNestedPass<mlir::func::FuncOp>(std::move(pass));
   };
+  // For a pass that goes by who reads a value: equal readers are merged, and idle ones dropped.
+  auto addAfterTidying = [&](std::unique_ptr<mlir::Pass> pass) {
+    addToFunction(mlir::createCSEPass());
+    addToFunction(createPrunePass());
+    addToFunction(std::move(pass));
+  };
   switch (phase) {
   case Phase::Edges:
     addToFunction(
@@ -40,7 +46,8 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
     passes.addPass(createSetTargetPass(
         {.target = options.target,
          .cpu = options.cpu.empty() && options.target.empty() ? "native" : options.cpu,
-         .threads = options.threads}));
+         .threads = options.threads,
+         .changes = llvm::to_vector(options.machineChanges)}));
     passes.addPass(createAddSingleStepPass());
     for (auto create : {createAvoidDoublesPass, createMoveNarrowPass, createHoistScalesPass,
                         createFoldScalesPass, createDotProductsPass}) {
@@ -48,14 +55,11 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
       addToFunction(createPrunePass());
     }
     addToFunction(createWinogradPass());
-    // Each of these passes goes by who reads a value, so equal readers are merged and idle ones
-    // dropped before it.
-    for (auto create :
-         {createDecomposePass, createSplitSumsPass, createSinkViewsPass, createFusePass}) {
-      addToFunction(mlir::createCSEPass());
-      addToFunction(createPrunePass());
-      addToFunction(create());
-    }
+    addAfterTidying(createDecomposePass());
+    if (options.roundsProducts)
+      addAfterTidying(createRoundProductsPass());
+    for (auto create : {createSplitSumsPass, createSinkViewsPass, createFusePass})
+      addAfterTidying(create());
     break;
   case Phase::Plan:
     addLowerToLinalgPasses(passes, options.marksKernels);

@@ -4,8 +4,7 @@
 
 namespace benday::fusion {
 
-/// What `value` shows, through any views and padding.
-static Value originOf(Value value) {
+Value originOf(Value value) {
   for (Operation *op; (op = value.getDefiningOp()) && (isView(op) || mlir::isa<PadOp>(op));)
     value = op->getOperand(0);
   return value;
@@ -20,8 +19,7 @@ static bool onlyPlaces(Operation *op) {
   return isView(op) || mlir::isa<PadOp>(op);
 }
 
-/// Applies the elementwise `convert` where the elements of `x` are made.
-static Tensor convertAtOrigin(Tensor x, llvm::function_ref<Tensor(Tensor)> convert) {
+Tensor convertAtOrigin(Tensor x, llvm::function_ref<Tensor(Tensor)> convert) {
   Builder &builder = x.builder();
   mlir::OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointAfterValue(x.value());

@@ -6,6 +6,12 @@
 
 namespace benday::fusion {
 
+/// What `value` shows, through any views and padding.
+Value originOf(Value value);
+
+/// Applies the elementwise `convert` where the elements of `x` are made.
+Tensor convertAtOrigin(Tensor x, llvm::function_ref<Tensor(Tensor)> convert);
+
 /// `x`, whose values fit bytes, as signed or unsigned ones. The zero point moves along, so the
 /// numbers that it stands for stay the same.
 Narrow asBytes(Narrow x, bool isSigned);

@@ -13,6 +13,7 @@ benday_station(Fusion USES_MLIR HAS_PASSES SOURCES
   NarrowFactors.cpp
   Products.cpp
   Prune.cpp
+  RoundProducts.cpp
   SingleStep.cpp
   SinkViews.cpp
   SplitSums.cpp

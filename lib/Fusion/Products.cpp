@@ -72,4 +72,17 @@ Tensor sumOverWindows(Tensor x, Tensor weights, const ConvGeometry &geometry, Mu
   return moveAxis(mergeAxes(y, group), -1, 1);
 }
 
+int64_t readersOf(Value factor, ReduceOp reduce) {
+  auto spread = factor.getDefiningOp<BroadcastOp>();
+  if (!spread)
+    return 1;
+  Sizes shape = shapeOf(factor), before = shapeOf(spread.getInput());
+  before.insert(before.begin(), shape.size() - before.size(), 1);
+  int64_t readers = 1;
+  for (int64_t axis : dropAxes(axisRange(0, std::ssize(shape)), reduce.getAxes()))
+    if (before[axis] == 1)
+      readers *= shape.usual()[axis];
+  return readers;
+}
+
 } // namespace benday::fusion

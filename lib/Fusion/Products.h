@@ -19,6 +19,9 @@ Tensor paddedFor(const ConvGeometry &geometry, Tensor x, const Operand &value);
 Tensor sumOverWindows(Tensor x, Tensor weights, const ConvGeometry &geometry, Multiply multiply,
                       std::optional<int64_t> width = {});
 
+/// How many results of `reduce` usually read each element of `factor`.
+int64_t readersOf(Value factor, ReduceOp reduce);
+
 /// Makes `groups` and the rest of `axis` two axes.
 Tensor splitAxis(Tensor x, int64_t axis, int64_t groups);
 /// Makes `axis` and the next one a single axis.

@@ -1,28 +1,19 @@
-#include "benday/Fusion/Constness.h"
+#include "Products.h"
 
 #include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Tensor.h"
+#include "benday/Fusion/Constness.h"
 #include "benday/Fusion/Passes.h"
 #include "benday/Support/Resources.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+
 namespace benday {
+
+using namespace fusion;
 
 #define GEN_PASS_DEF_SPLITSUMSPASS
 #include "benday/Fusion/Passes.h.inc"
-
-/// How many results of `reduce` usually read each element of `factor`.
-static int64_t readersOf(Value factor, ReduceOp reduce) {
-  auto spread = factor.getDefiningOp<BroadcastOp>();
-  if (!spread)
-    return 1;
-  Sizes shape = shapeOf(factor), before = shapeOf(spread.getInput());
-  before.insert(before.begin(), shape.size() - before.size(), 1);
-  int64_t readers = 1;
-  for (int64_t axis : dropAxes(axisRange(0, std::ssize(shape)), reduce.getAxes()))
-    if (before[axis] == 1)
-      readers *= shape.usual()[axis];
-  return readers;
-}
 
 static void splitSum(ReduceOp op, int64_t mostTerms) {
   constexpr int64_t kMostParts = 64;
@@ -30,13 +21,13 @@ static void splitSum(ReduceOp op, int64_t mostTerms) {
   constexpr int64_t kMostOpenParts = 4;
   /// Fewer than this make one tile, which reads everything once.
   constexpr int64_t kManyReaders = 8;
-  auto products = op.getInput().getDefiningOp<MulOp>();
-  if (op.getCombiner() != Combiner::Sum || !products || !elementTypeOf(op).isF32() ||
+  Operation *products = op.getInput().getDefiningOp();
+  if (op.getCombiner() != Combiner::Sum || !isProduct(products) || !elementTypeOf(op).isF32() ||
       op.getAxes().empty())
     return;
-  Sizes terms = permute(shapeOf(products), op.getAxes());
-  if (readersOf(products.getLhs(), op) < kManyReaders ||
-      readersOf(products.getRhs(), op) < kManyReaders)
+  Sizes terms = permute(shapeOf(op.getInput()), op.getAxes());
+  if (readersOf(products->getOperand(0), op) < kManyReaders ||
+      readersOf(products->getOperand(1), op) < kManyReaders)
     return;
   Shape sizes = terms.usual();
   int64_t parts = std::min(llvm::divideCeilSigned(elementCount(sizes), mostTerms),
@@ -51,11 +42,13 @@ static void splitSum(ReduceOp op, int64_t mostTerms) {
   int64_t length = llvm::divideCeilSigned(*size, parts);
   Tensor total;
   for (int64_t start = 0; start < *size; start += length) {
-    Size whole = shapeOf(products)[axis], first = smaller(whole, start);
+    Size whole = shapeOf(op.getInput())[axis], first = smaller(whole, start);
     Size end = start + length < *size ? smaller(whole, start + length) : whole;
     auto part = [&](Value factor) { return narrow({builder, factor}, axis, first, end - first); };
-    Tensor some = part(products.getLhs()) * part(products.getRhs());
-    Tensor partial(builder, builder.create<ReduceOp>(op.getType(), Combiner::Sum, some.value(),
+    SmallVector<Value> factors = valuesOf(llvm::map_to_vector(products->getOperands(), part));
+    auto type = tensorType(shapeOf(factors.front()), builder.getF32Type());
+    Value some = mlir::clone(builder, products, type, factors)->getResult(0);
+    Tensor partial(builder, builder.create<ReduceOp>(op.getType(), Combiner::Sum, some,
                                                      op.getAxes(), op.getLanesAttr()));
     total = total ? total + partial : partial;
   }

@@ -126,8 +126,11 @@ translate(const ObjectRequest &request, llvm::LLVMContext &context, llvm::Target
     own->setDataLayout(machine.createDataLayout());
     // These names cannot clash with the C interface, whatever its prefix.
     for (llvm::Function &function : *own)
-      if (!function.isDeclaration())
+      if (!function.isDeclaration()) {
         function.setName(prefix + function.getName().str());
+        if (!request.target.tunedFor.empty())
+          function.addFnAttr("tune-cpu", request.target.tunedFor);
+      }
     if (!code)
       code = std::move(own);
     else if (llvm::Linker::linkModules(*code, std::move(own)))

@@ -148,7 +148,7 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
       int64_t &widest = type.isInteger() ? integers : floats;
       widest = std::max(widest, bytesOf(type));
     }
-    if (mlir::isa<DotOp>(inner)) {
+    if (mlir::isa<DotOp>(inner) && elementTypeOf(inner.getResult(0)).isInteger()) {
       kernel.addsApart = machine.dotUnit->addsApart();
       kernel.wordParts = machine.dotUnit->parts();
     }
@@ -161,6 +161,10 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
   kernel.registers =
       sumsIntegers && !machine.hasVectors() ? machine.integerRegisters : machine.registers;
   kernel.elementBytes = floats != 0 ? floats : integers;
+  kernel.widensFloats =
+      !sumsIntegers && llvm::any_of(kernel.withRole(Access::Role::Term), [&](const Access &term) {
+        return term.view.inMemory() && bytesOf(term.view.element) < kernel.elementBytes;
+      });
   return kernel;
 }
 

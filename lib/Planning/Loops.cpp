@@ -47,16 +47,19 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
       std::min(room, kernel.registers / 2) / sums, 1,
       std::max<int64_t>(kernel.axesThat(/*reduce=*/true).size() > 1 ? steps : steps / 2, 1));
   // Unrolled steps of a window read some elements alike, which LLVM then keeps in registers. A
-  // large tile has none to spare for that.
-  bool unrollsWhole =
-      kernel.axes[axis].isFixed() && steps <= kShortSum && sums <= kernel.registers / 2;
+  // large tile has none to spare for that, least of all if it loads its edge in pieces.
+  bool piecesEdge = schedule.width <= 4 && kernel.axes[schedule.lanes].size % schedule.width != 0;
+  bool unrollsWhole = kernel.axes[axis].isFixed() && steps <= kShortSum &&
+                      2 * sums + (piecesEdge ? 4 : 0) <= kernel.registers;
   // LLVM overlaps unrolled steps, and spills unless some registers are free for that. It also
   // regroups additions of integers, which takes still more.
   bool hasSpareRegisters = sums <= kernel.registers * (kernel.addsApart ? 1 : 3) / 4;
+  // A step that widens its terms is long enough, and LLVM would move its sums between registers.
+  bool widens = kernel.widensFloats && machine.hasVectors();
   int64_t count = schedule.chains;
   if (unrollsWhole)
     count = std::max<int64_t>(steps, 1);
-  else if (count == 1 && hasSpareRegisters &&
+  else if (count == 1 && hasSpareRegisters && !widens &&
            steps >= (machine.hasCache() ? 4 : 1) * machine.unrolledSteps)
     count = machine.unrolledSteps;
   schedule.tile[axis] = step * count;

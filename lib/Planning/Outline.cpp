@@ -286,7 +286,10 @@ private:
             .Case([&](ReadAtOp op) {
               return load(tableEntry(accessOf(op), op.getIndex()), elementTypeOf(op));
             })
-            .Case([&](DotOp op) { return addDot(op, builder.create<arith::ConstantIntOp>(0, 32)); })
+            .Case([&](DotOp op) {
+              return addDot(op,
+                            buildScalarConstant(builder, builder.getZeroAttr(elementTypeOf(op))));
+            })
             .Default([&](Operation *op) {
               return buildScalar(builder, op,
                                  llvm::map_to_vector(op->getOperands(), [&](Value operand) {

@@ -51,6 +51,8 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
       if (given != -1)
         *field = given;
     describeMachine(getOperation(), machine);
+    for (const std::string &change : changes)
+      changeMachine(getOperation(), change);
     machineOf(getOperation());
   }
 
@@ -75,9 +77,14 @@ void registerLowerToLinalgPipeline() {
   mlir::PassPipelineRegistration<LowerToLinalgOptions>(
       "benday-lower-to-linalg", "The passes from --benday-set-target to --benday-share-kernels",
       [](mlir::OpPassManager &passes, const LowerToLinalgOptions &options) {
-        passes.addPass(
-            createSetTargetPass({"", "", options.vectorBytes, options.registers, options.cacheBytes,
-                                 options.unrolledSteps, options.threads}));
+        passes.addPass(createSetTargetPass({"",
+                                            "",
+                                            options.vectorBytes,
+                                            options.registers,
+                                            options.cacheBytes,
+                                            options.unrolledSteps,
+                                            options.threads,
+                                            {}}));
         addLowerToLinalgPasses(passes, options.marksCalls);
       });
 }

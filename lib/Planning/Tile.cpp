@@ -111,7 +111,8 @@ static bool isOneSmallTile(const Kernel &kernel, const Machine &machine) {
 }
 
 static void tileKernel(Kernel &kernel, const Machine &machine) {
-  Tiling tiling = kernel.isConstant ? Tiling() : chooseTiling(kernel, machine);
+  int64_t rank = kernel.reductions.empty() ? 1 : machine.tilingRank;
+  Tiling tiling = kernel.isConstant ? Tiling() : chooseTiling(kernel, machine, rank);
   kernel.op.setCycles(static_cast<uint64_t>(std::min(tiling.cycles, 0x1p62)));
   for (int64_t index : tiling.packed)
     kernel.accesses[index].isToPack = true;

@@ -39,19 +39,24 @@ public:
         packed.push_back(static_cast<int64_t>(index));
   }
 
-  Tiling best() const {
-    Tiling result{lanes, rows, wholeRows, width,
+  /// Each tile that fits the registers.
+  void forEachTiling(llvm::function_ref<void(const Tiling &)> offer) const {
+    Tiling tiling{lanes, rows, wholeRows, width,
                   1,     1,    packed,    std::numeric_limits<double>::infinity()};
     if (kernel.reductions.empty())
-      return pointwise(result);
-    int64_t mostVectors = lanesReduce ? 1 : std::min(kernel.registers, vectorCount());
+      return offer(pointwise(tiling));
+    int64_t mostVectors = std::min(kernel.registers, vectorCount());
     // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
     int64_t mostRows = lanesReduce ? std::min(rowSize(), machine.busyAccumulators()) : rowSize();
-    for (int64_t vectors = 1; vectors <= mostVectors; ++vectors)
-      for (int64_t count = 1; count <= mostRows && fitsRegisters(count * block, vectors); ++count)
-        if (double cost = cycles(count, vectors); cost < result.cycles && !padsTooMuch(vectors))
-          std::tie(result.rowCount, result.vectors, result.cycles) = std::tie(count, vectors, cost);
-    return result;
+    for (int64_t vectors = 1; vectors <= mostVectors; ++vectors) {
+      if (padsTooMuch(vectors))
+        continue;
+      for (int64_t count = 1; count <= mostRows && fitsRegisters(count * block, vectors); ++count) {
+        std::tie(tiling.rowCount, tiling.vectors) = std::tie(count, vectors);
+        tiling.cycles = cycles(count, vectors);
+        offer(tiling);
+      }
+    }
   }
 
 private:
@@ -152,29 +157,44 @@ private:
       return kernel.registers / 2;
     if (kernel.decodeOps > 0)
       return kernel.registers / 4;
+    if (kernel.widensFloats && machine.hasVectors())
+      return 2;
     // The more registers there are, the more products LLVM keeps waiting: 2 of 16, and 6 of 32.
     return kernel.addsApart ? std::max<int64_t>(kernel.registers / 4 - 2, 1) : 1;
+  }
+
+  /// A term that ends within a vector is loaded by itself, under a mask.
+  int64_t registersForEdge(int64_t vectors) const {
+    bool hasEdge = !lanesReduce && kernel.axes[lanes].size % width != 0 &&
+                   vectorCount() % vectors == 0 &&
+                   llvm::any_of(kernel.withRole(Role::Term), [&](const Access &access) {
+                     return access.strides[lanes] != 0 && !isPacked(access);
+                   });
+    return hasEdge ? 2 : 0;
   }
 
   /// Beside the accumulators, a step holds either the vectors that its rows share or the scalars
   /// that its vectors share, and streams the others through one register.
   bool fitsRegisters(int64_t count, int64_t vectors) const {
-    int64_t sharedByRows = 0;
-    int64_t sharedByVectors = 0;
+    int64_t sharedByRows = 0, sharedByVectors = 0, loaded = 0;
     for (const Access &access : kernel.withRole(Role::Term)) {
-      if (!movesWithRows(access) && access.strides[lanes] != 0)
-        sharedByRows += vectors;
       if (access.strides[lanes] == 0)
         sharedByVectors += movesWithRows(access) ? count : 1;
+      else if (movesWithRows(access))
+        loaded += count * vectors;
+      else
+        sharedByRows += vectors;
     }
+    loaded += sharedByRows;
     // The scales of a block stay in registers while it is decoded.
     int64_t held = sharedByVectors == 0 || kernel.decodeOps > 0
                        ? sharedByRows
-                       : std::min(sharedByRows, sharedByVectors);
+                       : std::min(std::max<int64_t>(sharedByRows, 1), sharedByVectors);
     int64_t sums = std::ssize(kernel.reductions);
-    int64_t spare = spareRegisters();
+    int64_t spare = spareRegisters() + registersForEdge(vectors);
     return count * vectors == 1 ||
-           count * vectors * sums + (held + spare) * kernel.wordParts <= kernel.registers;
+           (loaded <= machine.stepLoads &&
+            count * vectors * sums + (held + spare) * kernel.wordParts <= kernel.registers);
   }
 
   /// Whether a gather may read each lane from another place. Its index is among the inputs.
@@ -319,11 +339,26 @@ static SmallVector<Ints> wholeRowChoices(const Kernel &kernel, int64_t lanes, in
   return choices;
 }
 
-Tiling chooseTiling(const Kernel &kernel, const Machine &machine) {
+/// Whether the two make the same loops, as those of a single row do whatever its axis.
+static bool isSameTile(const Tiling &a, const Tiling &b) {
+  return a.lanes == b.lanes && a.vectors == b.vectors && a.rowCount == b.rowCount &&
+         a.wholeRows == b.wholeRows && (a.rows == b.rows || a.rowCount == 1);
+}
+
+Tiling chooseTiling(const Kernel &kernel, const Machine &machine, int64_t rank) {
   Ints candidates = llvm::filter_to_vector<6>(
       axisRange(0, kernel.axisCount()), [&](int64_t axis) { return kernel.axes[axis].size > 1; });
-  Tiling best;
-  double lowest = std::numeric_limits<double>::infinity();
+  using Priced = std::pair<double, Tiling>;
+  SmallVector<Priced, 2> cheapest;
+  auto offer = [&](const Tiling &tiling, double cost) {
+    Priced *place = std::ranges::upper_bound(cheapest, cost, {}, &Priced::first);
+    if (std::isinf(cost) || place - cheapest.begin() >= rank ||
+        std::any_of(cheapest.begin(), place,
+                    [&](const Priced &other) { return isSameTile(other.second, tiling); }))
+      return;
+    cheapest.insert(place, {cost, tiling});
+    cheapest.truncate(std::min(std::ssize(cheapest), rank));
+  };
   for (int64_t lanes : llvm::reverse(candidates)) {
     if (kernel.schedule.lanes != Schedule::kNone && lanes != kernel.schedule.lanes)
       continue;
@@ -337,17 +372,14 @@ Tiling chooseTiling(const Kernel &kernel, const Machine &machine) {
     constexpr double kOpenLanesFactor = 1.25;
     penalty *= kernel.axes[lanes].isFixed() ? 1 : kOpenLanesFactor;
     for (int64_t rows : rowChoices) {
-      for (const Ints &wholeRows : wholeRowChoices(kernel, lanes, rows)) {
-        Tiling tiling = CostModel(kernel, machine, lanes, rows, wholeRows).best();
-        if (double cost = tiling.cycles * penalty; cost < lowest) {
-          lowest = cost;
-          best = tiling;
-        }
-      }
+      for (const Ints &wholeRows : wholeRowChoices(kernel, lanes, rows))
+        CostModel(kernel, machine, lanes, rows, wholeRows).forEachTiling([&](const Tiling &tiling) {
+          offer(tiling, tiling.cycles * penalty);
+        });
       penalty *= rows == Schedule::kNone ? 1 : machine.outerRowsFactor;
     }
   }
-  return best;
+  return cheapest.empty() ? Tiling() : cheapest.back().second;
 }
 
 } // namespace benday::planning

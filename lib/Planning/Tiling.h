@@ -23,7 +23,8 @@ struct Tiling {
   double cycles = 0;
 };
 
-/// The cheapest tiling. It keeps `kernel.schedule.lanes` if that is set.
-Tiling chooseTiling(const Kernel &kernel, const Machine &machine);
+/// The cheapest tiling, or the one at `rank` from there. It keeps `kernel.schedule.lanes` if that
+/// is set.
+Tiling chooseTiling(const Kernel &kernel, const Machine &machine, int64_t rank = 1);
 
 } // namespace benday::planning

@@ -187,7 +187,9 @@ private:
     std::map<std::string, Variant> &compiled = parts.memory->compiled;
     if (auto found = compiled.find(key); found != compiled.end())
       return found->second;
-    CompileOptions options{.patterns = parts.options.patterns, .threads = parts.options.threads};
+    CompileOptions options{.patterns = parts.options.patterns,
+                           .roundsProducts = parts.options.roundsProducts,
+                           .threads = parts.options.threads};
     CompiledObject object = compileThroughCache(
         key, options, [&] { return lowerPrograms({{"run", module, &weights}}, options); });
     ++parts.compiledParts;

@@ -150,8 +150,8 @@ public:
     auto &[shapes, axisNames, bounds, countsFromData, countsFromSmallInputs, constants, uint8,
            outputs, carry, carryAll, hidesState, streamInterface, loadableWeights, seed, loss, wrt,
            optimizer, freeze, train, skipNonFinite, onlyPredicts, predictsLoss, accumulation, ranks,
-           trainingInterface, results, variableWeights, patterns, threads, name, target, cpu,
-           marksKernels] = options;
+           trainingInterface, results, variableWeights, patterns, roundsProducts, threads, name,
+           target, cpu, machineChanges, marksKernels] = options;
     std::map<std::string, Shape> numbers;
     std::optional<Symbol> extent;
     // As Python has it, which wrote all the archives that lack this field.
@@ -161,7 +161,7 @@ public:
            freeze, accumulation, ranks, trainingInterface, results, variableWeights, patterns,
            threads, name, target, cpu, marksKernels, seed, train, skipNonFinite, onlyPredicts,
            axisNames, shapes, bounds, countsFromData, countsFromSmallInputs, hidesState,
-           streamInterface, loadableWeights, predictsLoss);
+           streamInterface, loadableWeights, predictsLoss, roundsProducts, machineChanges);
     // The first archives have numbers for shapes, with these two for what is not fixed.
     for (const auto &[input, shape] : numbers) {
       Sizes &sizes = shapes[input] = shape;

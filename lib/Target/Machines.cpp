@@ -33,14 +33,23 @@ constexpr Machine kCortexM{.vectorBytes = 4,
 
 /// The first row whose feature the CPU has is the one that counts.
 constexpr auto kRows = std::to_array<Row>({
-    {llvm::Triple::x86_64, "+avx512f", {64, 32, 1024 * kKiB}},
+    {llvm::Triple::x86_64, "+avx512vl", {64, 32, 1024 * kKiB}},
+    // Only whole vectors can use the upper 16 registers.
+    {llvm::Triple::x86_64, "+avx512f", {64, 16, 512 * kKiB}},
+    // Its multiply-add may write any register, and in an unrolled loop LLVM runs out of them.
+    {llvm::Triple::x86_64, "+fma4", {32, 15, 512 * kKiB}},
     // Beside a step of twelve FMAs, counting the loop would take a sixth of the instructions.
     {llvm::Triple::x86_64, "+fma", {32, 16, 512 * kKiB, 4}},
-    {llvm::Triple::x86_64, "+avx", {32, 16, 512 * kKiB}},
     // Without FMA, one of the 16 registers holds each product.
+    {llvm::Triple::x86_64, "+avx", {32, 15, 512 * kKiB}},
     {llvm::Triple::x86_64, "+sse2", {16, 15, 256 * kKiB}},
-    {llvm::Triple::aarch64, "+neon", {16, 32, 256 * kKiB}},
-    {llvm::Triple::arm, "+neon", {16, 15, 128 * kKiB}},
+    // For a core that runs in order, LLVM starts loads early, into two more registers.
+    {llvm::Triple::aarch64,
+     "+neon",
+     {.vectorBytes = 16, .registers = 30, .cacheBytes = 256 * kKiB, .stepLoads = 16}},
+    {llvm::Triple::arm,
+     "+neon",
+     {.vectorBytes = 16, .registers = 14, .cacheBytes = 128 * kKiB, .stepLoads = 8}},
     // The engine keeps some of the host's registers for itself.
     {llvm::Triple::wasm32, "+simd128", {16, 14, 256 * kKiB}},
     {llvm::Triple::riscv64, "+d", {4, 32, 256 * kKiB}},
@@ -63,6 +72,9 @@ std::optional<Machine> machineFor(const Target &target) {
     return llvm::Triple::getArchTypeName(triple.getArch()).str() == unit.architecture &&
            target.has(std::string(unit.feature));
   });
+  if (triple.isX86() ? target.has("+avx512bf16,+avx512vl")
+                     : triple.isAArch64() && target.has("+bf16"))
+    machine.bfloatTerms = 2;
   if (!target.abi.convertsHalves)
     machine.halfOps = kWrittenOutHalfOps;
   return machine;

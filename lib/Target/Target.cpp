@@ -164,6 +164,21 @@ static void noteMissingInstructions(Target &target, const llvm::Triple &triple) 
     target.abi.hasFma = target.abi.convertsHalves = false;
 }
 
+/// For these CPUs LLVM orders a loop with no regard to registers, and spills the sums of a tile.
+/// Each gets the order of a like CPU that has no such fault.
+static void chooseTuning(Target &target, const llvm::Triple &triple) {
+  if (triple.isX86() && target.has("+slow-unaligned-mem-32"))
+    target.tunedFor = "x86-64-v3";
+  else if (triple.isX86() && target.has("+slow-two-mem-ops"))
+    target.tunedFor = target.has("+avx512f") ? "x86-64-v4" : "x86-64-v2";
+  else if (triple.isARM() && target.has("+v8"))
+    target.tunedFor = "cortex-a72";
+  else if (target.cpu == "swift")
+    target.tunedFor = "cortex-a15";
+  else if (target.cpu == "thunderx3t110")
+    target.tunedFor = "thunderx2t99";
+}
+
 Target Target::named(const std::string &triple, const std::string &cpu) {
   requireRoom("compiling");
   llvm::Triple parsed = parseTriple(triple.empty() ? llvm::sys::getProcessTriple() : triple);
@@ -192,6 +207,7 @@ Target Target::named(const std::string &triple, const std::string &cpu) {
   if (parsed.isARM() && target.has("+nonpipelined-vfp"))
     target.features += ",+neonfp";
   noteMissingInstructions(target, parsed);
+  chooseTuning(target, parsed);
   std::optional<Machine> machine = machineFor(target);
   if (!machine)
     refuse("the CPU \"", target.cpu, "\" has no vector unit; choose one such as ",
@@ -244,8 +260,10 @@ std::unique_ptr<llvm::TargetMachine> Target::createBackend(bool optimize) const 
   options.MCOptions.ABIName = abi.convention;
   // Otherwise bare ARM code would call memcpy and memset by names that not every C library has.
   options.EABIVersion = llvm::EABI::GNU;
+  // For 32-bit ARM, LLVM tunes for no other CPU than the one that it compiles for.
+  bool isReplaced = llvm::Triple(triple).isARM() && !tunedFor.empty();
   return std::unique_ptr<llvm::TargetMachine>(backendFor(triple).createTargetMachine(
-      llvm::Triple(triple), cpu, features, options,
+      llvm::Triple(triple), isReplaced ? tunedFor : cpu, features, options,
       abi.isPositionIndependent ? llvm::Reloc::PIC_ : llvm::Reloc::Static, std::nullopt,
       optimize ? llvm::CodeGenOptLevel::Default : llvm::CodeGenOptLevel::None));
 }

@@ -53,6 +53,7 @@ def compile(
     seed: int | None = None,
     loadable_weights: bool = False,
     signature: str | None = None,
+    precision: str = "float32",
 ) -> Model:
     """Compiles a network to machine code, and loads it.
 
@@ -78,12 +79,14 @@ def compile(
             is 0.
         loadable_weights: Lets `with_weights` make models of other weights without a compile.
         signature: The signature of a TFLite file to compile, with its names for inputs and outputs.
+        precision: "bfloat16" lets matrix products and convolutions round their operands to that.
     """
     wrt = name_list("wrt", wrt)
     file = _read(source, signature, example, wrt)
     options = make_options(
         file, shapes, constants, uint8, outputs, carry, threads, loss, wrt, patterns, seed, bounds
     )
+    options.set_precision(str(precision))
     options.loadable_weights = bool(loadable_weights)
     return _native.compile(file, options)
 
@@ -109,6 +112,7 @@ def trainer(
     seed: int | None = None,
     comm: Communicator | None = None,
     signature: str | None = None,
+    precision: str = "float32",
 ) -> Trainer:
     """Compiles a training step: the forward pass, the gradients and the update.
 
@@ -140,6 +144,7 @@ def trainer(
             seed,
             bounds,
         )
+        options.set_precision(str(precision))
         set_optimizer(options, optimizer)
         options.freeze, options.train = freeze, train
         options.skip_non_finite = bool(skip_non_finite)

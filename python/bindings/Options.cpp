@@ -102,6 +102,7 @@ void bindOptions(py::module_ &module) {
       .def(py::init([] { return CompileOptions{.countsFromSmallInputs = false}; }))
       .def("set_shape", setShape)
       .def("set_bound", setBound)
+      .def("set_precision", setPrecision)
       .def_readwrite("counts_from_data", &CompileOptions::countsFromData)
       .def("set_constant", setConstant)
       .def_readwrite("uint8", &CompileOptions::uint8)

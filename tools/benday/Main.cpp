@@ -60,6 +60,9 @@ static cl::opt<bool> loadableFlag("loadable-weights", cl::sub(everyCommand),
                                   cl::desc("Add functions that take other weights at run time"));
 static cl::opt<int> threadsFlag("threads", cl::value_desc("N"), cl::init(1), cl::sub(everyCommand),
                                 cl::desc("Split the work for this many threads (default: 1)"));
+static cl::opt<std::string>
+    precisionFlag("precision", cl::value_desc("TYPE"), cl::init("float32"), cl::sub(everyCommand),
+                  cl::desc("With bfloat16, products may round their operands to that"));
 static cl::list<std::string>
     patternsFlag("patterns", cl::value_desc("NAME,..."), cl::CommaSeparated, cl::sub(everyCommand),
                  cl::desc("Run only these named rewrites (default: the default level)"));
@@ -88,9 +91,12 @@ static cl::opt<std::string> targetFlag("target", cl::value_desc("TRIPLE"), cl::s
                                        cl::sub(inspectCommand),
                                        cl::desc("The LLVM target (default: this host's)"));
 static cl::opt<std::string> cpuFlag("cpu", cl::value_desc("CPU"), cl::sub(compileCommand),
-                                    cl::sub(inspectCommand),
+                                    cl::sub(inspectCommand), cl::sub(profileCommand),
                                     cl::desc("The LLVM CPU name, or a list of them for x86-64 "
                                              "(default: this host's, or the target's baseline)"));
+static cl::list<std::string>
+    machineFlag("machine", cl::value_desc("NAME=NUMBER"), cl::sub(profileCommand),
+                cl::desc("Try the cost model with another value of one of its constants"));
 static cl::opt<std::uint64_t> maxRamFlag("max-ram", cl::value_desc("BYTES"),
                                          cl::sub(compileCommand),
                                          cl::desc("Refuse a context that is larger"));
@@ -145,7 +151,8 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
                          .outputs = {outputFlag.begin(), outputFlag.end()},
                          .threads = threadsFlag,
                          .target = targetFlag,
-                         .cpu = cpuFlag};
+                         .cpu = cpuFlag,
+                         .machineChanges = {machineFlag.begin(), machineFlag.end()}};
   for (const std::string &assignment : shapeFlag) {
     auto [name, axes] = splitAssignment(shapeFlag, assignment);
     setShape(options, name, splitList(axes));
@@ -167,6 +174,7 @@ static CompileOptions optionsFromFlags(const ModelFile &model) {
   for (const std::string &assignment : carryFlag)
     options.carry.insert(splitAssignment(carryFlag, assignment));
   options.seed = seedFlag;
+  setPrecision(options, precisionFlag);
   readTrainingFlags(options);
   if (!patternsFlag.empty())
     options.patterns = PatternSet(PatternSet::Level::NoPatterns);

@@ -16,6 +16,7 @@ import benday
 
 from . import (
     avx2,
+    bfloat16,
     chart,
     contests,
     costs,
@@ -32,6 +33,7 @@ from . import (
     stand_in,
     streams,
     tflite_models,
+    tilings,
     varying,
     wasm,
     workloads,
@@ -45,7 +47,7 @@ GROUPS["quantised"] = quantised.NAMES
 GROUPS["varying"] = varying.NAMES
 GROUPS["downloads"] = downloads.NAMES
 REPORTS = ["scaling", "costs", "growth", "open-sizes", "streams", "stand-in", "wasm"]
-REPORTS += ["modules", "operators"]
+REPORTS += ["modules", "operators", "bfloat16", "tilings"]
 PEERS = ["ONNX Runtime", "PyTorch", "torch.compile", "LiteRT", *optional_peers.PEERS]
 
 
@@ -68,7 +70,19 @@ def parse_arguments() -> argparse.Namespace:
         help="an optional peer",
     )
     parser.add_argument("--avx2", action="store_true", help="hides what else the CPU has from all")
-    parser.add_argument("--match", default="", metavar="REGEX", help="chooses among the operators")
+    parser.add_argument(
+        "--match",
+        default="",
+        metavar="REGEX",
+        help="chooses among the operators, or the networks of tilings",
+    )
+    parser.add_argument(
+        "--machine",
+        action="append",
+        default=[],
+        metavar="NAME=NUMBER",
+        help="for tilings, replaces a constant of the cost model",
+    )
     parser.add_argument("--chart", type=Path, metavar="OUT.svg", help="also draw the ratios")
     arguments = parser.parse_args()
     known = [*GROUPS, *(name for names in GROUPS.values() for name in names)]
@@ -183,6 +197,10 @@ def main(folder: Path) -> int:
         stand_in.report(arguments.rounds, print_row)
     if "wasm" in arguments.names:
         wasm.report(folder, arguments.size, arguments.rounds, print_row)
+    if "bfloat16" in arguments.names:
+        bfloat16.report(folder, arguments.size, arguments.rounds, print_row)
+    if "tilings" in arguments.names:
+        tilings.report(folder, arguments.size, arguments.match, arguments.machine)
     if "modules" in arguments.names:
         modules.report(folder, arguments.size, arguments.rounds, print_row)
     if "operators" in arguments.names:

@@ -14,6 +14,8 @@ inline constexpr llvm::StringLiteral kMachineAttr = "benday.machine";
 /// Of the module that `op` is or lies in. Refuses a description that no CPU has.
 Machine machineOf(mlir::Operation *op);
 void describeMachine(mlir::ModuleOp module, const Machine &machine);
+/// Sets one field, as in "tile_cycles=20".
+void changeMachine(mlir::ModuleOp module, llvm::StringRef change);
 void requireVectorBytes(int64_t bytes);
 
 } // namespace benday

@@ -57,13 +57,15 @@ def Benday_DotOp : Benday_Op<"dot", [Pure, Elementwise, Benday_SameSizes<["lhs",
     Each word is cut into `terms` equal parts. They are signed, unless `unsigned` says that those of
     `lhs` are not. A sum of these is a sum of products whose lanes take several terms in a step.
 
-    (C1) There are two or four terms, of at least a byte each.
+    If the result is float32, the parts are bfloat16.
+
+    (C1) There are two or four terms, of at least a byte each. (C2) Those of a float32 take 16 bits.
 
     Example: `benday.dot 4 unsigned %x, %w : tensor<8xi32>, tensor<8xi32> -> tensor<8xi32>`
   }];
   let arguments = (ins I64Attr:$terms, UnitAttr:$is_unsigned, RankedTensorOf<[I16, I32]>:$lhs,
                        RankedTensorOf<[I16, I32]>:$rhs);
-  let results = (outs RankedTensorOf<[I32]>:$result);
+  let results = (outs RankedTensorOf<[I32, F32]>:$result);
   let assemblyFormat = [{
     $terms (`unsigned` $is_unsigned^)? $lhs `,` $rhs attr-dict `:` type($lhs) `,` type($rhs)
     `->` type($result)

@@ -27,6 +27,7 @@ Value buildScalar(mlir::ImplicitLocOpBuilder &builder, Operation *op, mlir::Valu
 /// What `benday.dot` gives, in plain arithmetic, for two words or two vectors of them.
 Value buildDot(mlir::ImplicitLocOpBuilder &builder, Value a, Value b, int64_t terms,
                bool isUnsigned);
+Value buildDotOfBfloats(mlir::ImplicitLocOpBuilder &builder, Value a, Value b);
 
 Value buildCombiner(mlir::ImplicitLocOpBuilder &builder, Combiner combiner, mlir::Type element,
                     Value sofar, Value next);

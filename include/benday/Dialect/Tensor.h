@@ -156,6 +156,7 @@ Tensor dequantize(Tensor x, const Operand &scale, Tensor zero);
 /// Joins each `count` elements of the last axis. See `benday.words` and `benday.dot`.
 Tensor words(Tensor x, int64_t count);
 Tensor dot(Tensor a, Tensor b, int64_t terms, bool isUnsigned);
+Tensor dotOfBfloats(Tensor a, Tensor b);
 
 // Movement.
 

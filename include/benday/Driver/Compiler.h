@@ -70,6 +70,8 @@ struct CompileOptions {
   bool variableWeights = false;
 
   PatternSet patterns;
+  /// Lets products round their operands to bfloat16.
+  bool roundsProducts = false;
 
   int threads = 1;
   /// The prefix of every symbol; a C identifier.
@@ -77,6 +79,8 @@ struct CompileOptions {
   /// An LLVM triple and CPU name. Both default to this host's.
   std::string target;
   std::string cpu;
+  /// Each NAME=NUMBER replaces a field of the target's `Machine`, to try another cost model.
+  std::vector<std::string> machineChanges;
 
   /// Makes the code keep, as a state, the index of the `KernelSite` that is running.
   bool marksKernels = false;

@@ -11,6 +11,9 @@ namespace benday {
 void setShape(CompileOptions &options, const std::string &input,
               const std::vector<std::string> &axes);
 
+/// To "float32" or "bfloat16".
+void setPrecision(CompileOptions &options, const std::string &name);
+
 void setBound(CompileOptions &options, const std::string &name, std::int64_t bound);
 /// Lets `change` edit each axis of the inputs that are not constant. `name` is the file's, or
 /// empty.

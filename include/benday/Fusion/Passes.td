@@ -92,6 +92,17 @@ def DecomposePass : TensorPass<"benday-decompose"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
+def RoundProductsPass : TensorPass<"benday-round-products"> {
+  let summary = "Rounds the operands of float32 products to bfloat16";
+  let description = [{
+    Where the machine's `bfloat_terms` is 2, both operands are rounded where they are made, and the
+    sum is one of `benday.dot` over pairs. Elsewhere only constant weights are rounded, and the kernel
+    widens them as it reads. Depthwise convolutions and quantised weights stay as they are, and so
+    does an operand that is computed in each call for fewer than eight readers.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
 def SplitSumsPass : TensorPass<"benday-split-sums"> {
   let summary = "Cuts a long sum of products into parts that fit the cache";
   let description = [{

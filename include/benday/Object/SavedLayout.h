@@ -1,4 +1,4 @@
-// The form of saved state, and of a file of weights. docs/deployment.md has the format.
+// The form of saved state, and of a file of weights. docs/saved-state.md has the format.
 #pragma once
 
 #include "benday/Support/Signature.h"

@@ -13,7 +13,8 @@ def SetTargetPass : Pass<"benday-set-target", "mlir::ModuleOp"> {
     Option<"registers", "registers", "int64_t", "-1", "The number of vector registers">,
     Option<"cacheBytes", "cache-bytes", "int64_t", "-1", "The size of one core's cache">,
     Option<"unrolledSteps", "unrolled-steps", "int64_t", "-1", "The steps of a long sum in one trip">,
-    Option<"threads", "threads", "int64_t", "-1", "The most parts that a kernel is split into">
+    Option<"threads", "threads", "int64_t", "-1", "The most parts that a kernel is split into">,
+    ListOption<"changes", "changes", "std::string", "Any other fields, as NAME=NUMBER">
   ];
 }
 

@@ -158,15 +158,15 @@ def Plan_AccumulateOp : Plan_InnerOp<"accumulate", [Pure, AllTypesMatch<["term",
 }
 
 def Plan_Word : AnyTypeOf<[I16, I32, FixedVectorOfRankAndType<[1], [I16, I32]>]>;
-def Plan_Total : AnyTypeOf<[I32, FixedVectorOfRankAndType<[1], [I32]>]>;
+def Plan_Total : AnyTypeOf<[I32, F32, FixedVectorOfRankAndType<[1], [I32, F32]>]>;
 
 def Plan_AddDotOp : Op<Plan_Dialect, "add_dot", [Pure, Elementwise, AllTypesMatch<["total", "result"]>]> {
   let summary = "Adds the `benday.dot` of two words to a total";
   let description = [{
-    This is to integers what `math.fma` is to floats. It stands in the scalar body of a kernel and
+    This is to words what `math.fma` is to floats. It stands in the scalar body of a kernel and
     then in vector code, and `--benday-lower-to-llvm` makes it an instruction of the machine's.
 
-    (C1) As for `benday.dot`.
+    (C1, C2) As for `benday.dot`.
   }];
   let arguments = (ins I64Attr:$terms,
                        UnitAttr:$is_unsigned, Plan_Word:$lhs, Plan_Word:$rhs, Plan_Total:$total);

@@ -22,14 +22,20 @@ struct Machine {
   /// Of a multiply-add, in cycles.
   std::int64_t latency = 4;
   const DotUnit *dotUnit = dotUnitNamed("avx2");
+  /// How many products of bfloat16 a lane adds in one step.
+  std::int64_t bfloatTerms = 1;
   /// The instructions that widen a vector of float16.
   std::int64_t halfOps = 1;
   /// Without vectors, sums of integers have only these, beside the addresses.
   std::int64_t integerRegisters = 26;
+  /// The most vectors that one step of a sum may load. LLVM may start many of those loads at once.
+  std::int64_t stepLoads = 1024;
   /// Of the widest float that the CPU computes with.
   std::int64_t floatBytes = 8;
   /// Of an address, and so of an index.
   std::int64_t addressBytes = 8;
+  /// Gives each sum the tiling at this place among the cheapest, so that it can be timed.
+  std::int64_t tilingRank = 1;
 
   // The rest are fitted to measurements.
 

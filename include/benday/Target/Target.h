@@ -51,6 +51,8 @@ struct Target {
   std::string triple;
   std::string cpu;
   std::string features;
+  /// The CPU for which LLVM orders the instructions, if that is another.
+  std::string tunedFor;
   Machine machine;
   Abi abi;
 

@@ -234,8 +234,9 @@ private:
     auto order = llvm::to_vector(llvm::seq(cells.size() * count));
     if (schedule.lanes == Schedule::kNone)
       return order;
+    // In the order in which packed vectors lie, or the CPU would not fetch them ahead.
     auto vectorOf = [&](size_t i) {
-      return std::pair(cells[i / count][schedule.lanes], i % count);
+      return std::pair(i % count, cells[i / count][schedule.lanes]);
     };
     size_t rows = llvm::count_if(order, [&](size_t i) { return vectorOf(i) == vectorOf(0); });
     if (rows <= order.size() / rows)

@@ -68,7 +68,7 @@ def report(folder: Path, size: float, pattern: str, changes: list[str]) -> None:
     for group, names in workloads.GROUPS.items():
         flags = [f"--machine={change}" for change in changes]
         if group == "train":
-            flags += ["--loss=loss", "--optimizer=adam"]
+            flags += ["--loss=loss", "--optimizer=adam", "--learning-rate=0.001"]
         for name in filter(re.compile(pattern).search, names):
             workloads.export(name, folder, size)
             _check(folder / f"{name}.onnx", flags)

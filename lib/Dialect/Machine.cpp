@@ -13,8 +13,8 @@ namespace benday {
       bfloatTerms, halfOps, integerRegisters, stepLoads, floatBytes, addressBytes, tilingRank,     \
       polynomialOps, divisionOps, farBytes, manyReads, panelTerms, tileCycles, horizontalCycles,   \
       vectorLoadCycles, scalarLoadCycles, lineCycles, stepCycles, preferredLanesFactor,            \
-      outerRowsFactor, sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart,                    \
-      cyclesPerPartOfStep, transformCycles, shortProductFactor
+      outerRowsFactor, cachedBytesPerCycle, sharedBytesPerCycle, memoryBytesPerCycle,              \
+      cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {

@@ -169,7 +169,7 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
 }
 
 /// An estimate for tiles of `tile` results. Those of one result stand for the plain convolution.
-static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine) {
+static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine, double bytesPerCycle) {
   int64_t width = machine.vectorBytes / 4;
   IntsRef weights = op.getWeights().getType().getShape();
   double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0].least(), 1));
@@ -181,18 +181,29 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine) {
   auto outputVectors = static_cast<double>(divideCeilSigned(weights[0], width));
   auto inputVectors = static_cast<double>(divideCeilSigned(weights[1], width));
   double weightVectors = points * outputVectors * static_cast<double>(weights[1]);
-  double products = weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) /
-                                                            machine.memoryBytesPerCycle);
+  double products =
+      weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) / bytesPerCycle);
   if (elementCount(tile) == 1)
     return products;
   return machine.shortProductFactor * products +
          points * tiles * (inputVectors + outputVectors) * machine.transformCycles;
 }
 
+/// How fast a call reads the weights. Those of a small network stay in the cache between calls,
+/// even when they have grown.
+static double weightBytesPerCycle(Operation *function, const Machine &machine) {
+  constexpr int64_t kGrowth = 4;
+  int64_t count = 0;
+  function->walk([&](WeightOp op) { count += op.getType().getNumElements(); });
+  return 4 * count * kGrowth <= machine.cacheBytes ? machine.cachedBytesPerCycle
+                                                   : machine.memoryBytesPerCycle;
+}
+
 /// The cheapest tile, which may be that of one result.
-static Ints chooseTile(ConvOp op, const Machine &machine) {
+static Ints chooseTile(ConvOp op, const Machine &machine, double bytesPerCycle) {
   /// More points along an axis would round too much, and more in all would not fit a kernel.
   constexpr int64_t kMostAxes = 2;
+  constexpr int64_t kLeastChannels = 8;
   IntsRef weights = op.getWeights().getType().getShape();
   IntsRef taps = weights.drop_front(2);
   SmallVector<Ints> tiles{{}};
@@ -209,10 +220,11 @@ static Ints chooseTile(ConvOp op, const Machine &machine) {
       std::ssize(taps) > kMostAxes ||
       !llvm::all_of(join({op.getStrides(), op.getDilations()}), isOne) ||
       llvm::is_contained(shapeOf(op), 0) || !shapeOf(op.getWeights()).isFixed() ||
-      weights[1] < machine.vectorBytes / 4)
+      weights[1] < kLeastChannels || std::max(weights[0], weights[1]) < machine.vectorBytes / 4)
     return best;
   for (const Ints &tile : tiles)
-    if (cyclesInTiles(op, tile, machine) < cyclesInTiles(op, best, machine))
+    if (cyclesInTiles(op, tile, machine, bytesPerCycle) <
+        cyclesInTiles(op, best, machine, bytesPerCycle))
       best = tile;
   return best;
 }
@@ -227,13 +239,14 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
     if (vectorBytes != -1)
       requireVectorBytes(machine.vectorBytes = vectorBytes);
     Constness isConstant(getOperation());
+    double bytesPerCycle = weightBytesPerCycle(getOperation(), machine);
     SmallVector<std::pair<ConvOp, Ints>> chosen;
     getOperation().walk([&](ConvOp op) {
       // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
       // Quantised weights would grow by up to sixteen times.
-      if (Ints tile = chooseTile(op, machine); elementCount(tile) > 1 &&
-                                               isConstant(op.getWeights()) &&
-                                               !op.getWeights().getDefiningOp<DequantizeOp>())
+      if (Ints tile = chooseTile(op, machine, bytesPerCycle);
+          elementCount(tile) > 1 && isConstant(op.getWeights()) &&
+          !op.getWeights().getDefiningOp<DequantizeOp>())
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {

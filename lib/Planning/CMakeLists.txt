@@ -24,6 +24,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Rings.cpp
   ScanLoops.cpp
   ShareKernels.cpp
+  Skew.cpp
   SplitOffPrepare.cpp
   Tile.cpp
   Tiling.cpp

@@ -26,6 +26,7 @@ void addLowerToLinalgPasses(mlir::OpPassManager &passes, bool marksCalls) {
   passes.addPass(createPlacePass());
   // Bands come before tiles, which depend on the sizes that bands leave.
   passes.addPass(createBandPass());
+  passes.addPass(createSkewPass());
   passes.addPass(createTilePass());
   passes.addPass(createPackPass());
   passes.addPass(createTilePass());

@@ -42,7 +42,13 @@ constexpr auto kRows = std::to_array<Row>({
     {llvm::Triple::x86_64, "+fma", {32, 16, 512 * kKiB, 4}},
     // Without FMA, one of the 16 registers holds each product.
     {llvm::Triple::x86_64, "+avx", {32, 15, 512 * kKiB}},
-    {llvm::Triple::x86_64, "+sse2", {16, 15, 256 * kKiB}},
+    {llvm::Triple::x86_64,
+     "+sse2",
+     {.vectorBytes = 16,
+      .registers = 15,
+      .cacheBytes = 256 * kKiB,
+      .scalarLoadCycles = 0.3,
+      .transformCycles = 3.5}},
     // For a core that runs in order, LLVM starts loads early, into two more registers.
     {llvm::Triple::aarch64,
      "+neon",
@@ -51,7 +57,14 @@ constexpr auto kRows = std::to_array<Row>({
      "+neon",
      {.vectorBytes = 16, .registers = 14, .cacheBytes = 128 * kKiB, .stepLoads = 8}},
     // The engine keeps some of the host's registers for itself.
-    {llvm::Triple::wasm32, "+simd128", {16, 14, 256 * kKiB}},
+    // A module is downloaded, so Winograd's larger code and weights must gain much.
+    {llvm::Triple::wasm32,
+     "+simd128",
+     {.vectorBytes = 16,
+      .registers = 14,
+      .cacheBytes = 256 * kKiB,
+      .cachedBytesPerCycle = 4,
+      .transformCycles = 10}},
     {llvm::Triple::riscv64, "+d", {4, 32, 256 * kKiB}},
     {llvm::Triple::thumb, "+dsp", kCortexM},
 });

@@ -49,6 +49,14 @@ def BandPass : NestPass<"benday-band"> {
   }];
 }
 
+def SkewPass : NestPass<"benday-skew"> {
+  let summary = "Moves planes of a buffer apart that would crowd the same sets of the cache";
+  let description = [{
+    A nest that runs through many planes side by side, as Winograd's transforms do, evicts its own
+    lines if the planes lie a round number of bytes apart. Each plane then gets one more line.
+  }];
+}
+
 def TilePass : NestPass<"benday-tile"> {
   let summary = "Gives each nest without a tile the one that the cost model finds cheapest";
   let description = [{

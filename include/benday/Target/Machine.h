@@ -53,14 +53,14 @@ struct Machine {
   /// Factors on an estimate: for the lanes that a layer prefers, which keep neighbouring layers in
   /// one layout, and for each axis that the rows lie further out in memory.
   double preferredLanesFactor = 0.6, outerRowsFactor = 1.02;
-  /// From beyond the core's cache, and from memory.
-  double sharedBytesPerCycle = 8, memoryBytesPerCycle = 4;
+  /// From the core's cache, from beyond it, and from memory.
+  double cachedBytesPerCycle = 24, sharedBytesPerCycle = 8, memoryBytesPerCycle = 4;
   /// The least work that pays for waking a thread. In a recurrence the threads are awake already,
   /// and have their weights in their caches.
   double cyclesPerPart = 12000, cyclesPerPartOfStep = 6000;
   /// Winograd's transforms for one vector at one point, and the factor by which its short sums and
   /// few rows slow its products.
-  double transformCycles = 10, shortProductFactor = 1.2;
+  double transformCycles = 5, shortProductFactor = 1.2;
 
   bool hasVectors() const { return vectorBytes > 4; }
   /// Without one, as on a microcontroller, a load is an instruction like any other.

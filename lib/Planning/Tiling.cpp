@@ -46,6 +46,11 @@ public:
     if (kernel.reductions.empty())
       return offer(pointwise(tiling));
     int64_t mostVectors = std::min(kernel.registers, vectorCount());
+    // A single row waits for its weights. With shorter tiles, those of the next one arrive while
+    // the results of this one are finished.
+    if (repeats * static_cast<double>(rowSize()) == 1 && machine.hasCache())
+      mostVectors = std::clamp<int64_t>(
+          3 * machine.busyAccumulators() / 2 / std::ssize(kernel.reductions), 1, mostVectors);
     // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
     int64_t mostRows = lanesReduce ? std::min(rowSize(), machine.busyAccumulators()) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors) {

@@ -81,7 +81,8 @@ void Backward::run(ArrayRef<Operation *> ops, mlir::ValueRange outputs, ArrayRef
   for (auto [output, seed] : llvm::zip(outputs, seeds))
     add(output, seed);
   for (Operation *op : llvm::reverse(onPath))
-    if (llvm::any_of(op->getResults(), [&](Value result) { return bool(gradientOf(result)); }))
+    if (llvm::any_of(op->getResults(), [&](Value result) { return bool(gradientOf(result)); }) &&
+        !(findsSlopes && applySlope(op, *this)))
       applyRule(op);
 }
 
@@ -91,6 +92,7 @@ static void expandGradient(GradOp grad, Builder &builder) {
   // The new ops go after `grad`, which then marks where they begin.
   builder.setInsertionPointAfter(grad);
   Backward back(builder, grad.getWrt());
+  back.findsSlopes = true;
   back.run(forward, grad.getLoss(), fullLike(back.tensor(grad.getLoss()), 1));
   for (auto [gradient, value] : llvm::zip(grad.getGradients(), grad.getWrt()))
     gradient.replaceAllUsesWith(back.gradientOrZeros(value).value());

@@ -37,6 +37,9 @@ public:
   /// Set in the body of a loop: the products for matrices from outside, which wait for its end.
   std::optional<SmallVector<Product>> postponed;
 
+  /// Whether `applySlope` is tried first. A loop chooses by itself what it keeps of each step.
+  bool findsSlopes = false;
+
   Builder &builder;
 
 private:
@@ -102,6 +105,10 @@ void addControlRules(RuleTable &rules);
 void addElementwiseRules(RuleTable &rules);
 void addLayerRules(RuleTable &rules);
 void addMovementRules(RuleTable &rules);
+
+/// If `op` ends a smooth function of one tensor in several ops, as GELU is, passes its gradient
+/// through them all as one product with the function's slope. Only the slope is then kept.
+bool applySlope(Operation *op, Backward &back);
 
 /// The values from outside that the regions of `op` use.
 SmallVector<Value> capturedBy(Operation *op);

@@ -7,5 +7,6 @@ benday_station(Autodiff USES_MLIR HAS_PASSES SOURCES
   MovementRules.cpp
   Optimizer.cpp
   Skipping.cpp
+  Slopes.cpp
   Training.cpp
   Updates.cpp)

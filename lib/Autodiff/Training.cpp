@@ -15,6 +15,11 @@ using namespace autodiff;
 
 static Operation *exitOf(ImportedGraph &graph) { return graph.function.front().getTerminator(); }
 
+/// For ops that belong to no node.
+static mlir::Location locationNamed(ImportedGraph &graph, const char *name) {
+  return mlir::NameLoc::get(mlir::StringAttr::get(graph.function.getContext(), name));
+}
+
 static mlir::DictionaryAttr portNamed(Builder &builder, const std::string &name) {
   return builder.getDictionaryAttr(builder.getNamedAttr(kNameAttr, builder.getStringAttr(name)));
 }
@@ -89,7 +94,7 @@ static BuiltInLoss builtInLoss(llvm::StringRef name) {
 bool isBuiltInLoss(llvm::StringRef loss) { return builtInLoss(loss) != nullptr; }
 
 Value resolveLoss(ImportedGraph &graph, const std::string &loss) {
-  Builder builder(graph.function.getLoc(), exitOf(graph));
+  Builder builder(locationNamed(graph, "the loss"), exitOf(graph));
   if (!isBuiltInLoss(loss)) {
     Tensor named(builder, graph.tensors.lookup(loss));
     if (!named.isFloat() || llvm::any_of(named.shape(), [](const Size &size) { return size != 1; }))
@@ -160,7 +165,7 @@ BackwardResult addBackwardPass(ImportedGraph &graph, const BackwardPass &pass) {
       refuse("\"", name, "\" has no differentiable path to the loss; leave it out of wrt");
   }
 
-  Builder preamble(graph.function.getLoc(), seed);
+  Builder preamble(locationNamed(graph, "the optimizer"), seed);
   std::optional<UpdateBuilder> updates;
   Tensors weights;
   Tensor loss(builder, seed);

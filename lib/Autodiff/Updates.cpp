@@ -1,5 +1,7 @@
 #include "Updates.h"
 
+#include "llvm/ADT/ScopeExit.h"
+
 namespace benday::autodiff {
 
 using Rule = Optimizer::Rule;
@@ -205,7 +207,15 @@ void UpdateBuilder::update(ArrayRef<Tensor> weights, Tensors gradients) {
   if (weights.empty())
     return;
 
+  Builder &builder = weights.front().builder();
+  auto restoreLocation =
+      llvm::make_scope_exit([&, outer = builder.getLoc()] { builder.setLoc(outer); });
+  // A profile names each kernel by this.
+  auto workFor = [&](const std::string &name) {
+    builder.setLoc(mlir::NameLoc::get(builder.getStringAttr(text("the update of \"", name, '"'))));
+  };
   for (auto [name, gradient] : llvm::zip(names, gradients)) {
+    workFor(name);
     // Squares of gradients underflow in float16, and small steps vanish.
     if (widened(gradient.dtype()) != gradient.dtype())
       gradient = cast(gradient, DType::Float32);
@@ -214,8 +224,10 @@ void UpdateBuilder::update(ArrayRef<Tensor> weights, Tensors gradients) {
     if (isDue)
       gradient = accumulate(name, gradient);
   }
+  builder.setLoc(mlir::NameLoc::get(builder.getStringAttr("the norm of the gradients")));
   limitNorms(names, gradients);
   for (auto [name, weight, gradient] : llvm::zip(names, weights, gradients)) {
+    workFor(name);
     WeightUpdate formulas(*this, name, cast(weight, gradient.dtype()));
     commit(weight, cast(formulas.apply(gradient), weight.dtype()));
   }

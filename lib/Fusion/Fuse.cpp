@@ -76,7 +76,10 @@ private:
     SmallVector<Operation *> tree;
     for (Value operand : op->getOperands())
       if (auto found = waiting.find(operand.getDefiningOp()); found != waiting.end()) {
-        llvm::append_range(tree, found->second);
+        if (sparesStores(found->second, op))
+          join(latestStage(found->second), found->second);
+        else
+          llvm::append_range(tree, found->second);
         waiting.erase(found);
       }
     tree.push_back(op);
@@ -136,6 +139,26 @@ private:
       return false;
     int64_t latest = latestStage(tree);
     return canJoin(latest, tree) && !units[latest].reductions.empty();
+  }
+
+  /// Whether `tree` had better stay behind in the kernel of its operands, because `user` runs later
+  /// and it is the only reason to store several of them.
+  bool sparesStores(ArrayRef<Operation *> tree, Operation *user) const {
+    int64_t stage = latestStage(tree);
+    auto isLater = [&](Value operand) {
+      auto other = waiting.find(operand.getDefiningOp());
+      return (other == waiting.end() ? stageOf(operand) : latestStage(other->second)) > stage;
+    };
+    if (!canJoin(stage, tree) || llvm::none_of(user->getOperands(), isLater))
+      return false;
+    auto staysWithin = [&](Operation *reader) {
+      return llvm::is_contained(tree, reader) || llvm::is_contained(units[stage].ops, reader);
+    };
+    llvm::SmallDenseSet<Value> spared;
+    for (mlir::OpOperand *leaf : leavesOf(tree))
+      if (stageOf(leaf->get()) == stage && llvm::all_of(leaf->get().getUsers(), staysWithin))
+        spared.insert(leaf->get());
+    return spared.size() > 1;
   }
 
   int64_t unitForPointwise(ArrayRef<Operation *> tree) {

@@ -54,6 +54,19 @@ static void sinkConversion(CastOp conversion) {
   }
 }
 
+/// Whether `op` is a reduction whose vectors would run along the last axis of its result. The
+/// gradient of a convolution's weights is none, and the update had better transpose it by itself.
+static bool endsInLanes(Operation *op) {
+  auto reduce = mlir::dyn_cast<ReduceOp>(op);
+  if (!reduce || !reduce.getLanes())
+    return bool(reduce);
+  Sizes shape = shapeOf(reduce.getInput());
+  return llvm::all_of(dropAxes(axisRange(0, std::ssize(shape)), reduce.getAxes()),
+                      [&](int64_t axis) {
+                        return std::cmp_less_equal(axis, *reduce.getLanes()) || shape[axis] == 1;
+                      });
+}
+
 /// Whether `value` is a few products and sums of nothing but broadcasts.
 static bool isOuterProduct(Value value, int depth = 0) {
   constexpr int kMostDepth = 8;
@@ -138,7 +151,8 @@ private:
       if (!producer || producer->getBlock() != op->getBlock() || times.lookup(producer) <= latest)
         continue;
       latest = times.lookup(producer);
-      bool isFusible = isElementwise(producer) || mlir::isa<ReduceOp, GatherOp>(producer);
+      bool isFusible =
+          isElementwise(producer) || mlir::isa<GatherOp>(producer) || endsInLanes(producer);
       best = isSinkable && isFusible ? view : nullptr;
     }
     return best;

@@ -168,8 +168,18 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
   return y;
 }
 
+namespace {
+
+struct WeightCosts {
+  double bytesPerCycle;
+  /// To transform and pack one vector, where each call has other weights.
+  double transformCycles;
+};
+
+} // namespace
+
 /// An estimate for tiles of `tile` results. Those of one result stand for the plain convolution.
-static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine, double bytesPerCycle) {
+static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine, WeightCosts costs) {
   int64_t width = machine.vectorBytes / 4;
   IntsRef weights = op.getWeights().getType().getShape();
   double points = 1, tiles = static_cast<double>(std::max<int64_t>(shapeOf(op)[0].least(), 1));
@@ -182,10 +192,10 @@ static double cyclesInTiles(ConvOp op, IntsRef tile, const Machine &machine, dou
   auto inputVectors = static_cast<double>(divideCeilSigned(weights[1], width));
   double weightVectors = points * outputVectors * static_cast<double>(weights[1]);
   double products =
-      weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) / bytesPerCycle);
+      weightVectors * std::max(tiles / 2, static_cast<double>(4 * width) / costs.bytesPerCycle);
   if (elementCount(tile) == 1)
     return products;
-  return machine.shortProductFactor * products +
+  return machine.shortProductFactor * products + weightVectors * costs.transformCycles +
          points * tiles * (inputVectors + outputVectors) * machine.transformCycles;
 }
 
@@ -200,7 +210,7 @@ static double weightBytesPerCycle(Operation *function, const Machine &machine) {
 }
 
 /// The cheapest tile, which may be that of one result.
-static Ints chooseTile(ConvOp op, const Machine &machine, double bytesPerCycle) {
+static Ints chooseTile(ConvOp op, const Machine &machine, WeightCosts costs) {
   /// More points along an axis would round too much, and more in all would not fit a kernel.
   constexpr int64_t kMostAxes = 2;
   constexpr int64_t kLeastChannels = 8;
@@ -223,10 +233,17 @@ static Ints chooseTile(ConvOp op, const Machine &machine, double bytesPerCycle) 
       weights[1] < kLeastChannels || std::max(weights[0], weights[1]) < machine.vectorBytes / 4)
     return best;
   for (const Ints &tile : tiles)
-    if (cyclesInTiles(op, tile, machine, bytesPerCycle) <
-        cyclesInTiles(op, best, machine, bytesPerCycle))
+    if (cyclesInTiles(op, tile, machine, costs) < cyclesInTiles(op, best, machine, costs))
       best = tile;
   return best;
+}
+
+/// Whether `weights` are those of a transposed convolution, such as an input's gradient.
+static bool isMirrored(Value weights) {
+  Operation *view = weights.getDefiningOp();
+  if (auto part = mlir::dyn_cast_or_null<SliceOp>(view))
+    return llvm::is_contained(part.getSteps(), -1);
+  return view && isView(view) && isMirrored(view->getOperand(0));
 }
 
 namespace {
@@ -242,11 +259,16 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
     double bytesPerCycle = weightBytesPerCycle(getOperation(), machine);
     SmallVector<std::pair<ConvOp, Ints>> chosen;
     getOperation().walk([&](ConvOp op) {
-      // In training, more rounding tips more ReLUs and maxima, and the optimizer magnifies each.
-      // Quantised weights would grow by up to sixteen times.
-      if (Ints tile = chooseTile(op, machine, bytesPerCycle);
-          elementCount(tile) > 1 && isConstant(op.getWeights()) &&
-          !op.getWeights().getDefiningOp<DequantizeOp>())
+      // In training, more rounding of the forward pass tips more ReLUs and maxima, and the
+      // optimizer magnifies each. Quantised weights would grow by up to sixteen times.
+      Value weights = op.getWeights();
+      if (isConstant(weights) ? bool(weights.getDefiningOp<DequantizeOp>()) : !isMirrored(weights))
+        return;
+      constexpr double kTransformsPerWeight = 8;
+      WeightCosts costs{bytesPerCycle, 0};
+      if (!isConstant(weights))
+        costs = {machine.cachedBytesPerCycle, kTransformsPerWeight * machine.transformCycles};
+      if (Ints tile = chooseTile(op, machine, costs); elementCount(tile) > 1)
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {

@@ -54,6 +54,8 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
       addToFunction(create());
       addToFunction(createPrunePass());
     }
+    addToFunction(createAttentionPass());
+    addToFunction(createPrunePass());
     addToFunction(createWinogradPass());
     addAfterTidying(createDecomposePass());
     if (options.roundsProducts)

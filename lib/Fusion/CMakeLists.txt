@@ -1,5 +1,6 @@
 benday_station(Fusion USES_MLIR HAS_PASSES SOURCES
   Activations.cpp
+  Attention.cpp
   AvoidDoubles.cpp
   Constness.cpp
   Decompose.cpp

@@ -238,6 +238,23 @@ static Ints chooseTile(ConvOp op, const Machine &machine, WeightCosts costs) {
   return best;
 }
 
+/// Whether `value` is soon cut to whole numbers or tested for equality. A convolution of small
+/// integers is exact, where the transforms might give 2.9999 for 3.
+static bool mustBeExact(Value value) {
+  constexpr size_t kMostValues = 32;
+  llvm::SetVector<Value> reached(llvm::from_range, ArrayRef(value));
+  for (size_t i = 0; i < std::min(reached.size(), kMostValues); ++i)
+    for (Operation *user : reached[i].getUsers()) {
+      if (mlir::isa<FloorOp, RoundOp, EqualOp>(user) ||
+          (mlir::isa<CastOp>(user) && elementTypeOf(user->getResult(0)).isInteger()))
+        return true;
+      if ((isElementwise(user) || isView(user) || mlir::isa<PoolOp>(user)) &&
+          !elementTypeOf(user->getResult(0)).isInteger())
+        reached.insert(user->getResult(0));
+    }
+  return false;
+}
+
 /// Whether `weights` are those of a transposed convolution, such as an input's gradient.
 static bool isMirrored(Value weights) {
   Operation *view = weights.getDefiningOp();
@@ -268,7 +285,7 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
       WeightCosts costs{bytesPerCycle, 0};
       if (!isConstant(weights))
         costs = {machine.cachedBytesPerCycle, kTransformsPerWeight * machine.transformCycles};
-      if (Ints tile = chooseTile(op, machine, costs); elementCount(tile) > 1)
+      if (Ints tile = chooseTile(op, machine, costs); elementCount(tile) > 1 && !mustBeExact(op))
         chosen.emplace_back(op, tile);
     });
     for (auto &[op, tile] : chosen) {

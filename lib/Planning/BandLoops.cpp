@@ -1,7 +1,6 @@
 // Builds the loops for the bands that Bands.h chooses.
 
 #include "Bands.h"
-#include "Globals.h"
 #include "Program.h"
 
 #include "benday/Planning/Passes.h"
@@ -137,12 +136,14 @@ private:
 };
 
 struct BandPass : impl::BandPassBase<BandPass> {
-  void transform(Program &program) override {
-    mlir::Block *block = &program.runFunction().front();
-    for (auto branch : block->getOps<mlir::scf::IfOp>())
-      if (branch->hasAttr(kVersionsAttr))
-        block = branch.elseBlock();
-    Bander(program, *block).run();
+  void transform(Program &program) override { band(program, program.blockOfLongCalls()); }
+
+  static void band(Program &program, mlir::Block &block) {
+    for (auto branch : block.getOps<mlir::scf::IfOp>())
+      for (mlir::Region &region : branch->getRegions())
+        for (mlir::Block &inner : region)
+          band(program, inner);
+    Bander(program, block).run();
   }
 };
 

@@ -39,7 +39,13 @@ static bool keepsIndicesApart(const Access &access, const Kernel &kernel, int64_
   return (access.strides[axis] - reach).least() > 0;
 }
 
-static bool canCut(const Kernel &kernel, int64_t axis) {
+std::optional<Size> bytesInTurn(const Access &access, const Kernel &kernel, int64_t axis) {
+  if (!keepsIndicesApart(access, kernel, axis))
+    return std::nullopt;
+  return periodOf(access, kernel, axis) * bytesOf(access.view.element);
+}
+
+bool canCut(const Kernel &kernel, int64_t axis) {
   const Axis &cut = kernel.axes[axis];
   // Cutting an inner axis that vectors run along would break every stream into short pieces.
   bool hasLanes = kernel.reductions.empty() ? axis > 0 && axis == kernel.axisCount() - 1
@@ -141,9 +147,8 @@ private:
     for (const Access &access : kernel.accesses) {
       if (!access.view.inMemory())
         continue;
-      Size period = periodOf(access, kernel, axis) * bytesOf(access.view.element);
-      if (period != 0 && !keepsIndicesApart(access, kernel, axis))
-        period = kMixed;
+      Size period =
+          access.strides[axis] == 0 ? 0 : bytesInTurn(access, kernel, axis).value_or(kMixed);
       Use *use = llvm::find_if(found, [&](Use &each) { return each.buffer == access.view.buffer; });
       if (use == found.end())
         use = &found.emplace_back(access.view.buffer, kernel.bytesTouchedIn(access.view.buffer), 1,

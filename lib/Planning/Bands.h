@@ -18,6 +18,12 @@ struct Banding {
   SmallVector<Value> transient;
 };
 
+/// Whether a loop around `kernel` could give it a part of `axis` at a time.
+bool canCut(const Kernel &kernel, int64_t axis);
+/// The bytes from the start of `axis` to its end, if each of its indices touches only its own
+/// stretch of them. Two accesses for which that is equal meet only at equal indices.
+std::optional<Size> bytesInTurn(const Access &access, const Kernel &kernel, int64_t axis);
+
 /// Whether nothing but the first so many kernels uses a buffer.
 using IsUsedOnlyBy = llvm::function_ref<bool(Value memory, size_t kernels)>;
 

@@ -26,6 +26,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   ShareKernels.cpp
   Skew.cpp
   SplitOffPrepare.cpp
+  Stages.cpp
   Tile.cpp
   Tiling.cpp
   View.cpp)

@@ -32,12 +32,17 @@ inline Role roleOf(Operation *global) {
   return symbolizeRole(name ? name.strref() : "").value_or(Role::Kept);
 }
 
-/// On a state in which a call leaves the value of a size: that size.
+/// On a state in which a call leaves the value of a size: that size. On the product of an
+/// index and a stride that only a call tells: that stride.
 inline constexpr llvm::StringLiteral kSizeAttr = "benday.size";
 /// On a memref.alloc whose length only a call tells: the formula of its bytes.
 inline constexpr llvm::StringLiteral kBytesAttr = "benday.bytes";
 /// On a loop that defines a symbol: the symbol, and the most that it is.
 inline constexpr llvm::StringLiteral kDefinesAttr = "benday.defines";
+/// On the loop of a scan that is not ragged: how many steps it has.
+inline constexpr llvm::StringLiteral kStepsAttr = "benday.steps";
+/// On a loop or a branch whose bounds do not tell: how often a call usually runs its body.
+inline constexpr llvm::StringLiteral kTimesAttr = "benday.times";
 /// On `@run`: a pair for each of `MemoryPlan::peak`.
 inline constexpr llvm::StringLiteral kPeakAttr = "benday.peak";
 /// On the module: a list of sizes for each of its `Shelves`.

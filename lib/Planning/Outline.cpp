@@ -1,3 +1,4 @@
+#include "Globals.h"
 #include "Program.h"
 
 #include "benday/Dialect/Scalar.h"
@@ -406,6 +407,8 @@ int64_t usualValueOf(Value index) {
 int64_t timesRun(Operation *op) {
   int64_t times = 1;
   while ((op = op->getParentOp())) {
+    if (auto stated = op->getAttrOfType<mlir::IntegerAttr>(kTimesAttr))
+      return times * stated.getInt();
     if (auto threads = mlir::dyn_cast<scf::ParallelOp>(op))
       times *= usualValueOf(threads.getUpperBound().front());
     if (auto loop = mlir::dyn_cast<scf::ForOp>(op))

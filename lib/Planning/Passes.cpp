@@ -32,6 +32,7 @@ void addLowerToLinalgPasses(mlir::OpPassManager &passes, bool marksCalls) {
   passes.addPass(createTilePass());
   // A sum can merge its axes only once packing has made their strides even.
   passes.addPass(createScheduleLoopsPass());
+  passes.addPass(createStageLoopsPass());
   passes.addPass(createOutlinePass({marksCalls}));
   passes.addPass(createShareKernelsPass());
 }

@@ -58,6 +58,13 @@ Value Program::argumentFor(const Symbol &symbol) const {
   return func::FuncOp(run).getArgument(llvm::find(symbols, Size(symbol)) - symbols.begin());
 }
 
+mlir::Block &Program::blockOfLongCalls() {
+  for (auto branch : run.getOps<scf::IfOp>())
+    if (branch->hasAttr(kVersionsAttr))
+      return *branch.elseBlock();
+  return run.front();
+}
+
 Kernel Program::read(NestOp nest) {
   if (std::optional<SizesAttr> symbols = nest.getSymbols())
     for (auto [symbol, value] : llvm::zip(symbols->getSizes(), nest.getValues()))
@@ -229,6 +236,9 @@ View Program::shifted(View view, Value index, const Size &stride) {
   if (stride == 0)
     return view;
   Value distance = runBuilder.createOrFold<arith::MulIOp>(index, sizeValue(stride));
+  if (auto product = distance.getDefiningOp<arith::MulIOp>();
+      product && !stride.isFixed() && product.getLhs() == index)
+    product->setAttr(kSizeAttr, SizesAttr::get(run.getContext(), stride));
   view.shift = view.shift ? runBuilder.createOrFold<arith::AddIOp>(view.shift, distance) : distance;
   return view;
 }

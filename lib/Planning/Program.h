@@ -22,6 +22,8 @@ public:
 
   const Machine &machine() const { return description; }
   func::FuncOp runFunction() const { return run; }
+  /// The body of `@run`, or if a single step has a version of its own, the other version.
+  mlir::Block &blockOfLongCalls();
   /// From then on, the nest's symbols have the values that it gives them.
   Kernel read(NestOp nest);
   /// Gives the kernel's op what the kernel has now, and its symbols their values.

@@ -3,6 +3,8 @@
 
 #include "ScanLoops.h"
 
+#include "Globals.h"
+
 #include "benday/Dialect/Composites.h"
 
 namespace benday::planning {
@@ -24,6 +26,8 @@ public:
     for (auto [state, pair] : llvm::zip(views.states, slots))
       nests.copy(state, firstSlot(pair, length));
     forEachStep(length, [&](Value step, SmallVector<View> &arguments, SmallVector<View> &places) {
+      program.builder().getBlock()->getParentOp()->setAttr(
+          kStepsAttr, SizesAttr::get(op.getContext(), op.getLength()));
       for (const View &sequence : views.sequences)
         arguments.push_back(program.row(sequence, step));
       for (const View &output : views.outputs)

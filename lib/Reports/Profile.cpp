@@ -147,9 +147,13 @@ Profile profile(const ModelFile &model, CompileOptions options, const NamedArray
 
   Profile result{.seconds = times[times.size() / 2], .peak = std::max(peak, measurePeak())};
   double total = std::reduce(samples.begin(), samples.end());
+  constexpr double kMissedSamples = 10;
   double flops = 0;
   for (auto [site, count] : llvm::zip(object.sites, samples)) {
     result.kernels.push_back({site, result.seconds * count / total, count});
+    // A kernel that would have shown in many samples lies in a branch that was not taken.
+    if (count == 0 && site.flops / result.peak > kMissedSamples * result.seconds / total)
+      site.flops = result.kernels.back().site.flops = 0;
     flops += site.flops;
     if (count >= kReliableSamples)
       result.peak = std::max(result.peak, site.flops / result.kernels.back().seconds);

@@ -47,3 +47,18 @@ func.func @no_rule(%x: tensor<3xf32>) -> tensor<3xf32> {
   %dx = benday.grad %y wrt %x : tensor<3xf32> wrt tensor<3xf32>
   return %dx : tensor<3xf32>
 }
+
+// -----
+
+// The slope of x * sigmoid(x) follows from x alone, and meets the gradient in one product.
+// CHECK-LABEL: @swish(
+// CHECK: %[[SLOPE:.*]] = benday.add
+// CHECK-NEXT: %[[DX:.*]] = benday.mul %{{.*}}, %[[SLOPE]]
+// CHECK-NEXT: return %[[DX]]
+func.func @swish(%x: tensor<3xf32>, %w: tensor<3xf32>) -> tensor<3xf32> {
+  %gate = benday.sigmoid %x : tensor<3xf32>
+  %y = benday.mul %x, %gate : tensor<3xf32>
+  %z = benday.mul %y, %w : tensor<3xf32>
+  %dx = benday.grad %z wrt %x : tensor<3xf32> wrt tensor<3xf32>
+  return %dx : tensor<3xf32>
+}

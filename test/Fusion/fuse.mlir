@@ -187,3 +187,21 @@ func.func @a_sum_ends_in_its_bytes(%a: tensor<4x3xf32>, %b: tensor<4x5xf32>) -> 
   %y = benday.add %again, %second : tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// What only a later kernel reads stays behind, if it makes one tensor of two that would be stored.
+// CHECK-LABEL: @slope_stays_behind(
+// CHECK: benday.kernel -> tensor<8xf32>, tensor<8xf32> {
+// CHECK: benday.sub
+// CHECK: benday.yield
+// CHECK: benday.reduce
+func.func @slope_stays_behind(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %a = benday.exp %x : tensor<8xf32>
+  %b = benday.tanh %a : tensor<8xf32>
+  %y = benday.add %a, %b : tensor<8xf32>
+  %turned = benday.reshape %y : tensor<8xf32> -> tensor<2x4xf32>
+  %sum = benday.reduce sum %turned [0, 1] : tensor<2x4xf32> -> tensor<f32>
+  %dy = benday.broadcast %sum : tensor<f32> -> tensor<8xf32>
+  %slope = benday.sub %a, %b : tensor<8xf32>
+  %dx = benday.mul %dy, %slope : tensor<8xf32>
+  return %dx : tensor<8xf32>
+}

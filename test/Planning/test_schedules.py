@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch.nn import functional
@@ -199,3 +200,139 @@ def test_weights_read_in_alternating_order(rows, threads):
         expected.append(h := np.tanh(step @ w[0].T + h @ r[0].T))
     graph = f"g ({typed(x)} x) => (y) {{ y = RNN<hidden_size={hidden}>(x, w, r) }}"
     assert_close(run(alternates, graph, [x], threads, w=w, r=r), [np.stack(expected)[:, None]])
+
+
+def has_branch(text):
+    return "scf.if" in text
+
+
+def masked_attention(q, k, v, mask):
+    """Only the softmax is in float32, in which a mask swallows the score that it is added to."""
+    scores = torch.tensor(q @ k) + torch.tensor(mask)
+    return scores.softmax(-1).numpy() @ v
+
+
+def masks(queries, keys):
+    """Some hide all later keys, and the others nearly do."""
+    lowest = np.finfo(np.float32).min
+    later = np.arange(keys) > np.arange(queries)[:, None] + keys - queries
+    causal = np.where(later, lowest, 0).astype(np.float32)
+    peeking, blind = causal.copy(), causal.copy()
+    peeking[0, -1], blind[0] = 0, lowest
+    window = causal + np.where(np.arange(keys) < np.arange(queries)[:, None] - 40, lowest, 0)
+    shallow, infinite = np.where(later, -3, 0), np.where(later, -np.inf, 0)
+    return [mask.astype(np.float32) for mask in (causal, peeking, blind, window, shallow, infinite)]
+
+
+@THREADS
+@pytest.mark.parametrize(("queries", "keys"), [(333, 333), (200, 257)])
+def test_attention_under_any_mask(queries, keys, threads):
+    q, k, v = randn(2, 3, queries, 24), randn(2, 3, 24, keys), randn(2, 3, keys, 20)
+    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v, float[{queries},{keys}] m) => (y) {{
+        s = MatMul(q, k) t = Add(s, m) p = Softmax(t) y = MatMul(p, v) }}"""
+    model = compile_with(has_branch, parse(graph), threads)
+    for mask in masks(queries, keys):
+        assert_close(model(q, k, v, mask), [masked_attention(q, k, v, mask)])
+
+
+@pytest.mark.parametrize("steps", [257, "steps:600"])
+def test_causal_attention_reads_no_later_value(steps):
+    graph = """g (float[2,n,16] q, float[2,16,n] k, float[2,n,8] v) => (y) {
+        s = MatMul(q, k)
+        square = Shape<start = 1>(s)
+        ones = ConstantOfShape<value = bool[1] {1}>(square)
+        seen = Trilu<upper = 0>(ones)
+        t = Where(seen, s, lowest)
+        p = Softmax(t)
+        y = MatMul(p, v)
+    }"""
+    shapes = {"q": (2, steps, 16), "k": (2, 16, steps), "v": (2, steps, 8)}
+    model = compile_with(has_branch, parse(graph, lowest=np.float32(-np.inf)), shapes=shapes)
+    for count in [257] if steps == 257 else [1, 127, 130, 600]:
+        q, k, v = randn(2, count, 16), randn(2, 16, count), randn(2, count, 8)
+        expected = masked_attention(q, k, v, masks(count, count)[-1])
+        assert_close(model(q, k, v), [expected])
+    # With all the scores, zero times this would spoil every query.
+    v[:, -1] = np.nan
+    assert_close([model(q, k, v)[0][:, : count // 2]], [expected[:, : count // 2]])
+
+
+def has_stages(text):
+    return "benday.times" in text
+
+
+class Stack(torch.nn.Module):
+    def __init__(self, cell, **options):
+        super().__init__()
+        self.layers = cell(12, 40, **options)
+
+    def forward(self, x):
+        y, last = self.layers(x)
+        return y, last[0] if isinstance(last, tuple) else last
+
+
+def exported(module, x):
+    names = {"input_names": ["x"], "dynamic_axes": {"x": {0: "first", 1: "second"}}}
+    torch.onnx.export(module, (torch.tensor(x),), "stack.onnx", dynamo=False, **names)
+    return onnx.load("stack.onnx")
+
+
+def outputs_of(module, x):
+    with torch.no_grad():
+        return [y.numpy() for y in module(torch.tensor(x))]
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "shape"),
+    [
+        (torch.nn.LSTM, {"num_layers": 2}, (601, 1, 12)),
+        (torch.nn.GRU, {"num_layers": 3}, (500, 2, 12)),
+        (torch.nn.LSTM, {"num_layers": 2, "batch_first": True}, (3, 400, 12)),
+    ],
+)
+def test_stacked_layers_as_a_pipeline(cell, options, shape):
+    module, x = Stack(cell, **options), randn(*shape)
+    model, shapes = exported(module, x), {"x": shape}
+    alone = benday.compile(model, shapes=shapes)(x)
+    assert_close(alone, outputs_of(module, x))
+    for threads in 2, 4:
+        staged = compile_with(has_stages, model, threads, shapes)
+        for _ in range(3):
+            for actual, expected in zip(staged(x), alone, strict=True):
+                np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("batch", [2, "batch:2"])
+def test_a_pipeline_of_any_length(batch):
+    module = Stack(torch.nn.LSTM, num_layers=2)
+    shapes = {"x": ("steps:900", batch, 12)}
+    staged = compile_with(has_stages, exported(module, randn(5, 2, 12)), 2, shapes)
+    for steps in 1, 2, 59, 60, 61, 900:
+        x = randn(steps, 2, 12)
+        assert_close(staged(x), outputs_of(module, x))
+
+
+class Mixed(torch.nn.Module):
+    """The second layer needs other steps of the first than its own."""
+
+    def __init__(self, mix):
+        super().__init__()
+        self.first, self.second, self.mix = torch.nn.LSTM(12, 40), torch.nn.LSTM(40, 40), mix
+
+    def forward(self, x):
+        return self.second(self.mix(self.first(x)[0]))[:1]
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda y: y.flip(0),
+        lambda y: y - y.mean(0),
+        lambda y: y + y[-1],
+        lambda y: torch.cat([y[1:], y[:1]]),
+    ],
+)
+def test_no_pipeline_across_other_steps(mix):
+    module, x = Mixed(mix), randn(601, 1, 12)
+    model = compile_with(lambda text: not has_stages(text), exported(module, x), 2, {"x": x.shape})
+    assert_close(model(x), outputs_of(module, x))

@@ -64,13 +64,26 @@ def DotProductsPass : TensorPass<"benday-dot-products"> {
   let dependentDialects = ["benday::BendayDialect"];
 }
 
+def AttentionPass : TensorPass<"benday-attention"> {
+  let summary = "Spares attention the scores that a causal mask hides, and a pass over the others";
+  let description = [{
+    Between its two products, the softmax leaves its division to the smaller result. Long attention
+    with a mask for each query and key gets a branch. If the mask hides all later keys, the queries
+    go in blocks, of which each reads only the keys up to its last query. A constant mask is examined
+    in `@prepare`, and any other in each call. An infinity or a NaN that is hidden then has no effect.
+  }];
+  let dependentDialects = ["benday::BendayDialect"];
+}
+
 def WinogradPass : TensorPass<"benday-winograd"> {
   let summary = "Computes convolutions with fewer products, where an estimate says that it pays";
   let description = [{
     A float32 convolution of stride 1, with constant weights and up to five taps along one or two
     axes, becomes a transform of tiles of its input, a matrix product for each point of a tile, and a
     transform back. That rounds more, and spreads an infinity or a NaN over the whole tile. The
-    weights grow by up to four times, so small images with many channels are left alone.
+    weights grow by up to four times, so small images with many channels are left alone. So is a result
+    that is soon cut to whole numbers. Weights that change between calls qualify only in a transposed
+    convolution, which the gradient of an input is.
   }];
   let options = [
     Option<"vectorBytes", "vector-bytes", "int64_t", "-1", "The size of a vector register, in place of the machine's">

@@ -78,6 +78,16 @@ def ScheduleLoopsPass : NestPass<"benday-schedule-loops"> {
   let summary = "Unrolls and restarts sums, alternates recurrent steps, and divides work among threads";
 }
 
+def StageLoopsPass : NestPass<"benday-stage-loops"> {
+  let summary = "Runs the loops of stacked recurrent layers as a pipeline, each on its own thread";
+  let description = [{
+    The steps are cut into chunks. While one thread runs a chunk of the first loop, the next runs the
+    chunk before it through the nests between the loops and through the second. Strides must prove
+    that a step reads only what the same step of an earlier loop wrote. Loops whose steps are long
+    enough for threads to share stay as they are. No result changes.
+  }];
+}
+
 def OutlinePass : NestPass<"benday-outline"> {
   let summary = "Writes each nest as a function of linalg ops, and calls it";
   let description = [{ Equal nests share one function. }];

@@ -56,8 +56,9 @@ static void concatRule(ConcatOp op, Backward &back) {
 }
 
 static Tensor ungather(GatherOp op, Tensor dy, Tensor data) {
-  return scatter(Combiner::Sum, fullLike(data, 0), {dy.builder(), op.getIndices()}, dy,
-                 static_cast<int64_t>(op.getAxis()));
+  // A gather reads the first element for a negative index.
+  return scatter(Combiner::Sum, fullLike(data, 0), max(Tensor(dy.builder(), op.getIndices()), 0),
+                 dy, static_cast<int64_t>(op.getAxis()));
 }
 
 static void scatterRule(ScatterOp op, Backward &back) {

@@ -1,6 +1,7 @@
 #include "Gates.h"
 #include "Products.h"
 
+#include "benday/Dialect/Composites.h"
 #include "benday/Dialect/Machine.h"
 #include "benday/Dialect/Tensor.h"
 #include "benday/Fusion/Passes.h"
@@ -32,11 +33,32 @@ static Tensor peelFactor(Tensor x, Tensors &factors) {
   return {x.builder(), mul.getLhs()};
 }
 
+/// Matrices that are repeated and then merged into one axis, as the keys that several heads share,
+/// would be copied. This gives them as they were before the merge.
+static Tensor withBatchUnmerged(Tensor x) {
+  Operation *op = x.value().getDefiningOp();
+  if (!mlir::isa_and_present<TransposeOp, ReshapeOp>(op))
+    return x;
+  Tensor before(x.builder(), op->getOperand(0));
+  if (auto flip = mlir::dyn_cast<TransposeOp>(op)) {
+    if (!llvm::equal(flip.getPerm().drop_back(2), axisRange(0, x.rank() - 2)))
+      return x;
+    Tensor unmerged = withBatchUnmerged(before);
+    return unmerged.value() == before.value() ? x : transposeMatrices(unmerged);
+  }
+  bool keepsMatrices =
+      before.rank() > x.rank() && before.shape().take_back(2) == x.shape().take_back(2);
+  return keepsMatrices && before.value().getDefiningOp<BroadcastOp>() ? before : x;
+}
+
 static Tensor decomposeMatMul(Tensor a, Tensor b) {
   Tensors factors;
   a = peelFactor(a, factors);
   b = peelFactor(b, factors);
-  Tensor result = sumOverColumns(a, moveAxis(b, -1, -2), std::multiplies());
+  Sizes shape = setAxes(a.shape(), a.rank() - 1, b.size(-1));
+  Tensor columns = withBatchUnmerged(moveAxis(b, -1, -2));
+  a = reshape(a, join({columns.shape().drop_back(2), a.shape().take_back(2)}));
+  Tensor result = reshape(sumOverColumns(a, columns, std::multiplies()), shape);
   for (Tensor factor : factors)
     result = result * factor;
   return result;

@@ -47,5 +47,6 @@ benday_station(Import USES_MLIR LINKS ONNX::onnx SOURCES
   Operators/Signals.cpp
   Operators/Slicing.cpp
   Operators/Sorting.cpp
+  Operators/Suppression.cpp
   Operators/TreeEnsembles.cpp
   Operators/Windows.cpp)

@@ -17,7 +17,7 @@ const OperatorTable &OperatorTable::instance() {
           addFeatureOperators, addIndexingOperators, addLinearModelOperators, addLoopOperators,
           addNgramOperators, addQuantizationOperators, addRandomOperators, addRankingOperators,
           addSequenceOperators, addShapingOperators, addSignalOperators, addSlicingOperators,
-          addTreeOperators})
+          addSuppressionOperators, addTreeOperators})
       add(ops);
     ops.markAsNarrow(llvm::to_vector(ops.entries.keys()));
     for (auto add :

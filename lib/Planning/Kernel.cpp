@@ -215,6 +215,17 @@ std::string Kernel::describe() const {
   return text("[", llvm::StringRef(result).ltrim(" x").str(), "]");
 }
 
+bool Kernel::variesAlong(Value value, int64_t axis) const {
+  llvm::SetVector<Operation *> sources(llvm::from_range, ArrayRef(value.getDefiningOp()));
+  for (size_t i = 0; i < sources.size(); ++i)
+    for (Value operand : sources[i]->getOperands())
+      if (operand.getParentBlock() == value.getParentBlock())
+        sources.insert(operand.getDefiningOp());
+  return llvm::any_of(accesses, [&](const Access &access) {
+    return access.strides[axis] != 0 && sources.contains(access.op);
+  });
+}
+
 int64_t Kernel::flops() const {
   int64_t total = 0;
   for (AccumulateOp sum : llvm::make_filter_range(reductions, isSumOfProducts)) {

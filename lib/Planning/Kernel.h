@@ -88,6 +88,8 @@ struct Kernel {
   }
   /// As "8/4 x 64/32v sum 100": each size and its tile, with "v" for the lanes.
   std::string describe() const;
+  /// Whether a value of the body may change along `axis`.
+  bool variesAlong(Value value, int64_t axis) const;
   /// Of its sums of products.
   int64_t flops() const;
   /// About how much memory `access` touches while the axes of `fixed` stand still.

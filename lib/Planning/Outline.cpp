@@ -255,10 +255,12 @@ private:
   /// The memref and the index within it that a gather or a scatter means by `indices`.
   std::pair<Value, Value> tableEntry(const Access &table, Value indices) {
     Value entry = builder.create<arith::IndexCastOp>(builder.getIndexType(), scalarOf(indices));
-    entry = builder.create<arith::MaxSIOp>(entry, index(0));
-    Value size = valueOf(table.tableSize);
-    entry =
-        builder.create<arith::MinSIOp>(entry, builder.createOrFold<arith::SubIOp>(size, index(1)));
+    Value last = builder.createOrFold<arith::SubIOp>(valueOf(table.tableSize), index(1));
+    // A scatter takes one element at a time, so a second comparison would show.
+    if (table.op == kernel.scatter)
+      entry = builder.create<arith::MinUIOp>(entry, last);
+    else
+      entry = builder.create<arith::MinSIOp>(builder.create<arith::MaxSIOp>(entry, index(0)), last);
     size_t span = spanOf(table);
     Value start = position(table, offsetInSpan(table));
     entry = builder.createOrFold<arith::MulIOp>(entry, valueOf(table.tableStride));

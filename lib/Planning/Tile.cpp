@@ -90,8 +90,14 @@ static void tileScatter(Kernel &kernel, const Machine &machine) {
   auto index =
       std::ranges::find(kernel.accesses, kernel.scatter.getIndex().getDefiningOp(), &Access::op);
   if (kernel.isConstant || index == kernel.accesses.end() || index->role != Access::Role::Input ||
-      index->strides[last] != 0 || table.strides[last] != 1)
+      index->strides[last] != 0 || table.strides[last] != 1) {
+    // Counting the loop would take as long as an update does. A tile reads each address only once.
+    constexpr int64_t kUpdatesInTrip = 4;
+    if (last >= 0 && !kernel.isConstant && machine.hasCache() &&
+        kernel.variesAlong(kernel.scatter.getIndex(), last))
+      schedule.tile[last] = kUpdatesInTrip;
     return;
+  }
   schedule.lanes = last;
   schedule.tile[last] = schedule.width =
       machine.lanesOf(std::max<int64_t>(bytesOf(table.view.element), 4));

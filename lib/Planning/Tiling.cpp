@@ -202,9 +202,10 @@ private:
             count * vectors * sums + (held + spare) * kernel.wordParts <= kernel.registers);
   }
 
-  /// Whether a gather may read each lane from another place. Its index is among the inputs.
+  /// Whether a gather may read each lane from another place.
   bool gathersLanes(const Access &access) const {
-    return access.role == Role::Table && access.strides[lanes] == 0;
+    auto gather = mlir::dyn_cast<ReadAtOp>(access.op);
+    return gather && (access.strides[lanes] == 0 || kernel.variesAlong(gather.getIndex(), lanes));
   }
 
   double resultCycles(int64_t count) const {

@@ -96,7 +96,7 @@ Context &Stream::moveStateTo(const SharedVariant &variant, bool onlyCarried) {
     if (isNew && seed && slot.role == StateRole::Random)
       std::memcpy(here.bytes.data(), &*seed, sizeof *seed);
     if (home->second.slot != here.slot)
-      std::ranges::copy(bytesInUse(home->second), here.bytes.begin());
+      llvm::copy(bytesInUse(home->second), here.bytes.begin());
     home->second = here;
   }
   return context;
@@ -132,17 +132,17 @@ void Stream::lendStateTo(const SharedVariant &predictor) {
     if (slot.role == StateRole::Random)
       continue;
     if (!slot.isCarried() && homes.contains(name)) {
-      std::ranges::copy(homes.at(name).bytes, bytes.begin());
+      llvm::copy(homes.at(name).bytes, bytes.begin());
     } else if (!slot.isCarried() && stored.contains(name)) {
       Array initial = stored[name].read(model().file());
-      std::ranges::copy(initial.bytes, bytes.begin());
+      llvm::copy(initial.bytes, bytes.begin());
     }
     for (Request &request : waiting) {
       auto given = request.arrays.extract(name);
       if (!given)
         continue;
       requireSameType(model().file(), slot.tensor, given.mapped());
-      std::ranges::copy(given.mapped().bytes, bytes.begin());
+      llvm::copy(given.mapped().bytes, bytes.begin());
       if (!slot.isCarried())
         request.arrays.insert(std::move(given));
     }
@@ -256,7 +256,7 @@ void Stream::apply(const Request &request) {
     currentContext->restart();
   currentContext->settle();
   for (const auto &[name, array] : asStored(request.arrays, layout->signature()))
-    std::ranges::copy(array.bytes, homes.at(name).bytes.begin());
+    llvm::copy(array.bytes, homes.at(name).bytes.begin());
   currentContext->resume();
 }
 

@@ -39,7 +39,8 @@ py::array newArray(DType dtype, std::span<const std::int64_t> shape) {
 
 py::array copyToNumpy(const Array &array) {
   py::array result = newArray(array.dtype, array.shape);
-  std::ranges::copy(array.bytes, static_cast<std::byte *>(result.mutable_data()));
+  std::copy_n(array.bytes.data(), array.bytes.size(),
+              static_cast<std::byte *>(result.mutable_data()));
   return result;
 }
 

@@ -168,3 +168,14 @@ func.func @negative_windows_that_overlap_little(%x: tensor<24x24xf32>) -> tensor
   %y = benday.pool max %x [5, 5] strides [3, 3] dilations [1, 1] : tensor<24x24xf32> -> tensor<7x7xf32>
   return %y : tensor<7x7xf32>
 }
+
+// Keys that two heads share are read where they lie, and not merged into a copy.
+// CHECK-LABEL: @shared_keys(
+// CHECK: benday.reduce sum {{.*}} : tensor<3x2x1x9x8xf32> -> tensor<3x2x1x9xf32>
+func.func @shared_keys(%q: tensor<6x1x8xf32>, %k: tensor<3x1x9x8xf32>) -> tensor<6x1x9xf32> {
+  %twice = benday.broadcast %k : tensor<3x1x9x8xf32> -> tensor<3x2x9x8xf32>
+  %heads = benday.reshape %twice : tensor<3x2x9x8xf32> -> tensor<6x9x8xf32>
+  %keys = benday.transpose %heads [0, 2, 1] : tensor<6x9x8xf32> -> tensor<6x8x9xf32>
+  %y = benday.matmul %q, %keys : (tensor<6x1x8xf32>, tensor<6x8x9xf32>) -> tensor<6x1x9xf32>
+  return %y : tensor<6x1x9xf32>
+}

@@ -1,6 +1,7 @@
 """Sizes that the data decides, in one piece of code."""
 
 import re
+import warnings
 
 import numpy as np
 import onnx
@@ -86,6 +87,29 @@ def test_unique(is_sorted, shape):
     assert_close(
         list(benday.backend.run_node(node, [x])), [x[first], first, inverse.ravel(), counts]
     )
+
+
+@pytest.mark.parametrize("counts_from_data", [True, False])
+@pytest.mark.parametrize(("classes", "count"), [(1, 900), (1, 2051), (5, 2051)])
+def test_non_max_suppression_of_many_boxes(classes, count, counts_from_data):
+    """Small boxes need only the best few, and large ones all. Scores tie, and few or none pass."""
+    source = parse(
+        f"""g (float[1,{count},4] b, float[1,{classes},{count}] s, float[1] least) => (y) {{
+            y = NonMaxSuppression<center_point_box = 1>(b, s, most, iou, least) }}""",
+        most=np.array([50]),
+        iou=np.float32([0.3]),
+    )
+    file = benday._native.ModelFile.parse(source.SerializeToString())
+    options = benday._native.Options()
+    options.counts_from_data = counts_from_data
+    model = benday._native.compile(file, options)
+    scores = randn(1, classes, count).round(2)
+    for side, least in (0.05, -9), (2, -9), (0.05, 1), (1, 2.5), (1, 9):
+        boxes = np.concatenate([randn(1, count, 2), np.full((1, count, 2), side, np.float32)], 2)
+        feeds = {"b": boxes, "s": scores, "least": np.float32([least])}
+        with warnings.catch_warnings(action="error" if counts_from_data else "ignore"):
+            (picks,) = model.run(feeds)
+        np.testing.assert_array_equal(picks, run_onnxruntime(source, **feeds)[0])
 
 
 @pytest.mark.parametrize(("most", "least"), [(0, 0.1), (20, 0.1), (2**63 - 1, 0.1), (9, 2.3)])

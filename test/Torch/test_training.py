@@ -196,7 +196,7 @@ def test_what_cannot_be_followed_is_refused(forward, words):
 
 
 WEIGHTS = torch.tensor([1.0, 2.0, 0.5, 3.0])
-LABELS, SHARES = torch.tensor([1, -100, 3]), torch.rand(3, 4).softmax(1)
+LABELS, SHARES = torch.tensor([1, -100, 3]), torch.arange(12.0).cos().reshape(3, 4).softmax(1)
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,7 @@ def Benday_ScatterOp : Benday_Op<"scatter", [
   let summary = "Combines `updates` into the places of `data` that `benday.gather` would read";
   let description = [{
     (C1) As for `benday.gather`. Updates to one place apply in order along `axis`.
+    Any index out of range, a negative one too, means the last element.
   }];
   let arguments = (ins Benday_Combiner:$combiner, Benday_Tensor:$data, Benday_IndexTensor:$indices,
                        Benday_Tensor:$updates, I64Attr:$axis);

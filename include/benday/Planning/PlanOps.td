@@ -138,7 +138,7 @@ def Plan_ReadAtOp : Plan_AccessOp<"read_at", MemRead, Plan_Table, "",
 def Plan_WriteAtOp : Plan_AccessOp<"write_at", MemWrite,
     !con((ins Benday_Combiner:$combiner, Plan_Element:$value), Plan_Table), "$combiner $value `to`",
     Plan_TableFormat # "`:` type($value) `,` type($index)"> {
-  let summary = "Combines `value` into the element that `plan.read_at` would read";
+  let summary = "Combines `value` into the element that `plan.read_at` would read, or for a negative `index` into the last";
 }
 
 def Plan_PositionOp : Plan_InnerOp<"position"> {

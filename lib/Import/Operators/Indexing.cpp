@@ -20,9 +20,17 @@ Tensor take(Tensor data, Tensor indices, int64_t axis) {
 }
 
 Tensor repeatEach(Tensor x, int64_t axis, int64_t count) {
+  Sizes shape = setAxes(x.shape(), axis, x.size(axis) * count);
+  // What repeats along an earlier axis too is still copied only once.
+  if (auto merge = x.value().getDefiningOp<ReshapeOp>();
+      merge && merge.getInput().getDefiningOp<BroadcastOp>() &&
+      rankOf(merge.getInput()) > x.rank() &&
+      shapeOf(merge.getInput()).take_back(x.rank() - axis) == x.shape().drop_front(axis)) {
+    axis += rankOf(merge.getInput()) - x.rank();
+    x = {x.builder(), merge.getInput()};
+  }
   Tensor single = unsqueeze(x, axis + 1);
-  return reshape(broadcast(single, setAxes(single.shape(), axis + 1, count)),
-                 setAxes(x.shape(), axis, x.size(axis) * count));
+  return reshape(broadcast(single, setAxes(single.shape(), axis + 1, count)), shape);
 }
 
 /// `indices` cut into stretches with a constant step.

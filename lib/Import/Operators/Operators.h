@@ -42,6 +42,7 @@ void addSequenceOperators(OperatorTable &ops);
 void addShapingOperators(OperatorTable &ops);
 void addSignalOperators(OperatorTable &ops);
 void addSlicingOperators(OperatorTable &ops);
+void addSuppressionOperators(OperatorTable &ops);
 void addTreeOperators(OperatorTable &ops);
 void addWindowOperators(OperatorTable &ops);
 
@@ -111,6 +112,13 @@ Tensor rootOf(Tensor total, int64_t p);
 Tensor normOf(Tensor x, int64_t p, llvm::function_ref<Tensor(Tensor)> addUp);
 /// For each element of the bool vector `flags`, how many are set up to and including it.
 Tensor runningCount(Tensor flags);
+
+// Selection.cpp.
+
+/// The positions of the set elements of a bool vector. `kept` is as for `Node::valueFromData`.
+Tensor selectPositions(Node &n, Tensor flags, Tensors kept = {});
+/// For each axis of `shape`, the index along it of each of the row-major `positions`.
+Tensors unravel(Tensor positions, const Sizes &shape);
 
 // Shaping.cpp.
 

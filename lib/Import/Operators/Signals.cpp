@@ -142,14 +142,23 @@ static std::optional<int64_t> rowsOfRealFrame(int64_t length) {
 /// rest. The second has a matrix for each of those, and gives bins beyond the middle as their
 /// mirrors.
 static Tensor halfSpectrum(Node &n, Tensor frames, int64_t rows) {
-  int64_t length = frames.size(-1).fixed(), columns = length / rows, kept = rows / 2 + 1;
+  constexpr int64_t kLeastFoldedRows = 32;
+  int64_t length = frames.size(-1).fixed(), columns = length / rows, needed = rows / 2 + 1;
+  // Even bins see the sum of the two halves of a column, and odd ones their difference.
+  int64_t folds = rows % 2 == 0 && rows >= kLeastFoldedRows ? 2 : 1;
+  int64_t perFold = llvm::divideCeilSigned(needed, folds), kept = folds * perFold;
   Sizes outer = frames.shape().drop_back();
-  Complex first = tableOfRoots(n.builder(), kept, rows, rows);
-  Tensor down = cast(reshape(stack({first.re, first.im}, 1), {2 * kept, rows}), frames.dtype());
-  Tensor y = matMul(down, reshape(frames, join({outer, {rows, columns}})));
+  Tensor grid = reshape(frames, join({outer, {folds, rows / folds, columns}}));
+  if (folds == 2)
+    grid =
+        stack({pick(grid, -3, 0) + pick(grid, -3, 1), pick(grid, -3, 0) - pick(grid, -3, 1)}, -3);
+  Tensor place = iota(n.builder(), kept), row = place % perFold * folds + place / perFold;
+  Complex first = rootsOfUnity(unsqueeze(row, 1) * iota(n.builder(), rows / folds), rows);
+  Tensor down = reshape(stack({first.re, first.im}, 1), {folds, 2 * perFold, rows / folds});
+  Tensor y = matMul(cast(down, frames.dtype()), grid);
   y = moveAxis(reshape(y, join({outer, {kept, 2 * columns}})), -2, -3);
 
-  Tensor bin = alongAxis(iota(n.builder(), kept), 0, 3) + rows * iota(n.builder(), columns);
+  Tensor bin = alongAxis(row, 0, 3) + rows * iota(n.builder(), columns);
   Complex second = rootsOfUnity(unsqueeze(iota(n.builder(), columns), 1) * bin, length);
   auto inParts = [&](Tensor re, Tensor im) {
     return stack({re, select(2 * bin > length, -im, im)}, -1);
@@ -159,8 +168,9 @@ static Tensor halfSpectrum(Node &n, Tensor frames, int64_t rows) {
   y = reshape(moveAxis(matMul(y, across), -3, -2), join({outer, {kept * columns, 2}}));
 
   Tensor wanted = iota(n.builder(), length / 2 + 1);
-  Tensor computed = select(wanted % rows < kept, wanted, length - wanted);
-  return take(y, computed % rows * columns + computed / rows, -2);
+  Tensor computed = select(wanted % rows < needed, wanted, length - wanted);
+  row = computed % rows;
+  return take(y, (row % folds * perFold + row / folds) * columns + computed / rows, -2);
 }
 
 static Tensor stft(Node &n) {

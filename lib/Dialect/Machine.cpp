@@ -95,6 +95,11 @@ void changeMachine(mlir::ModuleOp module, llvm::StringRef change) {
   double real = 0;
   if (name.empty() || !llvm::to_float(number, real))
     refuse("a change of the machine is NAME=NUMBER, not \"", change.str(), "\"");
+  if (llvm::is_contained(
+          {"vector_bytes", "address_bytes", "float_bytes", "line_bytes", "bfloat_terms", "threads"},
+          name))
+    refuse("the machine's ", name.str(),
+           " is no estimate; choose a CPU or a count of threads instead");
   mlir::NamedAttrList fields(module->getAttrOfType<mlir::DictionaryAttr>(kMachineAttr));
   fields.set(name, llvm::to_integer(number, integer, 10)
                        ? mlir::Attribute(builder.getI64IntegerAttr(integer))

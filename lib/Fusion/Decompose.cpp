@@ -99,9 +99,11 @@ static Tensor decomposeSoftmax(Tensor x, IntsRef axes) {
   return powers * unsqueeze(1 / sum(powers, axes), axes);
 }
 
+/// The difference is written in two ways, so that each kernel computes it and none stores it.
 static Tensor decomposeLogSoftmax(Tensor x, IntsRef axes) {
-  Tensor shifted = belowMaximum(x, axes);
-  return shifted - unsqueeze(log(sum(exp(shifted), axes)), axes);
+  Tensor most = unsqueeze(reduce(Combiner::Max, x, axes), axes);
+  Tensor total = unsqueeze(log(sum(exp(x - most), axes)), axes);
+  return x + -most - total;
 }
 
 /// Centres before squaring: the mean of squares less the squared mean cancels catastrophically.

@@ -138,6 +138,19 @@ static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
   return reshape(weights, join({product(weights.shape().drop_back(2)), channels}));
 }
 
+/// Pads [N, C, places...] while the channels are one axis with the last place. That takes them
+/// innermost in memory, where the transforms' vectors need them, by a copy if they lie otherwise.
+static Tensor paddedChannelsLast(Tensor x, Sizes low, Sizes high) {
+  Size channels = x.size(1);
+  low.back() *= channels;
+  high.back() *= channels;
+  Sizes shape = dropAxes(x.shape(), 1);
+  shape.back() *= channels;
+  x = padLastAxes(reshape(moveAxis(x, 1, -1), shape), 0, low, high);
+  shape = join({x.shape().drop_back(), *exactQuotient(x.size(-1), channels), channels});
+  return moveAxis(reshape(x, shape), -1, 1);
+}
+
 /// Computes `op` in tiles of `tile` results.
 static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
   Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
@@ -155,7 +168,7 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
   }
 
   // [points..., N, tiles..., C]
-  x = window(padLastAxes(x, 0, op.getLow(), high), points, tile, Ints(rank, 1));
+  x = window(paddedChannelsLast(x, op.getLow(), high), points, tile, Ints(rank, 1));
   x = transpose(x, join({axisRange(2 + rank, x.rank()), 0, axisRange(2, 2 + rank), 1}));
   x = stack(transformGrid(unstack(x, rank), axes, &Interpolation::forth), 0);
   weights = unsqueeze(transformWeights(weights, axes), axisRange(1, 2 + rank));

@@ -1,6 +1,6 @@
-// Builds the loops for the bands that Bands.h chooses.
+// Builds the loops for the bands that Bands.h and Halos.h choose.
 
-#include "Bands.h"
+#include "Halos.h"
 #include "Program.h"
 
 #include "benday/Planning/Passes.h"
@@ -60,31 +60,105 @@ private:
     return end;
   }
 
-  /// Moves these kernels to the builder's place, and into loops where that pays.
-  void arrange(size_t first, size_t end) {
-    Builder &builder = program.builder();
-    auto isUsedOnlyBy = [&](Value memory, size_t count) {
+  /// For the kernels from `first` on.
+  auto usersFrom(size_t first) const {
+    return [this, first](Value memory, size_t count) {
       auto found = users.find(memory);
       return found != users.end() && found->second.first >= first &&
              found->second.second < first + count;
     };
+  }
+
+  std::optional<Halo> haloAt(size_t first, size_t end) const {
+    return findHalo(ArrayRef(kernels).slice(first, end - first), usersFrom(first),
+                    program.machine());
+  }
+
+  /// Where the next halo begins, as far as a band from `first` on could reach. No other band takes
+  /// its writer, which leaves less in memory there.
+  size_t endBeforeHalo(size_t first, size_t end) const {
+    for (size_t next = first + 1; next < std::min(end, first + kMostBandedKernels); ++next)
+      if (haloAt(next, end))
+        return next;
+    return end;
+  }
+
+  /// Moves these kernels to the builder's place, and into loops where that pays.
+  void arrange(size_t first, size_t end) {
     while (first < end) {
       program.setLocation(kernels[first].op.getLoc());
-      Banding banding = chooseBanding(ArrayRef(kernels).slice(first, end - first), isUsedOnlyBy,
-                                      program.machine());
+      std::optional<Halo> halo = haloAt(first, end);
+      if (halo)
+        halo = haloAt(first, endBeforeHalo(first + halo->writers.size(), end));
+      size_t cut = first + (halo ? halo->writers.size() : 0);
+      Banding banding =
+          halo ? halo->banding
+               : chooseBanding(ArrayRef(kernels).slice(first, endBeforeHalo(first, end) - first),
+                               usersFrom(first), program.machine());
       if (banding.axes.empty()) {
-        kernels[first].op->moveBefore(builder.getBlock(), builder.getInsertionPoint());
-        program.store(kernels[first++]);
+        moveHere(kernels[first++]);
         continue;
       }
       // A band that is still too large, such as one head of a long attention, is cut again.
       int64_t threads = program.isWithinThread() ? 1 : program.machine().threads;
       program.independentLoop(ceilDiv(banding.units, banding.height), threads, [&](Value band) {
-        narrowToBand(first, banding, band);
-        arrange(first, first + banding.axes.size());
+        Buffer rows = halo ? writeRowsOfBand(first, *halo, band) : Buffer();
+        narrowToBand(cut, banding, band);
+        for (Access &access : kernels[cut].accesses)
+          if (halo && access.view.buffer.memory == halo->memory)
+            std::tie(access.view.buffer, access.view.shift) = std::pair(rows, nullptr);
+        arrange(cut, cut + banding.axes.size());
       });
-      first += banding.axes.size();
+      first = cut + banding.axes.size();
     }
+  }
+
+  void moveHere(Kernel &kernel) {
+    kernel.op->moveBefore(program.builder().getBlock(), program.builder().getInsertionPoint());
+    program.store(kernel);
+  }
+
+  /// Gives the buffer that holds just the rows which `band` reads. Each writer gets the part of
+  /// them that is its own, which for the padding above and below is mostly none.
+  Buffer writeRowsOfBand(size_t first, const Halo &halo, Value band) {
+    Builder &builder = program.builder();
+    const Kernel &reader = kernels[first + halo.writers.size()];
+    int64_t indices = reader.axes[halo.banding.axes.front()].size / halo.banding.units.fixed() *
+                      halo.banding.height;
+    int64_t count = halo.rowsFor(indices);
+    mlir::Type element = kernels[first].withRole(Access::Role::Output).begin()->view.element;
+    Buffer rows = program.allocate(element, count * halo.pitch, {}, /*isConstant=*/false).buffer;
+    replaced.push_back(halo.memory.getDefiningOp());
+    auto number = [&](int64_t value) { return program.sizeValue(value); };
+    Value top = builder.create<arith::MulIOp>(band, number(indices * halo.rowsPerIndex));
+    Value bottom = builder.create<arith::AddIOp>(top, number(count));
+    for (auto [kernel, writer] : llvm::zip(llvm::drop_begin(kernels, first), halo.writers)) {
+      Value from = builder.create<arith::MaxSIOp>(top, number(writer.first));
+      Value to = builder.create<arith::MinSIOp>(bottom, number(writer.first + writer.count));
+      auto branch = builder.create<scf::IfOp>(
+          builder.create<arith::CmpIOp>(arith::CmpIPredicate::slt, from, to));
+      mlir::OpBuilder::InsertionGuard guard(builder);
+      builder.setInsertionPointToStart(branch.thenBlock());
+      Value skipped = builder.create<arith::SubIOp>(from, number(writer.first));
+      for (Access &access : kernel.accesses) {
+        if (access.view.buffer.memory == halo.memory) {
+          access.view =
+              program.shifted(access.view, builder.create<arith::SubIOp>(from, top), halo.pitch);
+          access.view.offset = access.view.offset - writer.first * halo.pitch;
+          access.view.buffer = rows;
+        } else if (writer.axis) {
+          access.view =
+              program.shifted(access.view, skipped, writer.unit * access.strides[*writer.axis]);
+        }
+      }
+      if (writer.axis) {
+        Size own = loopSymbol(text("rows", ++symbolCount), std::min(count, writer.count));
+        program.defineInLoop(own, builder.create<arith::SubIOp>(to, from), own.most());
+        kernel.axes[*writer.axis] = {own * writer.unit, /*reduces=*/false};
+      }
+      moveHere(kernel);
+    }
+    return rows;
   }
 
   /// How many units the band has. Where the last may be short, that is a symbol of the loop.

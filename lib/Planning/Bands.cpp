@@ -6,9 +6,6 @@
 
 namespace benday::planning {
 
-/// Bounds the search, so that it stays linear in the number of kernels.
-constexpr size_t kMostBandedKernels = 12;
-
 /// The elements from the start of `axis` to its end.
 static Size periodOf(const Access &access, const Kernel &kernel, int64_t axis) {
   return access.strides[axis] * kernel.axes[axis].length;
@@ -208,6 +205,14 @@ Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const
         std::tie(best, most) = std::tie(banding, saved);
   }
   return best;
+}
+
+Banding longestBanding(ArrayRef<Kernel> kernels, int64_t axis, IsUsedOnlyBy isUsedOnlyBy,
+                       const Machine &machine) {
+  Chain chain(kernels, axis);
+  while (chain.grow()) {
+  }
+  return chain.cut(isUsedOnlyBy, machine).first;
 }
 
 Size keepOneBand(Access &access, const Kernel &kernel, int64_t axis, const Banding &banding) {

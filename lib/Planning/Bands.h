@@ -6,6 +6,9 @@
 
 namespace benday::planning {
 
+/// Bounds the search, so that it stays linear in the number of kernels.
+inline constexpr size_t kMostBandedKernels = 12;
+
 /// How consecutive kernels are cut into bands. No band touches memory that another one writes.
 struct Banding {
   /// For each kernel, the axis that is cut. Empty if the first kernel is best left whole.
@@ -29,6 +32,10 @@ using IsUsedOnlyBy = llvm::function_ref<bool(Value memory, size_t kernels)>;
 
 /// The banding of the first of `kernels` that saves most cycles.
 Banding chooseBanding(ArrayRef<Kernel> kernels, IsUsedOnlyBy isUsedOnlyBy, const Machine &machine);
+
+/// That of as many kernels as can follow the first along `axis`, whatever it saves.
+Banding longestBanding(ArrayRef<Kernel> kernels, int64_t axis, IsUsedOnlyBy isUsedOnlyBy,
+                       const Machine &machine);
 
 /// Makes `access`, whose kernel is cut along `axis`, one of a buffer that holds a single band.
 /// Returns that buffer's count of elements.

@@ -9,6 +9,7 @@ benday_station(Planning USES_MLIR HAS_PASSES SOURCES
   Arena.cpp
   BandLoops.cpp
   Bands.cpp
+  Halos.cpp
   Kernel.cpp
   Loops.cpp
   NestWriter.cpp

@@ -138,13 +138,41 @@ static void tileKernel(Kernel &kernel, const Machine &machine) {
   }
 }
 
+/// A single row waits for its weights, and a vector that is mostly padding takes as long as a full
+/// one. So those last few results become a nest of their own, whose vectors are shorter.
+static std::optional<Kernel> splitOffEdge(Kernel &kernel, Program &program) {
+  constexpr int64_t kFirstCacheBytes = 32 * 1024;
+  int64_t width = program.machine().lanesOf(kernel.elementBytes), bytes = 0;
+  if (kernel.axesThat(/*reduce=*/false) != Ints{kernel.schedule.lanes} ||
+      !kernel.axes[0].isFixed() || kernel.isConstant || !kernel.op.getOps<PositionOp>().empty())
+    return std::nullopt;
+  for (const Access &term : kernel.withRole(Access::Role::Term))
+    bytes += term.isInvariant ? kernel.bytesTouched(term) : 0;
+  int64_t rest = kernel.axes[0].size % width, whole = kernel.axes[0].size - rest;
+  if (bytes <= kFirstCacheBytes || whole == 0 || rest == 0 || rest > width / 2)
+    return std::nullopt;
+  mlir::OpBuilder builder(kernel.op->getContext());
+  builder.setInsertionPointAfter(kernel.op);
+  Kernel edge = program.read(mlir::cast<NestOp>(builder.clone(*kernel.op)));
+  kernel.axes[0] = {whole, /*reduces=*/false};
+  edge.axes[0] = {rest, /*reduces=*/false};
+  for (Access &access : edge.accesses)
+    access.view.offset += whole * access.strides[0];
+  return edge;
+}
+
 namespace {
 
 struct TilePass : impl::TilePassBase<TilePass> {
   void transform(Program &program) override {
     program.forEachNest([&](Kernel &kernel) {
-      if (!kernel.isTiled())
-        (kernel.scatter ? tileScatter : tileKernel)(kernel, program.machine());
+      if (kernel.isTiled())
+        return;
+      if (std::optional<Kernel> edge = splitOffEdge(kernel, program)) {
+        tileKernel(*edge, program.machine());
+        program.store(*edge);
+      }
+      (kernel.scatter ? tileScatter : tileKernel)(kernel, program.machine());
     });
   }
 };

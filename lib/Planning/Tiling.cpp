@@ -229,7 +229,8 @@ private:
            });
   }
 
-  double tileCycles(int64_t count, int64_t vectors) const {
+  /// The tiles at the edges have as many `chains` as a whole one.
+  double tileCycles(int64_t count, int64_t vectors, double chains) const {
     if (count == 0 || vectors == 0)
       return 0;
     double loads = 0;
@@ -253,8 +254,6 @@ private:
                                                                    machine.lineBytes));
     }
     auto cells = static_cast<double>(count * vectors);
-    int64_t sums = count * vectors * std::ssize(kernel.reductions);
-    auto chains = static_cast<double>(std::max<int64_t>(machine.busyAccumulators() / sums, 1));
     auto ops = static_cast<double>(
         vectors * (count * kernel.termOps * kernel.wordParts + decodedRows * kernel.decodeOps));
     if (kernel.wordParts > 1)
@@ -268,10 +267,12 @@ private:
   }
 
   double cycles(int64_t count, int64_t vectors) const {
+    int64_t sums = count * block * vectors * std::ssize(kernel.reductions);
+    auto chains = static_cast<double>(std::max<int64_t>(machine.busyAccumulators() / sums, 1));
     auto band = [&](int64_t height) {
       int64_t whole = vectorCount() / vectors;
-      return static_cast<double>(whole) * tileCycles(height * block, vectors) +
-             tileCycles(height * block, vectorCount() % vectors);
+      return static_cast<double>(whole) * tileCycles(height * block, vectors, chains) +
+             tileCycles(height * block, vectorCount() % vectors, chains);
     };
     int64_t bands = rowSize() / count;
     return repeats * (static_cast<double>(bands) * band(count) + band(rowSize() % count)) +
@@ -292,7 +293,7 @@ private:
       });
       // Nor would it be quick with a large body for each row.
       constexpr int64_t kMostAccesses = 16;
-      bool isLarge = count < width && std::ssize(kernel.accesses) > kMostAccesses;
+      bool isLarge = std::ssize(kernel.accesses) > kMostAccesses;
       if (resultCycles(count) >= resultCycles(1) || scattersBytes || isLarge)
         return result;
       result.rowCount = count;

@@ -118,6 +118,8 @@ Profile profile(const ModelFile &model, CompileOptions options, const NamedArray
       options.shapes.try_emplace(input.name, inputs.at(input.name).shape);
   if (!(duration > 0) || std::isinf(duration))
     refuse("cannot measure for ", duration, " seconds; give a time above 0");
+  if (llvm::is_contained(options.cpu, ','))
+    refuse("a profile is of the code for one CPU; name one, and not \"", options.cpu, "\"");
   options.marksKernels = true;
   CompiledObject object = compile(model, options);
   Rehearsal rehearsal(object, inputs);

@@ -72,3 +72,14 @@ func.func @negative_widened_terms(%x: tensor<2x3xf32>) -> tensor<3xf64> {
   %y = benday.reduce sum %wide [1] : tensor<3x2xf64> -> tensor<3xf64>
   return %y : tensor<3xf64>
 }
+
+// The vectors of this sum run along its first axis, so what follows stays in a kernel of its own.
+// CHECK-LABEL: @negative_transposed_sum(
+// CHECK: benday.reshape
+// CHECK-NEXT: benday.tanh
+func.func @negative_transposed_sum(%x: tensor<16x3x9xf32>) -> tensor<48xf32> {
+  %sum = benday.reduce sum %x [2] {lanes = 0} : tensor<16x3x9xf32> -> tensor<16x3xf32>
+  %flat = benday.reshape %sum : tensor<16x3xf32> -> tensor<48xf32>
+  %y = benday.tanh %flat : tensor<48xf32>
+  return %y : tensor<48xf32>
+}

@@ -48,11 +48,23 @@ func.func @negative_weights_that_change(%x: tensor<1x64x28x28xf32>, %w: tensor<6
 
 // The padding fills up the last tile, whatever the length.
 // CHECK-LABEL: @along_a_run_time_size(
-// CHECK: benday.pad {{.*}} high [0, 0, {{.*}}floordiv(
+// CHECK: benday.pad {{.*}} high [0, {{.*}}floordiv(
 // CHECK-NOT: benday.conv
 func.func @along_a_run_time_size(%x: tensor<1x128x?xf32>) -> tensor<1x128x?xf32> {
   %w = benday.weight "u" : tensor<128x128x3xf32>
   %y = benday.conv %x, %w strides [1] dilations [1] low [1] high [1] groups 1
       : (tensor<1x128x?xf32>, tensor<128x128x3xf32>) -> tensor<1x128x?xf32>
   return %y : tensor<1x128x?xf32>
+}
+
+// A sum of small integers must not fall just short of a whole number.
+// CHECK-LABEL: @negative_cut_to_integers(
+// CHECK: benday.conv
+func.func @negative_cut_to_integers(%x: tensor<1x64x28x28xf32>) -> tensor<1x64x28x28xi32> {
+  %w = benday.weight "w" : tensor<64x64x3x3xf32>
+  %y = benday.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] groups 1
+      : (tensor<1x64x28x28xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
+  %positive = benday.relu %y : tensor<1x64x28x28xf32>
+  %whole = benday.cast %positive : tensor<1x64x28x28xf32> -> tensor<1x64x28x28xi32>
+  return %whole : tensor<1x64x28x28xi32>
 }

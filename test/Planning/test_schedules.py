@@ -336,3 +336,38 @@ def test_no_pipeline_across_other_steps(mix):
     module, x = Mixed(mix), randn(601, 1, 12)
     model = compile_with(lambda text: not has_stages(text), exported(module, x), 2, {"x": x.shape})
     assert_close(model(x), outputs_of(module, x))
+
+
+def has_halo(text):
+    """These graphs have no branch, but each writer of a halo skips the bands that need none of it."""
+    return has_bands(text) and has_branch(text)
+
+
+@THREADS
+@pytest.mark.parametrize(
+    ("shape", "taps", "stride", "pads", "dilation"),
+    [
+        ((1, 8, 120, 70), 3, 1, (1, 1, 1, 1), 1),
+        ((1, 8, 127, 71), 3, 2, (1, 1, 1, 1), 1),
+        ((1, 8, 128, 70), 3, 2, (0, 0, 1, 1), 1),
+        ((1, 8, 124, 70), 5, 1, (0, 0, 0, 0), 1),
+        ((3, 8, 120, 70), 3, 1, (2, 2, 2, 2), 2),
+    ],
+)
+def test_expansion_depthwise_and_projection_as_one(shape, taps, stride, pads, dilation, threads):
+    x, wide, narrow = randn(*shape), randn(100, 8, 1, 1), randn(8, 100, 1, 1)
+    bias, filters = randn(100), randn(100, 1, taps, taps)
+    graph = f"""g ({typed(x)} x) => (y) {{
+        a = Conv(x, wide, bias)
+        b = Relu(a)
+        c = Conv<group = 100, strides = {[stride] * 2}, pads = {list(pads)},
+                 dilations = {[dilation] * 2}>(b, filters)
+        y = Conv(c, narrow) }}"""
+    weights = {"wide": wide, "bias": bias, "filters": filters, "narrow": narrow}
+    expected = functional.conv2d(*map(torch.tensor, (x, wide, bias))).relu()
+    expected = functional.pad(expected, (pads[1], pads[3], pads[0], pads[2]))
+    expected = functional.conv2d(expected, torch.tensor(filters), None, stride, 0, dilation, 100)
+    expected = functional.conv2d(expected, torch.tensor(narrow)).numpy()
+    model = compile_with(has_halo, parse(graph, **weights), threads)
+    for _ in range(2):
+        assert_close(model(x), [expected])

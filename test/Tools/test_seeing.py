@@ -62,7 +62,34 @@ def test_profile_counts_every_step_of_a_loop_and_takes_inputs():
     assert "one call" in execute("benday", "profile", "rnn.onnx", *flags, *step)
 
 
+def traced(*flags):
+    execute("benday", "profile", *flags, "--seconds", "0.05", "--trace", "trace.json")
+    return json.loads(Path("trace.json").read_text())["traceEvents"]
+
+
+def test_each_kernel_of_a_training_step_has_a_name():
+    graph = "g (float[2,16,6,6] x) => (y) { [layer] y = Conv(x, w) }"
+    onnx.save(parse(graph, w=randn(32, 16, 3, 3)), "conv.onnx")
+    events = traced("conv.onnx", "--loss=mse", "--optimizer=adam", "--learning-rate=0.01")
+    names = {event["name"].split(" (")[0] for event in events}
+    assert names == {'node "layer"', "the loss", "the optimizer", 'the update of "w"'}
+
+
+def test_profile_of_other_tilings_and_another_cpu():
+    def loops(*flags):
+        events = traced("m.onnx", *flags)
+        return max(events, key=lambda event: event["args"]["flops"])["args"]["loops"].split("[")[1]
+
+    assert loops() == loops("--machine", "tiling_rank=1")
+    assert len({loops("--machine", f"tiling_rank={rank}") for rank in (1, 2, 3)}) == 3
+    assert loops("--cpu", "x86-64") != loops("--cpu", "x86-64", "--machine", "registers=6")
+
+
 def test_refusals_of_profile():
+    assert "has no tile_cycle;" in refusal("profile", "m.onnx", "--machine", "tile_cycle=3")
+    assert "NAME=NUMBER" in refusal("profile", "m.onnx", "--machine", "tile_cycles")
+    assert "no estimate" in refusal("profile", "m.onnx", "--machine", "address_bytes=3")
+    assert "one CPU" in refusal("profile", "m.onnx", "--cpu", "x86-64-v2,x86-64-v3")
     np.savez("in.npz", x=np.zeros((64, 256)))
     assert "must be float32" in refusal("profile", "m.onnx", "--inputs", "in.npz")
     assert "above 0" in refusal("profile", "m.onnx", "--seconds", "0")

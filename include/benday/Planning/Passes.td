@@ -45,7 +45,8 @@ def BandPass : NestPass<"benday-band"> {
   let summary = "Lets nests that hand each other more than the cache holds take turns";
   let description = [{
     They move into a loop over bands: a few rows of an image, a head of attention, an item of a
-    batch. A buffer that only they use shrinks to one band, and threads take whole bands.
+    batch. A buffer that only they use shrinks to one band, and threads take whole bands. Where windows
+    overlap and the nest before them is cheap, each band computes the rows that it shares anew.
   }];
 }
 
@@ -62,6 +63,7 @@ def TilePass : NestPass<"benday-tile"> {
   let description = [{
     It also orders the loops for the cache, and marks the terms that are worth packing. A nest of
     `@prepare` runs only once, so it gets plain loops, which are the quickest to compile.
+    A single row of many weights leaves a last vector that is mostly empty to a nest of its own.
   }];
 }
 

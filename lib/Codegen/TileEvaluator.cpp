@@ -59,6 +59,10 @@ TileEvaluator::AxisSet TileEvaluator::axesOf(Value value) {
   } else if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(value)) {
     auto owner = mlir::cast<linalg::GenericOp>(argument.getOwner()->getParentOp());
     axes = llvm::maskTrailingOnes<AxisSet>(owner.getNumLoops());
+  } else if (value.getDefiningOp<memref::LoadOp>() &&
+             !value.getParentBlock()->getOps<memref::StoreOp>().empty()) {
+    // Any other update of a scatter may have changed it.
+    axes = llvm::maskTrailingOnes<AxisSet>(nest.axisCount());
   } else if (auto position = value.getDefiningOp<linalg::IndexOp>()) {
     axes = AxisSet{1} << position.getDim();
   } else {

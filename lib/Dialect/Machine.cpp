@@ -93,7 +93,7 @@ void changeMachine(mlir::ModuleOp module, llvm::StringRef change) {
   auto [name, number] = change.split('=');
   int64_t integer = 0;
   double real = 0;
-  if (name.empty() || !llvm::to_float(number, real))
+  if (name.empty() || number.empty() || !llvm::to_float(number, real))
     refuse("a change of the machine is NAME=NUMBER, not \"", change.str(), "\"");
   if (llvm::is_contained(
           {"vector_bytes", "address_bytes", "float_bytes", "line_bytes", "bfloat_terms", "threads"},

@@ -65,7 +65,8 @@ public:
     auto whole = [&] { return Tensors{attend(builder, 0, queries, keys)}; };
     // Each block is code of its own, which for sizes that only a call tells is slow to compile.
     int64_t blocks = std::min<int64_t>(queries.usual() / kLeastBlock, queries.isFixed() ? 8 : 4);
-    Tensor mask = blocks > 2 && (keys - queries).least() >= 0 ? maskOf(builder) : Tensor();
+    bool maySkip = blocks > 2 && (keys - queries).least() >= 0 && keepsZeros(mix.getLhs());
+    Tensor mask = maySkip ? maskIn(builder, softmax.getInput()) : Tensor();
     auto inBlocks = [&] {
       Tensors parts;
       for (int64_t block : llvm::seq(blocks)) {
@@ -105,27 +106,32 @@ private:
 
   bool isScores(Value value) const { return between.contains(value.getDefiningOp()); }
 
-  /// All that is added to the scores last, or put in their place. Null if there is none.
-  Tensor maskOf(Builder &builder) {
-    Tensor mask;
-    for (Value scores = softmax.getInput();;) {
-      Operation *op = scores.getDefiningOp();
-      if (!mlir::isa<AddOp, SelectOp>(op))
-        return mask;
-      Value a = op->getOperands().take_back(2).front(), b = op->getOperands().back();
-      scores = isScores(a) ? a : b;
-      Value other = isScores(a) ? b : a;
-      if (isScores(other) || !isScores(scores))
-        return mask;
-      Tensor part = withoutRepeats({builder, other});
-      if (auto choice = mlir::dyn_cast<SelectOp>(op)) {
-        if (isScores(choice.getCondition()) || !(realIn(other).value_or(0) <= -kHidingDepth))
-          return mask;
-        Tensor condition = withoutRepeats({builder, choice.getCondition()});
-        part = scores == a ? select(condition, 0, part) : select(condition, part, 0);
-      }
-      mask = mask ? mask + part : part;
-    }
+  /// What the last sums and choices that lead to `value` make of scores of zero. Null if it has
+  /// none.
+  Tensor maskIn(Builder &builder, Value value) {
+    Operation *op = value.getDefiningOp();
+    if (!mlir::isa<AddOp, SelectOp>(op) ||
+        llvm::count_if(op->getOperands(), [&](Value each) { return isScores(each); }) != 1 ||
+        (mlir::isa<SelectOp>(op) && isScores(op->getOperand(0))))
+      return {};
+    Tensors parts = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+      if (!isScores(operand))
+        return withoutRepeats({builder, operand});
+      Tensor earlier = maskIn(builder, operand);
+      return earlier ? earlier : full(builder, DType::Float32, {}, 0);
+    });
+    return mlir::isa<AddOp>(op) ? parts[0] + parts[1] : select(parts[0], parts[1], parts[2]);
+  }
+
+  /// Whether `weights` are zero wherever the softmax is.
+  bool keepsZeros(Value weights) {
+    Operation *op = weights.getDefiningOp();
+    auto holds = [&](Value operand) { return keepsZeros(operand); };
+    if (!isScores(weights) || op == softmax)
+      return op == softmax || realIn(weights) == 0;
+    if (mlir::isa<SelectOp>(op))
+      return llvm::all_of(op->getOperands().drop_front(), holds);
+    return mlir::isa<ReshapeOp, CastOp, MulOp>(op) && llvm::any_of(op->getOperands(), holds);
   }
 
   /// A row that is masked all over hides nothing, since each of its keys then counts alike.

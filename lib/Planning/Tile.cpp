@@ -91,10 +91,9 @@ static void tileScatter(Kernel &kernel, const Machine &machine) {
       std::ranges::find(kernel.accesses, kernel.scatter.getIndex().getDefiningOp(), &Access::op);
   if (kernel.isConstant || index == kernel.accesses.end() || index->role != Access::Role::Input ||
       index->strides[last] != 0 || table.strides[last] != 1) {
-    // Counting the loop would take as long as an update does. A tile reads each address only once.
+    // Counting the loop would take as long as an update does.
     constexpr int64_t kUpdatesInTrip = 4;
-    if (last >= 0 && !kernel.isConstant && machine.hasCache() &&
-        kernel.variesAlong(kernel.scatter.getIndex(), last))
+    if (last >= 0 && !kernel.isConstant && machine.hasCache())
       schedule.tile[last] = kUpdatesInTrip;
     return;
   }

@@ -85,7 +85,8 @@ def test_each_form_multiplies_bytes(form):
     assert relative_error(ours, expected) <= 1.1 * relative_error(theirs, expected)
 
     kernels = execute("benday", "compile", path, "--emit=linalg", "--cpu=cascadelake")
-    assert kernels.count("plan.add_dot") == 5
+    # Five layers, of which the last has a kernel for the 8 outputs beyond its whole vectors.
+    assert kernels.count("plan.add_dot") == 6
     assert "math.fma" not in kernels
     execute("benday", "compile", path, "-o", "net.o")
     assert Path("net.o").stat().st_size < 1.25 * path.stat().st_size

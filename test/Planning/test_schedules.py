@@ -126,8 +126,7 @@ def test_convolution_and_pooling_in_bands(window, threads):
     graph = f"""g ({typed(x)} x) => (y) {{
         c = Conv(x, w) y = MaxPool<kernel_shape=[{window},{window}], strides=[2,2]>(c) }}"""
     expected = functional.max_pool2d(functional.conv2d(torch.tensor(x), torch.tensor(w)), window, 2)
-    # Windows that overlap cannot be cut into bands.
-    results = run(lambda text: has_bands(text) == (window == 2), graph, [x], threads, w=w)
+    results = run(has_bands if window == 2 else has_halo, graph, [x], threads, w=w)
     assert_close(results, [expected.numpy()])
 
 
@@ -257,6 +256,14 @@ def test_causal_attention_reads_no_later_value(steps):
     assert_close([model(q, k, v)[0][:, : count // 2]], [expected[:, : count // 2]])
 
 
+def test_weights_that_a_later_op_gives_to_hidden_keys_count():
+    q, k, v, mask = randn(200, 8), randn(8, 200), randn(200, 8), masks(200, 200)[0]
+    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => (y) {{
+        s = MatMul(q, k) t = Add(s, m) p = Softmax(t) e = Exp(p) y = MatMul(e, v) }}"""
+    expected = torch.tensor(q @ k + mask).softmax(-1).exp().numpy() @ v
+    assert_close(run(lambda text: not has_branch(text), graph, [q, k, v], m=mask), [expected])
+
+
 def has_stages(text):
     return "benday.times" in text
 
@@ -339,7 +346,7 @@ def test_no_pipeline_across_other_steps(mix):
 
 
 def has_halo(text):
-    """These graphs have no branch, but each writer of a halo skips the bands that need none of it."""
+    """Each writer of a halo has a branch, for the bands that need none of its rows."""
     return has_bands(text) and has_branch(text)
 
 

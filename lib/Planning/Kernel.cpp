@@ -256,6 +256,18 @@ int64_t Kernel::bytesTouchedIn(const Buffer &buffer) const {
   return buffer.memory ? std::min(total, buffer.bytes()) : total;
 }
 
+int64_t Kernel::weightBytes() const {
+  int64_t total = 0;
+  for (const Access &term : withRole(Access::Role::Term))
+    total += term.isInvariant ? bytesTouched(term) : 0;
+  return total;
+}
+
+bool Kernel::isOneRow(int64_t lanes) const {
+  return llvm::all_of(axesThat(/*reduce=*/false),
+                      [&](int64_t axis) { return axis == lanes || axes[axis].size == 1; });
+}
+
 void Kernel::reorder(IntsRef order) {
   axes = llvm::map_to_vector(order, [&](int64_t axis) { return axes[axis]; });
   for (Access &access : accesses)

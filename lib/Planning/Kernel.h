@@ -94,6 +94,10 @@ struct Kernel {
   int64_t flops() const;
   /// About how much memory `access` touches while the axes of `fixed` stand still.
   int64_t bytesTouched(const Access &access, IntsRef fixed = {}) const;
+  /// Of the terms that a loop or `@prepare` leaves as they are.
+  int64_t weightBytes() const;
+  /// Whether its results are one row, along `lanes`.
+  bool isOneRow(int64_t lanes) const;
   int64_t bytesTouchedIn(const Buffer &buffer) const;
 
   /// Keeps the axes of `order`, in that order. Those left out must have size 1.

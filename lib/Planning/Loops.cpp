@@ -21,7 +21,10 @@ static void alternatePanels(Kernel &kernel, const Machine &machine) {
   int64_t bytes = 0;
   for (const Access &access : kernel.withRole(Access::Role::Term))
     bytes += access.isInvariant && access.panelStride != 0 ? kernel.bytesTouched(access) : 0;
-  if (bytes > machine.cacheBytes / 2 && schedule.lanes == 0 && kernel.axes[0].isFixed() &&
+  // For one row, the first cache counts too.
+  int64_t least = kernel.isOneRow(schedule.lanes) && machine.hasCache() ? machine.firstCacheBytes
+                                                                        : machine.cacheBytes / 2;
+  if (bytes > least && schedule.lanes == 0 && kernel.axes[0].isFixed() &&
       kernel.axes[0].size >= 2 * schedule.tile[0])
     schedule.alternates = 1;
 }

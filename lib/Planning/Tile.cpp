@@ -140,15 +140,13 @@ static void tileKernel(Kernel &kernel, const Machine &machine) {
 /// A single row waits for its weights, and a vector that is mostly padding takes as long as a full
 /// one. So those last few results become a nest of their own, whose vectors are shorter.
 static std::optional<Kernel> splitOffEdge(Kernel &kernel, Program &program) {
-  constexpr int64_t kFirstCacheBytes = 32 * 1024;
-  int64_t width = program.machine().lanesOf(kernel.elementBytes), bytes = 0;
+  int64_t width = program.machine().lanesOf(kernel.elementBytes);
   if (kernel.axesThat(/*reduce=*/false) != Ints{kernel.schedule.lanes} ||
       !kernel.axes[0].isFixed() || kernel.isConstant || !kernel.op.getOps<PositionOp>().empty())
     return std::nullopt;
-  for (const Access &term : kernel.withRole(Access::Role::Term))
-    bytes += term.isInvariant ? kernel.bytesTouched(term) : 0;
   int64_t rest = kernel.axes[0].size % width, whole = kernel.axes[0].size - rest;
-  if (bytes <= kFirstCacheBytes || whole == 0 || rest == 0 || rest > width / 2)
+  if (kernel.weightBytes() <= program.machine().firstCacheBytes || whole == 0 || rest == 0 ||
+      rest > width / 2)
     return std::nullopt;
   mlir::OpBuilder builder(kernel.op->getContext());
   builder.setInsertionPointAfter(kernel.op);

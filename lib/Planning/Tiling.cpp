@@ -45,12 +45,7 @@ public:
                   1,     1,    packed,    std::numeric_limits<double>::infinity()};
     if (kernel.reductions.empty())
       return offer(pointwise(tiling));
-    int64_t mostVectors = std::min(kernel.registers, vectorCount());
-    // A single row waits for its weights. With shorter tiles, those of the next one arrive while
-    // the results of this one are finished.
-    if (repeats * static_cast<double>(rowSize()) == 1 && machine.hasCache())
-      mostVectors = std::clamp<int64_t>(
-          3 * machine.busyAccumulators() / 2 / std::ssize(kernel.reductions), 1, mostVectors);
+    int64_t mostVectors = std::min({kernel.registers, vectorCount(), vectorsOfOneRow()});
     // More rows of a sum than keep the ports busy would only crowd the sets of the cache.
     int64_t mostRows = lanesReduce ? std::min(rowSize(), machine.busyAccumulators()) : rowSize();
     for (int64_t vectors = 1; vectors <= mostVectors; ++vectors) {
@@ -65,6 +60,19 @@ public:
   }
 
 private:
+  /// A single row waits for its weights. With shorter tiles, those of the next one arrive while the
+  /// results of this one are finished. A step's are so short that the first cache holds the last.
+  int64_t vectorsOfOneRow() const {
+    if (!kernel.isOneRow(lanes) || !machine.hasCache())
+      return INT64_MAX;
+    bool alternates = NestOp(kernel.op).getStep() && kernel.weightBytes() > machine.firstCacheBytes;
+    constexpr int64_t kLinesOfStep = 4;
+    int64_t sums = 3 * machine.busyAccumulators() / 2;
+    if (alternates)
+      sums = std::min(sums, kLinesOfStep * machine.lineBytes / machine.vectorBytes);
+    return std::max<int64_t>(sums / std::ssize(kernel.reductions), 1);
+  }
+
   int64_t rowSize() const { return rows == Schedule::kNone ? 1 : kernel.axes[rows].size; }
   int64_t vectorCount() const {
     return lanesReduce ? 1 : divideCeilSigned(kernel.axes[lanes].size, width);

@@ -201,6 +201,14 @@ def test_weights_read_in_alternating_order(rows, threads):
     assert_close(run(alternates, graph, [x], threads, w=w, r=r), [np.stack(expected)[:, None]])
 
 
+@pytest.mark.parametrize(("hidden", "is_chosen"), [(48, False), (64, True), (84, True)])
+def test_one_row_alternates_once_its_weights_outgrow_the_first_cache(hidden, is_chosen):
+    module, x = torch.nn.LSTM(12, hidden), randn(7, 1, 12)
+    model = exported(module, x)
+    compiled = compile_with(lambda text: alternates(text) == is_chosen, model, 1, {"x": x.shape})
+    assert_close(compiled(x)[:1], [module(torch.tensor(x))[0].detach().numpy()])
+
+
 def has_branch(text):
     return "scf.if" in text
 

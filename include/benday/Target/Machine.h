@@ -21,6 +21,8 @@ struct Machine {
   std::int64_t ports = 2;
   /// Of a multiply-add, in cycles.
   std::int64_t latency = 4;
+  /// The most that the fastest cache of such a CPU holds.
+  std::int64_t firstCacheBytes = std::int64_t{48} * 1024;
   const DotUnit *dotUnit = dotUnitNamed("avx2");
   /// How many products of bfloat16 a lane adds in one step.
   std::int64_t bfloatTerms = 1;

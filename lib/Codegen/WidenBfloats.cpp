@@ -25,24 +25,33 @@ static Value inHighHalves(mlir::ImplicitLocOpBuilder &builder, Value shorts, mli
   return builder.create<vector::BitCastOp>(words, shuffle.getResult(0));
 }
 
+static Value afterZeros(mlir::ImplicitLocOpBuilder &builder, Value shorts, mlir::Type words) {
+  Value zeros = builder.create<arith::ConstantOp>(builder.getZeroAttr(shorts.getType()));
+  return builder.create<vector::BitCastOp>(
+      words, builder.create<vector::ShuffleOp>(zeros, shorts, Ints{0, 4, 1, 5, 2, 6, 3, 7}));
+}
+
 void widenBfloatsByShuffles(Operation *root) {
   const DotUnit &unit = *machineOf(root).dotUnit;
-  if (unit.architecture != "x86_64" || unit.mostBytes < 32)
+  if (unit.architecture != "x86_64")
     return;
-  // A tile of many rows has the port, but no register for the indices.
-  constexpr unsigned kManyRows = 3;
   root->walk([&](arith::ShLIOp op) {
     mlir::ImplicitLocOpBuilder builder(op.getLoc(), op);
     auto widened = op.getLhs().getDefiningOp<arith::ExtUIOp>();
+    auto load = widened ? widened.getIn().getDefiningOp<vector::LoadOp>() : vector::LoadOp();
     llvm::APInt bits;
-    if (!widened || widened.getIn().getType() != mlir::VectorType::get(8, builder.getI16Type()) ||
-        !widened.getIn().getDefiningOp<vector::LoadOp>() ||
-        !mlir::getElementTypeOrSelf(op).isInteger(32) ||
-        !mlir::matchPattern(op.getRhs(), mlir::m_ConstantInt(&bits)) || bits != 16 ||
-        !op->hasOneUse() || op->user_begin()->getResult(0).hasNUsesOrMore(kManyRows))
+    if (!load || !elementTypeOf(load).isInteger(16) || !elementTypeOf(op).isInteger(32) ||
+        !mlir::matchPattern(op.getRhs(), mlir::m_ConstantInt(&bits)) || bits != 16)
       return;
-    op.replaceAllUsesWith(inHighHalves(builder, widened.getIn(), op.getType()));
-    op.erase();
+    // A tile of many rows has no register for the indices, and does have ports to spare.
+    constexpr unsigned kManyRows = 3;
+    bool hasFewRows = op->hasOneUse() && op->user_begin()->getNumResults() == 1 &&
+                      !op->user_begin()->getResult(0).hasNUsesOrMore(kManyRows);
+    int64_t lanes = load.getVectorType().getNumElements();
+    if (lanes == 4)
+      op.replaceAllUsesWith(afterZeros(builder, load, op.getType()));
+    else if (lanes == 8 && unit.mostBytes >= 32 && hasFewRows)
+      op.replaceAllUsesWith(inHighHalves(builder, load, op.getType()));
   });
 }
 

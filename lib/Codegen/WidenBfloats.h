@@ -4,8 +4,8 @@
 
 namespace benday::codegen {
 
-/// With AVX2, widens each vector of bfloat16 by one shuffle. LLVM would take a shuffle and a shift,
-/// for which a product with few rows has no port to spare.
+/// With SSE or AVX2, widens each vector of bfloat16 by one shuffle. LLVM would take a shuffle and a
+/// shift, for which a product with few rows has no port to spare.
 void widenBfloatsByShuffles(mlir::Operation *root);
 
 } // namespace benday::codegen

@@ -29,3 +29,14 @@ func.func @negative_three_rows(%w: memref<8xi16>, %x: vector<8xf32>) -> vector<8
   %c = arith.mulf %real, %b : vector<8xf32>
   return %c : vector<8xf32>
 }
+
+// CHECK-LABEL: llvm.func @four_lanes(
+// CHECK: llvm.shufflevector {{.*}} [0, 4, 1, 5, 2, 6, 3, 7]
+func.func @four_lanes(%w: memref<4xi16>) -> vector<4xi32> {
+  %first = arith.constant 0 : index
+  %bits = arith.constant dense<16> : vector<4xi32>
+  %shorts = vector.load %w[%first] : memref<4xi16>, vector<4xi16>
+  %low = arith.extui %shorts : vector<4xi16> to vector<4xi32>
+  %high = arith.shli %low, %bits : vector<4xi32>
+  return %high : vector<4xi32>
+}

@@ -33,7 +33,7 @@ def test_fourier_transforms(length):
 
 
 # The last two have no two factors that suit the products.
-@pytest.mark.parametrize("length", [64, 81, 135, 400, 512, 2048, 48, 257])
+@pytest.mark.parametrize("length", [64, 81, 135, 400, 512, 1024, 1156, 2048, 48, 257])
 def test_short_time_transform(length):
     window = np.hanning(length + 2)[1:-1].astype("f")
     graph = "g (float[2, samples, 1] x) => (y) { y = STFT(x, step, window) }"

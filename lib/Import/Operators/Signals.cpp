@@ -132,6 +132,9 @@ static std::optional<int64_t> rowsOfRealFrame(int64_t length) {
   auto columns = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
   while (length % columns != 0)
     --columns;
+  // A row costs less than a column, so long as the columns still fill a vector.
+  if (columns * columns == length && columns % (4 * kLeastColumns) == 0)
+    columns /= 2;
   if (columns < kLeastColumns || length / columns > kMostRows)
     return std::nullopt;
   return length / columns;

@@ -135,7 +135,7 @@ static Tensor indicesOfLeastKeys(Tensor keys, const Size &k) {
   Size size = keys.size(-1);
   auto width =
       Sizes{size, k}.isFixed() ? static_cast<int64_t>(std::sqrt(size.fixed() / k.fixed())) : 0;
-  constexpr int64_t kLeastWidth = 4;
+  constexpr int64_t kLeastWidth = 2;
   if (width < kLeastWidth)
     return sortAndCut(keys, indexAlong(keys, -1), k);
 

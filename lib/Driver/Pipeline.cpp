@@ -50,12 +50,10 @@ static void addPhase(mlir::OpPassManager &passes, Phase phase, const CompileOpti
          .changes = llvm::to_vector(options.machineChanges)}));
     passes.addPass(createAddSingleStepPass());
     for (auto create : {createAvoidDoublesPass, createMoveNarrowPass, createHoistScalesPass,
-                        createFoldScalesPass, createDotProductsPass}) {
+                        createFoldScalesPass, createDotProductsPass, createAttentionPass}) {
       addToFunction(create());
       addToFunction(createPrunePass());
     }
-    addToFunction(createAttentionPass());
-    addToFunction(createPrunePass());
     addToFunction(createWinogradPass());
     addAfterTidying(createDecomposePass());
     if (options.roundsProducts)

@@ -1,5 +1,6 @@
 #include "Narrow.h"
 
+#include "benday/Dialect/Composites.h"
 #include "benday/Fusion/Passes.h"
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
@@ -17,11 +18,6 @@ using namespace fusion;
 constexpr double kHidingDepth = 1e29;
 /// Fewer queries than this would not fill the tiles of a block.
 constexpr int64_t kLeastBlock = 64;
-
-static std::optional<double> realIn(Value value) {
-  auto real = mlir::dyn_cast_or_null<mlir::FloatAttr>(splatOf(value));
-  return real ? std::optional(real.getValueAsDouble()) : std::nullopt;
-}
 
 /// Whether `op` works on each score alone, and leaves the queries and the keys as its last axes.
 static bool keepsScores(Operation *op) {
@@ -65,7 +61,7 @@ public:
     auto whole = [&] { return Tensors{attend(builder, 0, queries, keys)}; };
     // Each block is code of its own, which for sizes that only a call tells is slow to compile.
     int64_t blocks = std::min<int64_t>(queries.usual() / kLeastBlock, queries.isFixed() ? 8 : 4);
-    bool maySkip = blocks > 2 && (keys - queries).least() >= 0 && keepsZeros(mix.getLhs());
+    bool maySkip = blocks > 2 && (keys - queries).least() >= 0 && keepsZeros(builder, mix.getLhs());
     Tensor mask = maySkip ? maskIn(builder, softmax.getInput()) : Tensor();
     auto inBlocks = [&] {
       Tensors parts;
@@ -124,11 +120,11 @@ private:
   }
 
   /// Whether `weights` are zero wherever the softmax is.
-  bool keepsZeros(Value weights) {
+  bool keepsZeros(Builder &builder, Value weights) {
     Operation *op = weights.getDefiningOp();
-    auto holds = [&](Value operand) { return keepsZeros(operand); };
+    auto holds = [&](Value operand) { return keepsZeros(builder, operand); };
     if (!isScores(weights) || op == softmax)
-      return op == softmax || realIn(weights) == 0;
+      return op == softmax || numberIn({builder, weights}) == 0;
     if (mlir::isa<SelectOp>(op))
       return llvm::all_of(op->getOperands().drop_front(), holds);
     return mlir::isa<ReshapeOp, CastOp, MulOp>(op) && llvm::any_of(op->getOperands(), holds);
@@ -137,7 +133,7 @@ private:
   /// A row that is masked all over hides nothing, since each of its keys then counts alike.
   static Tensor hidesLaterKeys(Tensor mask) {
     Size past = mask.size(-1) - mask.size(-2);
-    Tensor depth = unsqueeze(reduce(Combiner::Max, mask, -1), -1) - mask;
+    Tensor depth = reduceKeepingAxes(Combiner::Max, mask, -1) - mask;
     Tensor isEarlier =
         indexAlong(mask, mask.rank() - 1) <= indexAlong(mask, mask.rank() - 2) + past;
     return reduce(Combiner::Min, isEarlier | (depth >= kHidingDepth), axisRange(0, mask.rank()));
@@ -160,7 +156,7 @@ private:
         part = matMul(ofQueries(scores.getLhs()), narrow({builder, scores.getRhs()}, -1, 0, keys));
       } else if (op == softmax && dividesLast()) {
         part = partOf(softmax.getInput());
-        part = exp(part - unsqueeze(reduce(Combiner::Max, part, -1), -1));
+        part = exp(part - reduceKeepingAxes(Combiner::Max, part, -1));
         total = unsqueeze(sum(part, -1), -1);
       } else {
         auto operands = valuesOf(llvm::map_to_vector(op->getOperands(), partOf));

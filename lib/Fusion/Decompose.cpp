@@ -90,18 +90,14 @@ static Tensor inFloat32(Tensor x, llvm::function_ref<Tensor(Tensor)> formula) {
   return cast(formula(cast(x, widened(x.dtype()))), x.dtype());
 }
 
-static Tensor belowMaximum(Tensor x, IntsRef axes) {
-  return x - unsqueeze(reduce(Combiner::Max, x, axes), axes);
-}
-
 static Tensor decomposeSoftmax(Tensor x, IntsRef axes) {
-  Tensor powers = exp(belowMaximum(x, axes));
+  Tensor powers = exp(x - reduceKeepingAxes(Combiner::Max, x, axes));
   return powers * unsqueeze(1 / sum(powers, axes), axes);
 }
 
 /// The difference is written in two ways, so that each kernel computes it and none stores it.
 static Tensor decomposeLogSoftmax(Tensor x, IntsRef axes) {
-  Tensor most = unsqueeze(reduce(Combiner::Max, x, axes), axes);
+  Tensor most = reduceKeepingAxes(Combiner::Max, x, axes);
   Tensor total = unsqueeze(log(sum(exp(x - most), axes)), axes);
   return x + -most - total;
 }

@@ -40,9 +40,9 @@ constexpr auto kRows = std::to_array<Row>({
     {llvm::Triple::x86_64, "+fma4", {32, 15, 512 * kKiB}},
     // Beside a step of twelve FMAs, counting the loop would take a sixth of the instructions.
     {llvm::Triple::x86_64, "+fma", {32, 16, 512 * kKiB, 4}},
-    // Without FMA, one of the 16 registers holds each product. SSE also takes a shuffle to fill a
-    // vector with one number.
+    // Without FMA, one of the 16 registers holds each product.
     {llvm::Triple::x86_64, "+avx", {32, 15, 512 * kKiB}},
+    // SSE also takes a shuffle to fill a vector with one number.
     {llvm::Triple::x86_64,
      "+sse2",
      {.vectorBytes = 16,

@@ -1,11 +1,14 @@
 #include "Narrow.h"
 
 #include "benday/Dialect/Composites.h"
+#include "benday/Dialect/Machine.h"
 #include "benday/Fusion/Passes.h"
 
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
-#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
+
+#include <cfloat>
 
 namespace benday {
 
@@ -27,7 +30,33 @@ static bool keepsScores(Operation *op) {
   return before.size() >= 2 && after.size() >= 2 && before.take_back(2) == after.take_back(2);
 }
 
+/// The `x` of `select(isNaN(x), 0, x)`, which is how PyTorch lets a query see no key at all.
+static Value beforeZeroingNaNs(Builder &builder, Value value) {
+  auto choice = value.getDefiningOp<SelectOp>();
+  auto negation = choice ? choice.getOperand(0).getDefiningOp<XorOp>() : XorOp();
+  auto test = negation ? negation.getLhs().getDefiningOp<EqualOp>() : EqualOp();
+  if (!test || numberIn({builder, negation.getRhs()}).value_or(0) == 0 ||
+      numberIn({builder, choice.getOperand(1)}) != 0 ||
+      !llvm::all_equal({test.getOperand(0), test.getOperand(1), choice.getOperand(2)}))
+    return value;
+  return choice.getOperand(2);
+}
+
 namespace {
+
+/// What some of the keys give each query: their greatest score, the sum of `exp(score - peak)`, and
+/// the values mixed by those powers. The first two have one column.
+struct Share {
+  Tensor peak, total, mixed;
+
+  /// That of these keys and the `next` together.
+  Share operator+(const Share &next) const {
+    Tensor higher = max(peak, next.peak), own = exp(peak - higher), other = exp(next.peak - higher);
+    auto byRow = [&](Tensor x) { return reshape(x, join({mixed.shape().drop_back(), 1})); };
+    return {higher, total * own + next.total * other,
+            mixed * byRow(own) + next.mixed * byRow(other)};
+  }
+};
 
 /// `mix(softmax(scores), values)`, where nothing else reads what lies between the two products.
 class Attention {
@@ -111,12 +140,12 @@ private:
         (mlir::isa<SelectOp>(op) && isScores(op->getOperand(0))))
       return {};
     Tensors parts = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
-      if (!isScores(operand))
-        return withoutRepeats({builder, operand});
-      Tensor earlier = maskIn(builder, operand);
-      return earlier ? earlier : full(builder, DType::Float32, {}, 0);
+      return isScores(operand) ? maskIn(builder, operand) : withoutRepeats({builder, operand});
     });
-    return mlir::isa<AddOp>(op) ? parts[0] + parts[1] : select(parts[0], parts[1], parts[2]);
+    if (mlir::isa<AddOp>(op))
+      return addAll(llvm::filter_to_vector(parts, [](Tensor part) { return bool(part); }));
+    auto orZero = [](Tensor part) { return part ? Operand(part) : Operand(0); };
+    return select(parts[0], orZero(parts[1]), orZero(parts[2]));
   }
 
   /// Whether `weights` are zero wherever the softmax is.
@@ -139,43 +168,136 @@ private:
     return reduce(Combiner::Min, isEarlier | (depth >= kHidingDepth), axisRange(0, mask.rank()));
   }
 
-  /// The result for `count` queries from `first` on, which look only at the first `keys`.
-  Tensor attend(Builder &builder, const Size &first, const Size &count, const Size &keys) {
-    auto ofQueries = [&](Value value) { return narrow({builder, value}, -2, first, count); };
-    mlir::IRMapping parts;
-    auto partOf = [&](Value value) {
-      return isScores(value) ? Tensor(builder, parts.lookup(value))
-                             : narrow(ofQueries(value), -1, 0, keys);
-    };
-    Tensor total;
-    for (Operation *op : between) {
-      builder.setLoc(op->getLoc());
-      Sizes shape = join({shapeOf(op->getResult(0)).drop_back(2), count, keys});
-      Tensor part;
-      if (auto scores = mlir::dyn_cast<MatMulOp>(op)) {
-        part = matMul(ofQueries(scores.getLhs()), narrow({builder, scores.getRhs()}, -1, 0, keys));
-      } else if (op == softmax && dividesLast()) {
-        part = partOf(softmax.getInput());
-        part = exp(part - reduceKeepingAxes(Combiner::Max, part, -1));
-        total = unsqueeze(sum(part, -1), -1);
-      } else {
-        auto operands = valuesOf(llvm::map_to_vector(op->getOperands(), partOf));
-        auto type = tensorType(shape, elementTypeOf(op->getResult(0)));
-        part = {builder, mlir::clone(builder, op, type, operands)->getResult(0)};
-      }
-      parts.map(op->getResult(0), part.value());
-    }
-    builder.setLoc(mix.getLoc());
-    Tensor result = matMul(partOf(mix.getLhs()), narrow({builder, mix.getRhs()}, -2, 0, keys));
-    return total ? result * (1 / total) : result;
+  /// What the attention reads: the queries, keys and values, and whatever changes the scores.
+  SmallVector<mlir::OpOperand *> operands() {
+    SmallVector<mlir::OpOperand *> found;
+    for (Operation *op : between)
+      for (mlir::OpOperand &use : op->getOpOperands())
+        if (!isScores(use.get()))
+          found.push_back(&use);
+    found.push_back(&mix.getRhsMutable());
+    return found;
   }
 
-  /// Whether the softmax leaves its division to the result, which is smaller than the scores.
-  /// Without keys there would be nothing to divide by.
-  bool dividesLast() {
-    Size keys = shapeOf(softmax).back();
-    return mix.getLhs() == softmax && keys.least() > 0 &&
-           shapeOf(mix).back().usual() < keys.usual();
+  /// The axes of an operand that run along the queries and the keys. 0 if it has none.
+  std::pair<int64_t, int64_t> axesOf(mlir::OpOperand *use) {
+    if (!mlir::isa<MatMulOp>(use->getOwner()))
+      return {-2, -1};
+    if (use->getOperandNumber() == 0)
+      return {-2, 0};
+    return {0, use->getOwner() == mix ? -2 : -1};
+  }
+
+  /// The part of each operand for some queries and keys.
+  using Parts = llvm::MapVector<mlir::OpOperand *, Tensor>;
+
+  Parts narrowKeys(Parts parts, const Size &first, const Size &count) {
+    for (auto &[use, part] : parts)
+      if (int64_t axis = axesOf(use).second)
+        part = narrow(part, axis, first, count);
+    return parts;
+  }
+
+  /// The result for `count` queries from `first` on, which look only at the first `keys`.
+  Tensor attend(Builder &builder, const Size &first, const Size &count, const Size &keys) {
+    Parts parts;
+    for (mlir::OpOperand *use : operands()) {
+      Tensor whole(builder, use->get());
+      parts[use] = axesOf(use).first ? narrow(whole, -2, first, count) : whole;
+    }
+    parts = narrowKeys(parts, 0, keys);
+    Value weights = mix.getLhs();
+    while (weights.getDefiningOp<ReshapeOp>())
+      weights = weights.getDefiningOp()->getOperand(0);
+    // The division waits for the result, if that is smaller than the scores.
+    if (beforeZeroingNaNs(builder, weights) != softmax ||
+        shapeOf(mix).back().usual() >= keys.usual())
+      return mixValues(compute(parts, mix.getLhs()), parts);
+    Share all = shareByBlocks(parts, count, keys);
+    Tensor total = reshape(all.total, join({all.mixed.shape().drop_back(), 1}));
+    // Without any key, the result is an empty sum.
+    Tensor result = all.mixed * (1 / (total + larger(1 - keys, 0)));
+    return weights == softmax ? result : select(total > 0, result, 0);
+  }
+
+  /// The part of `scores`, which is a result of one of the ops `between`.
+  Tensor compute(const Parts &parts, Value scores) {
+    Builder &builder = parts.front().second.builder();
+    llvm::DenseMap<Value, Tensor> known;
+    for (const auto *next = between.begin(); !known.contains(scores); ++next) {
+      Operation *op = *next;
+      builder.setLoc(op->getLoc());
+      Tensors inputs = llvm::map_to_vector(op->getOpOperands(), [&](mlir::OpOperand &use) {
+        return isScores(use.get()) ? known[use.get()] : parts.lookup(&use);
+      });
+      Sizes shape = join({shapeOf(op->getResult(0)).drop_back(2), inputs.front().size(-2),
+                          inputs.back().size(-1)});
+      auto type = tensorType(shape, elementTypeOf(op->getResult(0)));
+      known[op->getResult(0)] = {builder,
+                                 mlir::clone(builder, op, type, valuesOf(inputs))->getResult(0)};
+    }
+    return known[scores];
+  }
+
+  Tensor mixValues(Tensor weights, const Parts &parts) {
+    weights.builder().setLoc(mix.getLoc());
+    return matMul(reshape(weights, join({shapeOf(mix).drop_back(2), weights.shape().take_back(2)})),
+                  parts.back().second);
+  }
+
+  Share shareOf(const Parts &parts) {
+    Tensor scores = compute(parts, softmax.getInput());
+    scores.builder().setLoc(softmax.getLoc());
+    // Keys that are all hidden by minus infinity must give nothing, and not NaN.
+    Tensor peak = unsqueeze(max(reduce(Combiner::Max, scores, -1), -FLT_MAX), -1);
+    Tensor powers = exp(scores - peak), total = unsqueeze(sum(powers, -1), -1);
+    return {peak, total, mixValues(powers, parts)};
+  }
+
+  /// Many queries go through many keys in a loop, a block at a time. The keys and values of a
+  /// block stay in the cache while bands of queries pass, and only its scores exist.
+  ///
+  /// With blocks of 512, the 1,500 keys are a first block of 476 and then two steps.
+  Share shareByBlocks(const Parts &parts, const Size &queries, const Size &keys) {
+    Machine machine = machineOf(mix);
+    int64_t keyBytes = 2 * shapeOf(mix).back().usual() * int64_t{sizeof(float)};
+    auto block = static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::clamp(
+        machine.cacheBytes / 4 / std::max<int64_t>(keyBytes, 1), kLeastBlock, machine.panelTerms)));
+    if (queries.usual() < kLeastBlock / 2 || keys.usual() <= 2 * block)
+      return shareOf(parts);
+
+    Size steps = floorDiv(larger(keys - block / 2, 0), block), first = keys - steps * block;
+    Parts within = narrowKeys(parts, 0, first);
+    Share start = shareOf(within);
+    SmallVector<mlir::OpOperand *> moving;
+    Tensors sequences;
+    for (const auto &[use, part] : parts) {
+      int64_t axis = axesOf(use).second;
+      Tensor few = within[use] = withoutRepeats(part);
+      if (axis == 0 || few.size(axis) == 1)
+        continue;
+      axis += few.rank();
+      Sizes shape = few.shape();
+      shape = join({shape.take_front(axis), steps, block, shape.drop_front(axis + 1)});
+      moving.push_back(use);
+      sequences.push_back(
+          moveAxis(reshape(narrow(few, axis, first, steps * block), shape), axis, 0));
+    }
+    auto takeBlock = [&](ArrayRef<Tensor> states, ArrayRef<Tensor> blocks) {
+      for (auto [use, part] : llvm::zip(moving, blocks))
+        within[use] = part;
+      for (auto &[use, part] : within) {
+        Sizes shape = parts.lookup(use).shape();
+        if (int64_t axis = axesOf(use).second)
+          shape = setAxes(shape, axis + part.rank(), block);
+        part = broadcast(part, shape);
+      }
+      Share next = Share{states[0], states[1], states[2]} + shareOf(within);
+      return Tensors{next.peak, next.total, next.mixed};
+    };
+    Tensors last =
+        scan({start.peak, start.total, start.mixed}, sequences, /*reverse=*/false, takeBlock);
+    return {last[0], last[1], last[2]};
   }
 
   SoftmaxOp softmax;

@@ -213,8 +213,8 @@ struct BandPass : impl::BandPassBase<BandPass> {
   void transform(Program &program) override { band(program, program.blockOfLongCalls()); }
 
   static void band(Program &program, mlir::Block &block) {
-    for (auto branch : block.getOps<mlir::scf::IfOp>())
-      for (mlir::Region &region : branch->getRegions())
+    for (Operation &op : llvm::make_filter_range(block, llvm::IsaPred<scf::IfOp, scf::ForOp>))
+      for (mlir::Region &region : op.getRegions())
         for (mlir::Block &inner : region)
           band(program, inner);
     Bander(program, block).run();

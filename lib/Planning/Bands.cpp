@@ -6,6 +6,8 @@
 
 namespace benday::planning {
 
+using llvm::divideCeilSigned;
+
 /// The elements from the start of `axis` to its end.
 static Size periodOf(const Access &access, const Kernel &kernel, int64_t axis) {
   return access.strides[axis] * kernel.axes[axis].length;
@@ -25,9 +27,10 @@ static std::pair<Size, Size> inPeriods(const Size &place, const Size &period) {
 /// / 4. A window of three rows would reach 11, and two indices would touch one element.
 static bool keepsIndicesApart(const Access &access, const Kernel &kernel, int64_t axis) {
   Size period = periodOf(access, kernel, axis);
-  auto mayBeNegative = [](const Size &size) { return size.least() < 0; };
+  // A stride is a product of sizes and a number, so no call changes its sign.
+  auto mayBeNegative = [](const Size &stride) { return stride.least() < 0 && stride.usual() <= 0; };
   if (period == 0 || access.view.shift || access.role == Access::Role::Table ||
-      llvm::any_of(join({access.strides, access.view.offset}), mayBeNegative))
+      access.view.offset.least() < 0 || llvm::any_of(access.strides, mayBeNegative))
     return false;
   Size reach = inPeriods(access.view.offset, period).second;
   for (int64_t other : axisRange(0, kernel.axisCount()))
@@ -51,8 +54,10 @@ bool canCut(const Kernel &kernel, int64_t axis) {
     return false;
   // A position cannot be moved at run time, and a moved weight could not be packed beforehand.
   return llvm::none_of(kernel.accesses, [&](const Access &access) {
-    return access.strides[axis] != 0 &&
-           (!access.view.inMemory() || (access.role == Access::Role::Term && access.isInvariant));
+    bool isWeight =
+        access.role == Access::Role::Term && access.isInvariant &&
+        (kernel.schedule.lanes == Schedule::kNone || access.strides[kernel.schedule.lanes] != 0);
+    return access.strides[axis] != 0 && (!access.view.inMemory() || isWeight);
   });
 }
 
@@ -98,34 +103,38 @@ public:
     // Half of that is only read at first or written at last, and need not stay.
     if (moving <= 2 * machine.cacheBytes)
       return {};
-    int64_t units = Sizes(finest).usual().front(), count = countBands(units, moving, room);
+    int64_t units = Sizes(finest).usual().front();
     banding.units = finest;
-    banding.height = units / count;
-    int64_t reread = still > machine.cacheBytes / 4 ? still * (count - 1) : 0;
-    double saved = static_cast<double>(handedOn - reread) / machine.sharedBytesPerCycle;
+    banding.height = heightFor(units, divideCeilSigned(moving, room));
+    double count = static_cast<double>(units) / static_cast<double>(banding.height);
+    double reread = still > machine.cacheBytes / 4 ? static_cast<double>(still) * (count - 1) : 0;
+    double saved = (static_cast<double>(handedOn) - reread) / machine.sharedBytesPerCycle;
     for (auto [kernel, axis] : llvm::zip(kernels, axes)) {
       Kernel band = kernel;
-      band.axes[axis] = {kernel.axes[axis].size / count, /*reduces=*/false};
-      saved += chooseTiling(kernel, machine).cycles -
-               chooseTiling(band, machine).cycles * static_cast<double>(count);
+      band.axes[axis] = {kernel.axes[axis].size * banding.height / units, /*reduces=*/false};
+      saved += chooseTiling(kernel, machine).cycles - chooseTiling(band, machine).cycles * count;
     }
     return {banding, saved};
   }
 
 private:
-  int64_t countBands(int64_t units, int64_t movingBytes, int64_t roomBytes) const {
+  /// The height of at least `fewest` bands.
+  int64_t heightFor(int64_t units, int64_t fewest) const {
     // Bands of a size that only a call tells need not divide it. A power of two suits the tiles.
     if (!finest.isFixed())
-      return units / static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(
-                         units / llvm::divideCeilSigned(movingBytes, roomBytes), 1)));
+      return static_cast<int64_t>(llvm::bit_floor<uint64_t>(std::max<int64_t>(units / fewest, 1)));
     // Threads share the bands if they divide evenly. Their own number must not decide, since other
     // bands have other tiles, which round differently.
     constexpr int64_t kUsualThreads = 4;
-    for (int64_t count = 2; count < units; ++count)
-      if (units % count == 0 && movingBytes / count <= roomBytes &&
-          count % std::gcd(units, kUsualThreads) == 0)
-        return count;
-    return units;
+    int64_t even = fewest;
+    while (even < units && (units % even != 0 || even % std::gcd(units, kUsualThreads) != 0))
+      ++even;
+    // A short last band costs less than bands that are all far too short, as those of a prime are.
+    for (int64_t count = llvm::alignTo(fewest, kUsualThreads); 3 * count < std::min(even, units);
+         count += kUsualThreads)
+      if (int64_t height = divideCeilSigned(units, count); divideCeilSigned(units, height) == count)
+        return height;
+    return std::max<int64_t>(units / even, 1);
   }
 
   /// What the chain does with one buffer.

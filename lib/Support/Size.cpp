@@ -260,7 +260,11 @@ std::pair<int64_t, int64_t> Size::range() const {
   }
   // Each excess doubles the work.
   constexpr size_t kMostRefinedTerms = 8;
-  if (terms().size() > kMostRefinedTerms)
+  // Each quotient multiplies the other terms by its divisor, which must not overflow.
+  constexpr int64_t kMostRefinedCoefficient = INT32_MAX;
+  if (terms().size() > kMostRefinedTerms || llvm::any_of(allTermsOf(*this), [](const Term &term) {
+        return std::abs(term.coefficient) > kMostRefinedCoefficient;
+      }))
     return {least, most};
   for (const Term &term : llvm::reverse(terms())) {
     if (term.factors.size() != 1 || term.factors[0].kind == Kind::Symbol || terms().size() == 1)

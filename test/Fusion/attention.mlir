@@ -43,3 +43,26 @@ func.func @negative_weights_are_returned(%q: tensor<9x8xf32>, %k: tensor<8x20xf3
   %y = benday.matmul %p, %v : (tensor<9x20xf32>, tensor<20x8xf32>) -> tensor<9x8xf32>
   return %y, %p : tensor<9x8xf32>, tensor<9x20xf32>
 }
+
+// The first block of keys takes those that are left over.
+// CHECK-LABEL: @many_keys(
+// CHECK: benday.matmul {{.*}} -> tensor<64x476xf32>
+// CHECK: benday.scan {{.*}} tensor<2x8x512xf32>, tensor<2x512x8xf32>
+// CHECK: benday.matmul {{.*}} -> tensor<64x512xf32>
+// CHECK-NOT: tensor<64x1500xf32>
+func.func @many_keys(%q: tensor<64x8xf32>, %k: tensor<8x1500xf32>, %v: tensor<1500x8xf32>) -> tensor<64x8xf32> {
+  %s = benday.matmul %q, %k : (tensor<64x8xf32>, tensor<8x1500xf32>) -> tensor<64x1500xf32>
+  %p = benday.softmax %s [1] : tensor<64x1500xf32>
+  %y = benday.matmul %p, %v : (tensor<64x1500xf32>, tensor<1500x8xf32>) -> tensor<64x8xf32>
+  return %y : tensor<64x8xf32>
+}
+
+// The scores of one query are fewer than the numbers of its keys.
+// CHECK-LABEL: @negative_one_query(
+// CHECK-NOT: benday.scan
+func.func @negative_one_query(%q: tensor<1x8xf32>, %k: tensor<8x1500xf32>, %v: tensor<1500x8xf32>) -> tensor<1x8xf32> {
+  %s = benday.matmul %q, %k : (tensor<1x8xf32>, tensor<8x1500xf32>) -> tensor<1x1500xf32>
+  %p = benday.softmax %s [1] : tensor<1x1500xf32>
+  %y = benday.matmul %p, %v : (tensor<1x1500xf32>, tensor<1500x8xf32>) -> tensor<1x8xf32>
+  return %y : tensor<1x8xf32>
+}

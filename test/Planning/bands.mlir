@@ -22,14 +22,14 @@ func.func @attention(%q: tensor<32x256x16xf32>, %k: tensor<32x16x256xf32>, %v: t
 
 // -----
 
-// Neighbouring windows overlap, so a band would read what the next one writes.
+// Neighbouring windows overlap, so a band would read what the next one writes to the caller.
 // CHECK-LABEL: func.func @run(
 // CHECK-NOT: scf.for
 // THREADS-LABEL: func.func @run(
-func.func @negative_overlap(%x: tensor<1024x1024xf32>) -> tensor<1022x1022xf32> {
+func.func @negative_overlap(%x: tensor<1024x1024xf32>) -> (tensor<1022x1022xf32>, tensor<1024x1024xf32>) {
   %powers = benday.exp %x : tensor<1024x1024xf32>
   %y = benday.pool sum %powers [3, 3] strides [1, 1] dilations [1, 1] : tensor<1024x1024xf32> -> tensor<1022x1022xf32>
-  return %y : tensor<1022x1022xf32>
+  return %y, %powers : tensor<1022x1022xf32>, tensor<1024x1024xf32>
 }
 
 // -----
@@ -55,4 +55,17 @@ func.func @negative_fits_the_cache(%x: tensor<64x256xf32>) -> tensor<64x256xf32>
 func.func @along_a_run_time_size(%x: !rows) -> !rows {
   %y = benday.softmax %x [1] : !rows
   return %y : !rows
+}
+
+// -----
+
+// So may that of a prime number of rows, whose only even bands would be single rows.
+// CHECK-LABEL: func.func @run(
+// CHECK: scf.for
+// CHECK: arith.minsi
+// THREADS-LABEL: func.func @run(
+// THREADS: scf.parallel
+func.func @along_a_prime(%x: tensor<4099x1024xf32>) -> tensor<4099x1024xf32> {
+  %y = benday.softmax %x [1] : tensor<4099x1024xf32>
+  return %y : tensor<4099x1024xf32>
 }

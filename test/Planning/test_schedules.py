@@ -9,9 +9,8 @@ import torch
 from torch.nn import functional
 
 import benday
+from schedules import THREADS, compile_with, run, typed
 from support import assert_close, parse, plan, randn
-
-THREADS = pytest.mark.parametrize("threads", [1, 2])
 
 
 def has_winograd(text):
@@ -34,19 +33,6 @@ def restarts_sums(text):
 
 def alternates(text):
     return "alternates = 1" in text
-
-
-def compile_with(is_chosen, model, threads=1, shapes=None):
-    assert is_chosen(plan(model, threads, shapes))
-    return benday.compile(model, threads=threads, shapes=shapes)
-
-
-def run(is_chosen, graph, inputs, threads=1, **weights):
-    return compile_with(is_chosen, parse(graph, **weights), threads)(*inputs)
-
-
-def typed(array):
-    return f"float[{','.join(map(str, array.shape))}]"
 
 
 def test_small_tensors_get_none_of_them():
@@ -103,12 +89,18 @@ def test_attention_in_bands(heads, outputs, threads):
 
 
 @THREADS
-def test_bands_within_bands(threads):
-    q, k, v = randn(2, 1100, 16), randn(2, 16, 1003), randn(2, 1003, 20)
+@pytest.mark.parametrize("rows", [1100, 1103])
+def test_bands_within_bands(rows, threads):
+    """No height divides the 1,103 rows, so their last band is shorter."""
+    q, k, v = randn(2, rows, 16), randn(2, 16, 1003), randn(2, 1003, 20)
     graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => (y) {{
-        s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }}"""
-    results = run(lambda text: depth_of_bands(text) == 2, graph, [q, k, v], threads)
-    assert_close(results, [torch.tensor(q @ k).softmax(-1).numpy() @ v])
+        s = MatMul(q, k) p = Sigmoid(s) y = MatMul(p, v) }}"""
+
+    def is_chosen(text):
+        return depth_of_bands(text) == 2 and ("arith.minsi" in text) == (rows == 1103)
+
+    results = run(is_chosen, graph, [q, k, v], threads)
+    assert_close(results, [torch.tensor(q @ k).sigmoid().numpy() @ v])
 
 
 def test_bands_give_the_same_bits_on_any_number_of_threads():
@@ -209,69 +201,6 @@ def test_one_row_alternates_once_its_weights_outgrow_the_first_cache(hidden, is_
     assert_close(compiled(x)[:1], [module(torch.tensor(x))[0].detach().numpy()])
 
 
-def has_branch(text):
-    return "scf.if" in text
-
-
-def masked_attention(q, k, v, mask):
-    """Only the softmax is in float32, in which a mask swallows the score that it is added to."""
-    scores = torch.tensor(q @ k) + torch.tensor(mask)
-    return scores.softmax(-1).numpy() @ v
-
-
-def masks(queries, keys):
-    """Some hide all later keys, and the others nearly do."""
-    lowest = np.finfo(np.float32).min
-    later = np.arange(keys) > np.arange(queries)[:, None] + keys - queries
-    causal = np.where(later, lowest, 0).astype(np.float32)
-    peeking, blind = causal.copy(), causal.copy()
-    peeking[0, -1], blind[0] = 0, lowest
-    window = causal + np.where(np.arange(keys) < np.arange(queries)[:, None] - 40, lowest, 0)
-    shallow, infinite = np.where(later, -3, 0), np.where(later, -np.inf, 0)
-    return [mask.astype(np.float32) for mask in (causal, peeking, blind, window, shallow, infinite)]
-
-
-@THREADS
-@pytest.mark.parametrize(("queries", "keys"), [(333, 333), (200, 257)])
-def test_attention_under_any_mask(queries, keys, threads):
-    q, k, v = randn(2, 3, queries, 24), randn(2, 3, 24, keys), randn(2, 3, keys, 20)
-    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v, float[{queries},{keys}] m) => (y) {{
-        s = MatMul(q, k) t = Add(s, m) p = Softmax(t) y = MatMul(p, v) }}"""
-    model = compile_with(has_branch, parse(graph), threads)
-    for mask in masks(queries, keys):
-        assert_close(model(q, k, v, mask), [masked_attention(q, k, v, mask)])
-
-
-@pytest.mark.parametrize("steps", [257, "steps:600"])
-def test_causal_attention_reads_no_later_value(steps):
-    graph = """g (float[2,n,16] q, float[2,16,n] k, float[2,n,8] v) => (y) {
-        s = MatMul(q, k)
-        square = Shape<start = 1>(s)
-        ones = ConstantOfShape<value = bool[1] {1}>(square)
-        seen = Trilu<upper = 0>(ones)
-        t = Where(seen, s, lowest)
-        p = Softmax(t)
-        y = MatMul(p, v)
-    }"""
-    shapes = {"q": (2, steps, 16), "k": (2, 16, steps), "v": (2, steps, 8)}
-    model = compile_with(has_branch, parse(graph, lowest=np.float32(-np.inf)), shapes=shapes)
-    for count in [257] if steps == 257 else [1, 127, 130, 600]:
-        q, k, v = randn(2, count, 16), randn(2, 16, count), randn(2, count, 8)
-        expected = masked_attention(q, k, v, masks(count, count)[-1])
-        assert_close(model(q, k, v), [expected])
-    # With all the scores, zero times this would spoil every query.
-    v[:, -1] = np.nan
-    assert_close([model(q, k, v)[0][:, : count // 2]], [expected[:, : count // 2]])
-
-
-def test_weights_that_a_later_op_gives_to_hidden_keys_count():
-    q, k, v, mask = randn(200, 8), randn(8, 200), randn(200, 8), masks(200, 200)[0]
-    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => (y) {{
-        s = MatMul(q, k) t = Add(s, m) p = Softmax(t) e = Exp(p) y = MatMul(e, v) }}"""
-    expected = torch.tensor(q @ k + mask).softmax(-1).exp().numpy() @ v
-    assert_close(run(lambda text: not has_branch(text), graph, [q, k, v], m=mask), [expected])
-
-
 def has_stages(text):
     return "benday.times" in text
 
@@ -355,7 +284,7 @@ def test_no_pipeline_across_other_steps(mix):
 
 def has_halo(text):
     """Each writer of a halo has a branch, for the bands that need none of its rows."""
-    return has_bands(text) and has_branch(text)
+    return has_bands(text) and "scf.if" in text
 
 
 @THREADS
@@ -363,6 +292,8 @@ def has_halo(text):
     ("shape", "taps", "stride", "pads", "dilation"),
     [
         ((1, 8, 120, 70), 3, 1, (1, 1, 1, 1), 1),
+        ((1, 8, 127, 70), 3, 1, (1, 1, 1, 1), 1),
+        ((1, 8, 133, 70), 3, 2, (1, 1, 1, 1), 1),
         ((1, 8, 127, 71), 3, 2, (1, 1, 1, 1), 1),
         ((1, 8, 128, 70), 3, 2, (0, 0, 1, 1), 1),
         ((1, 8, 124, 70), 5, 1, (0, 0, 0, 0), 1),

@@ -65,9 +65,10 @@ def DotProductsPass : TensorPass<"benday-dot-products"> {
 }
 
 def AttentionPass : TensorPass<"benday-attention"> {
-  let summary = "Spares attention the scores that a causal mask hides, and a pass over the others";
+  let summary = "Spares attention the memory for its scores, and those that a causal mask hides";
   let description = [{
-    Between its two products, the softmax leaves its division to the smaller result. Long attention
+    Between its two products, the softmax leaves its division to the smaller result. Many keys then go
+    through a scan, a block at a time, with a running maximum and sum for each query. Long attention
     with a mask for each query and key gets a branch. If the mask hides all later keys, the queries
     go in blocks, of which each reads only the keys up to its last query. A constant mask is examined
     in `@prepare`, and any other in each call. An infinity or a NaN that is hidden then has no effect.

@@ -45,7 +45,7 @@ def BandPass : NestPass<"benday-band"> {
   let summary = "Lets nests that hand each other more than the cache holds take turns";
   let description = [{
     They move into a loop over bands: a few rows of an image, a head of attention, an item of a
-    batch. A buffer that only they use shrinks to one band, and threads take whole bands. Where windows
+    batch. The last band may be shorter. A buffer that only they use shrinks to one band, and threads take whole bands. Where windows
     overlap and the nest before them is cheap, each band computes the rows that it shares anew.
   }];
 }

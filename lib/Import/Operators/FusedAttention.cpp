@@ -52,8 +52,8 @@ static Tensor withStepsOfItsOwn(Tensor x, Tensor like, llvm::StringRef what) {
 /// `a @ b`, where each head of `b` serves several neighbouring heads of `a`.
 static Tensor productByHead(Tensor a, Tensor b) {
   int64_t group = a.size(1).fixed() / b.size(1).fixed();
-  Tensor rows = reshape(a, {a.size(0), b.size(1), group * a.size(2), a.size(3)});
-  return reshape(matMul(rows, b), setAxes(a.shape(), 3, b.size(3)));
+  Tensor rows = reshape(a, {a.size(0), b.size(1), group, a.size(2), a.size(3)});
+  return reshape(matMul(rows, unsqueeze(b, 2)), setAxes(a.shape(), 3, b.size(3)));
 }
 
 static Tensor scoresOf(Node &n, Tensor queries, Tensor keys) {

@@ -41,6 +41,16 @@ static bool runsPanelsFirst(const Kernel &kernel, const Tiling &tiling, const Ma
           (shared * kNegligible > others && others < machine.cacheBytes * 3 / 4));
 }
 
+/// How many tiles read each panel.
+static int64_t tilesOfPanel(const Kernel &kernel, const Tiling &tiling) {
+  Ints selectors = selectorsOf(kernel, tiling);
+  int64_t tiles = 1;
+  for (int64_t axis : kernel.axesThat(/*reduce=*/false))
+    if (axis != tiling.lanes && !llvm::is_contained(selectors, axis))
+      tiles *= llvm::divideCeilSigned(kernel.axes[axis].size, kernel.schedule.tile[axis]);
+  return tiles;
+}
+
 /// Whether a result, or what is read beside it, lies in more memory than the cache holds.
 static bool hasDistantResults(const Kernel &kernel, const Machine &machine) {
   return llvm::any_of(kernel.accesses, [&](const Access &access) {
@@ -64,7 +74,7 @@ static void applyTiling(Kernel &kernel, const Tiling &tiling, const Machine &mac
     schedule.tile[axis] = kernel.axes[axis].size;
 
   bool panelsFirst = runsPanelsFirst(kernel, tiling, machine);
-  schedule.panelsAhead = panelsFirst;
+  schedule.panelsAhead = panelsFirst && tilesOfPanel(kernel, tiling) >= machine.tilesToFetchAhead;
   schedule.tilesAhead = !kernel.reductions.empty() && hasDistantResults(kernel, machine);
 
   Ints selectors = selectorsOf(kernel, tiling);

@@ -10,12 +10,12 @@ namespace benday {
 /// The structured binding fails to compile when `Machine` gains a field that is not listed here.
 #define BENDAY_MACHINE_FIELDS                                                                      \
   vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency,           \
-      firstCacheBytes, dotUnit, bfloatTerms, halfOps, integerRegisters, stepLoads, floatBytes,     \
-      addressBytes, tilingRank, polynomialOps, divisionOps, farBytes, manyReads, panelTerms,       \
-      tilesToFetchAhead, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles,         \
-      lineCycles, stepCycles, preferredLanesFactor, outerRowsFactor, cachedBytesPerCycle,          \
-      sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep,                \
-      transformCycles, shortProductFactor
+      firstCacheBytes, dotUnit, bfloatTerms, bfloatReaders, halfOps, integerRegisters, stepLoads,  \
+      floatBytes, addressBytes, tilingRank, polynomialOps, divisionOps, farBytes, manyReads,       \
+      panelTerms, tilesToFetchAhead, tileCycles, horizontalCycles, vectorLoadCycles,               \
+      scalarLoadCycles, lineCycles, stepCycles, preferredLanesFactor, outerRowsFactor,             \
+      cachedBytesPerCycle, sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart,                \
+      cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {

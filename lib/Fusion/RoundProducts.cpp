@@ -113,13 +113,18 @@ private:
             elementTypeOf(origin->getOperand(0)).getIntOrFloatBitWidth() < 16);
   }
 
-  /// Not so the few weights of a depthwise convolution, nor those that the steps of a loop find in
-  /// the first cache, where widening them would be the slowest part.
+  /// Not so the few weights of a depthwise convolution, nor those for which widening would be the
+  /// slowest part.
   bool isWorthHalving(Value weights, Value other, ReduceOp total) const {
-    constexpr int64_t kFewWeights = 8 * 1024;
-    return readersOf(other, total) > 1 &&
-           !(machine.hasCache() && total->getParentOfType<ScanOp>() &&
-             elementCount(shapeOf(originOf(weights)).usual()) <= kFewWeights);
+    constexpr int64_t kFewWeights = 8 * 1024, kUncachedWeights = 8 * 1024 * 1024;
+    int64_t count = elementCount(shapeOf(originOf(weights)).usual());
+    int64_t rows = elementCount(shapeOf(weights).usual()) / std::max<int64_t>(count, 1);
+    auto loop = total->getParentOfType<ScanOp>();
+    if (readersOf(other, total) == 1 || (machine.hasCache() && loop && count <= kFewWeights))
+      return false;
+    // A single row of so many waits for the memory, and has time to widen them.
+    return machine.bfloatReaders == 1 || (rows == 1 && count >= kUncachedWeights) ||
+           rows * (loop ? loop.getLength().usual() : 1) >= machine.bfloatReaders;
   }
 
   /// The longest axis of the sum that has pairs. What each call must round needs several readers

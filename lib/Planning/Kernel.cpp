@@ -124,6 +124,24 @@ static int64_t instructionsOf(Operation *op, bool isTerm, const Machine &machine
   return mlir::isa<DequantizeOp>(op) ? kDequantizeOps : isElementwise(op) ? 1 : 0;
 }
 
+static bool paysToWiden(const Kernel &kernel, const Access &access, const Machine &machine) {
+  auto isWidening = [](Operation *op) {
+    return mlir::isa<CastOp>(op) && elementTypeOf(op->getResult(0)).isF32();
+  };
+  if (machine.bfloatReaders == 1 || access.role != Access::Role::Term ||
+      !access.view.element.isBF16() || !isKnownBeforehand(kernel, access) ||
+      !llvm::all_of(access.op->getUsers(), isWidening))
+    return false;
+  double readers = kernel.reuseOf(access);
+  // A loop without steps is one over bands, of which there are many.
+  if (Operation *loop = loopToLeave(kernel, access)) {
+    auto steps = loop->getAttrOfType<SizesAttr>(kStepsAttr);
+    readers *=
+        static_cast<double>(steps ? steps.getSizes().front().usual() : machine.bfloatReaders);
+  }
+  return readers >= static_cast<double>(machine.bfloatReaders);
+}
+
 Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &machine) {
   Kernel kernel{.op = op,
                 .reductions = llvm::to_vector(op.getBody()->getOps<AccumulateOp>()),
@@ -154,8 +172,10 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
     }
     kernel.scatter = mlir::dyn_cast<WriteAtOp>(inner);
   }
-  for (Access &access : kernel.accesses)
+  for (Access &access : kernel.accesses) {
     access.isInvariant = isKnownBeforehand(kernel, access) || loopToLeave(kernel, access);
+    access.isToWiden = paysToWiden(kernel, access, machine);
+  }
   bool sumsIntegers =
       !kernel.reductions.empty() && elementTypeOf(kernel.reductions.front()).isInteger();
   kernel.registers =
@@ -163,7 +183,8 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
   kernel.elementBytes = floats != 0 ? floats : integers;
   kernel.widensFloats =
       !sumsIntegers && llvm::any_of(kernel.withRole(Access::Role::Term), [&](const Access &term) {
-        return term.view.inMemory() && bytesOf(term.view.element) < kernel.elementBytes;
+        return term.view.inMemory() && !term.isToWiden &&
+               bytesOf(term.view.element) < kernel.elementBytes;
       });
   return kernel;
 }
@@ -237,6 +258,13 @@ int64_t Kernel::flops() const {
   for (const Axis &axis : axes)
     total *= axis.size;
   return total;
+}
+
+double Kernel::reuseOf(const Access &access) const {
+  double reuse = 1;
+  for (auto [axis, stride] : llvm::zip(axes, access.strides))
+    reuse *= stride == 0 ? static_cast<double>(axis.size) : 1;
+  return reuse;
 }
 
 int64_t Kernel::bytesTouched(const Access &access, IntsRef fixed) const {

@@ -42,6 +42,8 @@ struct Access {
   bool isToPack = false;
   /// Of a term: whether it could be packed just once, in `@prepare` or before a loop.
   bool isInvariant = false;
+  /// Of bfloat16 weights: whether they become float32 before the sum, once they are packed.
+  bool isToWiden = false;
 };
 
 /// A `plan.nest` in the form in which the passes work on it. Every layer is one of these: the
@@ -92,6 +94,8 @@ struct Kernel {
   bool variesAlong(Value value, int64_t axis) const;
   /// Of its sums of products.
   int64_t flops() const;
+  /// How many times it reads each element of `access`.
+  double reuseOf(const Access &access) const;
   /// About how much memory `access` touches while the axes of `fixed` stand still.
   int64_t bytesTouched(const Access &access, IntsRef fixed = {}) const;
   /// Of the terms that a loop or `@prepare` leaves as they are.

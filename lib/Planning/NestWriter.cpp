@@ -74,7 +74,9 @@ void NestWriter::copy(const View &from, const View &to) {
   if (from == to)
     return;
   begin(to.shape, {}, to.buffer.isConstant);
-  write(read(from, from.strides), to);
+  Value element = read(from, from.strides);
+  write(from.element == to.element ? element : cast({body, element}, dtypeOf(to.element)).value(),
+        to);
   finish();
 }
 

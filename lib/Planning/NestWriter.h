@@ -12,7 +12,7 @@ public:
   /// Finds a tensor. With `inMemory` it first stores one that is only a formula.
   using Lookup = llvm::function_ref<View(Value, bool inMemory)>;
 
-  /// Does nothing if `from` is `to` already.
+  /// Casts the elements if their types differ. Does nothing if `from` is `to` already.
   void copy(const View &from, const View &to);
   /// Makes the `words` of `benday.words` from `parts` that do not lie side by side.
   void joinWords(const View &parts, const View &words);

@@ -9,6 +9,21 @@ using namespace planning;
 #define GEN_PASS_DEF_PACKPASS
 #include "benday/Planning/Passes.h.inc"
 
+/// Has `terms` read a copy in float32 of their `packed` weights.
+static void widen(Program &program, const View &packed, ArrayRef<Access *> terms) {
+  mlir::Type real = program.builder().getF32Type();
+  View wide = program.allocate(real, product(packed.shape), {}, /*isConstant=*/false);
+  NestWriter(program).copy(packed.with(wide.shape, wide.strides), wide);
+  for (Access *term : terms) {
+    std::tie(term->view.buffer, term->view.element) = std::tie(wide.buffer, real);
+    term->op->getResult(0).setType(tensorType({}, real));
+    for (Operation *widening : llvm::to_vector(term->op->getUsers())) {
+      widening->replaceAllUsesWith(term->op);
+      widening->erase();
+    }
+  }
+}
+
 /// Lays `terms` out in the order in which the kernel reads them:
 /// [other parallel axes..., panel, reducing axes..., term, lane].
 ///
@@ -60,6 +75,8 @@ static void pack(Program &program, Kernel &kernel, ArrayRef<Access *> terms) {
     for (auto [axis, stride] : llvm::zip(axes, to.strides))
       term->strides[axis] = stride;
   }
+  if (llvm::all_of(terms, [](const Access *term) { return term->isToWiden; }))
+    widen(program, all, terms);
 }
 
 /// Terms that agree in this, such as the weights of gates, are interleaved into one stream.

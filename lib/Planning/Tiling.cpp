@@ -81,14 +81,6 @@ private:
     return rows != Schedule::kNone && access.strides[rows] != 0;
   }
 
-  /// How many times the kernel reads each element of `access`.
-  double reuseOf(const Access &access) const {
-    double reuse = 1;
-    for (auto [axis, stride] : llvm::zip(kernel.axes, access.strides))
-      reuse *= stride == 0 ? static_cast<double>(axis.size) : 1;
-    return reuse;
-  }
-
   bool shouldPack(const Access &access) const {
     if (!access.view.inMemory() || access.strides[lanes] == 0 || lanesReduce)
       return false;
@@ -97,9 +89,9 @@ private:
     if (!machine.hasVectors())
       return false;
     if (access.strides[lanes] != 1)
-      return reuseOf(access) >= 2;
+      return kernel.reuseOf(access) >= 2;
     Ints reductions = kernel.axesThat(/*reduce=*/true);
-    return reuseOf(access) >= static_cast<double>(machine.manyReads) &&
+    return kernel.reuseOf(access) >= static_cast<double>(machine.manyReads) &&
            llvm::all_of(reductions, [&](int64_t axis) {
              return kernel.axes[axis].size == 1 ||
                     usualDistance(access.strides[axis]) * kernel.elementBytes >= machine.farBytes;
@@ -159,7 +151,7 @@ private:
       const Access &access = kernel.accesses[index];
       double vectors = repeats * steps * static_cast<double>(block * rowSize() * vectorCount());
       if (!access.isInvariant)
-        total += vectors / reuseOf(access) * (access.strides[lanes] == 1 ? 2 : 6);
+        total += vectors / kernel.reuseOf(access) * (access.strides[lanes] == 1 ? 2 : 6);
     }
     return total;
   }

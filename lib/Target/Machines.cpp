@@ -73,7 +73,7 @@ constexpr auto kRows = std::to_array<Row>({
 } // namespace
 
 std::optional<Machine> machineFor(const Target &target) {
-  constexpr int64_t kWrittenOutHalfOps = 14;
+  constexpr int64_t kWrittenOutHalfOps = 14, kReadersOfWidened = 32;
   llvm::Triple triple(target.triple);
   const Row *row = llvm::find_if(kRows, [&](const Row &each) {
     return each.architecture == triple.getArch() && target.has(each.feature);
@@ -89,6 +89,8 @@ std::optional<Machine> machineFor(const Target &target) {
   if (triple.isX86() ? target.has("+avx512bf16,+avx512vl")
                      : triple.isAArch64() && target.has("+bf16"))
     machine.bfloatTerms = 2;
+  if (triple.isX86() && !target.has("+avx2"))
+    machine.bfloatReaders = kReadersOfWidened;
   if (!target.abi.convertsHalves)
     machine.halfOps = kWrittenOutHalfOps;
   return machine;

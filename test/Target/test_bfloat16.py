@@ -44,7 +44,7 @@ def exact(x):
 
 @pytest.mark.parametrize(("flags", "instruction"), TARGETS)
 def test_products_are_those_of_the_rounded_operands(flags, instruction):
-    graph = """g (float[19,77] x, float[1,1401] v, float[2,5,9,11] i, float[1,12,9,9] j)
+    graph = """g (float[37,77] x, float[1,1401] v, float[2,5,9,11] i, float[1,12,9,9] j)
         => (a, b, c, d, e) {
         a = MatMul(x, w)
         b = MatMul(v, tall)
@@ -56,12 +56,13 @@ def test_products_are_those_of_the_rounded_operands(flags, instruction):
     weights = {"w": randn(77, 45), "tall": randn(1401, 40), "filters": randn(21, 5, 3, 3)}
     weights["depthwise"] = randn(12, 1, 3, 3)
     onnx.save(parse(graph, **weights), "m.onnx")
-    x, v, i, j = inputs = [randn(19, 77), randn(1, 1401), randn(2, 5, 9, 11), randn(1, 12, 9, 9)]
+    x, v, i, j = inputs = [randn(37, 77), randn(1, 1401), randn(2, 5, 9, 11), randn(1, 12, 9, 9)]
     given = rounded if instruction else exact
     padded = torch.nn.functional.pad(given(i), (2, 0, 1, 1))
     expected = [
         given(x) @ rounded(weights["w"]),
-        given(v) @ rounded(weights["tall"]),
+        # With SSE alone, one row would wait for the widening.
+        given(v) @ (exact if "--cpu=x86-64" in flags else rounded)(weights["tall"]),
         torch.conv2d(padded, rounded(weights["filters"]), stride=(2, 1)),
         torch.conv2d(exact(j), exact(weights["depthwise"]), groups=12),
         given(x) @ given(x).T,
@@ -75,12 +76,34 @@ def test_products_are_those_of_the_rounded_operands(flags, instruction):
     assert found == {instruction} - {None}
 
 
-@pytest.mark.parametrize("cpu", ["cooperlake", "x86-64-v3"])
+@pytest.mark.parametrize("cpu", ["cooperlake", "x86-64-v3", "x86-64-v2"])
 def test_the_weights_take_half_the_room(cpu):
     graph = "g (float[32,512] x) => (y) { y = MatMul(x, w) }"
     onnx.save(parse(graph, w=randn(512, 768)), "m.onnx")
     execute("benday", "compile", "m.onnx", "-o", "m.o", f"--cpu={cpu}", ROUNDED)
     assert 0.5 < Path("m.o").stat().st_size / (4 * 512 * 768) < 0.52
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_sse_widens_weights_before_their_sums(threads):
+    graph = """g (float[40,1,300] x) => (y) {
+        first = RNN<hidden_size = 203>(x, w, r)
+        steps = Squeeze(first, one)
+        y = RNN<hidden_size = 203>(steps, r, other)
+    }"""
+    x, w = randn(40, 1, 300), randn(1, 203, 300) / 20
+    r, other = randn(2, 1, 203, 203) / 20
+    onnx.save(parse(graph, w=w, r=r, other=other, one=np.int64([1])), "m.onnx")
+    steps = exact(x)
+    for weights, recurrent in (w, r), (r, other):
+        h = torch.zeros(1, 203).double()
+        wide = rounded(weights[0]).T, rounded(recurrent[0]).T
+        steps = [h := torch.tanh(step @ wide[0] + h @ wide[1]) for step in steps]
+    expected = [torch.stack(steps)[:, None].float().numpy()]
+    flags = ["--cpu=x86-64-v2", ROUNDED, f"--threads={threads}"]
+    assert_close(run_object("m.onnx", flags, [x], expected), expected)
+    loops = innermost_loops(execute("benday", "compile", "m.onnx", "--emit=asm", *flags))
+    assert {"mulps" in loop for loop in loops if "punpcklwd" in loop} == {False}
 
 
 def test_infinity_and_nan_pass():

@@ -72,6 +72,7 @@ def PackPass : NestPass<"benday-pack"> {
   let description = [{
     Constants are packed in `@prepare`, and other terms before the outermost loop in which they do
     not change. Terms of one shape, such as the weights of gates, are interleaved into one stream.
+    Where the machine asks for it, bfloat16 weights with many readers are widened in the same place.
     The copies are new nests, which `--benday-tile` has yet to see.
   }];
 }

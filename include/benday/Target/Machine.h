@@ -26,6 +26,9 @@ struct Machine {
   const DotUnit *dotUnit = dotUnitNamed("avx2");
   /// How many products of bfloat16 a lane adds in one step.
   std::int64_t bfloatTerms = 1;
+  /// Above 1, a sum would wait for widening its bfloat16 weights. Those that so many results read
+  /// are then widened before it, once in each call.
+  std::int64_t bfloatReaders = 1;
   /// The instructions that widen a vector of float16.
   std::int64_t halfOps = 1;
   /// Without vectors, sums of integers have only these, beside the addresses.

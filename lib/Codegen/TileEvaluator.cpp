@@ -231,7 +231,7 @@ Value TileEvaluator::loadSpaced(Value memory, Value address, int64_t stride) {
 Value TileEvaluator::loadVector(Value memory, Value address, mlir::OpFoldResult stride,
                                 int64_t live) {
   int64_t step = mlir::getConstantIntValue(stride).value_or(0);
-  if (step > 1 && step <= kMostShuffledStride && live == width && !tile.lanesLeft)
+  if (isShuffled(step, width) && live == width && !tile.lanesLeft)
     return loadSpaced(memory, address, step);
   if (step != 1)
     return loadLanes(memory, live, [&](int64_t lane) { return stepBy(address, stride, lane); });
@@ -365,7 +365,7 @@ Value TileEvaluator::loadTable(memref::LoadOp op, const TileCell &cell) {
 void TileEvaluator::storeRuns(const MemoryStream &stream, const TileCell &cell,
                               SmallVector<Value> rows) {
   int64_t count = std::ssize(rows), live = liveLanes(cell);
-  if (stream.stride(lanes) == count && count <= kMostShuffledStride && live == width) {
+  if (stream.stride(lanes) == count && isShuffled(count, width) && live == width) {
     for (auto [index, part] : llvm::enumerate(interleave(builder, rows)))
       builder.create<vector::StoreOp>(
           part, stream.memory, plus(addressOf(stream, cell), static_cast<int64_t>(index) * width));

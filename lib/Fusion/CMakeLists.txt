@@ -8,6 +8,7 @@ benday_station(Fusion USES_MLIR HAS_PASSES SOURCES
   FoldScales.cpp
   Fuse.cpp
   Gates.cpp
+  Gathers.cpp
   HoistScales.cpp
   MoveNarrow.cpp
   Narrow.cpp

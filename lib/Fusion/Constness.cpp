@@ -1,5 +1,6 @@
 #include "benday/Fusion/Constness.h"
 
+#include "Gathers.h"
 #include "NarrowFactors.h"
 
 namespace benday {
@@ -15,6 +16,8 @@ Constness::Constness(Operation *function) {
     Operation *user = kernel ? kernel.getBody()->getTerminator() : op;
     if (llvm::all_of(user->getOperands(), [&](Value operand) { return (*this)(operand); }))
       constants.insert(op->result_begin(), op->result_end());
+    else if (Operation *grid = gridOfIndices(op))
+      constants.erase(grid->getResult(0));
     else
       for (Operation *decoder : decodersOf(op))
         constants.erase(decoder->getResult(0));

@@ -1,4 +1,5 @@
 #include "Gates.h"
+#include "Gathers.h"
 #include "Products.h"
 
 #include "benday/Dialect/Composites.h"
@@ -171,6 +172,7 @@ static Tensor decompose(Builder &builder, Operation *op) {
         return sumOverWindows(paddedFor(geometry, x, 0), operands[1], geometry, std::multiplies(),
                               machineOf(op).lanesOf(infoOf(widened(x.dtype())).bytes));
       })
+      .Case<GatherOp, SliceOp>([&](auto) { return gatherOnlyWhatIsKept(builder, op); })
       .Case([&](PoolOp pool) { return decomposePool(pool, x); })
       .Case([&](SoftmaxOp norm) {
         return inFloat32(x, [&](Tensor wide) { return decomposeSoftmax(wide, norm.getAxes()); });

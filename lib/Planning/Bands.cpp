@@ -29,10 +29,11 @@ static bool keepsIndicesApart(const Access &access, const Kernel &kernel, int64_
   Size period = periodOf(access, kernel, axis);
   // A stride is a product of sizes and a number, so no call changes its sign.
   auto mayBeNegative = [](const Size &stride) { return stride.least() < 0 && stride.usual() <= 0; };
-  if (period == 0 || access.view.shift || access.role == Access::Role::Table ||
-      access.view.offset.least() < 0 || llvm::any_of(access.strides, mayBeNegative))
+  if (period == 0 || access.view.shift || access.view.offset.least() < 0 ||
+      llvm::any_of(join({access.strides, access.tableStride}), mayBeNegative))
     return false;
-  Size reach = inPeriods(access.view.offset, period).second;
+  Size reach =
+      inPeriods(access.view.offset, period).second + access.tableStride * (access.tableSize - 1);
   for (int64_t other : axisRange(0, kernel.axisCount()))
     if (other != axis && !exactQuotient(access.strides[other], period))
       reach += access.strides[other] * (kernel.axes[other].length - 1);

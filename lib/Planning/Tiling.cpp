@@ -119,8 +119,7 @@ private:
     const Size &stride = access.strides[lanes];
     if (stride == 0 || stride == 1 || isPacked(access) || width == 1)
       return 1;
-    if (access.role != Role::Output && stride.isFixed() && stride.fixed() > 1 &&
-        stride.fixed() <= kMostShuffledStride)
+    if (access.role != Role::Output && stride.isFixed() && isShuffled(stride.fixed(), width))
       return 2 * static_cast<double>(stride.fixed());
     return 2 * static_cast<double>(std::min(width, kernel.axes[lanes].size));
   }
@@ -136,7 +135,7 @@ private:
       return count == width && kernel.axes[lanes].size >= width ? 4 : alone;
     if (access.role != Role::Output)
       return alone;
-    if (access.strides[lanes] == count && count <= kMostShuffledStride)
+    if (access.strides[lanes] == count && isShuffled(count, width))
       return static_cast<double>(count);
     // Short runs far apart touch as many lines as single elements do.
     if (count * kernel.elementBytes < machine.lineBytes / 4)
@@ -284,7 +283,11 @@ private:
     constexpr int64_t kOpsPerIteration = 16;
     int64_t count = std::min(rowSize(), width);
     double perVector = resultCycles(count) + 1;
-    result.vectors = std::clamp<int64_t>(kOpsPerIteration / (kernel.resultOps + 2), 1, 4);
+    // The vectors of a row that is gathered whole share the work on its index.
+    int64_t ops = kernel.resultOps;
+    for (const Access &table : kernel.withRole(Role::Table))
+      ops -= table.strides[lanes] == 1 && !gathersLanes(table) ? machine.divisionOps : 0;
+    result.vectors = std::clamp<int64_t>(kOpsPerIteration / (ops + 2), 1, 4);
     if (rows != Schedule::kNone) {
       // LLVM would take many seconds to try to merge a square of single bytes that are stored.
       bool scattersBytes = llvm::any_of(kernel.withRole(Role::Output), [&](const Access &access) {

@@ -27,6 +27,58 @@ def test_top_k_of_every_count_of_runs(size):
         np.testing.assert_array_equal(run("v, y = TopK(x, k)", x, k=np.array([k]))[0], order)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint64])
+@pytest.mark.parametrize(
+    ("shape", "k"), [((1, 129), 65), ((3, 1000), 100), ((1, 20_011), 300), ((2, 2, 5000), 1500)]
+)
+def test_top_k_of_many(shape, k, dtype):
+    """The k-th is found by counting, and most of these have equals."""
+    x = np.round(np.abs(randn(*shape)) * 20).astype(dtype)
+    limits = np.finfo(dtype) if x.dtype.kind == "f" else np.iinfo(dtype)
+    x[..., 5::40], x[..., 7::50] = limits.min, limits.max
+    ranks = np.unique(x, return_inverse=True)[1].reshape(shape)
+    for largest, keys in enumerate([ranks, -ranks]):
+        source = model_of(f"v, y = TopK<largest = {largest}>(x, k)", x, k=np.array([k]))
+        assert "memref.store" in plan(source)
+        model = benday.compile(source)
+        np.testing.assert_array_equal(model(x)[0], np.argsort(keys, kind="stable")[..., :k])
+        for same in limits.min, limits.max:
+            assert (model(np.full_like(x, same))[0] == np.arange(k)).all()
+
+
+@pytest.mark.parametrize("sizes", [(100, 70), (111, 75), (301, 47)])
+def test_nearest_shrinks_an_image_in_one_kernel(sizes):
+    x = randn(2, 3, 211, 300)
+    body = """y = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric",
+        nearest_mode = "floor">(x, "", "", sizes)"""
+    source = model_of(body, x, sizes=np.array([2, 3, *sizes]))
+    assert plan(source).count("call @kernel") == 1
+    rows, columns = (
+        np.arange(to) * size // to for to, size in zip(sizes, x.shape[2:], strict=True)
+    )
+    np.testing.assert_array_equal(benday.compile(source)(x)[0], x[:, :, rows][..., columns])
+
+
+@pytest.mark.parametrize("places", [[0, 3, 5], [0, -3, -1]])
+def test_unpooling_to_places_from_either_end(places):
+    x, expected = randn(1, 1, 3), np.zeros((1, 1, 6), np.float32)
+    expected[..., places] = x
+    graph = """g (float[1,1,3] x, int64[1,1,3] i) => (y) {
+        y = MaxUnpool<kernel_shape = [2], strides = [2]>(x, i) }"""
+    np.testing.assert_array_equal(
+        benday.compile(parse(graph))(x, np.int64([[places]]))[0], expected
+    )
+
+
+@pytest.mark.parametrize("columns", [5, 6, 7, 8])
+def test_a_few_columns_move_by_shuffles(columns):
+    x = randn(1003, columns)
+    powers = np.exp(x)
+    assert_close(run("y = Softmax<axis = 0>(x)", x), [powers / powers.sum(0)])
+    np.testing.assert_array_equal(run("y = Transpose(x)", x)[0], x.T)
+    np.testing.assert_array_equal(run("y = Transpose(x)", x.T.copy())[0], x)
+
+
 def test_a_sort_of_fixed_length_gathers_nothing():
     source = model_of("v, y = TopK(x, k)", randn(1, 64), k=np.array([64]))
     assert "memref.load" not in plan(source)

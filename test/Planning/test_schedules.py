@@ -122,6 +122,21 @@ def test_convolution_and_pooling_in_bands(window, threads):
     assert_close(results, [expected.numpy()])
 
 
+@THREADS
+def test_a_gather_within_each_row_joins_the_bands(threads):
+    x = randn(1200, 1000)
+    places = np.random.default_rng(0).integers(0, 1000, (1200, 700))
+    graph = f"""g ({typed(x)} x, int64[1200,700] i) => (y) {{
+        a = Tanh(x) y = GatherElements<axis = 1>(a, i) }}"""
+    expected = np.take_along_axis(np.tanh(x), places, 1)
+    assert_close(run(has_bands, graph, [x, places], threads), [expected])
+    expected = np.take_along_axis(np.tanh(x.T), places.T, 0)
+    graph = """g (float[1000,1200] x, int64[700,1200] i) => (y) {
+        a = Tanh(x) y = GatherElements<axis = 0>(a, i) }"""
+    inputs = [x.T.copy(), places.T.copy()]
+    assert_close(run(lambda text: not has_bands(text), graph, inputs, threads), [expected])
+
+
 @pytest.mark.parametrize(("terms", "parts"), [(640, 1), (641, 2), (1283, 3), (50_021, 64)])
 def test_long_sums(terms, parts):
     def has_parts(text):

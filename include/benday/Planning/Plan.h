@@ -37,8 +37,10 @@ inline constexpr int64_t kContextHeaderBytes = 64;
 inline constexpr int64_t kRingHeaderBytes = 64;
 inline constexpr int64_t kMostRingRank = 6;
 
-/// Up to this stride, a vector is read as a few whole ones and shuffled, and not lane by lane.
-inline constexpr int64_t kMostShuffledStride = 4;
+/// Whether a vector with this stride moves as a few whole ones and shuffles, and not lane by lane.
+inline bool isShuffled(int64_t stride, int64_t width) {
+  return stride > 1 && (stride <= 4 || (stride < 8 && 2 * stride < width));
+}
 
 /// On a kernel's first linalg.generic: its `ScheduleAttr`.
 inline constexpr llvm::StringLiteral kScheduleAttr = "benday.schedule";

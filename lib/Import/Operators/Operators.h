@@ -115,6 +115,8 @@ Tensor runningCount(Tensor flags);
 
 // Selection.cpp.
 
+/// The positions of the set elements of a bool vector, followed by zeros up to `most`.
+Tensor positionsOfSet(Tensor flags, const Size &most);
 /// The positions of the set elements of a bool vector. `kept` is as for `Node::valueFromData`.
 Tensor selectPositions(Node &n, Tensor flags, Tensors kept = {});
 /// For each axis of `shape`, the index along it of each of the row-major `positions`.

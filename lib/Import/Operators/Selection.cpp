@@ -12,13 +12,11 @@ static DType placeType(Tensor x) {
   return x.size(0).most() < INT32_MAX ? DType::Int32 : DType::Int64;
 }
 
-/// The positions of the set elements of a bool vector, followed by zeros up to its length.
-static Tensor positionsOfSet(Tensor flags) {
-  Size size = flags.size(0);
-  Tensor zeros = full(flags.builder(), DType::Int64, size + 1, 0);
-  Tensor targets = select(flags, runningCount(flags) - 1, size);
-  return narrow(scatter(Combiner::Last, zeros, targets, iota(flags.builder(), size), 0), 0, 0,
-                size);
+Tensor positionsOfSet(Tensor flags, const Size &most) {
+  Tensor zeros = full(flags.builder(), DType::Int64, most + 1, 0);
+  Tensor targets = select(flags, runningCount(flags) - 1, most);
+  return narrow(scatter(Combiner::Last, zeros, targets, iota(flags.builder(), flags.size(0)), 0), 0,
+                0, most);
 }
 
 static Tensor countSet(Tensor flags) {
@@ -26,7 +24,7 @@ static Tensor countSet(Tensor flags) {
 }
 
 Tensor selectPositions(Node &n, Tensor flags, Tensors kept) {
-  kept.push_back(positionsOfSet(flags));
+  kept.push_back(positionsOfSet(flags, flags.size(0)));
   return narrow(kept.back(), 0, 0, n.sizeFromData(countSet(flags), flags.size(0), kept));
 }
 
@@ -87,12 +85,12 @@ static Tensors uniqueSlices(Node &n) {
     return scatter(Combiner::Last, fullLike(values, 0), order, values, 0);
   };
 
-  Tensor firsts = take(order, positionsOfSet(startsGroup), 0);
+  Tensor firsts = take(order, positionsOfSet(startsGroup, startsGroup.size(0)), 0);
   Tensor groups = unsorted(runningCount(startsGroup) - 1);
   if (!n.attr("sorted", 1)) {
     Tensor isFirst = unsorted(startsGroup);
     groups = take(runningCount(isFirst) - 1, take(firsts, groups, 0), 0);
-    firsts = positionsOfSet(isFirst);
+    firsts = positionsOfSet(isFirst, isFirst.size(0));
   }
   Tensor counts = scatter(Combiner::Sum, fullLike(place, 0), groups, fullLike(place, 1), 0);
   Size count = n.sizeFromData(countSet(startsGroup), size, {firsts, groups, counts});

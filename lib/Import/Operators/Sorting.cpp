@@ -119,34 +119,73 @@ static Entries leastOfFixedLength(const Entries &entries, int64_t k) {
   return runs.map([](Tensor x) { return moveAxis(squeeze(x, 1), 0, -1); });
 }
 
-/// The `indices` of the k least `keys` along the last axis.
-static Tensor sortAndCut(Tensor keys, Tensor indices, const Size &k) {
+/// The `k`-th least of each row, which is `lowest` or up to 2^`bits` - 1 more. Each bit takes one
+/// count of the keys below a guess.
+static Tensor kthLeast(Tensor keys, int64_t k, const Operand &lowest, int64_t bits) {
+  Builder &builder = keys.builder();
+  Tensor steps = full(builder, keys.dtype(), {}, 1) << cast(iota(builder, bits), keys.dtype());
+  Tensor start = full(builder, keys.dtype(), join({keys.shape().drop_back(), 1}), 0) + lowest;
+  return scan(start, steps, /*reverse=*/true, [&](auto known, auto step) {
+    Tensor guess = known[0] + step[0];
+    Tensor below = unsqueeze(sum(cast(keys < guess, keys.dtype()), -1), -1);
+    return Tensors{select(below < k, guess, known[0])};
+  })[0];
+}
+
+/// The places of the k least `keys` along the last axis, in the order of the places. That takes
+/// time in proportion to the keys, however large k is.
+static Tensor placesOfLeast(Tensor keys, int64_t k) {
+  Builder &builder = keys.builder();
+  Tensor lowest = identity(builder, keys.dtype(), Combiner::Max);
+  Tensor last = kthLeast(keys, k, lowest, infoOf(keys.dtype()).bits);
+  // Of the keys that equal the last, the earliest count.
+  int64_t size = keys.size(-1).fixed();
+  Tensor ranks = select(
+      keys < last, 0, select(keys > last, size + 1, cast(indexAlong(keys, -1) + 1, keys.dtype())));
+  Tensor isTaken = ranks <= kthLeast(ranks, k, 0, llvm::Log2_64(size) + 1);
+  Sizes shape = setAxes(keys.shape(), keys.rank() - 1, k);
+  Tensor places = positionsOfSet(reshape(isTaken, product(keys.shape())), product(shape));
+  return reshape(places, shape) % size;
+}
+
+/// The `indices` of the k least `keys` along the last axis. They must rise, if k is large. Unless
+/// the result `isSorted`, they then still do.
+static Tensor chooseLeast(Tensor keys, Tensor indices, const Size &k, bool isSorted) {
+  constexpr int64_t kManyKeys = 64;
+  bool isFixed = Sizes{keys.size(-1), k}.isFixed();
+  if (isFixed && k.fixed() > kManyKeys && keys.size(-1).fixed() < INT32_MAX &&
+      (!isSorted || keys.size(-1).fixed() > static_cast<int64_t>(llvm::PowerOf2Ceil(k.fixed())))) {
+    Tensor places = placesOfLeast(keys, k.fixed());
+    indices = gather(broadcast(indices, keys.shape()), places, -1);
+    if (!isSorted)
+      return indices;
+    keys = gather(keys, places, -1);
+  }
   Entries entries = Entries::of(keys, indices);
-  entries = Sizes{keys.size(-1), k}.isFixed() ? leastOfFixedLength(entries, k.fixed())
-                                              : sortAnyLength(entries);
+  entries = isFixed ? leastOfFixedLength(entries, k.fixed()) : sortAnyLength(entries);
   return entries.map([&](Tensor x) { return narrow(x, -1, 0, k); }).indices();
 }
 
 /// The k least keys lie in the k chunks whose least keys are least. So one pass over a long axis
-/// leaves only about the root of its length to sort.
-static Tensor indicesOfLeastKeys(Tensor keys, const Size &k) {
+/// leaves only about the root of its length to choose from.
+static Tensor indicesOfLeastKeys(Tensor keys, const Size &k, bool isSorted) {
   if (k == 1)
     return indexOfExtreme(Combiner::Min, keys, -1);
   Size size = keys.size(-1);
   auto width =
       Sizes{size, k}.isFixed() ? static_cast<int64_t>(std::sqrt(size.fixed() / k.fixed())) : 0;
-  constexpr int64_t kLeastWidth = 2;
+  constexpr int64_t kLeastWidth = 3;
   if (width < kLeastWidth)
-    return sortAndCut(keys, indexAlong(keys, -1), k);
+    return chooseLeast(keys, indexAlong(keys, -1), k, isSorted);
 
   Size chunks = ceilDiv(size, width);
   Sizes rows = keys.shape().drop_back();
   keys = padLastAxes(keys, identity(keys.builder(), keys.dtype(), Combiner::Min), 0,
                      chunks * width - size);
   Tensor leaders = reduce(Combiner::Min, reshape(keys, join({rows, {chunks, width}})), -1);
-  Tensor starts = unsqueeze(indicesOfLeastKeys(leaders, k), -1) * width;
+  Tensor starts = unsqueeze(indicesOfLeastKeys(leaders, k, /*isSorted=*/false), -1) * width;
   Tensor candidates = reshape(starts + iota(keys.builder(), width), join({rows, k * width}));
-  return sortAndCut(gather(keys, candidates, -1), candidates, k);
+  return chooseLeast(gather(keys, candidates, -1), candidates, k, isSorted);
 }
 
 Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, const Size &k) {
@@ -157,7 +196,8 @@ Tensor indicesOfBest(Combiner combiner, Tensor x, int64_t axis, const Size &k) {
   if (k == 0)
     return full(x.builder(), DType::Int64, setAxes(x.shape(), axis, 0), 0);
   Tensor keys = sortKeys(moveAxis(x, axis, -1));
-  return moveAxis(indicesOfLeastKeys(combiner == Combiner::Max ? ~keys : keys, k), -1, axis);
+  return moveAxis(
+      indicesOfLeastKeys(combiner == Combiner::Max ? ~keys : keys, k, /*isSorted=*/true), -1, axis);
 }
 
 } // namespace benday::importing

@@ -297,8 +297,16 @@ static Tensor maxUnpool(Node &n) {
   if (n.author() != Author::Onnx)
     shape = wanted;
   Tensor zeros = full(n.builder(), x.dtype(), product(shape), 0);
-  Tensor indices = checkedIndices(reshape(places, count), zeros.size(0));
-  Tensor y = reshape(scatter(Combiner::Last, zeros, indices, reshape(x, count), 0), shape);
+  auto putAt = [&](Tensor indices) {
+    return Tensors{scatter(Combiner::Last, zeros, indices, reshape(x, count), 0)};
+  };
+  // No pool counts from the end, so as a rule the places need no copy that wraps them.
+  places = reshape(places.isFloat() ? places : cast(places, DType::Int64), count);
+  Tensor isPlain = reduce(Combiner::Min, cast(places, DType::UInt64) < zeros.size(0), 0);
+  Tensors flat = ifElse(
+      isPlain, [&] { return putAt(places); },
+      [&] { return putAt(checkedIndices(places, zeros.size(0))); });
+  Tensor y = reshape(flat.front(), shape);
   Sizes growth;
   for (auto [longer, size] : llvm::zip(wanted, shape))
     growth.push_back(longer - size);

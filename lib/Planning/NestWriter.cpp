@@ -190,6 +190,13 @@ SmallVector<View> NestWriter::compute(KernelOp op, bool isConstant, Placement &p
     if (std::optional<uint64_t> preferred = first.getLanes())
       kernel.preferredLanes =
           llvm::find(termAxes, static_cast<int64_t>(*preferred)) - termAxes.begin();
+    // The preference is for the sake of the next layer, and idle if the results have another
+    // layout.
+    if (kernel.preferredLanes != Schedule::kNone && outputs.size() >= op.getNumResults() &&
+        llvm::all_of(outputs, [&](const View &place) {
+          return usualDistance(place.strides[kernel.preferredLanes]) > 1;
+        }))
+      kernel.preferredLanes = Schedule::kNone;
     lanes = chooseTiling(kernel, program.machine()).lanes;
     std::ranges::stable_partition(order, [&](int64_t axis) { return axis != lanes; });
   }

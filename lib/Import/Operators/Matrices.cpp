@@ -143,14 +143,16 @@ static Tensor determinant(Node &n) {
         Tensor a = states[1], k = steps[0];
         auto rowOf = [](Tensor m, Tensor index) { return lineOf(m, index, -2); };
         auto columnOf = [&](Tensor m) { return lineOf(m, k, -1); };
-        Tensor best = indexOfExtreme(Combiner::Max, select(row < k, -1, abs(columnOf(a))), -2);
+        Tensor column = columnOf(a);
+        Tensor best = indexOfExtreme(Combiner::Max, select(row < k, -1, abs(column)), -2);
         Tensor pivotRow = rowOf(a, best);
         Tensor pivot = columnOf(pivotRow);
         Tensor isZero = equal(pivot, 0);
         pivot = select(isZero, pivot + kTinyPivot, pivot);
-        a = select(equal(row, best), rowOf(a, k), a);
+        auto swapped = [&](Tensor m) { return select(equal(row, best), rowOf(m, k), m); };
         return Tensors{states[0] * select(equal(best, k), pivot, -pivot),
-                       a - columnOf(a) / pivot * pivotRow, select(isZero, 0, states[2])};
+                       swapped(a) - swapped(column) / pivot * pivotRow,
+                       select(isZero, 0, states[2])};
       });
   Tensor product = results[0], isSingular = equal(results[2], 0);
   return squeeze(select(isSingular, product - detach(product), product), {-2, -1});

@@ -12,10 +12,9 @@ namespace benday {
   vectorBytes, registers, cacheBytes, unrolledSteps, threads, lineBytes, ports, latency,           \
       firstCacheBytes, dotUnit, bfloatTerms, bfloatReaders, halfOps, integerRegisters, stepLoads,  \
       floatBytes, addressBytes, tilingRank, polynomialOps, divisionOps, farBytes, manyReads,       \
-      panelTerms, tilesToFetchAhead, tileCycles, horizontalCycles, vectorLoadCycles,               \
-      scalarLoadCycles, lineCycles, stepCycles, preferredLanesFactor, outerRowsFactor,             \
-      cachedBytesPerCycle, sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart,                \
-      cyclesPerPartOfStep, transformCycles, shortProductFactor
+      panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles,    \
+      stepCycles, preferredLanesFactor, outerRowsFactor, cachedBytesPerCycle, sharedBytesPerCycle, \
+      memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {

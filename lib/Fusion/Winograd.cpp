@@ -122,9 +122,8 @@ static Tensor interleave(Tensors grid, IntsRef sizes) {
   return grid.front();
 }
 
-/// From [M, C, taps...] to [points, M, C].
+/// From [M, C, taps...] to [points..., M, C].
 static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
-  Sizes channels = weights.shape().take_front(2);
   for (const Interpolation &axis : llvm::reverse(axes)) {
     SmallVector<float> factors;
     for (const Polynomial &row : axis.filter)
@@ -135,7 +134,7 @@ static Tensor transformWeights(Tensor weights, ArrayRef<Interpolation> axes) {
         constant(weights.builder(), mlir::DenseElementsAttr::get(type, ArrayRef(factors)));
     weights = sum(matrix * weights, -1);
   }
-  return reshape(weights, join({product(weights.shape().drop_back(2)), channels}));
+  return weights;
 }
 
 /// Pads [N, C, places...] while the channels are one axis with the last place. That takes them
@@ -167,13 +166,15 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
     end += covered.back() - size;
   }
 
+  // Weights that change come first, so that the other three kernels can share bands.
+  weights = unsqueeze(transformWeights(weights, axes), axisRange(rank, 2 * rank + 1));
   // [points..., N, tiles..., C]
   x = window(paddedChannelsLast(x, op.getLow(), high), points, tile, Ints(rank, 1));
   x = transpose(x, join({axisRange(2 + rank, x.rank()), 0, axisRange(2, 2 + rank), 1}));
   x = stack(transformGrid(unstack(x, rank), axes, &Interpolation::forth), 0);
-  weights = unsqueeze(transformWeights(weights, axes), axisRange(1, 2 + rank));
+  x = reshape(x, join({points, x.shape().drop_front()}));
   Tensor y = contract(unsqueeze(x, -2), weights, -1, /*lanes=*/-2);
-  y = interleave(transformGrid(unstack(y, 1), axes, &Interpolation::back), tile);
+  y = interleave(transformGrid(unstack(y, rank), axes, &Interpolation::back), tile);
 
   y = moveAxis(reshape(y, join({y.size(0), covered, y.size(-1)})), -1, 1);
   for (auto [axis, size] : llvm::enumerate(places))

@@ -74,7 +74,10 @@ static void applyTiling(Kernel &kernel, const Tiling &tiling, const Machine &mac
     schedule.tile[axis] = kernel.axes[axis].size;
 
   bool panelsFirst = runsPanelsFirst(kernel, tiling, machine);
-  schedule.panelsAhead = panelsFirst && tilesOfPanel(kernel, tiling) >= machine.tilesToFetchAhead;
+  // With one tile the weights are one stream, which the CPU best fetches alone. It keeps up with
+  // two as well, where the step before has read them.
+  schedule.panelsAhead =
+      panelsFirst && tilesOfPanel(kernel, tiling) > (kernel.op.getStep() ? 2 : 1);
   schedule.tilesAhead = !kernel.reductions.empty() && hasDistantResults(kernel, machine);
 
   Ints selectors = selectorsOf(kernel, tiling);

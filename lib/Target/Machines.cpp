@@ -33,6 +33,10 @@ constexpr Machine kCortexM{.vectorBytes = 4,
 
 /// The first row whose feature the CPU has is the one that counts.
 constexpr auto kRows = std::to_array<Row>({
+    // One core of AMD's draws more from the memory than one of Intel's servers.
+    {llvm::Triple::x86_64,
+     "+avx512vl,+sse4a",
+     {.vectorBytes = 64, .registers = 32, .cacheBytes = 1024 * kKiB, .memoryBytesPerCycle = 8}},
     {llvm::Triple::x86_64, "+avx512vl", {64, 32, 1024 * kKiB}},
     // Only whole vectors can use the upper 16 registers.
     {llvm::Triple::x86_64, "+avx512f", {64, 16, 512 * kKiB}},

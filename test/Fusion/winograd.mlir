@@ -7,7 +7,7 @@
 // CHECK-LABEL: @tiles(
 // CHECK-NOT: benday.conv
 // CHECK: benday.window {{.*}} [6, 6] strides [4, 4]
-// CHECK: benday.reduce sum {{.*}} tensor<36x1x7x7x64x64xf32> -> tensor<36x1x7x7x64xf32>
+// CHECK: benday.reduce sum {{.*}} tensor<6x6x1x7x7x64x64xf32> -> tensor<6x6x1x7x7x64xf32>
 // Each transform is one kernel.
 // FUSED-LABEL: @tiles(
 // FUSED: %{{.*}}:36 = benday.kernel

@@ -80,7 +80,7 @@ func.func @state_in_place() {
 
 // The caller wants the pixels innermost, so vectors along the channels would serve no later layer.
 // CHECK-LABEL: func.func @run(
-// CHECK: plan.nest [80, 4096] reducing [74] schedule<lanes = 1>
+// CHECK: plan.nest [80, 4096] reducing [74, 1] schedule<lanes = 1>
 func.func @channels_first(%x: tensor<1x74x4096xf32>) -> tensor<1x80x4096xf32> {
   %w = benday.weight "w" : tensor<80x74x1xf32>
   %y = benday.conv %x, %w strides [1] dilations [1] low [0] high [0] groups 1

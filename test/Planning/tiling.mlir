@@ -57,14 +57,14 @@ func.func @large_weights(%x: tensor<600x256xf32>) -> tensor<600x272xf32> {
 
 // -----
 
-// Two tiles of rows read them as one stream, which needs no help.
+// One tile of rows reads them as one stream, which needs no help.
 // CHECK-LABEL: func.func @prepare(
 // CHECK: lanes = 0, width = 8>
 // WIDE-LABEL: func.func @prepare(
-func.func @negative_few_rows(%x: tensor<8x256xf32>) -> tensor<8x272xf32> {
+func.func @negative_few_rows(%x: tensor<4x256xf32>) -> tensor<4x272xf32> {
   %w = benday.weight "w" : tensor<256x272xf32>
-  %y = benday.matmul %x, %w : (tensor<8x256xf32>, tensor<256x272xf32>) -> tensor<8x272xf32>
-  return %y : tensor<8x272xf32>
+  %y = benday.matmul %x, %w : (tensor<4x256xf32>, tensor<256x272xf32>) -> tensor<4x272xf32>
+  return %y : tensor<4x272xf32>
 }
 
 // -----

@@ -50,8 +50,6 @@ struct Machine {
   std::int64_t farBytes = 512, manyReads = 48;
   /// With a tile four vectors wide, a panel of so many terms takes a sixth of the cache.
   std::int64_t panelTerms = 640;
-  /// If fewer tiles read each panel, the weights are one stream, which the CPU best fetches alone.
-  std::int64_t tilesToFetchAhead = 3;
   /// What it costs to enter a tile's loops, and to merge the lanes of one vector.
   double tileCycles = 12, horizontalCycles = 6;
   /// What a step of a sum costs beyond its busiest port: for each load of a vector or a scalar, for

@@ -1,6 +1,7 @@
 benday_station(Codegen USES_MLIR HAS_PASSES SOURCES
   Approximations.cpp
   Dots.cpp
+  FoldedEdge.cpp
   Formulas.cpp
   LoopNest.cpp
   LowerToLLVM.cpp

@@ -1,3 +1,4 @@
+#include "FoldedEdge.h"
 #include "Prefetch.h"
 
 #include "benday/Codegen/Passes.h"
@@ -220,6 +221,7 @@ private:
       earlier = merge(i, earlier, sums[i]);
     }
     sums.truncate(chainLength);
+    FoldedEdge(builder, nest, tile, cells).unfold(sums);
     if (lanesReduce())
       for (auto [i, sum] : llvm::enumerate(sums))
         sum = builder.create<vector::ReductionOp>(kindOf(i), sum, arith::FastMathFlags::reassoc);
@@ -252,12 +254,30 @@ private:
     TileEvaluator evaluator(builder, nest, tile);
     for (auto [turn, step] :
          llvm::enumerate(TileEvaluator::cellsOf(nest, tile, nest.outerCount(), nest.axisCount()))) {
+      FoldedEdge edge(builder, nest, tile, cells);
+      auto inStep = [&](size_t index) -> TileCell {
+        return join({IntsRef(cells[index]).take_front(nest.outerCount()),
+                     IntsRef(step).drop_front(nest.outerCount())});
+      };
       for (size_t i : orderOfSums(cells)) {
         Value &sum = sums[turn % schedule.chains * cells.size() * count + i];
-        TileCell cell = step;
-        std::copy_n(cells[i / count].begin(), nest.outerCount(), cell.begin());
+        Value yielded = body->getTerminator()->getOperand(i % count);
+        if (std::optional<ArrayRef<size_t>> rows = edge.groupOf(i / count)) {
+          auto factor = [&](unsigned which) {
+            return edge.fold(llvm::map_to_vector(*rows, [&](size_t row) {
+              return evaluator.evaluateWide(yielded.getDefiningOp()->getOperand(which),
+                                            inStep(row));
+            }));
+          };
+          if (!rows->empty()) {
+            Value left = factor(0);
+            sum = builder.create<vector::FMAOp>(left, factor(1), sum);
+          }
+          continue;
+        }
+        TileCell cell = inStep(i / count);
         evaluator.bind(body->getArguments().take_back(count)[i % count], cell, sum);
-        Value next = evaluator.evaluateWide(body->getTerminator()->getOperand(i % count), cell);
+        Value next = evaluator.evaluateWide(yielded, cell);
         if (lanesReduce() && tile.lanesLeft) {
           next = builder.create<arith::SelectOp>(evaluator.mask(), next, sum);
         } else if (lanesReduce() && evaluator.liveLanes(cell) < schedule.width) {

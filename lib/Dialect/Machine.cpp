@@ -13,8 +13,9 @@ namespace benday {
       firstCacheBytes, dotUnit, bfloatTerms, bfloatReaders, halfOps, integerRegisters, stepLoads,  \
       floatBytes, addressBytes, tilingRank, polynomialOps, divisionOps, farBytes, manyReads,       \
       panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles,    \
-      stepCycles, preferredLanesFactor, outerRowsFactor, cachedBytesPerCycle, sharedBytesPerCycle, \
-      memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
+      stepCycles, blendOps, preferredLanesFactor, outerRowsFactor, cachedBytesPerCycle,            \
+      sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep,                \
+      transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {

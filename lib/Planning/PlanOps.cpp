@@ -27,6 +27,7 @@ Schedule Schedule::of(ScheduleAttr given) {
           given.getLanes(),
           given.getWidth(),
           given.getChains(),
+          given.getFolds(),
           given.getRestartAxis(),
           given.getRestartAfter(),
           given.getPanelsAhead(),
@@ -41,7 +42,7 @@ ScheduleAttr Schedule::toAttribute(mlir::MLIRContext *context) const {
     return {};
   return ScheduleAttr::get(
       context, tile.empty() ? nullptr : mlir::DenseI64ArrayAttr::get(context, tile), lanes, width,
-      chains, restartAxis, restartAfter, panelsAhead, tilesAhead, alternates, split, parts);
+      chains, folds, restartAxis, restartAfter, panelsAhead, tilesAhead, alternates, split, parts);
 }
 
 /// What is wrong with `schedule`, or null.
@@ -67,6 +68,9 @@ static const char *faultOf(const Schedule &schedule, int64_t parallelAxes, int64
     return "the width should be a power of two that divides the tile of the lanes";
   if (!isWithin(schedule.chains, 1, 65))
     return "there should be 1 to 64 chains";
+  if (schedule.folds != 1 && (schedule.folds < 1 || schedule.width % schedule.folds != 0 ||
+                              !isWithin(schedule.lanes, 0, parallelAxes)))
+    return "the folds should divide the width of lanes that are parallel";
   if (!isNoneOrWithin(schedule.restartAxis, parallelAxes, axisCount) ||
       (schedule.restartAxis != Schedule::kNone &&
        (schedule.restartAfter < 1 ||

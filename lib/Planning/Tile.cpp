@@ -65,6 +65,7 @@ static void applyTiling(Kernel &kernel, const Tiling &tiling, const Machine &mac
   schedule.tile.assign(kernel.axisCount(), 1);
   schedule.lanes = tiling.lanes;
   schedule.width = tiling.width;
+  schedule.folds = tiling.folds;
   if (tiling.lanes == Schedule::kNone)
     return;
   schedule.tile[tiling.lanes] = tiling.vectors * tiling.width;

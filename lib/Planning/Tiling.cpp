@@ -37,12 +37,13 @@ public:
     for (auto [index, access] : llvm::enumerate(kernel.accesses))
       if (access.role == Role::Term && shouldPack(access))
         packed.push_back(static_cast<int64_t>(index));
+    folds = foldsOfEdge();
   }
 
   /// Each tile that fits the registers.
   void forEachTiling(llvm::function_ref<void(const Tiling &)> offer) const {
-    Tiling tiling{lanes, rows, wholeRows, width,
-                  1,     1,    packed,    std::numeric_limits<double>::infinity()};
+    Tiling tiling{
+        lanes, rows, wholeRows, width, 1, 1, 1, packed, std::numeric_limits<double>::infinity()};
     if (kernel.reductions.empty())
       return offer(pointwise(tiling));
     int64_t mostVectors = std::min({kernel.registers, vectorCount(), vectorsOfOneRow()});
@@ -53,6 +54,7 @@ public:
         continue;
       for (int64_t count = 1; count <= mostRows && fitsRegisters(count * block, vectors); ++count) {
         std::tie(tiling.rowCount, tiling.vectors) = std::tie(count, vectors);
+        tiling.folds = count * block > 1 ? folds : 1;
         tiling.cycles = cycles(count, vectors);
         offer(tiling);
       }
@@ -71,6 +73,26 @@ private:
     if (alternates)
       sums = std::min(sums, kLinesOfStep * machine.lineBytes / machine.vectorBytes);
     return std::max<int64_t>(sums / std::ssize(kernel.reductions), 1);
+  }
+
+  /// How many rows fit the last vector of a product of floats. Each of its factors must move along
+  /// just the lanes or the rows. CPUs with long vectors have the spare ports for this.
+  int64_t foldsOfEdge() const {
+    constexpr int64_t kLeastPart = 4;
+    int64_t live = kernel.axes[lanes].size % width;
+    auto isPlain = [&](const Access &term) {
+      return term.view.inMemory() && (term.strides[lanes] == 0 || !movesWithRows(term));
+    };
+    auto isOfFloats = [](AccumulateOp sum) {
+      return isSumOfProducts(sum) && sum.getTerm().getDefiningOp<MulOp>() &&
+             elementTypeOf(sum).isF32();
+    };
+    if (lanesReduce || live == 0 || !kernel.axes[lanes].isFixed() || kernel.reductions.empty() ||
+        kernel.termOps != std::ssize(kernel.reductions) ||
+        !llvm::all_of(kernel.reductions, isOfFloats) ||
+        !llvm::all_of(kernel.withRole(Role::Term), isPlain))
+      return 1;
+    return std::max<int64_t>(width / std::max<int64_t>(llvm::PowerOf2Ceil(live), kLeastPart), 1);
   }
 
   int64_t rowSize() const { return rows == Schedule::kNone ? 1 : kernel.axes[rows].size; }
@@ -229,7 +251,7 @@ private:
   }
 
   /// The tiles at the edges have as many `chains` as a whole one.
-  double tileCycles(int64_t count, int64_t vectors, double chains) const {
+  double tileCycles(int64_t count, int64_t vectors, double chains, bool isLast) const {
     if (count == 0 || vectors == 0)
       return 0;
     double loads = 0;
@@ -255,6 +277,9 @@ private:
     auto cells = static_cast<double>(count * vectors);
     auto ops = static_cast<double>(
         vectors * (count * kernel.termOps * kernel.wordParts + decodedRows * kernel.decodeOps));
+    // Each row that joins another takes a blend in place of its multiply-adds.
+    auto joined = static_cast<double>(isLast ? count - divideCeilSigned(count, folds) : 0);
+    ops -= joined * (static_cast<double>(kernel.termOps) - machine.blendOps);
     if (kernel.wordParts > 1)
       ops += (loads + vectorLoads) * static_cast<double>(kernel.wordParts);
     double step = std::max({ops / ports, (loads + vectorLoads) / ports,
@@ -269,9 +294,10 @@ private:
     int64_t sums = count * block * vectors * std::ssize(kernel.reductions);
     auto chains = static_cast<double>(std::max<int64_t>(machine.busyAccumulators() / sums, 1));
     auto band = [&](int64_t height) {
-      int64_t whole = vectorCount() / vectors;
-      return static_cast<double>(whole) * tileCycles(height * block, vectors, chains) +
-             tileCycles(height * block, vectorCount() % vectors, chains);
+      int64_t before = (vectorCount() - 1) / vectors;
+      return static_cast<double>(before) *
+                 tileCycles(height * block, vectors, chains, /*isLast=*/false) +
+             tileCycles(height * block, vectorCount() - before * vectors, chains, /*isLast=*/true);
     };
     int64_t bands = rowSize() / count;
     return repeats * (static_cast<double>(bands) * band(count) + band(rowSize() % count)) +
@@ -319,6 +345,7 @@ private:
   double steps = 1;
   double repeats = 1;
   Ints packed;
+  int64_t folds = 1;
 };
 
 } // namespace

@@ -18,6 +18,8 @@ struct Tiling {
   int64_t width = 1;
   int64_t vectors = 1;
   int64_t rowCount = 1;
+  /// How many rows share the last vector.
+  int64_t folds = 1;
   /// The terms to pack into panels, as indices into the kernel's accesses.
   Ints packed;
   double cycles = 0;

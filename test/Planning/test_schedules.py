@@ -9,8 +9,12 @@ import torch
 from torch.nn import functional
 
 import benday
+from c_programs import HOST_FLAGS
 from schedules import THREADS, compile_with, run, typed
 from support import assert_close, parse, plan, randn
+
+
+LANES = 16 if "avx512f" in HOST_FLAGS else 8
 
 
 def has_winograd(text):
@@ -183,6 +187,19 @@ def test_a_long_product_over_the_run_time_extent(columns):
         assert_close(model(a, b), [(a.astype(float).T @ b).astype(np.float32)])
     (y,) = model(np.full((300_000, 3), 0.1, np.float32), np.ones((300_000, columns), np.float32))
     np.testing.assert_allclose(y, np.full((3, columns), 30_000), rtol=1e-4)
+
+
+@pytest.mark.parametrize("columns", [17, 20, 36, 51, 72, 97])
+@pytest.mark.parametrize(("rows", "terms"), [(2, 33), (7, 640), (61, 5000)])
+def test_rows_share_a_last_vector_that_is_mostly_empty(rows, terms, columns):
+    a, w = randn(rows, terms), randn(terms, columns)
+    # An infinity must stay within its own row and column.
+    a[1, 3], w[5, -1] = np.inf, np.inf
+    graph = f"g ({typed(a)} a) => (y) {{ y = MatMul(a, w) }}"
+    is_folded = 0 < columns % LANES <= LANES // 2
+    (y,) = run(lambda text: ("folds =" in text) == is_folded, graph, [a], w=w)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_allclose(y, a.astype(float) @ w, atol=1e-5 * terms**0.5)
 
 
 def test_a_long_sum_over_several_axes():

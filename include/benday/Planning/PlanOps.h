@@ -16,7 +16,7 @@ struct Schedule {
   static constexpr int64_t kNone = -1;
 
   Ints tile;
-  int64_t lanes = kNone, width = 1, chains = 1;
+  int64_t lanes = kNone, width = 1, chains = 1, folds = 1;
   int64_t restartAxis = kNone, restartAfter = 0;
   int64_t panelsAhead = 0, tilesAhead = 0, alternates = 0;
   int64_t split = kNone, parts = 1;

@@ -36,6 +36,7 @@ def Plan_ScheduleAttr : AttrDef<Plan_Dialect, "Schedule"> {
     Plan_Number<"-1", "The axis that vectors run along">:$lanes,
     Plan_Number<"1", "The elements in a vector">:$width,
     Plan_Number<"1", "Sets of accumulators that take turns, to hide the latency of a small tile">:$chains,
+    Plan_Number<"1", "How many rows of a product share the vector in which its lanes end">:$folds,
     Plan_Number<"-1", "The reducing axis along which sums start afresh">:$restart_axis,
     Plan_Number<"0", "After how many indices they do">:$restart_after,
     Plan_Number<"0", "1 if the next panel of the packed terms is fetched while this one is in use">:$panels_ahead,

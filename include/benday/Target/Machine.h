@@ -55,6 +55,8 @@ struct Machine {
   /// What a step of a sum costs beyond its busiest port: for each load of a vector or a scalar, for
   /// each line of a row, and in any case.
   double vectorLoadCycles = 0.1, scalarLoadCycles = 0.06, lineCycles = 0.25, stepCycles = 0.1;
+  /// What a blend takes from the ports of the multiply-adds.
+  double blendOps = 0.25;
   /// Factors on an estimate: for the lanes that a layer prefers, which keep neighbouring layers in
   /// one layout, and for each axis that the rows lie further out in memory.
   double preferredLanesFactor = 0.6, outerRowsFactor = 1.02;

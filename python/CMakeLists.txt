@@ -6,7 +6,9 @@ set(package ${PROJECT_BINARY_DIR}/python/benday)
 pybind11_add_module(BendayPython NO_EXTRAS
   bindings/Builder.cpp bindings/Call.cpp bindings/Destinations.cpp bindings/Model.cpp
   bindings/Module.cpp bindings/OnnxRuntime.cpp bindings/Options.cpp bindings/Session.cpp)
-target_compile_definitions(BendayPython PRIVATE BENDAY_VERSION="${PROJECT_VERSION}")
+# That check of pybind11's would take 2% of the shortest calls.
+target_compile_definitions(BendayPython PRIVATE BENDAY_VERSION="${PROJECT_VERSION}"
+  PYBIND11_NO_ASSERT_GIL_HELD_INCREF_DECREF)
 target_link_libraries(BendayPython PRIVATE Benday LLVM)
 set_target_properties(BendayPython PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -13,9 +13,9 @@ namespace benday {
       firstCacheBytes, dotUnit, bfloatTerms, bfloatReaders, halfOps, integerRegisters, stepLoads,  \
       floatBytes, addressBytes, tilingRank, polynomialOps, divisionOps, farBytes, manyReads,       \
       panelTerms, tileCycles, horizontalCycles, vectorLoadCycles, scalarLoadCycles, lineCycles,    \
-      stepCycles, blendOps, preferredLanesFactor, outerRowsFactor, cachedBytesPerCycle,            \
-      sharedBytesPerCycle, memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep,                \
-      transformCycles, shortProductFactor
+      stepCycles, panelLineCycles, extraRowCycles, followedRows, latencyFactor, blendOps,          \
+      preferredLanesFactor, outerRowsFactor, cachedBytesPerCycle, sharedBytesPerCycle,             \
+      memoryBytesPerCycle, cyclesPerPart, cyclesPerPartOfStep, transformCycles, shortProductFactor
 
 template <typename Visitor>
 static void forEachField(Machine &machine, Visitor visit) {

@@ -250,13 +250,21 @@ private:
            });
   }
 
+  /// What a step loses where its tile reads more than the first cache keeps or fetches ahead.
+  double cacheCycles(int64_t count, double panelLines) const {
+    auto room = static_cast<double>(machine.firstCacheBytes * 3 / 4 / machine.lineBytes);
+    auto extraRows = static_cast<double>(std::max<int64_t>(count - machine.followedRows, 0));
+    return (steps * panelLines > room ? machine.panelLineCycles * panelLines : 0) +
+           machine.extraRowCycles * extraRows;
+  }
+
   /// The tiles at the edges have as many `chains` as a whole one.
   double tileCycles(int64_t count, int64_t vectors, double chains, bool isLast) const {
     if (count == 0 || vectors == 0)
       return 0;
     double loads = 0;
     double vectorLoads = 0;
-    double lines = 0;
+    double lines = 0, panelLines = 0;
     int64_t decodedRows = 1;
     for (const Access &access : kernel.withRole(Role::Term)) {
       auto copies = static_cast<double>(movesWithRows(access) ? count : 1);
@@ -269,10 +277,15 @@ private:
       if (sharesWindow(access, count * vectors))
         copies = (copies + 2) / 3;
       vectorLoads += copies * static_cast<double>(vectors) * movesPerVector(access);
-      // Rows lie apart, so each takes cache lines of its own, however little of them it uses.
-      if (movesWithRows(access) && !lanesReduce)
+      // Rows lie apart, so each takes cache lines of its own, however little of them it uses. So do
+      // the steps of a tile that is alone in reading its part of each.
+      bool isStrip = count == 1 && !isPacked(access) && vectors < vectorCount();
+      if ((movesWithRows(access) || isStrip) && !lanesReduce)
         lines += copies * static_cast<double>(1 + divideCeilSigned(vectors * machine.vectorBytes,
                                                                    machine.lineBytes));
+      else if (count > 1 && !lanesReduce)
+        panelLines += static_cast<double>(vectors * width * bytesOf(access.view.element)) /
+                      static_cast<double>(machine.lineBytes);
     }
     auto cells = static_cast<double>(count * vectors);
     auto ops = static_cast<double>(
@@ -283,10 +296,11 @@ private:
     if (kernel.wordParts > 1)
       ops += (loads + vectorLoads) * static_cast<double>(kernel.wordParts);
     double step = std::max({ops / ports, (loads + vectorLoads) / ports,
-                            static_cast<double>(machine.latency) / chains});
+                            machine.latencyFactor * static_cast<double>(machine.latency) / chains});
     // Among tiles that fill the ports, the one that draws least on the caches is the fastest.
     step += machine.vectorLoadCycles * vectorLoads + machine.scalarLoadCycles * loads +
             machine.lineCycles * lines + machine.stepCycles;
+    step += machine.hasCache() ? cacheCycles(count, panelLines) : 0;
     return steps * step + cells * resultCycles(count / block) + machine.tileCycles;
   }
 

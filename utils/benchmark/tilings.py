@@ -10,8 +10,8 @@ from pathlib import Path
 from . import workloads
 
 RANKS = 8
-TURNS = 2
-SECONDS = 0.5
+TURNS, RETRIALS = 2, 5
+SECONDS = 0.25
 LEAST_SHARE = 0.02
 """Of its network's time. A smaller kernel gets too few samples."""
 NOTABLE_LOSS = 0.1
@@ -40,28 +40,49 @@ def _profile(path: Path, flags: list[str]) -> tuple[dict[Site, Timing], float]:
     return sums, sum(event["dur"] for event in events)
 
 
-def _check(path: Path, flags: list[str]) -> None:
-    ranks = [[*flags, f"--machine=tiling_rank={rank + 1}"] for rank in range(RANKS)]
-    turns = [[_profile(path, each) for each in ranks] for _ in range(TURNS)]
-    # Sites with the same loops at every rank are one kernel, in several layers.
-    kernels: dict[tuple[str, ...], list[float]] = {}
-    for site in turns[0][0][0]:
-        best = [min(turn[rank][0][site] for turn in turns) for rank in range(RANKS)]
-        times = kernels.setdefault(tuple(each.loops for each in best), [0.0] * RANKS)
-        times[:] = [time + each.microseconds for time, each in zip(times, best, strict=True)]
+Profile = tuple[dict[Site, Timing], float]
 
-    whole = min(turn[0][1] for turn in turns)
-    judged = {loops: times for loops, times in kernels.items() if times[0] >= LEAST_SHARE * whole}
-    lost = sum(times[0] - min(times) for times in judged.values())
-    print(f"{path.stem}: {len(judged)} kernels, whose best tilings would save {lost / whole:.1%}")
-    for loops, times in judged.items():
-        if times[0] > (1 + NOTABLE_LOSS) * min(times) and loops[0] != (
-            better := loops[times.index(min(times))]
-        ):
-            loss, share = times[0] / min(times) - 1, times[0] / whole
-            print(
-                f"  {loops[0]}, {share:.0%} of the time, loses {loss:.0%} to {better}", flush=True
-            )
+
+def _least(profiles: list[Profile], sites: list[Site]) -> float:
+    return sum(min(sums[site].microseconds for sums, _ in profiles) for site in sites)
+
+
+def _race(path: Path, flags: list[str], ranks: list[int], turns: int) -> dict[int, list[Profile]]:
+    profiles: dict[int, list[Profile]] = {rank: [] for rank in ranks}
+    for rank in ranks * turns:
+        profiles[rank].append(_profile(path, [*flags, f"--machine=tiling_rank={rank + 1}"]))
+    return profiles
+
+
+def _check(path: Path, flags: list[str]) -> None:
+    first = _race(path, flags, list(range(RANKS)), TURNS)
+    whole = min(time for _, time in first[0])
+    # Sites with the same loops at every rank are one kernel, in several layers.
+    kernels: dict[tuple[str, ...], list[Site]] = {}
+    for site in first[0][0][0]:
+        kernels.setdefault(tuple(each[0][0][site].loops for each in first.values()), []).append(
+            site
+        )
+    rivals = {}
+    for loops, sites in kernels.items():
+        times = [_least(each, sites) for each in first.values()]
+        if times[0] >= LEAST_SHARE * whole:
+            rivals[loops] = loops.index(loops[times.index(min(times))])
+
+    # The fastest of several is partly the luckiest, so only a new race counts.
+    second = _race(path, flags, sorted({0, *rivals.values()}), RETRIALS)
+    lost, lines = 0.0, []
+    for loops, rival in rivals.items():
+        own, other = (_least(second[rank], kernels[loops]) for rank in (0, rival))
+        lost += max(own - other, 0)
+        if (loss := own / other - 1) > NOTABLE_LOSS:
+            lines += [
+                f"  {loops[0]}, {own / whole:.0%} of the time, loses {loss:.0%} to {loops[rival]}"
+            ]
+    summary = (
+        f"{path.stem}: {len(rivals)} kernels, whose best tilings would save {lost / whole:.1%}"
+    )
+    print(summary, *lines, sep="\n", flush=True)
 
 
 def report(folder: Path, size: float, pattern: str, changes: list[str]) -> None:

@@ -55,6 +55,12 @@ struct Machine {
   /// What a step of a sum costs beyond its busiest port: for each load of a vector or a scalar, for
   /// each line of a row, and in any case.
   double vectorLoadCycles = 0.1, scalarLoadCycles = 0.06, lineCycles = 0.25, stepCycles = 0.1;
+  /// And besides: for each line of a panel that crowds the first cache, and for each row beyond
+  /// those whose memory the CPU follows well.
+  double panelLineCycles = 0.15, extraRowCycles = 0.2;
+  std::int64_t followedRows = 12;
+  /// By how much a tile needs more accumulators than the latency alone asks for.
+  double latencyFactor = 1.125;
   /// What a blend takes from the ports of the multiply-adds.
   double blendOps = 0.25;
   /// Factors on an estimate: for the lanes that a layer prefers, which keep neighbouring layers in

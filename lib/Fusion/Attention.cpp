@@ -79,7 +79,8 @@ public:
       return std::nullopt;
     for (Operation *op : attention.between)
       for (mlir::OpOperand &use : op->getUses())
-        if (&use != &attention.mix.getLhsMutable() && !attention.between.contains(use.getOwner()))
+        if (&use != &attention.mix.getLhsMutable() &&
+            (!attention.between.contains(use.getOwner()) || mlir::isa<MatMulOp>(use.getOwner())))
           return std::nullopt;
     return attention;
   }
@@ -283,6 +284,8 @@ private:
       sequences.push_back(
           moveAxis(reshape(narrow(few, axis, first, steps * block), shape), axis, 0));
     }
+    // The operands may all be the same for each key.
+    sequences.push_back(iota(start.peak.builder(), steps));
     auto takeBlock = [&](ArrayRef<Tensor> states, ArrayRef<Tensor> blocks) {
       for (auto [use, part] : llvm::zip(moving, blocks))
         within[use] = part;

@@ -181,11 +181,11 @@ Kernel Kernel::read(NestOp op, const mlir::SymbolTable &globals, const Machine &
   kernel.registers =
       sumsIntegers && !machine.hasVectors() ? machine.integerRegisters : machine.registers;
   kernel.elementBytes = floats != 0 ? floats : integers;
-  kernel.widensFloats =
-      !sumsIntegers && llvm::any_of(kernel.withRole(Access::Role::Term), [&](const Access &term) {
-        return term.view.inMemory() && !term.isToWiden &&
-               bytesOf(term.view.element) < kernel.elementBytes;
-      });
+  kernel.widensFloats = !sumsIntegers && machine.hasVectors() &&
+                        llvm::any_of(kernel.withRole(Access::Role::Term), [&](const Access &term) {
+                          return term.view.inMemory() && !term.isToWiden &&
+                                 bytesOf(term.view.element) < kernel.elementBytes;
+                        });
   return kernel;
 }
 

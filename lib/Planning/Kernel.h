@@ -63,7 +63,7 @@ struct Kernel {
   int64_t decodeOps = 0;
   /// Whether each product takes a register before it joins its sum.
   bool addsApart = false;
-  /// Whether a float sum reads terms that are narrower than it.
+  /// Whether a sum of float vectors reads terms that are narrower than it.
   bool widensFloats = false;
   /// Into how many registers each word of a dot product is unpacked.
   int64_t wordParts = 1;

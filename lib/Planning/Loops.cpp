@@ -57,12 +57,11 @@ static void unrollReduction(Kernel &kernel, const Machine &machine) {
   // LLVM overlaps unrolled steps, and spills unless some registers are free for that. It also
   // regroups additions of integers, which takes still more.
   bool hasSpareRegisters = sums <= kernel.registers * (kernel.addsApart ? 1 : 3) / 4;
-  // A step that widens its terms is long enough, and LLVM would move its sums between registers.
-  bool widens = kernel.widensFloats && machine.hasVectors();
   int64_t count = schedule.chains;
+  // A step that widens its terms is long enough, and LLVM would move its sums between registers.
   if (unrollsWhole)
     count = std::max<int64_t>(steps, 1);
-  else if (count == 1 && hasSpareRegisters && !widens &&
+  else if (count == 1 && hasSpareRegisters && !kernel.widensFloats &&
            steps >= (machine.hasCache() ? 4 : 1) * machine.unrolledSteps)
     count = machine.unrolledSteps;
   schedule.tile[axis] = step * count;

@@ -183,7 +183,7 @@ private:
       return kernel.registers / 2;
     if (kernel.decodeOps > 0)
       return kernel.registers / 4;
-    if (kernel.widensFloats && machine.hasVectors())
+    if (kernel.widensFloats)
       return 2;
     // The more registers there are, the more products LLVM keeps waiting: 2 of 16, and 6 of 32.
     return kernel.addsApart ? std::max<int64_t>(kernel.registers / 4 - 2, 1) : 1;

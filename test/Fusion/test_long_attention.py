@@ -110,6 +110,23 @@ def test_blocks_of_any_number_of_keys():
     assert model.compilations == 1
 
 
+def test_keys_and_values_that_are_all_alike():
+    graph = """g (float[40,8] q, float[8,1] key, float[1,4] value) => (y) {
+        k = Expand(key, across) v = Expand(value, down)
+        s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }"""
+    inputs = [randn(40, 8), randn(8, 1), randn(1, 4)]
+    sizes = {"across": np.int64([8, 1600]), "down": np.int64([1600, 4])}
+    assert_close(run(has_key_blocks, graph, inputs, **sizes), [inputs[2].repeat(40, 0)])
+
+
+def test_scores_that_mix_their_keys_stay_whole():
+    q, k, v, w = randn(40, 8), randn(8, 1100), randn(1100, 4), randn(1100, 1100) / 30
+    graph = f"""g ({typed(q)} q, {typed(k)} k, {typed(v)} v) => (y) {{
+        s = MatMul(q, k) m = MatMul(s, w) t = Add(s, m) p = Softmax(t) y = MatMul(p, v) }}"""
+    results = run(lambda text: not has_key_blocks(text), graph, [q, k, v], w=w)
+    assert_close(results, [masked_attention(q, k, v, q @ k @ w)])
+
+
 @pytest.mark.parametrize("zeroes", [False, True])
 def test_rows_without_a_softmax(zeroes):
     """They give NaN, or zeros where the graph asks for those, as PyTorch's exporter does."""

@@ -46,6 +46,15 @@ def test_top_k_of_many(shape, k, dtype):
             assert (model(np.full_like(x, same))[0] == np.arange(k)).all()
 
 
+def test_top_k_of_many_in_any_number_of_rows():
+    source = parse("g (float[n,900] x) => (y) { v, y = TopK(x, k) }", k=np.array([70]))
+    model = benday.compile(source, shapes={"x": ("n:9", 900)})
+    for rows in 0, 1, 9:
+        x = randn(rows, 900)
+        np.testing.assert_array_equal(model(x)[0], np.argsort(-x, kind="stable")[:, :70])
+    assert model.compilations == 1
+
+
 @pytest.mark.parametrize("sizes", [(100, 70), (111, 75), (301, 47)])
 def test_nearest_shrinks_an_image_in_one_kernel(sizes):
     x = randn(2, 3, 211, 300)

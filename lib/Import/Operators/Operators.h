@@ -115,6 +115,7 @@ Tensor runningCount(Tensor flags);
 
 // Selection.cpp.
 
+Tensor flattened(Tensor x);
 /// The positions of the set elements of a bool vector, followed by zeros up to `most`.
 Tensor positionsOfSet(Tensor flags, const Size &most);
 /// The positions of the set elements of a bool vector. `kept` is as for `Node::valueFromData`.

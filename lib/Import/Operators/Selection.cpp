@@ -5,7 +5,7 @@
 
 namespace benday::importing {
 
-static Tensor flattened(Tensor x) { return reshape(x, product(x.shape())); }
+Tensor flattened(Tensor x) { return reshape(x, product(x.shape())); }
 
 /// The narrower type, if it can count the elements of a vector.
 static DType placeType(Tensor x) {

@@ -144,7 +144,7 @@ static Tensor placesOfLeast(Tensor keys, int64_t k) {
       keys < last, 0, select(keys > last, size + 1, cast(indexAlong(keys, -1) + 1, keys.dtype())));
   Tensor isTaken = ranks <= kthLeast(ranks, k, 0, llvm::Log2_64(size) + 1);
   Sizes shape = setAxes(keys.shape(), keys.rank() - 1, k);
-  Tensor places = positionsOfSet(reshape(isTaken, product(keys.shape())), product(shape));
+  Tensor places = positionsOfSet(flattened(isTaken), product(shape));
   return reshape(places, shape) % size;
 }
 

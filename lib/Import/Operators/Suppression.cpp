@@ -92,7 +92,7 @@ private:
     Tensor within = iota(n.builder(), kGroup);
     Tensor isSet =
         ~equal(unsqueeze(take(groups, some, 0), 1) & 0xFF << 8 * cast(within, DType::Int32), 0);
-    Tensor found = selectPositions(n, reshape(isSet, product(isSet.shape())), {kept, some});
+    Tensor found = selectPositions(n, flattened(isSet), {kept, some});
     return take(some, found / kGroup, 0) * kGroup + found % kGroup;
   }
 
@@ -192,7 +192,7 @@ static Tensor nonMaxSuppression(Node &n) {
   Tensor picks = n.hasInput(2) && product(n.input(1).shape()) != 0 ? suppression.picks() : Tensor();
   if (!picks || picks.size(2) == 0)
     return full(n.builder(), DType::Int64, {0, 3}, 0);
-  Tensor all = reshape(picks, product(picks.shape()));
+  Tensor all = flattened(picks);
   Tensor positions = selectPositions(n, all >= 0, {all});
   Tensors columns = unravel(positions, picks.shape());
   columns.back() = take(all, positions, 0);

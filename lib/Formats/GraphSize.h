@@ -21,12 +21,12 @@ private:
 /// Counts the nodes of a model as it unfolds, and refuses too many or too deep a nesting.
 class NodeBudget {
 public:
-  explicit NodeBudget(const std::string &label) : label(label) {}
+  explicit NodeBudget(std::string label) : label(std::move(label)) {}
   /// The nodes lie `depth` levels deep, directly within the operator `owner`.
   void spend(std::int64_t nodes, const std::string &owner, int depth);
 
 private:
-  const std::string &label;
+  std::string label;
   std::int64_t total = 0;
 };
 

@@ -171,11 +171,11 @@ def calling_chain(depth, calls):
 def test_subgraphs_that_call_each_other_without_end():
     net = calling_chain(1, 1)
     net.table.operators[0].builtinOptions.thenSubgraphIndex = 0
-    refused(net.save(), "24")
+    refused(net.save(), "subgraph 0 and those that it calls: .* over 24 deep")
 
 
 def test_subgraphs_that_multiply_to_too_many_nodes():
-    refused(calling_chain(8, 4).save(), "1,?000,?000")
+    refused(calling_chain(8, 4).save(), "and those that it calls: .* 1,?000,?000")
 
 
 def test_a_tensor_that_an_operator_makes_too_large():

@@ -44,7 +44,7 @@ Survey::Survey(const File &file, std::int64_t main)
   constexpr const char *kRemedy = "convert the model with TFLITE_BUILTINS alone, and do not "
                                   "compile it for an accelerator";
   const std::vector<Operator> &operators = file.subgraph(main).operators;
-  NodeBudget budget("with its subgraphs");
+  NodeBudget budget(text("subgraph ", main, " and those that it calls"));
   budget.spend(1 + std::ssize(operators), text("subgraph ", main), 0);
   std::set<std::string> all;
   for (const Operator &op : operators) {

@@ -85,7 +85,9 @@ def build_main(body, flags=(), library="net.o", definitions="", options=()):
     strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
     if WINDOWS[1] in flags:
         compiler = system_program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64-win32")
-        execute(compiler, *strict, "main.c", library, "-o", "main.exe")
+        # mingw has another name for the stack probe of Microsoft's runtime.
+        probe = "-Wl,-u,___chkstk_ms,--defsym,__chkstk=___chkstk_ms"
+        execute(compiler, *strict, "main.c", library, probe, "-o", "main.exe")
         return [system_program("wine", "wine and wine64"), "main.exe"]
     build, run = system_for(flags)
     execute(

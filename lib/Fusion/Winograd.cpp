@@ -1,16 +1,21 @@
 // Along each axis, m results of a filter of r taps are a product of polynomials. It is found from
 // its values at m + r - 1 points, with one multiplication for each, in place of m * r.
 
-#include "benday/Fusion/Constness.h"
+#include "Narrow.h"
 
 #include "benday/Dialect/Composites.h"
 #include "benday/Dialect/Machine.h"
+#include "benday/Fusion/Constness.h"
 #include "benday/Fusion/Passes.h"
 #include "benday/Support/Resources.h"
+
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 #include <numbers>
 
 namespace benday {
+
+using namespace fusion;
 
 #define GEN_PASS_DEF_WINOGRADPASS
 #include "benday/Fusion/Passes.h.inc"
@@ -150,8 +155,45 @@ static Tensor paddedChannelsLast(Tensor x, Sizes low, Sizes high) {
   return moveAxis(reshape(x, shape), -1, 1);
 }
 
-/// Computes `op` in tiles of `tile` results.
-static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
+/// `op`, and the cheap ops after it that treat all places alike, as its bias and its ReLU do.
+static SmallVector<Operation *> withEpilogue(ConvOp op) {
+  constexpr size_t kMostOps = 4;
+  SmallVector<Operation *> chain{op};
+  while (chain.size() <= kMostOps && chain.back()->hasOneUse()) {
+    Operation *next = *chain.back()->user_begin();
+    Builder builder(next->getLoc(), next);
+    auto isAlike = [&](Value operand) {
+      return operand.getDefiningOp() == chain.back() ||
+             product(withoutRepeats({builder, operand}).shape().drop_front(2)) == 1;
+    };
+    if (!mlir::isa<AddOp, MulOp, ReluOp, MaxOp, MinOp>(next) ||
+        next->getBlock() != op->getBlock() || !llvm::all_of(next->getOperands(), isAlike))
+      break;
+    chain.push_back(next);
+  }
+  return chain;
+}
+
+/// Applies the epilogue of `chain` to results of the shape [N, tiles..., M].
+static void finish(Tensors &grid, ArrayRef<Operation *> chain) {
+  for (auto [before, op] : llvm::zip(chain, chain.drop_front()))
+    for (Tensor &y : grid) {
+      Builder &builder = y.builder();
+      Tensors operands = llvm::map_to_vector(op->getOperands(), [&](Value each) {
+        return each.getDefiningOp() == before
+                   ? y
+                   : broadcast(moveAxis(withoutRepeats({builder, each}), 1, -1), y.shape());
+      });
+      y = {builder,
+           mlir::clone(builder, op, y.value().getType(), valuesOf(operands))->getResult(0)};
+      // A profile names the kernel after its last op.
+      y.value().setLoc(builder.getLoc());
+    }
+}
+
+/// Computes a convolution and its epilogue in tiles of `tile` results.
+static Tensor convolveInTiles(Builder &builder, ArrayRef<Operation *> chain, IntsRef tile) {
+  auto op = mlir::cast<ConvOp>(chain.front());
   Tensor x(builder, op.getInput()), weights(builder, op.getWeights());
   Sizes places = shapeOf(op).drop_front(2);
   int64_t rank = std::ssize(places);
@@ -174,7 +216,9 @@ static Tensor convolveInTiles(Builder &builder, ConvOp op, IntsRef tile) {
   x = stack(transformGrid(unstack(x, rank), axes, &Interpolation::forth), 0);
   x = reshape(x, join({points, x.shape().drop_front()}));
   Tensor y = contract(unsqueeze(x, -2), weights, -1, /*lanes=*/-2);
-  y = interleave(transformGrid(unstack(y, rank), axes, &Interpolation::back), tile);
+  Tensors results = transformGrid(unstack(y, rank), axes, &Interpolation::back);
+  finish(results, chain);
+  y = interleave(results, tile);
 
   y = moveAxis(reshape(y, join({y.size(0), covered, y.size(-1)})), -1, 1);
   for (auto [axis, size] : llvm::enumerate(places))
@@ -304,9 +348,11 @@ struct WinogradPass : impl::WinogradPassBase<WinogradPass> {
     });
     for (auto &[op, tile] : chosen) {
       requireRoom("planning");
-      Builder builder(op.getLoc(), op);
-      op.replaceAllUsesWith(convolveInTiles(builder, op, tile).value());
-      op.erase();
+      SmallVector<Operation *> chain = withEpilogue(op);
+      Builder builder(op.getLoc(), chain.back());
+      chain.back()->getResult(0).replaceAllUsesWith(convolveInTiles(builder, chain, tile).value());
+      for (Operation *replaced : llvm::reverse(chain))
+        replaced->erase();
     }
   }
 };

@@ -68,3 +68,17 @@ func.func @negative_cut_to_integers(%x: tensor<1x64x28x28xf32>) -> tensor<1x64x2
   %whole = benday.cast %positive : tensor<1x64x28x28xf32> -> tensor<1x64x28x28xi32>
   return %whole : tensor<1x64x28x28xi32>
 }
+
+// A residual differs from place to place, and so waits until the tiles are put together.
+// CHECK-LABEL: @epilogue(
+// CHECK-COUNT-16: benday.relu {{.*}} : tensor<1x7x7x64xf32>
+// CHECK: benday.concat
+// CHECK: benday.add %{{.*}}, %arg0 : tensor<1x64x28x28xf32>
+func.func @epilogue(%x: tensor<1x64x28x28xf32>) -> tensor<1x64x28x28xf32> {
+  %w = benday.weight "epilogue" : tensor<64x64x3x3xf32>
+  %sum = benday.conv %x, %w strides [1, 1] dilations [1, 1] low [1, 1] high [1, 1] groups 1
+      : (tensor<1x64x28x28xf32>, tensor<64x64x3x3xf32>) -> tensor<1x64x28x28xf32>
+  %active = benday.relu %sum : tensor<1x64x28x28xf32>
+  %y = benday.add %active, %x : tensor<1x64x28x28xf32>
+  return %y : tensor<1x64x28x28xf32>
+}

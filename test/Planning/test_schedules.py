@@ -70,6 +70,15 @@ def test_winograd(shape, outputs, taps, pads):
     assert_close([y], [expected.float().numpy()], 1e-5)
 
 
+def test_winograd_takes_in_what_is_alike_for_all_places():
+    x, w, scale = randn(2, 32, 21, 22), randn(32, 32, 3, 3), randn(2, 32, 1, 1)
+    graph = f"""g ({typed(x)} x, {typed(scale)} scale) => (y) {{
+        c = Conv<pads = [1, 1, 1, 1]>(x, w) s = Mul(scale, c) m = Min(s, most) y = Add(m, x) }}"""
+    expected = functional.conv2d(torch.tensor(x), torch.tensor(w), padding=1).numpy() * scale
+    results = run(has_winograd, graph, [x, scale], w=w, most=np.float32(6))
+    assert_close(results, [np.minimum(expected, 6) + x])
+
+
 def test_winograd_with_a_batch_left_to_run_time():
     w = randn(48, 48, 3, 3)
     model = compile_with(

@@ -81,7 +81,7 @@ def WinogradPass : TensorPass<"benday-winograd"> {
   let description = [{
     A float32 convolution of stride 1, with constant weights and up to five taps along one or two
     axes, becomes a transform of tiles of its input, a matrix product for each point of a tile, and a
-    transform back. That rounds more, and spreads an infinity or a NaN over the whole tile. The
+    transform back, which also takes in a bias and a ReLU. That rounds more, and spreads an infinity or a NaN over the whole tile. The
     weights grow by up to four times, so small images with many channels are left alone. So is a result
     that is soon cut to whole numbers. Weights that change between calls qualify only in a transposed
     convolution, which the gradient of an input is.

@@ -9,23 +9,59 @@
 
 namespace benday::formats::tflite {
 
-/// Counts the operators that `op` runs, and collects those that have no entry.
-static void collectMissing(const File &file, const Operator &op, int depth, NodeBudget &budget,
-                           std::set<std::string> &missing) {
-  if (!findEntry(op)) {
-    missing.insert(!op.isCustom                     ? op.type
-                   : op.type == "edgetpu-custom-op" ? op.type + " (compiled for the Edge TPU)"
-                   : op.type.starts_with("Flex")    ? op.type + " (of TensorFlow itself)"
-                                                    : op.type + " (custom)");
-    return;
+namespace {
+
+/// What running an operator or a subgraph involves.
+struct Reach {
+  std::int64_t operators = 0;
+  /// Of the subgraphs within it.
+  int depth = 0;
+  /// The operators that have no entry.
+  std::set<std::string> missing;
+};
+
+/// Walks each subgraph once, however many operators run it.
+class Walker {
+public:
+  Walker(const File &file, NodeBudget &budget) : file(file), budget(budget) {}
+
+  void add(const Operator &op, int depth, Reach &reach) {
+    if (!findEntry(op)) {
+      reach.missing.insert(!op.isCustom ? op.type
+                           : op.type == "edgetpu-custom-op"
+                               ? op.type + " (compiled for the Edge TPU)"
+                           : op.type.starts_with("Flex") ? op.type + " (of TensorFlow itself)"
+                                                         : op.type + " (custom)");
+      return;
+    }
+    for (std::int64_t index : subgraphsRunBy(op)) {
+      const Reach &called = reachOf(index, depth);
+      reach.operators += called.operators;
+      reach.depth = std::max(reach.depth, called.depth + 1);
+      reach.missing.insert(called.missing.begin(), called.missing.end());
+    }
   }
-  for (std::int64_t index : subgraphsRunBy(op)) {
-    const Subgraph &called = file.subgraph(index);
-    budget.spend(1 + std::ssize(called.operators), text("subgraph ", index), depth);
-    for (const Operator &inner : called.operators)
-      collectMissing(file, inner, depth + 1, budget, missing);
+
+private:
+  const Reach &reachOf(std::int64_t index, int depth) {
+    if (auto found = known.find(index); found != known.end()) {
+      budget.spend(found->second.operators, text("subgraph ", index), depth + found->second.depth);
+      return found->second;
+    }
+    const std::vector<Operator> &operators = file.subgraph(index).operators;
+    Reach reach{.operators = 1 + std::ssize(operators)};
+    budget.spend(reach.operators, text("subgraph ", index), depth);
+    for (const Operator &inner : operators)
+      add(inner, depth + 1, reach);
+    return known[index] = std::move(reach);
   }
-}
+
+  const File &file;
+  NodeBudget &budget;
+  std::map<std::int64_t, Reach> known;
+};
+
+} // namespace
 
 static bool sharesState(const Subgraph &subgraph) {
   std::set<std::int64_t> used;
@@ -46,13 +82,14 @@ Survey::Survey(const File &file, std::int64_t main)
   const std::vector<Operator> &operators = file.subgraph(main).operators;
   NodeBudget budget(text("subgraph ", main, " and those that it calls"));
   budget.spend(1 + std::ssize(operators), text("subgraph ", main), 0);
+  Walker walker(file, budget);
   std::set<std::string> all;
   for (const Operator &op : operators) {
-    std::set<std::string> missing;
-    collectMissing(file, op, 1, budget, missing);
-    for (const std::string &type : missing)
+    Reach reach;
+    walker.add(op, 1, reach);
+    for (const std::string &type : reach.missing)
       faults[&op].push_back(text(type, " is not supported; ", kRemedy));
-    all.merge(missing);
+    all.merge(reach.missing);
   }
   if (!all.empty() && !areSeparable)
     refuse("these operators are not supported; ", kRemedy, ":\n  ", llvm::join(all, "\n  "));

@@ -192,8 +192,8 @@ SmallVector<View> NestWriter::compute(KernelOp op, bool isConstant, Placement &p
           llvm::find(termAxes, static_cast<int64_t>(*preferred)) - termAxes.begin();
     // The preference is for the sake of the next layer, and idle if the results have another
     // layout.
-    if (kernel.preferredLanes != Schedule::kNone && outputs.size() >= op.getNumResults() &&
-        llvm::all_of(outputs, [&](const View &place) {
+    if (kernel.preferredLanes != Schedule::kNone && !kernel.axes[kernel.preferredLanes].reduces &&
+        outputs.size() >= op.getNumResults() && llvm::all_of(outputs, [&](const View &place) {
           return usualDistance(place.strides[kernel.preferredLanes]) > 1;
         }))
       kernel.preferredLanes = Schedule::kNone;

@@ -78,6 +78,7 @@ constexpr auto kRows = std::to_array<Row>({
 
 std::optional<Machine> machineFor(const Target &target) {
   constexpr int64_t kWrittenOutHalfOps = 14, kReadersOfWidened = 32;
+  constexpr double kLatencyOfFma = 1.125;
   llvm::Triple triple(target.triple);
   const Row *row = llvm::find_if(kRows, [&](const Row &each) {
     return each.architecture == triple.getArch() && target.has(each.feature);
@@ -93,6 +94,9 @@ std::optional<Machine> machineFor(const Target &target) {
   if (triple.isX86() ? target.has("+avx512bf16,+avx512vl")
                      : triple.isAArch64() && target.has("+bf16"))
     machine.bfloatTerms = 2;
+  // Eight sums fill the ports of the multiply-adds only if none is ever late.
+  if (triple.isX86() && target.has("+fma"))
+    machine.latencyFactor = kLatencyOfFma;
   if (triple.isX86() && !target.has("+avx2"))
     machine.bfloatReaders = kReadersOfWidened;
   if (!target.abi.convertsHalves)

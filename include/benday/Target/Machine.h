@@ -60,7 +60,7 @@ struct Machine {
   double panelLineCycles = 0.15, extraRowCycles = 0.2;
   std::int64_t followedRows = 12;
   /// By how much a tile needs more accumulators than the latency alone asks for.
-  double latencyFactor = 1.125;
+  double latencyFactor = 1;
   /// What a blend takes from the ports of the multiply-adds.
   double blendOps = 0.25;
   /// Factors on an estimate: for the lanes that a layer prefers, which keep neighbouring layers in

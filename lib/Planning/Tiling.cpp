@@ -252,7 +252,8 @@ private:
 
   /// What a step loses where its tile reads more than the first cache keeps or fetches ahead.
   double cacheCycles(int64_t count, double panelLines) const {
-    auto room = static_cast<double>(machine.firstCacheBytes * 3 / 4 / machine.lineBytes);
+    double room = 0.75 * static_cast<double>(machine.firstCacheBytes) /
+                  static_cast<double>(machine.lineBytes);
     auto extraRows = static_cast<double>(std::max<int64_t>(count - machine.followedRows, 0));
     return (steps * panelLines > room ? machine.panelLineCycles * panelLines : 0) +
            machine.extraRowCycles * extraRows;

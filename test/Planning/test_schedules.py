@@ -13,7 +13,6 @@ from c_programs import HOST_FLAGS
 from schedules import THREADS, compile_with, run, typed
 from support import assert_close, parse, plan, randn
 
-
 LANES = 16 if "avx512f" in HOST_FLAGS else 8
 
 
